@@ -1,0 +1,1 @@
+"""Shared types, protocols and errors. Every other package builds on these."""
