@@ -1,0 +1,61 @@
+"""What evaluation and explanation ask of a model, whatever its kind."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example, Prediction
+from seqlens.core.limits import MAX_BEAM
+
+if TYPE_CHECKING:
+    from seqlens.core.probe import Hook
+    from seqlens.core.trace import Trace
+
+Units = Literal["characters", "symbols", "words"]
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """None leaves a choice to the model."""
+
+    beam: int | None = None
+    nbest: int = 1
+    length_penalty: float | None = None
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--beam", self.beam), ("--nbest", self.nbest)):
+            if value is not None and not 1 <= value <= MAX_BEAM:
+                raise SeqlensError(f"{flag} must be between 1 and {MAX_BEAM}, not {value}.")
+        if self.beam is not None and self.nbest > self.beam:
+            raise SeqlensError(f"--nbest {self.nbest} needs a beam at least as wide. Use --beam {self.nbest}.")
+        if self.batch_size is not None and self.batch_size < 1:
+            raise SeqlensError(f"--batch-size must be at least 1, not {self.batch_size}.")
+        if self.length_penalty is not None and not 0 <= self.length_penalty <= 10:
+            raise SeqlensError(f"--length-penalty must be between 0 and 10, not {self.length_penalty}.")
+
+
+class Predictor(Protocol):
+    @property
+    def source_units(self) -> Units:
+        """What the length of a source is counted in."""
+
+    @property
+    def target_units(self) -> Units:
+        """What errors in an output are counted in."""
+
+    def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
+        """One prediction for each example, in order. Targets are ignored."""
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
+        """The log-probability of each target token, the end token included; None for an example that is too long."""
+
+
+@runtime_checkable
+class Traceable(Protocol):
+    def trace(self, examples: Sequence[Example], hook: "Hook | None" = None) -> "Iterator[Trace]":
+        """Force each example's target, in batches of any order. Examples that are too long are left out."""
