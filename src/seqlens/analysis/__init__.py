@@ -1,0 +1,1 @@
+"""From traces to numbers. Nothing here sees a model."""
