@@ -1,0 +1,1 @@
+"""From numbers to sentences, figures and one HTML page."""

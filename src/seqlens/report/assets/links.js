@@ -1,0 +1,48 @@
+// The opening picture: source and output tokens, joined by their attention weights.
+function drawLinks(parent, map, weights) {
+  const width = parent.clientWidth;
+  const longer = Math.max(map.source.length, map.outputs.length);
+  // Short tokens run across the page, as they are read. Words stand in two columns.
+  const fits = (tokens, size) => widest(tokens.slice(0, -1), size) + 5 <= width / (tokens.length + 0.6);
+  const acrossSize = [20, 17, 14].find((size) => fits(map.source, size) && fits(map.outputs, size));
+  const height = acrossSize ? 230 : clamp(24 * longer, 200, Math.max(330, 16 * longer));
+  const fontSize = acrossSize ?? clamp(height / longer - 4, 12, 15);
+  const margins = [map.source, map.outputs].map((tokens) => Math.min(widest(tokens, fontSize) + 16, width / 3));
+
+  const sides = [map.source, map.outputs].map((tokens, side) =>
+    tokens.map((token, index) => {
+      const outward = side ? 1 : -1;
+      if (acrossSize) {
+        const [x, y] = [(width * (index + 0.5)) / (tokens.length + 0.2), side ? height - 40 : 40];
+        return { token, x, y, textX: x, textY: y + 21 * outward, anchor: "middle" };
+      }
+      const [x, y] = [side ? width - margins[1] : margins[0], (height * (index + 0.5)) / tokens.length];
+      return { token, x, y, textX: x + 10 * outward, textY: y, anchor: side ? "start" : "end" };
+    }),
+  );
+
+  const links = sides[1].flatMap((to, row) =>
+    sides[0].flatMap((from, column) => {
+      const weight = weights[row * map.source.length + column];
+      if (weight < 0.03) return [];
+      const [x, y] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
+      const bend = acrossSize ? `${from.x} ${y} ${to.x} ${y}` : `${x} ${from.y} ${x} ${to.y}`;
+      return svg("path", {
+        d: `M${from.x} ${from.y} C${bend} ${to.x} ${to.y}`,
+        "stroke-width": 0.6 + (acrossSize ? 6 : 4.5) * weight,
+        opacity: 0.1 + 0.7 * weight,
+      });
+    }),
+  );
+  const ends = sides.flatMap((points) =>
+    points.flatMap(({ token, x, y, textX, textY, anchor }, index) => {
+      const look = index === points.length - 1 ? { "font-size": 11, opacity: 0.6 } : { "font-size": fontSize };
+      return [
+        svg("circle", { cx: x, cy: y, r: acrossSize ? 4 : 3 }),
+        svg("text", { x: textX, y: textY, "text-anchor": anchor, ...look }, token),
+      ];
+    }),
+  );
+  const frame = { class: "links", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "One example's attention" };
+  parent.replaceChildren(svg("svg", frame, links, ends));
+}

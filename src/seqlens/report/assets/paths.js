@@ -1,0 +1,72 @@
+// One head's temporal paths, the attention that they give, and its real attention beside that.
+function showPaths(head) {
+  const { queries, keys, variance, attention, meanAttention } = head.paths;
+  drawPaths(one("#path-plot"), queries, keys);
+  one("#path-caption").textContent =
+    `Two principal components, holding ${percent(variance)} of the variance. Each path is centred and scaled.`;
+  drawByPosition(one("#mean-attention"), unpack(meanAttention), queries.length, keys.length);
+  if (attention === null) {
+    const reason = "This head's weights are not the softmax of a product of query and key, so its paths give none.";
+    one("#path-attention").replaceChildren(note(reason));
+  } else {
+    drawByPosition(one("#path-attention"), unpack(attention), queries.length, keys.length);
+  }
+}
+
+function drawPaths(parent, queries, keys) {
+  const [width, height, margin, legendHeight] = [310, 290, 12, 22];
+  const bounds = [0, 1].map((axis) => {
+    const values = [...queries, ...keys].map((point) => point[axis]);
+    const [least, most] = [Math.min(...values), Math.max(...values)];
+    return { middle: (least + most) / 2, span: Math.max(most - least, 0.01) };
+  });
+  // One scale for both axes, so that distances are true.
+  const scale = Math.min((width - 2 * margin) / bounds[0].span, (height - legendHeight - 2 * margin) / bounds[1].span);
+  const place = ([x, y]) => [
+    width / 2 + scale * (x - bounds[0].middle),
+    (height + legendHeight) / 2 - scale * (y - bounds[1].middle),
+  ];
+
+  // A position is numbered only where its number would cover no other.
+  const numbered = [];
+  const drawPath = (points, kind, name, legendX) => {
+    const placed = points.map(place);
+    const dots = placed.map(([cx, cy], position) =>
+      svg("circle", { cx, cy, r: 3 }, svg("title", {}, `${name} ${position}`)),
+    );
+    const numbers = placed.flatMap(([x, y], position) => {
+      if (numbered.some(([otherX, otherY]) => Math.hypot(x - otherX, y - otherY) < 15)) return [];
+      numbered.push([x, y]);
+      return [svg("circle", { cx: x, cy: y, r: 8 }), svg("text", { class: "number", x, y }, position)];
+    });
+    const legend = [svg("circle", { cx: legendX, cy: 8, r: 4.5 }), svg("text", { x: legendX + 9, y: 8, "font-size": 12 }, name)];
+    return [
+      svg("g", { class: kind }, svg("polyline", { points: placed.join(" ") }), dots, legend),
+      svg("g", { class: kind }, numbers),
+    ];
+  };
+  const [queryLine, queryNumbers] = drawPath(queries, "queries", "Query at output step", 5);
+  const [keyLine, keyNumbers] = drawPath(keys, "keys", "Key at source position", 155);
+  const [originX, originY] = place([0, 0]);
+  const axes = [
+    svg("line", { x1: 0, x2: width, y1: originY, y2: originY }),
+    svg("line", { x1: originX, x2: originX, y1: legendHeight, y2: height }),
+  ];
+  const frame = { class: "paths", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Temporal paths" };
+  parent.replaceChildren(svg("svg", frame, axes, keyLine, queryLine, keyNumbers, queryNumbers));
+}
+
+function drawByPosition(parent, weights, steps, positions) {
+  const cell = clamp(Math.floor(Math.min((parent.clientWidth - 36) / positions, 280 / steps)), 3, 40);
+  const every = [1, 2, 5, 10].find((spacing) => spacing * cell >= 18);
+  const ticks = (length) => range(length).map((index) => (index % every ? "" : String(index)));
+  drawHeatmap(parent, {
+    columns: ticks(positions),
+    rows: ticks(steps),
+    weights,
+    cell,
+    fontSize: 10.5,
+    hint: "Output steps down, source positions across",
+    describe: (step, position) => [`Step ${step}, position ${position}`],
+  });
+}

@@ -1,0 +1,132 @@
+"""The figures that are saved as files. The page draws its pictures of single heads and examples itself."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import MaxNLocator
+
+from seqlens.report.canvas import COLOURS, new_axes, report_style, to_svg
+from seqlens.report.content import Content
+from seqlens.report.text import head_name, length_range, metric_name, score_text, visible
+
+_CHART_SIZE = (3.7, 1.9)
+_CELL_INCHES = 0.24
+_LONGEST_LABEL = 16
+
+
+def draw_figures(content: Content) -> dict[str, str]:
+    """SVG by file name, for each figure that there is data for."""
+    drawings = {
+        "loss": _loss,
+        "validation-score": _validation_score,
+        "score-by-length": _score_by_length,
+        "shares": _shares,
+        "attention": _attention,
+    }
+    with report_style():
+        return {name: to_svg(axes) for name, draw in drawings.items() if (axes := draw(content)) is not None}
+
+
+def measured_rows(history: Sequence[Mapping[str, Any]], key: str) -> list[Mapping[str, Any]]:
+    return [row for row in history if row.get(key) is not None and math.isfinite(row[key])]
+
+
+def _chart(x_label: str, y_label: str) -> Axes:
+    axes = new_axes(*_CHART_SIZE)
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.grid(axis="y")
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return axes
+
+
+def _curve(axes: Axes, rows: Sequence[Mapping[str, Any]], key: str, colour: str, label: str | None = None) -> None:
+    marker = "o" if len(rows) <= 30 else None
+    steps, values = [row["step"] for row in rows], [row[key] for row in rows]
+    axes.plot(steps, values, color=COLOURS[colour], label=label, marker=marker, markersize=3)
+
+
+def _legend(axes: Axes) -> None:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0, borderaxespad=0.4, handlelength=1.2)
+
+
+def _loss(content: Content) -> Axes | None:
+    training, validation = (measured_rows(content.history, key) for key in ("train_loss", "valid_loss"))
+    if not training and not validation:
+        return None
+    axes = _chart("Training step", "Loss")
+    if training:
+        _curve(axes, training, "train_loss", "muted", "Training")
+    if validation:
+        _curve(axes, validation, "valid_loss", "accent", "Validation")
+    axes.set_ylim(bottom=0)
+    _legend(axes)
+    return axes
+
+
+def _validation_score(content: Content) -> Axes | None:
+    if not (rows := measured_rows(content.history, "valid_score")):
+        return None
+    metric = str(rows[-1].get("metric") or "score")
+    axes = _chart("Training step", metric_name(metric))
+    _curve(axes, rows, "valid_score", "accent")
+    if saved := [row for row in rows if row.get("best")]:
+        step, score = saved[-1]["step"], float(saved[-1]["valid_score"])
+        label = f"Saved model: {score_text(metric, score)} at step {step:,}"
+        axes.plot(step, score, "o", markersize=9, fillstyle="none", color=COLOURS["ink"], label=label, clip_on=False)
+        _legend(axes)
+    return axes
+
+
+def _score_by_length(content: Content) -> Axes | None:
+    if content.evaluation is None or len(groups := content.evaluation.by_length) < 2:
+        return None
+    metric = content.main_metric
+    axes = _chart(f"Source length in {content.source_units}", metric_name(metric))
+    scores = [float(group[metric]) for group in groups]
+    bars = axes.bar(range(len(groups)), scores, width=0.6, color=COLOURS["accent"])
+    axes.bar_label(bars, [score_text(metric, score) for score in scores], padding=3)
+    axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])
+    axes.set_ylim(0, min(max(*scores, 1) * 1.1, 100))
+    return axes
+
+
+def _shares(content: Content) -> Axes | None:
+    rows = [(f"{head_name(head)}: {head.label}", groups) for head in content.heads if (groups := head.groups)]
+    if not rows:
+        return None
+    axes = new_axes(3.7, _CELL_INCHES * (len(rows) + 0.5), left=2.0)
+    starts = [0.0] * len(rows)
+    for group in ("position", "tokens", "context"):
+        widths = [100 * groups[group] for _, groups in rows]
+        axes.barh(range(len(rows)), widths, left=starts, height=0.7, color=COLOURS[group], label=group.capitalize())
+        starts = [start + width for start, width in zip(starts, widths, strict=True)]
+    axes.set_yticks(range(len(rows)), [name for name, _ in rows])
+    axes.set(xlim=(0, 100), ylim=(len(rows) - 0.25, -0.75), xlabel="Share of the attention score, %")
+    _legend(axes)
+    return axes
+
+
+def _attention(content: Content) -> Axes | None:
+    if (example := content.cover_example) is None or example.map is None:
+        return None
+    source, outputs = ([_label(token) for token in tokens] for tokens in (example.map.source, example.map.outputs))
+    left, top = (0.25 + 0.09 * max(map(len, labels)) for labels in (outputs, source))
+    axes = new_axes(_CELL_INCHES * len(source), _CELL_INCHES * len(outputs), left=left, bottom=0.35, top=top)
+    shades = LinearSegmentedColormap.from_list("attention", ["#f4f5fa", COLOURS["accent"]])
+    axes.pcolormesh(example.map.weights[content.clearest_head].numpy(), cmap=shades, vmin=0, vmax=1)
+    axes.xaxis.tick_top()
+    axes.set_xticks([column + 0.5 for column in range(len(source))], source)
+    for text in axes.get_xticklabels():
+        text.set_rotation(90 if len(text.get_text()) > 2 else 0)
+    axes.set_yticks([row + 0.5 for row in range(len(outputs))], outputs)
+    axes.set(ylim=(len(outputs), 0), xlabel=head_name(content.heads[content.clearest_head]))
+    return axes
+
+
+def _label(token: str) -> str:
+    shown = visible(token)
+    return shown if len(shown) <= _LONGEST_LABEL else shown[: _LONGEST_LABEL - 1] + "…"

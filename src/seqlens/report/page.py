@@ -1,0 +1,62 @@
+"""report.html: the template, its styles, its scripts and its data in one file that needs no network."""
+
+import re
+from collections.abc import Mapping
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from seqlens.report import text
+from seqlens.report.canvas import COLOURS
+from seqlens.report.content import Content
+from seqlens.report.findings import cautions, findings, missing_fractions
+from seqlens.report.page_data import page_data
+
+_STYLES = ("page.css", "attention.css")
+_SCRIPTS = ("common.js", "heatmap.js", "links.js", "paths.js", "heads.js", "examples.js", "main.js")
+_VARIABLE_OF_COLOUR = {colour: name for name, colour in COLOURS.items()}
+
+
+def render_page(content: Content, figures: Mapping[str, str]) -> str:
+    environment = Environment(
+        loader=PackageLoader("seqlens.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    page = environment.get_template("report.html.j2").render(
+        content=content,
+        findings=findings(content),
+        cautions=cautions(content),
+        missing=missing_fractions(content.heads[0]) if content.heads else None,
+        figures={name: _inline_svg(name, svg) for name, svg in figures.items()},
+        data=page_data(content),
+        text=text,
+        styles=_assets(_STYLES),
+        scripts=_assets(_SCRIPTS),
+    )
+    # A command-line argument may hold lone surrogates, which no file can.
+    return page.encode("utf-8", "replace").decode("utf-8")
+
+
+def _assets(names: tuple[str, ...]) -> Markup:
+    folder = files("seqlens.report") / "assets"
+    return Markup("\n".join((folder / name).read_text(encoding="utf-8") for name in names))
+
+
+def _inline_svg(name: str, svg: str) -> Markup:
+    """The figure in the colours of the page's theme, with ids of its own. Matplotlib has escaped its text."""
+
+    def rewrite(tag: re.Match[str]) -> str:
+        themed = re.sub(r"#[0-9a-f]{6}\b", themed_colour, tag[0])
+        return re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{name}-", themed)
+
+    def themed_colour(colour: re.Match[str]) -> str:
+        return f"var(--{_VARIABLE_OF_COLOUR[colour[0]]})" if colour[0] in _VARIABLE_OF_COLOUR else colour[0]
+
+    # Its style sheet would apply to the whole page.
+    svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
+    return Markup(re.sub(r"<[^>]+>", rewrite, svg))

@@ -1,0 +1,64 @@
+"""How tokens, numbers and names are written for a reader."""
+
+import unicodedata
+from collections.abc import Mapping
+
+from seqlens.analysis.heads import Head
+
+# Name and meaning of each score.
+METRICS = {
+    "accuracy": ("Accuracy", "outputs that equal a reference"),
+    "token_accuracy": ("Token accuracy", "positions that agree"),
+    "edit_error": ("Edit error", "edits per reference token"),
+    "bleu": ("BLEU", "word n-gram overlap"),
+    "chrf": ("chrF", "character n-gram overlap"),
+    "perplexity": ("Perplexity", "per target token"),
+}
+PERCENTAGES = frozenset({"accuracy", "token_accuracy", "edit_error"})
+_WHITESPACE = {" ": "␣", "\t": "⇥", "\n": "↵"}
+_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zs", "Zl", "Zp"})
+
+
+def visible(token: str) -> str:
+    """The token with a sign for whatever would show nothing, and a dotted circle to carry a lone combining mark."""
+    shown = "".join(map(_visible_character, token))
+    return "◌" + shown if shown and unicodedata.category(shown[0]).startswith("M") else shown or "∅"
+
+
+def _visible_character(character: str) -> str:
+    if character in _WHITESPACE:
+        return _WHITESPACE[character]
+    # The last two are not allowed in XML, so not in an SVG file.
+    hidden = unicodedata.category(character) in _INVISIBLE_CATEGORIES or character in "\ufffe\uffff"
+    return f"‹{ord(character):04X}›" if hidden else character
+
+
+def percent(fraction: float) -> str:
+    """Whole percent, which never rounds to "none" or "all" when that is untrue."""
+    if 1e-6 < fraction < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= fraction < 1 - 1e-6 else f"{fraction:.0%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def metric_name(metric: str) -> str:
+    return METRICS[metric][0] if metric in METRICS else metric
+
+
+def score_text(metric: str, value: float) -> str:
+    if metric == "perplexity":
+        return f"{value:,.2f}" if value < 1e5 else f"{value:.1e}"
+    return f"{value:.1f}{'%' if metric in PERCENTAGES else ''}"
+
+
+def length_range(group: Mapping[str, int | float]) -> str:
+    shortest, longest = int(group["min_length"]), int(group["max_length"])
+    return str(shortest) if shortest == longest else f"{shortest}–{longest}"
+
+
+def head_name(head: Head) -> str:
+    site = "" if head.site == "cross" else f"{head.site} "
+    return f"{site}layer {head.layer}, head {head.head}"

@@ -1,0 +1,137 @@
+import html
+import json
+import re
+import warnings
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+from analysis.planted import positional, sink
+from report.copier import HISTORY, HOSTILE, Copier, words
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
+from seqlens.core.predictor import SearchOptions
+from seqlens.metrics.evaluation import evaluate
+from seqlens.workflows.explanation import build_explanation
+
+
+def saved_page(explanation, folder):
+    return explanation.save(folder).read_text(encoding="utf-8")
+
+
+def page_data(page):
+    return json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+
+
+def svg_texts(path):
+    return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
+
+
+def test_saving_writes_the_page_the_summary_and_the_figures_and_deletes_nothing(tmp_path):
+    (tmp_path / "figures").mkdir()
+    (tmp_path / "figures" / "mine.svg").write_text("mine")
+    settings = dict(matplotlib.rcParams.copy())
+    explanation = build_explanation(Copier(), words(120), history=HISTORY, facts={"Parameters": "12"})
+    assert explanation.save(tmp_path) == tmp_path / "report.html"
+    figures = {path.stem for path in (tmp_path / "figures").iterdir()}
+    assert figures == {"mine", "loss", "validation-score", "score-by-length", "shares", "attention"}
+    assert "Saved model: 70.0% at step 500" in svg_texts(tmp_path / "figures" / "validation-score.svg")
+    assert matplotlib.rcParams["svg.fonttype"] == settings["svg.fonttype"]
+
+    summary = json.loads((tmp_path / "summary.json").read_text(encoding="utf-8"))
+    assert summary == explanation.summary and summary["heads"] == explanation.heads
+    assert [head["label"] for head in summary["heads"]] == ["positional", "lexical"]
+    assert {"site", "layer", "head", "shares", "paper_shares", "bias_share", "max_error"} < set(summary["heads"][0])
+    commonest = {(error["reference"], error["output"]) for error in summary["common_errors"][:2]}
+    assert commonest == {("q", "x"), ("z", None)}
+
+    frame = explanation._repr_html_()
+    assert html.unescape(re.search(r'srcdoc="([^"]*)"', frame)[1]) == (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_findings_follow_the_measurements():
+    examples = words(120)
+    right = sum(not {"q", "z"} & set(example.source) for example in examples)
+    quality, movement, reliance, *_ = build_explanation(Copier((positional,)), examples).summary["findings"]
+    assert f"{100 * right / 120:.1f}% of 120 inputs exactly right" in quality
+    assert "from start to end" in movement and "mostly follows position" in reliance
+    assert "rests on the last source token" in build_explanation(Copier((sink,)), examples).summary["findings"][1]
+
+
+def test_the_model_is_traced_on_its_own_outputs_for_a_seeded_sample_of_distinct_inputs():
+    first, second = Copier(), Copier()
+    summary = build_explanation(first, words(60) * 2, limit=25).summary
+    assert summary == build_explanation(second, words(60) * 2, limit=25).summary
+    assert summary["traced_examples"] == summary["scores"]["examples"] == len(set(first.searched)) == 25
+    assert first.searched == second.searched != words(60)[:25]
+    assert any("q" in example.source for example in first.forced)
+    assert not any("q" in example.target for example in first.forced)
+
+
+def test_a_given_evaluation_is_not_decoded_again():
+    model, examples = Copier(), words(40)
+    evaluation = evaluate(Copier(), examples, SearchOptions())
+    summary = build_explanation(model, examples, limit=10, evaluation=evaluation).summary
+    assert model.searched == []
+    assert (summary["scores"]["examples"], summary["traced_examples"]) == (40, 10)
+
+
+def test_the_users_texts_come_first_and_change_no_measurement(tmp_path):
+    explanation = build_explanation(Copier(), words(20), texts=[Example("a" * 601), Example("my own")])
+    assert explanation.heads == build_explanation(Copier(), words(20)).heads
+    page = saved_page(explanation, tmp_path)
+    too_long, own, *_ = page_data(page)["maps"]
+    assert too_long is None and "The source is too long." in page
+    assert own["source"] == [*"my␣own", "⟨end⟩"]
+
+
+@pytest.mark.parametrize(
+    ("model", "examples", "expected"),
+    [
+        (Copier(), [Example("a", "a")], "fitted on other examples"),
+        (Copier(), [Example("a", "a"), Example("z", "b")], "only 2 examples"),
+        (Copier(), [Example("", ""), Example("ab"), Example("abc", "abc")], "100.0% of 2 inputs"),
+        (Copier(), [replace(example, target=None) for example in words(9)], "Least confident"),
+        (Copier(), [Example("a" * 601, "a")], "1 input got no output"),
+        (Copier(heads=()), [Example("ab", "ab")], "no attention over the source"),
+        (Copier(bilinear=False), [Example("ab", "ab"), Example("cd", "cd")], "not a product of query and key"),
+    ],
+)
+def test_unusual_models_and_data_get_a_report_that_says_so(tmp_path, model, examples, expected):
+    assert expected in saved_page(build_explanation(model, examples), tmp_path)
+
+
+def test_long_examples_keep_the_page_small(tmp_path):
+    examples = [Example(letter * 500, letter * 500) for letter in "abcdefghijkl"]
+    page = saved_page(build_explanation(Copier(), examples), tmp_path)
+    first = page_data(page)["maps"][0]
+    assert len(first["source"]) == len(first["outputs"]) + first["stepsLeftOut"] == 501
+    assert len(page) < 8_000_000
+
+
+def test_hostile_text_stays_text(tmp_path):
+    history = [{**row, "metric": HOSTILE[3] + "<b>", "valid_loss": float("nan")} for row in HISTORY]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        explanation = build_explanation(
+            Copier(),
+            [Example(text, HOSTILE[0]) for text in HOSTILE[:-1]],
+            texts=[Example("$_\\<中ᄒمʃ \x00\udc80"), *map(Example, HOSTILE)],
+            history=history,
+            facts={HOSTILE[0]: HOSTILE[1]},
+            title=HOSTILE[0],
+        )
+        page = saved_page(explanation, tmp_path)
+    assert page.count("<script") == page.count("</script>") == 2
+    assert "<img" not in page and "<!--" not in page
+    assert "".join(page_data(page)["maps"][1]["source"][:-1]) == HOSTILE[0]
+    assert {*"$_\\<中ᄒمʃ␣", "‹0000›"} < set(svg_texts(tmp_path / "figures" / "attention.svg"))
+    assert HOSTILE[3] + "<b>" in svg_texts(tmp_path / "figures" / "validation-score.svg")
+
+
+@pytest.mark.parametrize(("examples", "limit", "message"), [([], 5, "nothing to explain"), (words(1), 0, "--limit")])
+def test_impossible_requests_are_refused(examples, limit, message):
+    with pytest.raises(SeqlensError, match=message):
+        build_explanation(Copier(), examples, limit=limit)
