@@ -1,4 +1,4 @@
-"""A stand-in model that copies characters, but writes x for q and drops z."""
+"""A stand-in model that copies characters, but writes x for q, drops z and cannot stop after a final "!"."""
 
 from dataclasses import dataclass, field, replace
 
@@ -35,7 +35,9 @@ class Copier:
         if len(source) > LONGEST_SOURCE:
             return Prediction([], problem="The source is too long.")
         text = source.replace("q", "x").replace("z", "")
-        return Prediction([Candidate(text, -1.0, -1.0, list(text), [0.9] * len(text), None, False)], list(source))
+        runs_away = source.endswith("!")
+        text += "!" * 50 * runs_away
+        return Prediction([Candidate(text, -1.0, -1.0, list(text), [0.9] * len(text), None, runs_away)], list(source))
 
     def trace(self, examples, hook=None):
         self.forced += examples

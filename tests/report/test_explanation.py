@@ -56,7 +56,7 @@ def test_the_findings_follow_the_measurements():
     right = sum(not {"q", "z"} & set(example.source) for example in examples)
     quality, movement, reliance, *_ = build_explanation(Copier((positional,)), examples).summary["findings"]
     assert f"{100 * right / 120:.1f}% of 120 inputs exactly right" in quality
-    assert "from start to end" in movement and "mostly follows position" in reliance
+    assert "from start to end" in movement and "mostly from position" in reliance
     assert "rests on the last source token" in build_explanation(Copier((sink,)), examples).summary["findings"][1]
 
 
@@ -78,6 +78,13 @@ def test_a_given_evaluation_is_not_decoded_again():
     assert (summary["scores"]["examples"], summary["traced_examples"]) == (40, 10)
 
 
+@pytest.mark.parametrize(("ordinary", "traced"), [(10, 10), (1, 3)])
+def test_runaway_outputs_are_measured_only_if_they_are_typical(ordinary, traced):
+    summary = build_explanation(Copier(), [*words(ordinary), Example("a!", "a"), Example("b!", "b")]).summary
+    assert summary["traced_examples"] == traced
+    assert "2 outputs ran to the length limit." in summary["cautions"]
+
+
 def test_the_users_texts_come_first_and_change_no_measurement(tmp_path):
     explanation = build_explanation(Copier(), words(20), texts=[Example("a" * 601), Example("my own")])
     assert explanation.heads == build_explanation(Copier(), words(20)).heads
@@ -95,6 +102,7 @@ def test_the_users_texts_come_first_and_change_no_measurement(tmp_path):
         (Copier(), [Example("", ""), Example("ab"), Example("abc", "abc")], "100.0% of 2 inputs"),
         (Copier(), [replace(example, target=None) for example in words(9)], "Least confident"),
         (Copier(), [Example("a" * 601, "a")], "1 input got no output"),
+        (Copier(), [*words(100), Example("a" * 99, "a")], "a few long outputs sway the shares"),
         (Copier(heads=()), [Example("ab", "ab")], "no attention over the source"),
         (Copier(bilinear=False), [Example("ab", "ab"), Example("cd", "cd")], "not a product of query and key"),
     ],

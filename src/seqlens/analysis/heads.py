@@ -18,6 +18,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import Site
 from seqlens.core.trace import Trace
 
+FEW_AT_A_STEP = 10
 _FOLDS = (0, 1)
 _NOT_BILINEAR = "The score is not a product of query and key, so it does not split into nine terms."
 _ONE_EXAMPLE = "Shares need components fitted on other examples, and there were none."
@@ -43,6 +44,7 @@ class Head:
     habits: Habits
     missing_queries: Missing
     missing_keys: Missing
+    thin_steps: float  # the fraction of steps that few examples reach; each weighs as much in a share as any other
     paths: TemporalPaths
 
     @property
@@ -62,6 +64,7 @@ class Head:
             **asdict(self.terms),
             "groups": self.groups,
             "note": self.note,
+            "thin_steps": self.thin_steps,
             "attention": asdict(self.habits),
             "missing_from_fit": {"queries": asdict(self.missing_queries), "keys": asdict(self.missing_keys)},
         }
@@ -138,9 +141,11 @@ class _Measuring:
     def heads(self, site: Site, layer: int) -> list[Head]:
         queries, keys = (Missing(*counts) for counts in self._missing.tolist())
         reason = _NOT_BILINEAR if not self._bilinear else _NO_CHOICE if self._has_both_folds else _ONE_EXAMPLE
+        reaching = self._pooled.queries.position_counts
+        thin = float((reaching[reaching > 0] < FEW_AT_A_STEP).double().mean())
         heads = []
         for head, paths in enumerate(self._paths.paths(self._pooled, self._bilinear and self._softmax)):
             terms = self._terms.of_head(head)
             note = reason if terms.shares is None else None
-            heads.append(Head(site, layer, head, terms, note, self._habits.of_head(head), queries, keys, paths))
+            heads.append(Head(site, layer, head, terms, note, self._habits.of_head(head), queries, keys, thin, paths))
         return heads

@@ -12,7 +12,7 @@ from seqlens.report.canvas import COLOURS, new_axes, report_style, to_svg
 from seqlens.report.content import Content
 from seqlens.report.text import head_name, length_range, metric_name, score_text, visible
 
-_CHART_SIZE = (3.7, 1.9)
+_CHART_SIZE = (4.0, 1.9)
 _CELL_INCHES = 0.24
 _LONGEST_LABEL = 16
 
@@ -39,7 +39,7 @@ def _chart(x_label: str, y_label: str) -> Axes:
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(axis="y")
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     return axes
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from seqlens.analysis.heads import Head
+from seqlens.analysis.heads import FEW_AT_A_STEP, Head
 from seqlens.report.content import Content
 from seqlens.report.text import count, head_name, length_range, metric_name, percent, score_text, visible
 
@@ -11,12 +11,13 @@ _FEW_EXAMPLES = 100
 _LEAST_IN_LENGTH_GROUP = 30
 _NOTABLE_POINTS = 10
 _OFTEN_MISSING = 0.1
+_MANY_THIN_STEPS = 1 / 3
 _LARGE_ERROR = 1e-3
 _RELIANCE = {
-    "positional": "mostly follows position",
-    "lexical": "mostly follows which tokens it reads",
-    "contextual": "mostly follows context",
-    "mixed": "mixes position, tokens and context",
+    "positional": "come mostly from position",
+    "lexical": "come mostly from which tokens are read",
+    "contextual": "come mostly from context",
+    "mixed": "mix position, tokens and context",
 }
 
 
@@ -41,19 +42,30 @@ def cautions(content: Content) -> list[str]:
     if cut_off := sum(prediction.candidates[0].truncated for prediction in predictions if prediction.candidates):
         notes.append(f"{count(cut_off, 'output')} ran to the length limit.")
     if measured := [head for head in content.heads if head.terms.shares is not None]:
-        if content.traced < _FEW_EXAMPLES:
-            notes.append(
-                f"The shares rest on only {count(content.traced, 'example')}. With so few, the components are noisy "
-                "and the share of context is overstated."
-            )
-        elif (missing := missing_fractions(measured[0])[0]) > _OFTEN_MISSING:
-            notes.append(
-                f"{percent(missing)} of the tokens were missing from the examples that their components were fitted "
-                "on. Their effect is counted as context; more examples would reduce this."
-            )
+        notes += _doubts_about_shares(measured[0], content.traced)
     if (error := max((head.terms.max_error or 0 for head in content.heads), default=0)) > _LARGE_ERROR:
         notes.append(f"Weights rebuilt from the terms differ from the model's by up to {error:.2g}.")
     return notes
+
+
+def _doubts_about_shares(head: Head, examples: int) -> list[str]:
+    if examples < _FEW_EXAMPLES:
+        return [
+            f"The shares rest on only {count(examples, 'example')}. With so few, the components are noisy and the "
+            "share of context is overstated."
+        ]
+    doubts = []
+    if (missing := missing_fractions(head)[0]) > _OFTEN_MISSING:
+        doubts.append(
+            f"{percent(missing)} of the tokens were missing from the examples that their components were fitted on. "
+            "Their effect is counted as context; more examples would reduce this."
+        )
+    if head.thin_steps > _MANY_THIN_STEPS:
+        doubts.append(
+            f"Every output step weighs the same in a share, and {percent(head.thin_steps)} of the steps are reached "
+            f"by fewer than {FEW_AT_A_STEP} examples. So a few long outputs sway the shares, usually towards context."
+        )
+    return doubts
 
 
 def missing_fractions(head: Head) -> tuple[float, float]:
@@ -128,14 +140,14 @@ def _reliance(content: Content) -> Finding | None:
     if len(content.heads) == 1:
         if head.label not in _RELIANCE:
             return None
-        return Finding(f"Where it looks {_RELIANCE[head.label]}.", f"The attention score is {split}. {alone}")
+        return Finding(f"Its attention scores {_RELIANCE[head.label]}.", f"By size they are {split}. {alone}")
     labels = Counter(head.label or "unlabelled" for head in content.heads).most_common()
     if len(labels) == 1:
         headline = f"All {len(content.heads)} heads are labelled {labels[0][0]}."
     else:
         *first, last = (f"{number} {label}" for label, number in labels)
         headline = f"Its {len(content.heads)} heads: {', '.join(first)} and {last}."
-    return Finding(headline, f"The clearest head's score is {split}. {alone}")
+    return Finding(headline, f"By size, the clearest head’s scores are {split}. {alone}")
 
 
 def _length(content: Content) -> Finding | None:

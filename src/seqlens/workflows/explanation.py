@@ -99,8 +99,8 @@ def build_explanation(
         outcomes = _evaluated(model, evaluation)
     # Shuffled, since the analysis takes even and odd examples for independent halves.
     sample = random.Random(_SAMPLE_SEED).sample(outcomes, min(limit, len(outcomes)))
-    answered = [outcome for outcome in sample if outcome.prediction.candidates]
-    traces = Replay(lambda: _trace_outputs(model, answered), CROSS)
+    measured = _fit_to_measure(sample)
+    traces = Replay(lambda: _trace_outputs(model, measured), CROSS)
     heads = analyse_heads(traces, CROSS)
 
     groups = {"Your texts": _decode(model, texts), **(choose_examples(sample) if examples else {})}
@@ -145,6 +145,13 @@ def _decode(model: Predictor, examples: Sequence[Example]) -> list[Outcome]:
 def _evaluated(model: Predictor, evaluation: Evaluation) -> list[Outcome]:
     rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=True)
     return [Outcome(*row, model.target_units) for row in rows]
+
+
+def _fit_to_measure(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Shares weigh all steps alike, so one runaway output would outweigh the rest. They count only if typical."""
+    answered = [outcome for outcome in outcomes if outcome.prediction.candidates]
+    ended = [outcome for outcome in answered if not outcome.prediction.candidates[0].truncated]
+    return ended if 2 * len(ended) > len(answered) else answered
 
 
 def _trace_outputs(model: Predictor | None, outcomes: Sequence[Outcome]) -> Iterable[Trace]:

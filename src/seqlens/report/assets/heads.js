@@ -15,7 +15,7 @@ function showHead(head, shareKind) {
     ["Mean weight on the top token", head.attention.focus],
     ["Mean weight on the first source token", head.attention.on_first],
     ["Mean weight on the last source token", head.attention.on_last],
-    ["Largest error of weights rebuilt from the terms", head.max_error, (error) => error.toExponential(0)],
+    ["Largest error of weights rebuilt from the terms", head.max_error, (error) => (error ? error.toExponential(0) : "0")],
   ];
   const row = ([label, value, format = percent]) => html("div", {}, html("dt", {}, label), html("dd", {}, format(value)));
   one("#head-measures").replaceChildren(...measures.filter(([, value]) => value != null).map(row));

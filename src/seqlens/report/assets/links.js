@@ -7,7 +7,7 @@ function drawLinks(parent, map, weights) {
   const acrossSize = [20, 17, 14].find((size) => fits(map.source, size) && fits(map.outputs, size));
   const height = acrossSize ? 230 : clamp(24 * longer, 200, Math.max(330, 16 * longer));
   const fontSize = acrossSize ?? clamp(height / longer - 4, 12, 15);
-  const margins = [map.source, map.outputs].map((tokens) => Math.min(widest(tokens, fontSize) + 16, width / 3));
+  const margins = [map.source, map.outputs].map((tokens) => clamp(widest(tokens, fontSize) + 16, width / 4.5, width / 2.6));
 
   const sides = [map.source, map.outputs].map((tokens, side) =>
     tokens.map((token, index) => {
@@ -43,6 +43,12 @@ function drawLinks(parent, map, weights) {
       ];
     }),
   );
-  const frame = { class: "links", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "One example's attention" };
-  parent.replaceChildren(svg("svg", frame, links, ends));
+  const headings = ["SOURCE", "OUTPUT"].map((heading, side) => {
+    const { textX, anchor } = sides[side][0];
+    const [x, y] = acrossSize ? [width / 2, side ? height + 14 : -14] : [textX, -14];
+    return svg("text", { class: "side", x, y, "text-anchor": anchor }, heading);
+  });
+  const viewBox = `0 -24 ${width} ${height + (acrossSize ? 48 : 24)}`;
+  const frame = { class: "links", viewBox, role: "img", "aria-label": "One example's attention" };
+  parent.replaceChildren(svg("svg", frame, links, ends, headings));
 }

@@ -27,17 +27,18 @@ function drawPaths(parent, queries, keys) {
     (height + legendHeight) / 2 - scale * (y - bounds[1].middle),
   ];
 
-  // A position is numbered only where its number would cover no other.
-  const numbered = [];
-  const drawPath = (points, kind, name, legendX) => {
+  // Keys are drawn larger and beneath, so that a query that lands on its key leaves both in sight.
+  const drawPath = (points, kind, name, legendX, radius) => {
+    const numbered = [];
     const placed = points.map(place);
     const dots = placed.map(([cx, cy], position) =>
       svg("circle", { cx, cy, r: 3 }, svg("title", {}, `${name} ${position}`)),
     );
     const numbers = placed.flatMap(([x, y], position) => {
-      if (numbered.some(([otherX, otherY]) => Math.hypot(x - otherX, y - otherY) < 15)) return [];
+      const isCrowded = numbered.some(([otherX, otherY]) => Math.hypot(x - otherX, y - otherY) < 2 * radius + 2);
+      if (isCrowded) return [];
       numbered.push([x, y]);
-      return [svg("circle", { cx: x, cy: y, r: 8 }), svg("text", { class: "number", x, y }, position)];
+      return [svg("circle", { cx: x, cy: y, r: radius }), svg("text", { class: "number", x, y }, position)];
     });
     const legend = [svg("circle", { cx: legendX, cy: 8, r: 4.5 }), svg("text", { x: legendX + 9, y: 8, "font-size": 12 }, name)];
     return [
@@ -45,8 +46,8 @@ function drawPaths(parent, queries, keys) {
       svg("g", { class: kind }, numbers),
     ];
   };
-  const [queryLine, queryNumbers] = drawPath(queries, "queries", "Query at output step", 5);
-  const [keyLine, keyNumbers] = drawPath(keys, "keys", "Key at source position", 155);
+  const [queryLine, queryNumbers] = drawPath(queries, "queries", "Query at output step", 6, 7.5);
+  const [keyLine, keyNumbers] = drawPath(keys, "keys", "Key at source position", 155, 9.5);
   const [originX, originY] = place([0, 0]);
   const axes = [
     svg("line", { x1: 0, x2: width, y1: originY, y2: originY }),
