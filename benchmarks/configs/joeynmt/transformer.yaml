@@ -1,0 +1,46 @@
+# The Transformer workload of workloads.py.
+name: benchmark
+joeynmt_version: 2.3.0
+model_dir: "$folder/model"
+use_cuda: false
+random_seed: $seed
+
+data:
+  dataset_type: plain
+  train: "$data/train.tok"
+  dev: "$data/valid.tok"
+  test: "$data/test.tok"
+  src: {lang: src, level: word, voc_file: "$data/vocab.src"}
+  trg: {lang: tgt, level: word, voc_file: "$data/vocab.tgt"}
+
+testing:
+  beam_alpha: 1.0
+
+training:
+  # The driver schedules the learning rate and ends the run.
+  epochs: 1000
+  validation_freq: 1000000
+  logging_freq: 100
+  scheduling: exponential  # one must be named; with this factor it does nothing
+  decrease_factor: 1.0
+  overwrite: true
+  normalization: tokens
+  batch_type: $batch_unit
+  batch_size: $batch_size
+  optimizer: adam
+  adam_betas: [$beta1, $beta2]
+  learning_rate: $learning_rate
+
+model:
+  tied_embeddings: true
+  tied_softmax: true
+  encoder: &stack
+    type: transformer
+    num_layers: $layers
+    num_heads: $heads
+    hidden_size: $hidden
+    ff_size: $feed_forward
+    dropout: $dropout
+    layer_norm: pre
+    embeddings: {embedding_dim: $embedding, scale: true}
+  decoder: *stack
