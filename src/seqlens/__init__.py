@@ -1,0 +1,50 @@
+"""seqlens trains encoder-decoder models and shows how they attend. The names here are its public Python API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqlens.analysis.decomposition import decompose
+    from seqlens.core.errors import SeqlensError
+    from seqlens.data.reading import ReadOptions, open_data
+    from seqlens.workflows.demo import demo
+    from seqlens.workflows.explaining import explain
+    from seqlens.workflows.explanation import Explanation
+    from seqlens.workflows.model import Model, load
+    from seqlens.workflows.training import train
+
+# Imported on first use, so that `seqlens --help` does not wait for torch.
+_HOMES = {
+    "Explanation": "workflows.explanation",
+    "Model": "workflows.model",
+    "ReadOptions": "data.reading",
+    "SeqlensError": "core.errors",
+    "decompose": "analysis.decomposition",
+    "demo": "workflows.demo",
+    "explain": "workflows.explaining",
+    "load": "workflows.model",
+    "open_data": "data.reading",
+    "train": "workflows.training",
+}
+__all__ = [
+    "Explanation",
+    "Model",
+    "ReadOptions",
+    "SeqlensError",
+    "decompose",
+    "demo",
+    "explain",
+    "load",
+    "open_data",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seqlens' has no attribute {name!r}")
+    return getattr(import_module(f"seqlens.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """Examples as tensors, before and after the encoder."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -41,8 +42,7 @@ class Batch:
         )
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(NamedTuple):
     """What an encoder made of its input. Nothing later knows what kind of input that was."""
 
     states: Float[Tensor, "batch source width"]

@@ -8,6 +8,14 @@ class SeqlensError(Exception):
     """Bad input or an impossible request. The message names the cause and the remedy."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run, after the run had saved itself."""
+
+    def __init__(self, signal: int, message: str) -> None:
+        super().__init__(f"{message} To go on, run the same command with --resume.")
+        self.signal = signal
+
+
 def missing_extra(purpose: str, extra: str) -> SeqlensError:
     return SeqlensError(f'{purpose} needs the "{extra}" extra. In the seqlens folder, run: pip install ".[{extra}]"')
 

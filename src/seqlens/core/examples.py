@@ -18,6 +18,10 @@ class Example:
         """All that a model sees of the example."""
         return self.source, self.features
 
+    def as_json(self) -> dict[str, str | None]:
+        fields = {"source": self.source, "target": self.target}
+        return fields if self.features is None else fields | {"features": self.features}
+
 
 def group_references(examples: Iterable[Example]) -> tuple[list[Example], list[list[str]]]:
     """The first example of each distinct input, and the distinct targets given for that input."""

@@ -50,7 +50,7 @@ class Registry(Generic[Family]):
             value = value.model_dump()
         table = {"kind": value} if isinstance(value, str) else value
         if not isinstance(table, dict) or not isinstance(table.get("kind"), str):
-            raise ValueError(f"name a kind: {', '.join(self._kinds)}")
+            raise ValueError(f"name a kind: {', '.join(self._kinds)}.")
         return self[table["kind"]].model_validate(table)
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:

@@ -1,0 +1,72 @@
+"""Flags in, messages out. Each command is a thin call of the Python API, which it imports only when it runs."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from seqlens.cli.demo import demo
+from seqlens.cli.evaluate import evaluate
+from seqlens.cli.explain import explain
+from seqlens.cli.inspect import inspect
+from seqlens.cli.predict import predict
+from seqlens.cli.presets import presets
+from seqlens.cli.score import score
+from seqlens.cli.train import train
+from seqlens.core.errors import Interrupted, SeqlensError
+from seqlens.core.messages import log
+
+app = App(
+    name="seqlens",
+    help="Train encoder-decoder models and see how they attend.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+    result_action="return_value",
+)
+_COMMANDS: list[Callable[..., None]] = [demo, train, predict, evaluate, score, explain, inspect, presets]
+for order, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=order)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command line and return its exit status."""
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        error.verbose = False
+        return _fail(f"{error} --help lists the choices.", 2)
+    except SeqlensError as error:
+        return _fail(str(error), 1)
+    except Interrupted as stop:
+        log.warning("%s", stop)
+        return 128 + stop.signal
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return 141  # as if by SIGPIPE
+    except OSError as error:
+        _discard_output()
+        return _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror or error}.", 1)
+    return 0
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # whatever the locale
+    sys.exit(run(sys.argv[1:]))
+
+
+def _fail(message: str, status: int) -> int:
+    log.error("%s", message)
+    return status
+
+
+def _discard_output() -> None:
+    """Python flushes standard output once more when it exits, and would report the same failure again."""
+    if sys.__stdout__ is not None and sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())

@@ -1,0 +1,34 @@
+"""seqlens evaluate"""
+
+from dataclasses import asdict
+
+from seqlens.cli.flags import Loading, Searching, Switch
+from seqlens.cli.reading_flags import Reading
+from seqlens.cli.scores import score_table
+from seqlens.core.files import json_line
+from seqlens.data.reading import ReadOptions
+
+
+def evaluate(
+    model: str,
+    data: list[str],
+    /,
+    *,
+    json: Switch = False,
+    searching: Searching = Searching(),
+    loading: Loading = Loading(),
+    reading: Reading = ReadOptions(),
+) -> None:
+    """Score a model's outputs against references, overall and by source length.
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    data
+        One table, or two files that are parallel by line. Rows with one source are several references.
+    json
+        Print the scores as JSON.
+    """
+    scores = loading.load(model).evaluate(data, **asdict(searching), reading=reading)
+    print(json_line(scores) if json else score_table(scores))

@@ -1,0 +1,43 @@
+"""Flags that several commands share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from seqlens.core.predictor import SearchOptions
+
+if TYPE_CHECKING:
+    from seqlens.workflows.model import Model
+
+Switch = Annotated[bool, Parameter(negative="")]
+Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
+Prefix = Annotated[
+    str, Parameter(help="Text to put before each source.", show_default=False, allow_leading_hyphen=True)
+]
+
+
+@Parameter(name="*", group="Running the model")
+@dataclass(frozen=True, kw_only=True)
+class Loading:
+    others: Annotated[
+        tuple[str, ...], Parameter(name="--with", help="Another model, to make an ensemble.", show_default=False)
+    ] = ()
+    prefix: Prefix = ""
+    device: Device = "auto"
+
+    def load(self, path: str) -> "Model":
+        from seqlens.workflows.model import load
+
+        return load(path, *self.others, device=self.device, prefix=self.prefix)
+
+
+@Parameter(name="*", group="Search")
+@dataclass(frozen=True, kw_only=True)
+class Searching:
+    beam: Annotated[int | None, Parameter(help="Hypotheses kept at each step; 1 is greedy. Usually 5.")] = None
+    length_penalty: Annotated[float | None, Parameter(help="Rank by log p / length ** this.")] = None
+    batch_size: Annotated[int | None, Parameter(help="Inputs decoded together, at most.")] = None
+
+    def options(self, nbest: int = 1) -> SearchOptions:
+        return SearchOptions(self.beam, nbest, self.length_penalty, self.batch_size)

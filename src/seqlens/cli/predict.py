@@ -1,0 +1,86 @@
+"""seqlens predict"""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from seqlens.cli.flags import Loading, Searching, Switch
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example, Prediction
+from seqlens.core.files import json_line, replacing
+from seqlens.core.messages import log
+from seqlens.data.reading import read_inputs
+
+# A target may hold these, but an output is one line.
+_LINE_ENDS = str.maketrans("\r\n", "  ")
+
+
+def predict(
+    model: str,
+    file: str = "-",
+    /,
+    *,
+    nbest: int | None = None,
+    output: str | None = None,
+    json: Switch = False,
+    encoding: str | None = None,
+    searching: Searching = Searching(),
+    loading: Loading = Loading(),
+) -> None:
+    """Write one line of output for each line of input.
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    file
+        One input a line; standard input by default. With features: the source, a tab, the features.
+    nbest
+        List this many candidates for each input, as JSON.
+    output
+        A file to write in place of standard output.
+    json
+        One JSON line for each input, with each token's confidence and source position.
+    encoding
+        The text encoding of the input, where it is not recognised.
+    """
+    options = searching.options(1 if nbest is None else nbest)
+    if output and Path(output).exists() and Path(file).exists() and Path(output).samefile(file):
+        raise SeqlensError(f"--output {output} is the input file. Choose another, so that the input is kept.")
+    from seqlens.workflows.mishaps import Mishaps
+
+    loaded, mishaps = loading.load(model), Mishaps("line")
+    inputs = read_inputs(file, features=loaded.has_features, encoding=encoding)
+    with replacing(Path(output)) if output else nullcontext(sys.stdout.buffer) as sink:
+        for chunk in inputs:
+            examples = [item.example or Example("", line=item.line) for item in chunk]
+            predictions = loaded.answer(examples, options, mishaps)
+            for index, item in enumerate(chunk):
+                if item.problem:
+                    mishaps.problem(item.line, item.problem)
+                    predictions[index] = Prediction([], problem=item.problem)
+            if json or nbest:
+                lines = [json_line(_record(*pair, bool(nbest))) for pair in zip(examples, predictions, strict=True)]
+            else:
+                lines = [prediction.text.translate(_LINE_ENDS) for prediction in predictions]
+            sink.write("".join(line + "\n" for line in lines).encode())
+            sink.flush()
+    for note in inputs.notes():
+        log.warning("%s", note)
+    mishaps.warn()
+
+
+def _record(example: Example, prediction: Prediction, with_candidates: bool) -> dict[str, Any]:
+    record: dict[str, Any] = {"source": example.source}
+    if example.features is not None:
+        record["features"] = example.features
+    record |= {"source_tokens": prediction.source_tokens, "text": prediction.text}
+    if prediction.candidates:
+        record |= asdict(prediction.candidates[0])
+    if with_candidates:
+        record["nbest"] = [asdict(candidate) for candidate in prediction.candidates]
+    if prediction.problem:
+        record["error"] = prediction.problem
+    return record

@@ -1,0 +1,19 @@
+"""seqlens score"""
+
+from seqlens.cli.flags import Loading
+from seqlens.cli.reading_flags import Reading
+from seqlens.data.reading import ReadOptions
+
+
+def score(model: str, data: list[str], /, *, loading: Loading = Loading(), reading: Reading = ReadOptions()) -> None:
+    """Print the log-probability of each given pair. A row that cannot be scored gives an empty line.
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    data
+        One table, or two files that are parallel by line.
+    """
+    for log_prob in loading.load(model).scores(data, reading):
+        print("" if log_prob is None else f"{log_prob:.6f}")

@@ -1,0 +1,100 @@
+"""seqlens train"""
+
+import time
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from seqlens.cli.flags import Device, Prefix, Switch
+from seqlens.cli.reading_flags import Reading
+from seqlens.cli.scores import score_line
+from seqlens.data.reading import ReadOptions
+
+
+def train(
+    data: list[str],
+    /,
+    *,
+    out: str,
+    valid: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    preset: str = "auto",
+    config: str | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    minutes: float | None = None,
+    steps: int | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    resume: Switch = False,
+    overwrite: Switch = False,
+    init: str | None = None,
+    report: bool = True,
+    tensorboard: Switch = False,
+    device: Device = "auto",
+    prefix: Prefix = "",
+    reading: Reading = ReadOptions(),
+) -> None:
+    """Train a model on pairs, print its validation score and write its report.
+
+    Parameters
+    ----------
+    data
+        One table, or two files that are parallel by line.
+    out
+        The model folder to write.
+    valid
+        Validation data, as one table or two files. Without it some pairs are held out.
+    preset
+        A named configuration; seqlens presets lists them.
+    config
+        A TOML file of options, which override the preset.
+    settings
+        KEY=VALUE, such as model.dropout=0.2, which overrides the file. May be repeated.
+    minutes
+        Wall time for the whole command. With no budget, training stops when validation stops improving.
+    steps
+        A budget in steps.
+    epochs
+        A budget in passes over the data.
+    seed
+        The same seed and steps give the same model.
+    resume
+        Go on from the last checkpoint in the folder.
+    overwrite
+        Replace the model in the folder.
+    init
+        A seqlens model to fine-tune, with its own vocabulary.
+    report
+        Write report/report.html at the end.
+    tensorboard
+        Log the run to the folder's tensorboard/.
+    """
+    started = time.monotonic()
+    from seqlens.workflows.training import train
+
+    model = train(
+        data,
+        out=out,
+        valid=valid,
+        preset=preset,
+        config=config,
+        settings=settings or (),
+        minutes=minutes,
+        steps=steps,
+        epochs=epochs,
+        seed=seed,
+        resume=resume,
+        overwrite=overwrite,
+        init=init,
+        report=report,
+        tensorboard=tensorboard,
+        device=device,
+        prefix=prefix,
+        reading=reading,
+        started=started,
+    )
+    if model.validation is None:  # one of several processes, and not their leader
+        return
+    print(f"Validation: {score_line(model.validation)}")
+    print(f"Model: {model.path}")
+    if report:
+        print(f"Report: {model.report}")

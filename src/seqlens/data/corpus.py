@@ -1,0 +1,81 @@
+"""A tokenised corpus in two files, mapped into memory, so that it may be larger than the memory."""
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from seqlens.core.batch import Batch
+from seqlens.core.examples import Example
+from seqlens.core.files import replacing
+from seqlens.core.special import PAD, UNKNOWN
+from seqlens.data.tokens import Tokenizers
+
+FILE_NAMES = ("corpus.tokens", "corpus.lengths")
+_BUFFERED_TOKENS = 1 << 20
+_LINES_LISTED = 5
+
+
+@dataclass
+class Losses:
+    """What tokenising could not keep."""
+
+    too_long: int = 0
+    first_lines: list[int] = field(default_factory=list)
+    unknown_tokens: int = 0
+
+
+def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenizers, max_tokens: int) -> Losses:
+    """Each example's source ids and then its target ids as int32, and the two lengths in a file of their own."""
+    losses, ids, lengths = Losses(), array("i"), array("i")
+    # The lengths are renamed last, so their presence shows that both files are whole.
+    with replacing(folder / FILE_NAMES[1]) as length_file, replacing(folder / FILE_NAMES[0]) as token_file:
+
+        def flush() -> None:
+            losses.unknown_tokens += int(np.count_nonzero(np.array(ids) == UNKNOWN))
+            token_file.write(ids)
+            length_file.write(lengths)
+            del ids[:], lengths[:]
+
+        for example in examples:
+            source, target = tokenizers.encode_source(example), tokenizers.encode_target(example)
+            if max(len(source), len(target)) - 1 > max_tokens:
+                losses.too_long += 1
+                losses.first_lines = [*losses.first_lines, example.line][:_LINES_LISTED]
+                continue
+            ids.fromlist(source + target)
+            lengths.extend((len(source), len(target)))
+            if len(ids) > _BUFFERED_TOKENS:
+                flush()
+        flush()
+    return losses
+
+
+def has_corpus(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in FILE_NAMES)
+
+
+class Corpus:
+    def __init__(self, folder: Path) -> None:
+        self._ids = np.memmap(folder / FILE_NAMES[0], dtype=np.int32, mode="r").view(np.ndarray)
+        lengths = np.fromfile(folder / FILE_NAMES[1], dtype=np.int32).reshape(-1, 2)
+        self.source_lengths, self.target_lengths = lengths.T
+        sizes = self.source_lengths + self.target_lengths
+        self._starts = np.cumsum(sizes, dtype=np.int64) - sizes
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        starts, source_lengths = self._starts[rows], self.source_lengths[rows]
+        return Batch.of(
+            self._padded(starts, source_lengths), self._padded(starts + source_lengths, self.target_lengths[rows])
+        )
+
+    def _padded(self, starts: np.ndarray, lengths: np.ndarray) -> torch.Tensor:
+        steps = np.arange(lengths.max())
+        ids = self._ids.take(starts[:, None] + steps, mode="clip")
+        return torch.from_numpy(np.where(steps < lengths[:, None], ids, PAD)).long()

@@ -1,0 +1,94 @@
+"""One pass over the training data: its size, its fingerprint, a sample, and the pairs held out for validation."""
+
+import hashlib
+import random
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+
+import numpy as np
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
+
+_SAMPLE_EXAMPLES = 200_000
+_SAMPLE_CHARACTERS = 40_000_000
+_HELD_OUT_SHARE = 0.1
+_HELD_OUT_AT_MOST = 1000
+
+
+class TrainingData:
+    """Iterates over the training examples, from memory if they are few and otherwise from their file again."""
+
+    def __init__(self, examples: Iterable[Example], valid: Sequence[Example] | None, name: str) -> None:
+        self._examples = examples
+        digest = hashlib.blake2b(digest_size=16)
+        valid_inputs, seen_in_both = {example.input for example in valid or ()}, set()
+        keys, sample = array("Q"), _Reservoir()
+        for example in examples:
+            digest.update(_identity(example))
+            sample.offer(example)
+            if valid is None:
+                keys.append(_source_key(example))
+            elif example.input in valid_inputs:
+                seen_in_both.add(example.input)
+        if len(sample.kept) == sample.offered:
+            self._examples = sample.kept
+        digest.update(b"".join([b"valid", *map(_identity, valid or ())]))
+
+        self.fingerprint = digest.hexdigest()
+        self.overlap = len(seen_in_both)
+        self.sample, self.size = sample.kept, sample.offered
+        self._trained_on: bytes | None = None
+        if valid is None:
+            source_keys = np.frombuffer(keys, dtype=np.uint64)
+            bound = _held_out_bound(source_keys, name)
+            valid = list(compress(self._examples, (source_keys < bound).tobytes()))
+            self._trained_on = (source_keys >= bound).tobytes()
+            held_sources = {example.source for example in valid}
+            self.sample = [example for example in sample.kept if example.source not in held_sources]
+            self.size -= len(valid)
+        self.valid = list(valid)
+
+    def __iter__(self) -> Iterator[Example]:
+        return iter(self._examples) if self._trained_on is None else compress(self._examples, self._trained_on)
+
+
+class _Reservoir:
+    """A uniform sample of a stream, bounded in examples and in characters (Vitter 1985)."""
+
+    def __init__(self) -> None:
+        self.kept: list[Example] = []
+        self.offered = 0
+        self._characters = 0
+        self._random = random.Random(0)
+
+    def offer(self, example: Example) -> None:
+        self.offered += 1
+        if len(self.kept) < _SAMPLE_EXAMPLES and self._characters < _SAMPLE_CHARACTERS:
+            self.kept.append(example)
+            self._characters += len(example.source) + len(example.target or "")
+        elif (slot := int(self._random.random() * self.offered)) < len(self.kept):
+            self.kept[slot] = example
+
+
+def _identity(example: Example) -> bytes:
+    target = example.target or ""
+    return f"{len(example.source)} {len(target)} {example.source}{target}{example.features or ''}\n".encode()
+
+
+def _source_key(example: Example) -> int:
+    """Equal sources share a key, and so a side of the split, whatever their order and the seed."""
+    return int.from_bytes(hashlib.blake2b(example.source.encode(), digest_size=8).digest())
+
+
+def _held_out_bound(keys: np.ndarray, name: str) -> np.uint64:
+    """Sources with a key below this are held out: the quota at most, or else one source."""
+    quota = min(int(len(keys) * _HELD_OUT_SHARE), _HELD_OUT_AT_MOST)
+    later = keys[keys > keys.min()]
+    if not len(later):
+        raise SeqlensError(
+            f"{name} has only one distinct source, so nothing can be held out for validation. "
+            "Add more pairs, or give --valid."
+        )
+    return max(np.partition(keys, quota)[quota], later.min())

@@ -1,0 +1,131 @@
+"""Vocabularies, and the pair of tokenizers that a model carries."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+from seqlens.core.examples import Example
+from seqlens.core.special import END, PAD, SPECIAL_LABELS, START, UNKNOWN
+from seqlens.data.tokens.config import TokensConfig
+from seqlens.data.tokens.splitters import Splitter, SplitterConfig
+
+_FEATURE = re.compile(r"[^;|,\s]+")
+
+
+def split_features(features: str | None) -> list[str]:
+    return _FEATURE.findall(features) if features else []
+
+
+class Tokenizer:
+    """One side's splitter and vocabulary. `complete` means that no training token was left out."""
+
+    def __init__(self, config: SplitterConfig, splitter: Splitter, tokens: Sequence[str], complete: bool) -> None:
+        self.config, self.splitter, self.complete = config, splitter, complete
+        self.vocabulary = list(tokens)
+        self.tokens = [*SPECIAL_LABELS, *tokens]  # by id
+        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))}
+
+    @classmethod
+    def counted(cls, config: SplitterConfig, splitter: Splitter, counts: Counter[str]) -> "Tokenizer":
+        counts.update(dict.fromkeys(splitter.inventory(), 0))
+        tokens = sorted(counts, key=lambda token: (-counts[token], token))
+        kept, left_out = tokens[: config.max_vocabulary], tokens[config.max_vocabulary :]
+        return cls(config, splitter, kept, complete=not any(counts[token] for token in left_out))
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def ids(self, tokens: Iterable[str]) -> list[int]:
+        return list(map(self._ids.get, tokens, repeat(UNKNOWN)))
+
+    def encode(self, text: str) -> list[int]:
+        return self.ids(self.splitter.split(text))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return self.splitter.join([self.tokens[index] for index in ids])
+
+    def labels(self, text: str) -> list[str]:
+        return [self.splitter.label(token) for token in self.splitter.split(text)]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"tokens": self.vocabulary, "complete": self.complete, "learned": self.splitter.learned}
+
+    @classmethod
+    def from_json(cls, config: SplitterConfig, saved: dict[str, Any]) -> "Tokenizer":
+        return cls(config, config.build(saved["learned"]), saved["tokens"], saved["complete"])
+
+
+@dataclass(frozen=True)
+class Tokenizers:
+    """Features follow the source's text, with ids of their own: the tag N is not the letter N."""
+
+    source: Tokenizer
+    target: Tokenizer
+    features: dict[str, int]
+
+    @classmethod
+    def fit(
+        cls, config: TokensConfig, sample: Sequence[Example], examples: Iterable[Example], joint: bool
+    ) -> "Tokenizers":
+        """Learn the splitters from a sample, and count tokens over all the examples."""
+        sources, targets = [example.source for example in sample], [example.target or "" for example in sample]
+        source = config.source.build(config.source.learn(sources + targets if joint else sources))
+        target = source if joint else config.target.build(config.target.learn(targets))
+        source_counts, features = Counter[str](), set()
+        target_counts = source_counts if joint else Counter[str]()
+        for example in examples:
+            source_counts.update(source.split(example.source))
+            target_counts.update(target.split(example.target or ""))
+            features.update(split_features(example.features))
+        first = Tokenizer.counted(config.source, source, source_counts)
+        second = first if joint else Tokenizer.counted(config.target, target, target_counts)
+        return cls._with_features(first, second, sorted(features))
+
+    @classmethod
+    def _with_features(cls, source: Tokenizer, target: Tokenizer, features: Sequence[str]) -> "Tokenizers":
+        return cls(source, target, {feature: index for index, feature in enumerate(features, len(source))})
+
+    @property
+    def source_size(self) -> int:
+        return len(self.source) + len(self.features)
+
+    @property
+    def target_size(self) -> int:
+        return self.source_size if self.source is self.target else len(self.target)
+
+    @property
+    def never_output(self) -> list[int]:
+        return [PAD, START, *([UNKNOWN] if self.target.complete else []), *range(len(self.target), self.target_size)]
+
+    def encode_source(self, example: Example) -> list[int]:
+        features = (self.features.get(feature, UNKNOWN) for feature in split_features(example.features))
+        return [*self.source.encode(example.source), *features, END]
+
+    def encode_target(self, example: Example) -> list[int]:
+        return [*self.target.encode(example.target or ""), END]
+
+    def source_labels(self, example: Example) -> list[str]:
+        return [*self.source.labels(example.source), *split_features(example.features), SPECIAL_LABELS[END]]
+
+    def unknown(self, example: Example) -> list[str]:
+        """The tokens of either side that have no id."""
+        labels = [*self.source_labels(example), *self.target.labels(example.target or ""), SPECIAL_LABELS[END]]
+        ids = self.encode_source(example) + self.encode_target(example)
+        return [label for label, index in zip(labels, ids, strict=True) if index == UNKNOWN]
+
+    def same_as(self, other: "Tokenizers") -> bool:
+        same_splitters = (self.source.config, self.target.config) == (other.source.config, other.target.config)
+        return same_splitters and self.as_json() == other.as_json()
+
+    def as_json(self) -> dict[str, Any]:
+        target = None if self.source is self.target else self.target.as_json()
+        return {"source": self.source.as_json(), "target": target, "features": list(self.features)}
+
+    @classmethod
+    def from_json(cls, config: TokensConfig, saved: dict[str, Any]) -> "Tokenizers":
+        source = Tokenizer.from_json(config.source, saved["source"])
+        target = source if saved["target"] is None else Tokenizer.from_json(config.target, saved["target"])
+        return cls._with_features(source, target, saved["features"])

@@ -1,0 +1,73 @@
+"""A deep, optionally bidirectional recurrent encoder (Schuster and Paliwal 1997; Sutskever et al. 2014)."""
+
+from typing import Annotated, final
+
+import torch
+from jaxtyping import Bool, Float
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from seqlens.core.batch import Memory
+from seqlens.core.probe import Probe
+from seqlens.models.stacks import Encoder, EncoderConfig, Frame
+from seqlens.nn.cells import CELLS, Cell, CellConfig
+from seqlens.nn.cells.lstm import LSTMConfig
+from seqlens.nn.dropout import Dropout
+
+
+class RecurrentEncoderConfig(EncoderConfig):
+    kind: str = "recurrent"
+    cell: Annotated[CellConfig, CELLS] = LSTMConfig()
+    layers: PositiveInt = 1
+    hidden: PositiveInt = 256
+    """Width of each direction."""
+    bidirectional: bool = True
+
+    def describe(self) -> str:
+        direction = "bidirectional " if self.bidirectional else ""
+        return f"{self.layers}-layer {direction}{self.cell.kind.upper()} of {self.hidden}"
+
+    def build(self, frame: Frame) -> Encoder:
+        return RecurrentEncoder(self, frame)
+
+
+@final
+class RecurrentEncoder(Encoder):
+    def __init__(self, config: RecurrentEncoderConfig, frame: Frame) -> None:
+        super().__init__()
+        self.hidden = config.hidden
+        self.width = config.hidden * (1 + config.bidirectional)
+        widths = [frame.width] + [self.width] * (config.layers - 1)
+        self.forwards = nn.ModuleList(config.cell.build(width, self.hidden) for width in widths)
+        self.backwards = nn.ModuleList(
+            config.cell.build(width, self.hidden) for width in widths if config.bidirectional
+        )
+        self.dropout = Dropout(frame.dropout)
+
+    def forward(
+        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
+    ) -> Memory:
+        # Each source is mirrored within its own length. Padding then comes last in both directions and needs no
+        # packing, which would rule out the CPU's fused kernel.
+        batch, time = mask.shape
+        steps = torch.arange(time, device=mask.device)
+        firsts = torch.arange(batch, device=mask.device) * time
+        lasts = firsts + mask.sum(dim=1) - 1
+        mirror = torch.where(mask, lasts[:, None] - steps, firsts[:, None] + steps).flatten()
+
+        def mirrored(states: Tensor) -> Tensor:
+            return states.flatten(0, 1).index_select(0, mirror).view(states.shape)
+
+        states = inputs
+        for layer in range(len(self.forwards)):
+            below = self.dropout(states) if layer else states
+            states = self._run(self.forwards[layer], below)
+            if self.backwards:
+                states = torch.cat([states, mirrored(self._run(self.backwards[layer], mirrored(below)))], dim=-1)
+        states = probe("states", states)
+        ends = [states.flatten(0, 1).index_select(0, lasts)[:, : self.hidden], states[:, 0, self.hidden :]]
+        return Memory(self.dropout(states), mask, torch.cat(ends, dim=-1))
+
+    def _run(self, cell: nn.Module, inputs: Tensor) -> Tensor:
+        assert isinstance(cell, Cell)
+        return cell(inputs, cell.start(inputs.new_zeros(len(inputs), self.hidden)))[0]

@@ -1,0 +1,81 @@
+"""What every encoder and every decoder does."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from jaxtyping import Bool, Float
+from torch import Tensor, nn
+
+from seqlens.core.batch import Memory
+from seqlens.core.probe import Probe, Site
+from seqlens.core.registry import Part
+from seqlens.core.steppable import Tree
+from seqlens.nn.attention import Attention, AttentionConfig
+from seqlens.nn.positions import Positions
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a model settles for a stack."""
+
+    width: int  # of its inputs, and of a decoder's outputs
+    dropout: float
+    positions: Positions
+
+
+class Stack(nn.Module, ABC):
+    def attentions(self) -> dict[tuple[Site, int], Attention]:
+        """Each attention, by the site and layer under which it reports to a probe."""
+        return {}
+
+
+class Encoder(Stack):
+    width: int  # of the memory
+
+    @abstractmethod
+    def forward(
+        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
+    ) -> Memory: ...
+
+
+class Decoded(NamedTuple):
+    states: Float[Tensor, "rows time width"]
+    attention: Float[Tensor, "rows time source"] | None  # the top cross-attention, averaged over its heads
+    state: Tree
+
+
+class Decoder(Stack):
+    @abstractmethod
+    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
+        """The context that stays the same at every step, and the first state."""
+
+    @abstractmethod
+    def forward(
+        self,
+        inputs: Float[Tensor, "rows time width"],
+        context: Tree,
+        state: Tree,
+        step: int,
+        probe: Probe,
+        need_attention: bool,
+    ) -> Decoded:
+        """Read inputs from position `step` on: a whole target in training, one token in a search."""
+
+
+class StackConfig(Part, ABC):
+    has_self_attention: ClassVar[bool] = False
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A few words for the user."""
+
+
+class EncoderConfig(StackConfig):
+    @abstractmethod
+    def build(self, frame: Frame) -> Encoder: ...
+
+
+class DecoderConfig(StackConfig):
+    @abstractmethod
+    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder: ...

@@ -1,0 +1,157 @@
+"""The Transformer (Vaswani et al. 2017), with normalisation before each block (Xiong et al. 2020)."""
+
+from typing import Any, ClassVar, NamedTuple, cast, final
+
+import torch
+from jaxtyping import Bool, Float
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from seqlens.core.batch import Memory
+from seqlens.core.probe import Probe, Site
+from seqlens.core.steppable import Tree
+from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Encoder, EncoderConfig, Frame, StackConfig
+from seqlens.nn.attention import Attention, AttentionConfig, Source
+from seqlens.nn.dropout import Dropout
+from seqlens.nn.linear import Linear
+
+
+class _TransformerConfig(StackConfig):
+    kind: str = "transformer"
+    has_self_attention: ClassVar[bool] = True
+    layers: PositiveInt = 3
+    feed_forward: PositiveInt | None = None
+    """Width inside each feed-forward block; by default four times `model.width`."""
+    attention: AttentionConfig = AttentionConfig()
+    """The self-attention."""
+
+    def describe(self) -> str:
+        return f"{self.layers}-layer Transformer"
+
+
+class TransformerEncoderConfig(_TransformerConfig, EncoderConfig):
+    def build(self, frame: Frame) -> Encoder:
+        return TransformerEncoder(self, frame)
+
+
+class TransformerDecoderConfig(_TransformerConfig, DecoderConfig):
+    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return TransformerDecoder(self, frame, attention, memory_width)
+
+
+class _Layer(nn.Module):
+    """The blocks that an encoder's layer and a decoder's have in common."""
+
+    def __init__(self, config: _TransformerConfig, frame: Frame) -> None:
+        super().__init__()
+        self.attention_norm = nn.LayerNorm(frame.width)
+        self.attention = Attention(config.attention, frame.width, frame.width, frame.positions)
+        self.feed_forward_norm = nn.LayerNorm(frame.width)
+        self.expand = Linear(frame.width, config.feed_forward or 4 * frame.width, bias=False)
+        self.contract = Linear(self.expand.out_features, frame.width, bias=False)
+        self.dropout = Dropout(frame.dropout)
+
+    def feed_forward(self, states: Tensor) -> Tensor:
+        return states + self.dropout(self.contract(self.expand(self.feed_forward_norm(states)).relu()))
+
+
+@final
+class _EncoderLayer(_Layer):
+    def forward(self, states: Tensor, mask: Tensor, probe: Probe) -> Tensor:
+        normed = self.attention_norm(states)
+        attended = self.attention(normed, self.attention.read(normed, mask, probe), probe)
+        return self.feed_forward(states + self.dropout(attended.context))
+
+
+@final
+class TransformerEncoder(Encoder):
+    def __init__(self, config: TransformerEncoderConfig, frame: Frame) -> None:
+        super().__init__()
+        self.width = frame.width
+        self.layers = nn.ModuleList(_EncoderLayer(config, frame) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(frame.width)
+
+    def attentions(self) -> dict[tuple[Site, int], Attention]:
+        return {("encoder", depth): cast(_Layer, layer).attention for depth, layer in enumerate(self.layers)}
+
+    def forward(
+        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
+    ) -> Memory:
+        states = inputs
+        for depth, layer in enumerate(self.layers):
+            states = layer(states, mask[:, None, None], probe.at("encoder", depth))
+        states = probe("states", self.norm(states))
+        mean = (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
+        return Memory(states, mask, mean)
+
+
+class _LayerState(NamedTuple):
+    keys: Float[Tensor, "rows head past width"] | None = None
+    values: Float[Tensor, "rows head past value_width"] | None = None
+    attention: Any = None
+    cross_attention: Any = None
+
+
+@final
+class _DecoderLayer(_Layer):
+    def __init__(self, config: _TransformerConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+        super().__init__(config, frame)
+        self.cross_norm = nn.LayerNorm(frame.width)
+        self.cross_attention = Attention(attention, frame.width, memory)
+        fits = self.cross_attention.width == frame.width
+        self.cross_output = nn.Identity() if fits else Linear(self.cross_attention.width, frame.width, bias=False)
+
+    def forward(
+        self, states: Tensor, source: Source, causal: Tensor, past: _LayerState, step: int, probe: Probe, weigh: bool
+    ) -> tuple[Tensor, Tensor | None, _LayerState]:
+        normed = self.attention_norm(states)
+        keys, values, _ = self.attention.read(normed, causal, probe, step)
+        if past.keys is not None and past.values is not None:
+            keys, values = torch.cat([past.keys, keys], dim=2), torch.cat([past.values, values], dim=2)
+        own = self.attention(normed, Source(keys, values, causal), probe, past.attention, step)
+        states = states + self.dropout(own.context)
+        cross = self.cross_attention(
+            self.cross_norm(states), source, probe.at("cross", probe.layer), past.cross_attention, step, weigh
+        )
+        states = self.feed_forward(states + self.dropout(self.cross_output(cross.context)))
+        return states, cross.weights, _LayerState(keys, values, own.state, cross.state)
+
+
+@final
+class TransformerDecoder(Decoder):
+    def __init__(self, config: TransformerDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(_DecoderLayer(config, frame, attention, memory) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(frame.width)
+
+    def attentions(self) -> dict[tuple[Site, int], Attention]:
+        found: dict[tuple[Site, int], Attention] = {}
+        for depth, layer in enumerate(cast(list[_DecoderLayer], self.layers)):
+            found["decoder", depth], found["cross", depth] = layer.attention, layer.cross_attention
+        return found
+
+    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
+        sources = [
+            layer.cross_attention.read(memory.states, memory.mask[:, None, None], probe.at("cross", depth))
+            for depth, layer in enumerate(cast(list[_DecoderLayer], self.layers))
+        ]
+        return sources, [_LayerState() for _ in sources]
+
+    def forward(
+        self,
+        inputs: Float[Tensor, "rows time width"],
+        context: Tree,
+        state: Tree,
+        step: int,
+        probe: Probe,
+        need_attention: bool,
+    ) -> Decoded:
+        time = inputs.shape[1]
+        causal = torch.ones(time, step + time, dtype=torch.bool, device=inputs.device).tril(step)[None, None]
+        states, state = inputs, list(state)
+        for depth, layer in enumerate(self.layers):
+            weigh = need_attention and depth == len(self.layers) - 1
+            states, weights, state[depth] = layer(
+                states, context[depth], causal, state[depth], step, probe.at("decoder", depth), weigh
+            )
+        return Decoded(probe("states", self.norm(states), step), weights.mean(dim=1) if need_attention else None, state)

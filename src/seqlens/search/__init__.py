@@ -1,0 +1,1 @@
+"""Finding the best outputs of any model that can be stepped."""

@@ -1,0 +1,53 @@
+"""Settings of the whole process that hold while a run trains."""
+
+import ctypes
+import platform
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
+
+
+class StopRequest:
+    """Notes Ctrl-C or SIGTERM, so that the step can end and be saved. A second Ctrl-C acts at once."""
+
+    def __init__(self) -> None:
+        self.signal = 0
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if self.signal == number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self.signal = number
+
+
+@contextmanager
+def deferred_signals() -> Iterator[StopRequest]:
+    request = StopRequest()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, request) for number in numbers}
+    try:
+        yield request
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def tuned_process(device: torch.device) -> Iterator[None]:
+    """Flush denormals, which are many times slower, and hand the caller's random state back afterwards."""
+    if platform.libc_ver()[0] == "glibc":
+        # By default, large blocks go back to the system when freed, and every step faults their pages in again.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+    torch.set_flush_denormal(True)
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -1,0 +1,96 @@
+"""One training step: from batches to new weights."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqlens.core.hardware import has_fast_bfloat16
+from seqlens.data.corpus import Corpus
+from seqlens.models.network import Network
+from seqlens.training.config import TrainingConfig
+from seqlens.training.optimizer import Optimizer
+from seqlens.training.team import Team
+
+
+def compute_type(config: TrainingConfig, device: torch.device) -> torch.dtype:
+    mixed = has_fast_bfloat16(device) if config.precision == "auto" else config.precision == "bfloat16"
+    return torch.bfloat16 if mixed else torch.float32
+
+
+class Updater:
+    """Holds all the tensors of a run. Nothing in `update` waits for a GPU."""
+
+    def __init__(self, network: Network, corpus: Corpus, config: TrainingConfig, team: Team) -> None:
+        self.network, self._corpus, self._config, self._team = network, corpus, config, team
+        # Copied on the host and then moved, which lays recurrent weights out as cuDNN wants them.
+        self.averaged = (copy.deepcopy(network) if config.average else network).to(team.device)
+        network.to(team.device)
+        self._weights: list[Tensor] = list(network.parameters())
+        self._averages: list[Tensor] = list(self.averaged.parameters())
+        self._compute_type = compute_type(config, team.device)
+        self._optimizer = Optimizer(network, config, self._compute_type)
+        self._parallel = nn.parallel.DistributedDataParallel(network) if team.size > 1 else None
+        self._sums: dict[str, Tensor] = {}
+        self._tokens = 0
+
+    def update(self, batches: Sequence[np.ndarray], step: int, learning_rate: float) -> int:
+        """Learn from the rows of the whole team's batches for step `step`, from 1. Returns their target tokens."""
+        if not self.network.training:
+            self.network.train()
+        tokens = [int(self._corpus.target_lengths[rows].sum()) for rows in batches]
+        own = range(self._team.rank, len(batches), self._team.size)
+        for index in own:
+            self._seed_noise(step, index)
+            self._tokens += tokens[index]
+            # DistributedDataParallel divides by the number of processes; the loss is a mean over all their tokens.
+            self._backward(batches[index], self._team.size / sum(tokens), last=index == own[-1])
+        if not own:  # the end of an epoch may leave a process idle, yet it must join the exchange
+            self._backward(batches[0][:1], 0.0, last=True)
+        self._optimizer.step(learning_rate)
+        if self._config.average:
+            with torch.no_grad():
+                torch._foreach_lerp_(self._averages, self._weights, 1 / max(1, self._config.average * step))
+        return sum(tokens)
+
+    def take_losses(self) -> tuple[dict[str, float], int]:
+        """The sum of each loss since the last call, and the tokens that they cover."""
+        taken = {name: total.item() for name, total in self._sums.items()}, self._tokens
+        self._sums, self._tokens = {}, 0
+        return taken
+
+    def is_finite(self) -> bool:
+        return bool(torch.stack([weight.isfinite().all() for weight in self._weights]).all())
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Live tensors: save them to make a checkpoint, and copy into them to restore one."""
+        groups: dict[str, Mapping[str, Tensor]] = {"optimizer": self._optimizer.state}
+        groups["weights"] = dict(self.network.named_parameters())
+        if self._config.average:
+            groups["averaged"] = dict(self.averaged.named_parameters())
+        return {f"{group}/{name}": tensor.data for group, named in groups.items() for name, tensor in named.items()}
+
+    def _backward(self, rows: np.ndarray, scale: float, last: bool) -> None:
+        batch = self._corpus.batch(rows).to(self._team.device)
+        mixed = self._compute_type != torch.float32
+        with nullcontext() if last or self._parallel is None else self._parallel.no_sync():
+            with torch.autocast(self._team.device.type, self._compute_type) if mixed else nullcontext():
+                loss = (self._parallel or self.network)(batch, self._config.label_smoothing)
+            (torch.stack(list(loss.terms.values())).sum() * scale).backward()
+        if scale:
+            for name, value in {"nll": loss.nll, **loss.terms}.items():
+                self._sums[name] = self._sums.get(name, 0) + value.detach()
+
+    def _seed_noise(self, step: int, index: int) -> None:
+        """Noise depends on the seed, the step and the batch alone, so resuming or adding processes changes none."""
+        seed = int(np.random.SeedSequence([self._config.seed, step, index]).generate_state(1)[0])
+        device = self._team.device
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)

@@ -1,0 +1,1 @@
+"""The public API: training, loading and explaining, and the model folder."""

@@ -1,0 +1,68 @@
+"""Taking a folder for a run: one writer at a time, and nothing lost that the user did not give up."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.files import PARTIAL_SUFFIX
+from seqlens.data.corpus import FILE_NAMES
+from seqlens.workflows.folder import ModelFolder
+
+
+@contextmanager
+def claim(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
+    path = folder.path
+    existed = path.exists()
+    if existed and not path.is_dir():
+        raise SeqlensError(f"--out {path} is a file. Give the path of a folder.")
+    if not folder.is_ours() and (
+        foreign := [file for file in [folder.config_file, *run_files(folder)] if file.exists()]
+    ):
+        raise SeqlensError(
+            f"{path} is not a seqlens model folder, and a run would replace {foreign[0]}. Choose another --out."
+        )
+    lock = FileLock(path / ".seqlens.lock")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise SeqlensError(f"Another run is writing to {path}. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise SeqlensError(f"Cannot write to {path}: {error.strerror}. Choose another --out.") from error
+    try:
+        if (folder.weights_file.exists() or folder.checkpoint_file.exists()) and not (resume or overwrite):
+            raise SeqlensError(
+                f"{path} already holds a model. Add --resume to go on with it or --overwrite to replace it, "
+                "or choose another --out."
+            )
+        for parent in {file.parent for file in run_files(folder)}:
+            for partial in parent.glob(f".*{PARTIAL_SUFFIX}"):  # what a killed run was writing
+                partial.unlink()
+        yield
+    finally:
+        lock.release()
+        if not existed and not folder.config_file.exists():
+            with suppress(OSError):
+                Path(lock.lock_file).unlink(missing_ok=True)
+                path.rmdir()
+
+
+def corpus_files(folder: ModelFolder) -> list[Path]:
+    return [folder.checkpoint_folder / name for name in reversed(FILE_NAMES)]
+
+
+def run_files(folder: ModelFolder) -> list[Path]:
+    """All that a run writes beside config.json, in an order that is safe to delete in."""
+    return [
+        folder.checkpoint_file,
+        *corpus_files(folder),
+        folder.weights_file,
+        folder.tokenizers_file,
+        folder.metrics_file,
+        folder.held_out_file,
+        folder.report_folder / "report.html",
+        folder.report_folder / "summary.json",
+    ]

@@ -1,0 +1,39 @@
+"""A model and its training in a few lines, for the start of a run and for the report."""
+
+from seqlens.data.tokens import Tokenizer
+from seqlens.models.network import Network
+from seqlens.training.config import BUDGET_KEYS, TrainingConfig
+from seqlens.training.team import Team
+from seqlens.training.updater import compute_type
+from seqlens.workflows.folder import Description
+
+
+def model_facts(description: Description, network: Network) -> dict[str, str]:
+    config, tokenizers, training = description.config, description.tokenizers, description.config.training
+    tokens = f"source {_tokens(tokenizers.source)}, target {_tokens(tokenizers.target)}"
+    tokens += ", one vocabulary" * (tokenizers.source is tokenizers.target)
+    tokens += f", {len(tokenizers.features):,} features" * bool(tokenizers.features)
+    batch = f"{training.batch_tokens:,} tokens" + f" and {training.batch_size} pairs" * bool(training.batch_size)
+    return {
+        "Tokens": tokens,
+        "Network": config.model.describe(),
+        "Parameters": f"{sum(parameter.numel() for parameter in network.parameters()):,}",
+        "Regularisation": (
+            f"dropout {config.model.dropout:g}, label smoothing {training.label_smoothing:g}, "
+            f"weight decay {training.weight_decay:g}"
+        ),
+        "Optimiser": f"{training.optimizer.title()} at {training.learning_rate:.2g}, batches of up to {batch}",
+    }
+
+
+def run_facts(training: TrainingConfig, team: Team) -> dict[str, str]:
+    budgets = [f"{getattr(training, key):,.10g} {key}" for key in BUDGET_KEYS if getattr(training, key)]
+    precision = str(compute_type(training, team.device)).removeprefix("torch.")
+    return {
+        "Budget": budgets[0] if budgets else "until validation stops improving",
+        "Device": f"{team.device}, {precision}" + f", {team.size} processes" * (team.size > 1),
+    }
+
+
+def _tokens(tokenizer: Tokenizer) -> str:
+    return f"{len(tokenizer.vocabulary):,} {tokenizer.config.describe()}"

@@ -1,0 +1,146 @@
+"""The model folder: JSON and safetensors, so that opening one runs no code."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.files import json_line, write_bytes, write_json, write_text
+from seqlens.data.reading import Columns
+from seqlens.data.tokens import Tokenizers
+from seqlens.models.network import Network
+from seqlens.training.progress import Progress
+from seqlens.workflows.config import Config
+
+FORMAT = "seqlens"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Description:
+    """All of a model but its weights."""
+
+    config: Config
+    tokenizers: Tokenizers
+    preset: str
+    columns: Columns  # of the training data; the default for later data
+    fingerprint: str  # of the training and validation examples
+    pairs: int
+
+    def build(self) -> Network:
+        """A network with its first weights, which depend on the seed alone."""
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(self.config.training.seed)
+            return Network(self.config.model, self.tokenizers.source_size, self.tokenizers.target_size)
+
+
+class ModelFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.json"
+        self.tokenizers_file = self.path / "tokenizers.json"
+        self.weights_file = self.path / "model.safetensors"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.held_out_file = self.path / "held-out.jsonl"
+        self.checkpoint_folder = self.path / "checkpoint"
+        self.checkpoint_file = self.checkpoint_folder / "state.safetensors"
+        self.report_folder = self.path / "report"
+
+    def is_ours(self) -> bool:
+        try:
+            return json.loads(self.config_file.read_bytes())["format"] == FORMAT
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+
+    def save_description(self, description: Description) -> None:
+        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "preset": description.preset}
+        data = {
+            "columns": asdict(description.columns),
+            "fingerprint": description.fingerprint,
+            "pairs": description.pairs,
+        }
+        write_json(self.config_file, head | description.config.model_dump() | {"data": data})
+        write_json(self.tokenizers_file, description.tokenizers.as_json())
+
+    def read_description(self) -> Description:
+        if not self.config_file.is_file():
+            found = "has no config.json" if self.path.is_dir() else "is not a folder here"
+            raise SeqlensError(f"{self.path} {found}. Give a folder that `seqlens train --out` wrote.")
+        with self._reading(self.config_file):
+            saved = json.loads(self.config_file.read_bytes())
+            if not self.is_ours():
+                raise SeqlensError(f"{self.path} holds another program's model. Give one that `seqlens train` wrote.")
+            if saved["format_version"] > FORMAT_VERSION:
+                raise SeqlensError(
+                    f"{self.path} has format version {saved['format_version']}, and this seqlens reads versions up "
+                    f"to {FORMAT_VERSION}. Upgrade seqlens."
+                )
+            config = Config.model_validate({name: saved[name] for name in Config.model_fields})
+            data = saved["data"]
+            facts = saved["preset"], Columns(**data["columns"]), data["fingerprint"], data["pairs"]
+        with self._reading(self.tokenizers_file):
+            tokenizers = Tokenizers.from_json(config.tokens, json.loads(self.tokenizers_file.read_bytes()))
+        return Description(config, tokenizers, *facts)
+
+    def save_weights(self, network: Network) -> None:
+        write_bytes(self.weights_file, _serialize(_weights(network)))
+
+    def read_network(self, description: Description) -> Network:
+        if not self.weights_file.exists():
+            raise SeqlensError(
+                f"{self.weights_file} is missing. If its run stopped before the first save, train again with --resume."
+            )
+        with self._reading(self.weights_file):
+            network = description.build()
+            _restore(_weights(network), safetensors.torch.load(self.weights_file.read_bytes()))
+        return network.eval()
+
+    def save_checkpoint(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
+        """One file, so that no crash can leave the weights of one step with the optimiser of another."""
+        write_bytes(self.checkpoint_file, _serialize(tensors, {"progress": progress.model_dump_json()}))
+        write_text(self.metrics_file, "".join(json_line(row) + "\n" for row in progress.history))
+
+    def read_checkpoint(self, into: dict[str, Tensor]) -> Progress:
+        with self._reading(self.checkpoint_file), safe_open(self.checkpoint_file, "pt") as file:
+            _restore(into, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            return Progress.model_validate_json(file.metadata()["progress"])
+
+    def read_history(self) -> list[dict[str, Any]]:
+        if not self.metrics_file.exists():
+            return []
+        with self._reading(self.metrics_file):
+            return [json.loads(line) for line in self.metrics_file.read_bytes().splitlines()]
+
+    @contextmanager
+    def _reading(self, file: Path) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+            reason = (error.strerror if isinstance(error, OSError) else None) or " ".join(str(error).split())[:200]
+            raise SeqlensError(
+                f"{file} is damaged or incomplete ({reason}). Copy the whole model folder again, or train anew."
+            ) from error
+
+
+def _weights(network: Network) -> dict[str, Tensor]:
+    """Tied weights appear once."""
+    return {name: tensor.data for name, tensor in [*network.named_parameters(), *network.named_buffers()]}
+
+
+def _serialize(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata)
+
+
+def _restore(live: dict[str, Tensor], saved: dict[str, Tensor]) -> None:
+    for name in live | saved:
+        if name not in live or name not in saved or live[name].shape != saved[name].shape:
+            raise ValueError(f"{name} does not fit config.json and tokenizers.json")
+        live[name].copy_(saved[name])

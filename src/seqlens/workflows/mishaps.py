@@ -1,0 +1,47 @@
+"""What went amiss while a model answered: counted as it happens, and told once."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from seqlens.core.examples import Example, Prediction
+from seqlens.core.messages import log
+
+_LISTED = 5
+
+
+class Mishaps:
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self.unknown = Counter[str]()
+        self._cut_off = 0
+        self._first_cut_off: list[int] = []
+
+    def note(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
+        for example, prediction in zip(examples, predictions, strict=True):
+            if prediction.unknown:
+                self.unknown.update(prediction.unknown)
+            if prediction.problem:
+                self.problem(example.line, prediction.problem)
+            elif prediction.candidates and prediction.candidates[0].truncated:
+                self._cut_off += 1
+                self._first_cut_off = [*self._first_cut_off, example.line][:_LISTED]
+
+    def problem(self, line: int, problem: str) -> None:
+        log.warning("No result for %s %d: %s.", self._unit, line, problem.rstrip("."))
+
+    def warn(self) -> None:
+        if self.unknown:
+            commonest = ", ".join(repr(token[:30]) for token, _ in self.unknown.most_common(_LISTED))
+            log.warning(
+                "Symbols that training never showed were read as unknown: %d in all, most often %s.",
+                self.unknown.total(),
+                commonest,
+            )
+        if self._cut_off:
+            log.warning(
+                "Outputs cut off at the length limit, which follows from the training data: %d (%s %s%s).",
+                self._cut_off,
+                self._unit + "s" * (self._cut_off > 1),
+                ", ".join(map(str, self._first_cut_off)),
+                ", ..." * (self._cut_off > _LISTED),
+            )

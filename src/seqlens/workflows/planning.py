@@ -1,0 +1,72 @@
+"""Settling what a run will train: anew, from another model, or from where it stopped."""
+
+from dataclasses import dataclass, replace
+
+from seqlens.core.errors import SeqlensError
+from seqlens.data.profile import Profile
+from seqlens.data.reading import Columns
+from seqlens.data.survey import TrainingData
+from seqlens.data.tokens import Tokenizers
+from seqlens.presets import auto
+from seqlens.training.config import BUDGET_KEYS
+from seqlens.training.team import Team
+from seqlens.workflows.config import Config, Table, changed_keys, combine, preset_layer, resolve
+from seqlens.workflows.folder import Description, ModelFolder
+
+_FREE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
+_FINE_TUNING_RATE_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. `layer` holds the configuration file, the settings and the flags."""
+
+    preset: str
+    layer: Table
+
+    def check(self) -> None:
+        """Refuse an unknown preset or table before the data is read. The rest may depend on the data."""
+        preset_layer(self.preset)
+        resolve({key: table for key, table in self.layer.items() if key not in ("model", "tokens")})
+
+    def over(self, *lower: Table) -> Config:
+        return resolve(*lower, preset_layer(self.preset), self.layer)
+
+
+def plan_new(request: Request, data: TrainingData, columns: Columns, team: Team) -> Description:
+    config = request.over(_automatic(request, data, team))
+    tokenizers = Tokenizers.fit(config.tokens, data.sample, data, joint=config.model.tie_embeddings == "all")
+    return Description(config, tokenizers, request.preset, columns, data.fingerprint, data.size)
+
+
+def plan_fine_tuning(
+    request: Request, data: TrainingData, columns: Columns, team: Team, base: Description
+) -> Description:
+    if (columns.features is not None) != bool(base.tokenizers.features):
+        had = "with" if base.tokenizers.features else "without"
+        raise SeqlensError(f"The --init model was trained {had} features, so this data must be read {had} --features.")
+    training = resolve(_automatic(request, data, team)).training
+    inherited = base.config.model_dump() | {"training": training.model_dump()}
+    inherited["training"]["learning_rate"] *= _FINE_TUNING_RATE_SHARE
+    config = request.over(inherited)
+    for key in changed_keys(base.config, config):
+        if key.startswith(("model.", "tokens.")) and key != "model.dropout":
+            raise SeqlensError(f"--init keeps the model's network and tokens, so {key} cannot be changed.")
+    return replace(base, config=config, columns=columns, fingerprint=data.fingerprint, pairs=data.size)
+
+
+def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, saved: Description) -> Description:
+    advice = "Resume with the same command, or start anew with --overwrite."
+    if data.fingerprint != saved.fingerprint:
+        raise SeqlensError(f"The data is not what {folder.path} was trained and validated on. {advice}")
+    if request.preset not in ("auto", saved.preset):
+        raise SeqlensError(f"{folder.path} was started with --preset {saved.preset}. {advice}")
+    config = resolve(saved.config.model_dump(), request.layer)
+    if changed := [key for key in changed_keys(saved.config, config) if key not in _FREE_ON_RESUME]:
+        raise SeqlensError(f"{folder.path} was started with another {changed[0]}. {advice}")
+    return replace(saved, config=config)
+
+
+def _automatic(request: Request, data: TrainingData, team: Team) -> Table:
+    asked = combine(preset_layer(request.preset), request.layer)
+    return auto.choose(Profile.of(data.sample, data.size), None, request.preset == "auto")

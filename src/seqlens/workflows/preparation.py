@@ -1,0 +1,144 @@
+"""All that comes before the first step. The folder is touched only once every check has passed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
+from seqlens.core.files import json_line, write_text
+from seqlens.core.limits import MAX_TOKENS
+from seqlens.core.messages import log
+from seqlens.data.corpus import Corpus, has_corpus, write_corpus
+from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, open_data
+from seqlens.data.survey import TrainingData
+from seqlens.models.network import Network
+from seqlens.training.team import Team
+from seqlens.workflows.claim import run_files
+from seqlens.workflows.folder import Description, ModelFolder
+from seqlens.workflows.model import warn_of, with_prefix
+from seqlens.workflows.planning import Request, plan_fine_tuning, plan_new, plan_resumption
+
+
+@dataclass(frozen=True)
+class _Prefixed:
+    dataset: Dataset
+    prefix: str
+
+    def __iter__(self) -> Iterator[Example]:
+        return (with_prefix(example, self.prefix) for example in self.dataset) if self.prefix else iter(self.dataset)
+
+
+@dataclass(frozen=True)
+class Material:
+    data: TrainingData
+    columns: Columns
+    held_out: bool  # the validation pairs were taken from the training data
+    files: list[Path]
+
+
+def read_material(data: Data, valid: Data | None, reading: ReadOptions, prefix: str) -> Material:
+    training_set, valid_examples = open_data(data, reading), None
+    if valid is not None:
+        valid_set = open_data(valid, reading, remembered=training_set.columns)
+        valid_examples = list(_Prefixed(valid_set, prefix))
+        warn_of(valid_set)
+    surveyed = TrainingData(_Prefixed(training_set, prefix), valid_examples, training_set.name)
+    warn_of(training_set)
+    log.info(f"Pairs: {surveyed.size:,} to train on, {len(surveyed.valid):,} {'' if valid else 'held out '}to validate")
+    if surveyed.overlap:
+        log.warning(
+            f"{surveyed.overlap:,} of the validation inputs are also in the training data, "
+            "so the validation score may be too high."
+        )
+    given = [item for each in (data, valid) for item in (each[:2] if isinstance(each, list | tuple) else [each])]
+    files = [Path(item).resolve() for item in given if isinstance(item, str | Path)]
+    return Material(surveyed, training_set.columns, valid is None, files)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    description: Description
+    network: Network
+    resumes: bool
+    new_budget: bool = False
+
+
+def prepare(
+    request: Request, material: Material, folder: ModelFolder, team: Team, base: ModelFolder | None, resume: bool
+) -> Prepared:
+    if resume and (folder.checkpoint_file.exists() or folder.weights_file.exists()):
+        return _prepare_resumption(request, material, folder)
+    if resume:
+        log.info("%s holds nothing to resume, so the run starts anew.", folder.path)
+    if base is None:
+        description = plan_new(request, material.data, material.columns, team)
+        network = description.build()
+    else:
+        inherited = base.read_description()
+        description = plan_fine_tuning(request, material.data, material.columns, team, inherited)
+        network = base.read_network(description)
+    _check_lengths(description, material.data)
+
+    for file in run_files(folder):
+        if file.resolve() not in material.files:
+            file.unlink(missing_ok=True)
+    folder.save_description(description)
+    if material.held_out and folder.held_out_file.resolve() not in material.files:
+        write_text(
+            folder.held_out_file, "".join(json_line(example.as_json()) + "\n" for example in material.data.valid)
+        )
+    corpus = tokenize(folder.checkpoint_folder, description, material.data)
+    search = description.config.search.fitted(corpus.source_lengths, corpus.target_lengths)
+    description = replace(
+        description, config=description.config.model_copy(update={"search": search}), pairs=len(corpus)
+    )
+    folder.save_description(description)
+    return Prepared(description, network, resumes=False)
+
+
+def _prepare_resumption(request: Request, material: Material, folder: ModelFolder) -> Prepared:
+    # The corpus without a checkpoint means a run that was killed during its very first save.
+    if not folder.checkpoint_file.exists() and not has_corpus(folder.checkpoint_folder):
+        raise SeqlensError(
+            f"{folder.checkpoint_file} is missing, so the run cannot go on. "
+            f"To train the model further, use --init {folder.path} with another --out."
+        )
+    saved = folder.read_description()
+    description = plan_resumption(request, material.data, folder, saved)
+    new_budget = description.config.training.budget != saved.config.training.budget
+    if not has_corpus(folder.checkpoint_folder):
+        tokenize(folder.checkpoint_folder, description, material.data)
+    return Prepared(description, description.build(), folder.checkpoint_file.exists(), new_budget)
+
+
+def tokenize(folder: Path, description: Description, data: TrainingData) -> Corpus:
+    limit = description.config.training.max_tokens
+    losses = write_corpus(folder, data, description.tokenizers, limit)
+    if losses.too_long:
+        log.warning(
+            f"Left out of training: {losses.too_long:,} pairs with a side of over {limit:,} tokens (first on lines "
+            f"{', '.join(map(str, losses.first_lines))}). --set training.max_tokens=N raises the limit."
+        )
+    if losses.unknown_tokens:
+        log.warning(f"{losses.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown.")
+    return Corpus(folder)
+
+
+def _check_lengths(description: Description, data: TrainingData) -> None:
+    def length(example: Example) -> int:
+        tokenizers = description.tokenizers
+        return max(len(tokenizers.encode_source(example)), len(tokenizers.encode_target(example))) - 1
+
+    limit = description.config.training.max_tokens
+    if all(length(example) > limit for example in data):
+        raise SeqlensError(
+            f"Every training pair has a side of over {limit:,} tokens. Raise the limit with "
+            "--set training.max_tokens=N, or use larger tokens, as with --set tokens.source=bpe."
+        )
+    for example in data.valid:
+        if length(example) > MAX_TOKENS:
+            raise SeqlensError(
+                f"The validation pair on line {example.line} has {length(example):,} tokens, and the limit is "
+                f"{MAX_TOKENS:,}. Shorten or remove it."
+            )

@@ -1,0 +1,93 @@
+"""`seqlens.train`: from pairs to a model folder, a score and a report."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.messages import log
+from seqlens.core.predictor import SearchOptions
+from seqlens.data.reading import Data, ReadOptions
+from seqlens.training.process import tuned_process
+from seqlens.training.team import join_team
+from seqlens.training.watchers import require_tensorboard
+from seqlens.workflows.claim import claim
+from seqlens.workflows.config import combine, file_layer, settings_layer
+from seqlens.workflows.explaining import explain_examples
+from seqlens.workflows.fitting import fit
+from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.model import Model
+from seqlens.workflows.planning import Request
+from seqlens.workflows.preparation import prepare, read_material
+
+
+def train(
+    data: Data,
+    *,
+    out: str | Path,
+    valid: Data | None = None,
+    preset: str = "auto",
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | Iterable[str] = (),
+    minutes: float | None = None,
+    steps: int | None = None,
+    epochs: int | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    init: str | Path | None = None,
+    report: bool = True,
+    tensorboard: bool = False,
+    device: str = "auto",
+    prefix: str = "",
+    reading: ReadOptions | None = None,
+    started: float | None = None,
+) -> Model:
+    """Train a model in the folder `out` and return it, with its validation scores in `.validation`.
+
+    The arguments are the flags of `seqlens train`. `settings` maps dotted keys to values, as `--set` does.
+    `started` is the `time.monotonic()` from which `minutes` count, by default that of the call.
+    """
+    started = time.monotonic() if started is None else started
+    if resume and overwrite:
+        raise SeqlensError("--resume goes on with a run and --overwrite replaces it. Give only one.")
+    if tensorboard:
+        require_tensorboard()
+    flags = {"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed}
+    flag_layer = {"training": {key: value for key, value in flags.items() if value is not None}}
+    request = Request(preset, combine(file_layer(config) if config else {}, settings_layer(settings), flag_layer))
+    request.check()
+    folder = ModelFolder(out)
+    base = None if init is None else _initial_folder(init, folder)
+
+    with join_team(device) as team, tuned_process(team.device), ExitStack() as stack:
+        if team.leads:
+            stack.enter_context(claim(folder, resume, overwrite))
+        else:
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.ERROR)
+        material = read_material(data, valid, reading or ReadOptions(), prefix)
+        prepared = team.from_leader(lambda: prepare(request, material, folder, team, base, resume))
+        model = fit(prepared, material.data, folder, team, started, report, tensorboard)
+        model.prefix = prefix
+        if team.leads:
+            evaluation = model.evaluation(material.data.valid, SearchOptions())
+            model.validation = evaluation.as_json()
+            if report:
+                explain_examples(model, material.data.valid, evaluation=evaluation).save(folder.report_folder)
+        return model
+
+
+def _initial_folder(init: str | Path, out: ModelFolder) -> ModelFolder:
+    folder = ModelFolder(init)
+    if not folder.is_ours():
+        raise SeqlensError(
+            f"--init takes a folder that `seqlens train` wrote, and {init} is none. "
+            "seqlens cannot fine-tune a Hugging Face model."
+        )
+    if folder.path.resolve() == out.path.resolve():
+        raise SeqlensError("--init and --out are the same folder. Choose another --out, so that the model is kept.")
+    return folder
