@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from seqlens.cli.reading_flags import Reading
+from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line
 from seqlens.data.reading import Dataset, ReadOptions, open_data
@@ -18,11 +18,11 @@ CHARACTERS_SHOWN = 100
 
 
 def inspect(
-    data: list[str],
+    data: DataPaths,
     /,
     *,
     dump: Annotated[bool, Parameter(negative="")] = False,
-    reading: Reading = ReadOptions(),  # noqa: B008
+    reading: Reading = ReadOptions(),
 ) -> None:
     """Show how a file is understood: its format, columns, first examples and skipped rows.
 

@@ -6,4 +6,13 @@ from cyclopts import Parameter
 
 from seqlens.data.reading import ReadOptions
 
+
+def _refuse_flags(type_: object, paths: list[str]) -> None:
+    for path in paths:
+        if path.startswith("-") and path != "-":
+            raise ValueError(f"{path} is not an option of this command: see --help. If it is a file, write ./{path}.")
+
+
+# Cyclopts lets "-" through only together with every mistyped flag, so those are refused again here.
+DataPaths = Annotated[list[str], Parameter(allow_leading_hyphen=True, validator=_refuse_flags)]
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading data")]

@@ -45,7 +45,7 @@ class Layout:
             or [index for index, own in names if "." in own and folded(own.rpartition(".")[2]) == folded(name)]
         )
 
-    def choose(self, options: ReadOptions, remembered: Columns | None, need_target: bool) -> dict[str, int]:
+    def choose(self, options: ReadOptions, remembered: Columns | None) -> dict[str, int]:
         """The column of each role that has one."""
         chosen: dict[str, int] = {}
         for role in ROLES:
@@ -71,21 +71,28 @@ class Layout:
                 offer(role, self._asked_for(role, role))
         numbers = {role: choice for role, choice in earlier.items() if isinstance(choice, int)}
         # Half of a remembered pair would be worse than none: columns 2 and 3 of two would come out as 2 and 1.
-        if all(numbers.get(role, 1) <= self.width for role in ("source", "target")[: 1 + need_target]):
+        if all(numbers.get(role, 1) <= self.width for role in ROLES[:2]):
             for role, number in numbers.items():
-                if number <= self.width and (need_target or numbers.get("target", 1) <= self.width or number == 1):
+                if number <= self.width:
                     offer(role, number - 1)
-        for role in ROLES[:2]:
-            for index in self.occupied:
-                offer(role, index)
+        for role, other in (ROLES[:2], ROLES[1::-1]):
+            # In "text, target" the source is plain. In "id, source" or "target, remarks" a column is missing.
+            partner = chosen.get(other) if getattr(options, other) is None and self.named(other) else None
+            for index in sorted(self.occupied, key=self.named("features").__contains__):
+                if partner is None or (index < partner) == (role == "source"):
+                    offer(role, index)
         if "source" not in chosen:
-            raise SeqlensError(f"{self.file} has no column left for the source. Choose one with --source.")
+            raise SeqlensError(self.lacks("source"))
         if earlier.get("features") is not None and "features" not in chosen:
             raise SeqlensError(
                 f"The model was trained with features (column {earlier['features']}), and {self.file} has no such "
                 "column. Add it, or choose it with --features."
             )
         return chosen
+
+    def lacks(self, role: str) -> str:
+        cause = f"no column named {role}" if self.names else f"no column left for the {role}"
+        return f"{self.file} has {cause}. Add one, or choose one with --{role}."
 
     def _asked_for(self, role: str, choice: str | int) -> int:
         number = as_number(choice)

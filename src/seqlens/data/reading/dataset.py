@@ -37,7 +37,8 @@ class Dataset(ABC):
 
     def rows(self) -> Iterator[Example | Skipped]:
         """One item for each row below the header, in order, for output that must line up with the input."""
-        self.skipped = skipped = []
+        skipped: list[Skipped] = []
+        self.skipped = skipped
         self._skips = skips = Tally(self.unit)
         found = False
         for row in self._rows():

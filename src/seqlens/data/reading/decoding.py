@@ -39,11 +39,11 @@ ESCAPED_AS_WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") f
 # Windows-1252 that is valid UTF-8 by chance: a word's last letter and closing punctuation, as in CAFÉ” or groß“.
 _CLOSING = rb"[\x85\x91-\x94\x96\x97\x99\xa0\xab\xae\xbb]"
 CHANCE_UTF8 = re.compile(rb"(?<=[A-Z])[\xc7-\xdc]%b|(?<=[A-Za-z])(?:\xdf%b|[\xe0-\xef]%b{2})" % ((_CLOSING,) * 3))
-ESCAPED_RUN = re.compile("[\udc80-\udcff]+")
+NON_ASCII_RUN = re.compile(r"[^\x00-\x7f]+")
 
 READ_AS_WINDOWS = "bytes that are not UTF-8 were read as Windows-1252. For another encoding, pass --encoding."
 MARK_INVALID = "seqlens-mark-invalid"
-codecs.register_error(MARK_INVALID, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(MARK_INVALID, lambda error: ("\udcff", error.end))
 
 
 class Decoder:
@@ -128,17 +128,19 @@ def refuse_other_encodings(head: bytes, name: str) -> None:
         return
     _refuse_binary(head, name)
     text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
-    runs = list(ESCAPED_RUN.finditer(text))
-    long_runs = [run for run in runs if len(run[0]) >= 3]
-    invalid, in_long_runs = (sum(len(run[0]) for run in chosen) for chosen in (runs, long_runs))
+    if not _has_surrogates(text):
+        return
+    runs = [run for run in NON_ASCII_RUN.finditer(text) if _has_surrogates(run[0])]
+    long_runs = [run for run in runs if len(run[0]) >= 4]
+    invalid, in_long_runs = len(SURROGATE.findall(text)), sum(len(run[0]) for run in long_runs)
     valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
     # Shift JIS and Big5 mix ASCII into their letters, but use bytes that Windows-1252 leaves undefined or for symbols.
     odd = sum(text.count(chr(0xDC00 + byte)) for byte in b"\x81\x82\x83\x8d\x8f\x90\x9d\xa4\xa5\xa6")
-    if invalid >= 6 and invalid > valid and max(in_long_runs, 2 * odd) > invalid / 2:
+    if invalid >= 4 and invalid > valid and max(in_long_runs, 2 * odd) > invalid / 2:
         line = text.count("\n", 0, (long_runs or runs)[0].start()) + 1
         raise SeqlensError(
-            f"{name}, line {line}: the text is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or name its "
-            "encoding, such as --encoding cp1251 (Cyrillic), shift_jis, gbk or euc_kr."
+            f"{name}, line {line}: the text is not UTF-8, and does not look like Windows-1252. Save it as UTF-8, or "
+            "name its encoding, such as --encoding cp1251 (Cyrillic), cp1252, shift_jis, gbk or euc_kr."
         )
 
 

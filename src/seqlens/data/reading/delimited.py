@@ -22,7 +22,7 @@ class DelimitedTable(TextTable):
         self.format_name = "TSV" if separator == "\t" else "CSV"
         if separator != "\t":
             self.format_name += f" with {SEPARATOR_NAMES.get(separator, repr(separator))}"
-        self._quote_note = None
+        self._quote_note: str | None = None
         if quoting is None and separator == "\t":
             quoting = self._decide_quoting()
         self._quoting = None if quoting is False else Quoting(separator)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import get_args
 
 from seqlens.core.errors import SeqlensError, suggest
@@ -123,16 +124,19 @@ class _Split:
         rows = [quoting.cells(text) for text, _ in records]
         if not honours_quotes:
             rows = max(rows, [line.split(separator) for line in lines], key=_share_with_several_cells)
-        self.is_named = any(sum(map(is_known_name, row)) > 1 for row in rows[:5])
         # Titles above the table have no separator, and say nothing against it.
         first = next((index for index, row in enumerate(rows[:5]) if len(row) > 1), 0)
+        # "word, name, title" among the cells of another separator is running text, not a header.
+        self.is_named = any(
+            sum(map(is_known_name, row)) > 1 and (separator == "\t" or "\t" not in "".join(row)) for row in rows[:5]
+        )
         if self.is_named or len(rows) > 2 * first:
             rows, records = rows[first:], records[first:]
         self.coverage = _share_with_several_cells(rows)
         widths = Counter(len(row) for row in rows if len(row) > 1)
         self.regularity = max(widths.values(), default=0) / max(1, len(rows))
         self.broken_quotes = sum(not in_order for _, in_order in records)
-        boundaries = [(left[-1:], right[:1]) for row in rows for left, right in zip(row, row[1:], strict=False)]
+        boundaries = [(left[-1:], right[:1]) for row in rows for left, right in pairwise(row)]
         self.is_prose = _most([right == " " for _, right in boundaries])
         self.is_decimal = _most([left.isdigit() and right.isdigit() for left, right in boundaries])
 
@@ -149,12 +153,12 @@ def _separator(lines: list[str], name: str, *, expected: bool, may_be_prose: boo
     """`expected` says that the file is known to be a table, so a separator needs less evidence."""
     tabs = _Split(lines, "\t", honours_quotes=False)
     marks = [_Split(lines, mark, honours_quotes=True) for mark in ",;|"]
-    # Text seldom holds a tab, unless as padding after a comma or inside quotes.
-    outside_quotes = _Split([re.sub(r'"[^"]*"|(?<=[,;])\t', "x", line) for line in lines], "\t", honours_quotes=False)
-    if tabs.is_named and tabs.coverage > 0.2 and not any(split.is_named for split in marks):
-        return "\t"
-    if tabs.coverage >= 0.5 and (outside_quotes.coverage >= 0.5 or all(split.regularity < 0.9 for split in marks)):
-        return "\t"
+    if not any(split.is_named for split in marks) or tabs.is_named:
+        # Text seldom holds a tab, unless as padding after a comma or inside quotes.
+        bare = _Split([re.sub(r'"[^"]*"|(?<=[,;])\t', "x", line) for line in lines], "\t", honours_quotes=False)
+        has_rival = bare.coverage < 0.5 and any(split.regularity >= 0.9 for split in marks)
+        if tabs.is_named or (tabs.coverage >= 0.5 and not has_rival):
+            return "\t"
     if expected:
         plausible = [split for split in marks if split.coverage >= 0.5]
     else:

@@ -30,6 +30,7 @@ KNOWN_WORDS = frozenset((_COLUMN_WORDS + _LANGUAGES).split())
 NAME_WORDS = re.compile(r"[^\W\d_]+")
 NAME_SHAPE = re.compile(r"[^\W\d][\w.#/-]*(?<!\.)( [\w()-]{2,}){0,2}( \w)?")
 IDENTIFIER = re.compile(r"[^\W\d]\w*_\w+|[a-z]+[A-Z]\w*")
+MISSING_VALUES = frozenset(["na", "n/a", "nan", "null", "none"])
 MAX_TITLE_ROWS = 20
 MIN_ROWS_TO_COMPARE = 3
 
@@ -51,8 +52,8 @@ def is_known_name(cell: str) -> bool:
     if len(cell) > 40 or not NAME_SHAPE.fullmatch(cell := clean_text(cell)):
         return False
     first, *rest = NAME_WORDS.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()) or [""]
-    if " " in cell and len(first) <= 2 and rest:
-        return False  # "en fr" is running text or phonemes
+    if len(first) <= 2 and ((" " in cell and rest) or cell == "Hi"):
+        return False  # running text or phonemes, not a language code
     return first in KNOWN_WORDS and all(word in KNOWN_WORDS or word in "abc" for word in rest)
 
 
@@ -132,19 +133,25 @@ def _is_evident(cells: list[str], below: list[list[str]]) -> bool:
         return usual_width([(0, row) for row in below]) <= 1 and folded(names[0]) in ("source", "text", "sentence")
     if names == [str(number) for number in range(len(names))]:  # what pandas writes for unnamed columns
         return bool(below) and not any(NUMBER.fullmatch(value) for _, values in columns[:2] for value in values)
-    if any(name in values for name, values in columns if len(set(values)) < len(values) / 3 and len(values) > 20):
-        # A label that recurs in its column is data, unless the whole row recurs, as in joined files.
+    if any(name in values and len(set(values)) < len(values) / 3 for name, values in columns) or any(
+        name in values and not is_known_name(name) for name, values in columns
+    ):
+        # A cell that recurs in its column is data, unless the whole row recurs, as in joined files.
         return cells in below and all(map(is_known_name, names))
     known = [folded(name) for name in names if is_known_name(name)]
-    # "question, question" and "word, words" are examples.
-    if len({name.removesuffix("s") for name in known}) >= max(2, len(names) / 3):
+    # "question, question", "word, words" and "correct, corrected" are examples.
+    if len({re.sub("(s|ed)$", "", name) for name in known}) >= max(2, len(names) / 3):
         return True
-    if not _could_be_names(cells):
+    if not _could_be_names(cells) or MISSING_VALUES.intersection(map(folded, names)):
         return False
     standing_out = sum(_stands_out(name, values) for name, values in columns)
     over_numbers = any(_is_over_numbers(name, values) for name, values in columns)
     in_code_style = all(IDENTIFIER.fullmatch(name) for name in names)
-    return over_numbers or (standing_out > 0 and bool(known)) or (in_code_style and standing_out == len(names))
+    return (
+        over_numbers
+        or (standing_out > 0 and any(len(name) > 2 for name in known))
+        or (in_code_style and standing_out == len(names))
+    )
 
 
 def _is_over_numbers(name: str, values: list[str]) -> bool:

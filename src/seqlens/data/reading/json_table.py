@@ -64,7 +64,7 @@ class JsonTable(TextTable):
                 yield number, None, TOO_LONG if line is None else None
                 continue
             try:
-                yield number, DECODER.decode(line.removesuffix(",")), None
+                yield number, DECODER.decode(_without_last_commas(line)), None
             except (ValueError, RecursionError):
                 yield number, None, "not valid JSON"
 
@@ -129,6 +129,12 @@ class _ItemStream:
     def _move_to(self, position: int) -> None:
         self._line += self._text.count("\n", self._position, position)
         self._position = position
+
+
+def _without_last_commas(line: str) -> str:
+    """Hands and other languages leave a comma after the last value, and after the line."""
+    line = line.removesuffix(",")
+    return line[:-1].rstrip().removesuffix(",") + line[-1] if line.endswith(("}", "]")) else line
 
 
 def _flattened(record: dict[str, object], depth: int = 1) -> dict[str, object]:

@@ -39,8 +39,10 @@ class ByteSource:
 
     def spooled(self) -> "ByteSource":
         """This source, with a pipe copied to a nameless temporary file so that it can be read again."""
-        if self.path is not None and os.path.isfile(self.path) and self.path.parts[1:2] != ("dev",):  # noqa: PTH113
-            return self
+        with self._explaining_errors():
+            # Opening a descriptor's path again does not rewind it on every system.
+            if self.path is not None and self.path.is_file() and not self.name.startswith(("/dev/fd/", "/dev/stdin")):
+                return self
         with self._explaining_errors(), self._open() as pipe:
             spool = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, spool.close)
@@ -99,7 +101,7 @@ class ByteSource:
         except FileNotFoundError as error:
             raise SeqlensError(f"{self.name} does not exist. {self._nearest_file()}") from error
         except OSError as error:
-            if self.path is not None and os.path.isdir(self.path):  # noqa: PTH112
+            if isinstance(error, IsADirectoryError):
                 raise SeqlensError(f"{self.name} is a folder. Give the path of a file in it.") from error
             raise SeqlensError(f"Cannot read {self.name}: {error.strerror or error}.") from error
         except _Damaged as error:
@@ -154,7 +156,7 @@ def _decompressed(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
     elif head.startswith(b"\xfd7zXZ\0"):
         import lzma
 
-        unpacked, faults = lzma.LZMAFile(packed), (*faults, lzma.LZMAError)
+        unpacked, faults = lzma.LZMAFile(packed), (*faults, lzma.LZMAError)  # noqa: SIM115
     else:
         yield from blocks
         return

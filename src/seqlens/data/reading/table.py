@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 
+from seqlens.data.reading.tally import Tally
+
 Row = tuple[int, list[str] | str]  # the line, and its cells or else the reason why it has none
 Sample = list[tuple[int, list[str]]]
 
@@ -29,12 +31,15 @@ class Table(ABC):
     def notes(self) -> list[str]: ...
 
 
-def sample_rows(rows: Iterator[Row]) -> Sample:
+def sample_rows(rows: Iterator[Row], faults: Tally | None = None) -> Sample:
     """The first rows that hold anything, trimmed, from which the header and the columns are decided."""
     sample: Sample = []
     size = 0
     for line, cells in rows:
-        if isinstance(cells, list) and any(cells := [cell.strip() for cell in cells]):
+        if isinstance(cells, str):
+            if faults is not None:
+                faults.add(cells, line)
+        elif any(cells := [cell.strip() for cell in cells]):
             sample.append((line, cells))
             size += sum(map(len, cells)) + len(cells)
             if len(sample) == SAMPLE_ROWS or size > SAMPLE_CHARACTERS:

@@ -23,9 +23,11 @@ class TableDataset(Dataset):
         super().__init__(table.name, Columns())
         self._table = table
         self._need_target = need_target
-        sample = sample_rows(table.rows())
+        self._header: Header | None = None
+        faults = Tally()
+        sample = sample_rows(table.rows(), faults)
         if not sample:
-            raise self._no_examples(_faults(table))
+            raise self._no_examples(faults)
         self._header = _header_of(table, sample, options, remembered)
         body = [row for row in sample if self._header is None or row[0] > self._header.line]
         self._layout = layout = _layout_of(table, self._header, body)
@@ -35,10 +37,11 @@ class TableDataset(Dataset):
                 "training and scoring need a source and a target. Put a tab between them, or give the targets as a "
                 'second file. For another separator pass --separator, and for "label text" lines --format label.'
             )
-        self._chosen = layout.choose(options, remembered, need_target)
+        self._chosen = layout.choose(options, remembered)
         if need_target and "target" not in self._chosen:
-            raise SeqlensError(f"{self.name} has no column left for the target. Choose one with --target.")
-        self.columns = Columns(**{"target": None} | {role: layout.label(i) for role, i in self._chosen.items()})  # type: ignore[arg-type]
+            raise SeqlensError(layout.lacks("target"))
+        labels = {role: layout.label(index) for role, index in self._chosen.items()}
+        self.columns = Columns(labels["source"], labels.get("target"), labels.get("features"))
         self._layout_notes = [*self._header_notes(sample, options), *self._column_notes(body, options)]
 
     @property
@@ -57,7 +60,7 @@ class TableDataset(Dataset):
         return [*self._layout_notes, *self._table.notes()]
 
     def _no_examples(self, skips: Tally) -> SeqlensError:
-        if not skips.counts and (header := getattr(self, "_header", None)):
+        if not skips.counts and (header := self._header):
             return SeqlensError(
                 f"{self.name} has a header on line {header.line} and no examples below it. "
                 "If that line is an example, pass --no-header."
@@ -131,14 +134,6 @@ class TableDataset(Dataset):
 
 def _shown(cells: list[str]) -> str:
     return excerpt(", ".join(filter(None, cells)), 60)
-
-
-def _faults(table: Table) -> Tally:
-    faults = Tally()
-    for line, cells in table.rows():
-        if isinstance(cells, str):
-            faults.add(cells, line)
-    return faults
 
 
 def _header_of(table: Table, sample: Sample, options: ReadOptions, remembered: Columns | None) -> Header | None:
