@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
 from seqlens.data.reading import ReadOptions, open_data
 
 PAIRS = [("good morning", "bonjour"), ("the café", "le café"), ("thank you", "merci")]
@@ -204,16 +205,37 @@ def test_two_equally_good_separators_need_the_flag(write):
 
 
 def test_labelled_lines(write):
-    assert pairs(write("0 dull , long .\n1 fine , short .\n" * 6, "a.txt"))[0] == ("dull , long .", "0")
+    dataset = open_data(write("0 dull , long .\n1 fine , short .\n" * 6, "a.txt"))
+    assert next(iter(dataset)) == Example("dull , long .", "0")
+    assert "read as its label" in dataset.notes()[0]
     path = write("good a fine film\nbad a dull one\n", "b.txt")
     with pytest.raises(SeqlensError, match=r"b\.txt, line 1: found one column.*--format label"):
         open_data(path)
     assert pairs(path, format="label") == [("a fine film", "good"), ("a dull one", "bad")]
 
 
-@pytest.mark.parametrize("lines", [["Hello, world", "Yes, please"], ["[laughs] no", "{a} b"], ["text", "more"]])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Hello, world", "Yes, please"],
+        ["[laughs] no", "{a} b"],
+        ["text", "more"],
+        ["3 + 4", "1 2 3"] * 9,
+        ["5 May 2020"] * 12,
+    ],
+)
 def test_plain_text_has_no_targets(lines, write):
     assert pairs(write("\n".join(lines), "a.txt"), need_target=False) == [(line, None) for line in lines]
+
+
+@pytest.mark.parametrize("source", ['{"a": 1, "b": 2}', '[{"a": 1}]', '[["a", "b"]]'])
+def test_json_in_a_tsv_cell_is_text(source, write):
+    assert pairs(write(f"{source}\tone\n{source}\ttwo\n")) == [(source, "one"), (source, "two")]
+
+
+def test_broken_json_is_not_taken_for_csv(write):
+    with pytest.raises(SeqlensError, match="not valid JSON"):
+        open_data(write('{"source": "a", "target": b}\n', "a.txt"))
 
 
 def test_bad_json_lines_are_skipped_by_reason(write):

@@ -62,7 +62,7 @@ def test_trec_reports_its_invalid_byte():
     dataset = opened("trec/train.txt")
     examples = list(dataset)
     assert (len(examples), examples[0].target) == (5_452, "DESC:manner")
-    assert ["line 66: bytes that are not UTF-8" in note for note in dataset.notes()] == [True]
+    assert "line 66: bytes that are not UTF-8" in dataset.notes()[-1]
 
 
 @pytest.mark.parametrize(

@@ -30,12 +30,13 @@ def savings(draw, extra=""):
     cell = st.text(alphabet + extra, min_size=1, max_size=8).map(lambda text: clean_text(text) or "x")
     pairs = draw(st.lists(st.tuples(cell, cell), min_size=1, max_size=8))
     line_end = draw(st.sampled_from(["\n", "\r\n", "\r"]))
-    form = "NFC" if encoding == "cp1252" else draw(st.sampled_from(["NFC", "NFD"]))
+    decomposed = encoding != "cp1252" and draw(st.booleans())
     pack = draw(st.sampled_from([bytes, gzip.compress, bz2.compress]))
     final_line_end = draw(st.booleans())
 
     def save(path, text):
-        text = unicodedata.normalize(form, text if final_line_end else text.removesuffix("\n"))
+        text = text if final_line_end else text.removesuffix("\n")
+        text = unicodedata.normalize("NFD", text) if decomposed else text
         path.write_bytes(pack(text.replace("\n", line_end).encode(encoding)))
         return path
 

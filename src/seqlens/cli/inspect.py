@@ -1,7 +1,5 @@
 """seqlens inspect"""
 
-import io
-import logging
 import sys
 from collections.abc import Iterator
 from typing import Annotated
@@ -11,6 +9,7 @@ from cyclopts import Parameter
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line
+from seqlens.core.messages import log
 from seqlens.data.reading import Dataset, ReadOptions, open_data
 
 EXAMPLES_SHOWN = 5
@@ -34,13 +33,11 @@ def inspect(
         Print every example as a line of JSON instead.
     """
     dataset = open_data(data, reading, need_target=reading.format != "text")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale
     lines = (json_line(_fields(example)) for example in dataset) if dump else _summary(dataset)
     sys.stdout.writelines(line + "\n" for line in lines)
     sys.stdout.flush()
     for note in dataset.notes():
-        logging.getLogger("seqlens").warning("%s", note)
+        log.warning("%s", note)
 
 
 def _fields(example: Example) -> dict[str, str | None]:

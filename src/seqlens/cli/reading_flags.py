@@ -10,7 +10,7 @@ from seqlens.data.reading import ReadOptions
 def _refuse_flags(type_: object, paths: list[str]) -> None:
     for path in paths:
         if path.startswith("-") and path != "-":
-            raise ValueError(f"{path} is not an option of this command: see --help. If it is a file, write ./{path}.")
+            raise ValueError(f"{path} is not an option of this command. If it is a file, write ./{path}.")
 
 
 # Cyclopts lets "-" through only together with every mistyped flag, so those are refused again here.

@@ -22,7 +22,6 @@ class DelimitedTable(TextTable):
         self.format_name = "TSV" if separator == "\t" else "CSV"
         if separator != "\t":
             self.format_name += f" with {SEPARATOR_NAMES.get(separator, repr(separator))}"
-        self._quote_note: str | None = None
         if quoting is None and separator == "\t":
             quoting = self._decide_quoting()
         self._quoting = None if quoting is False else Quoting(separator)
@@ -35,22 +34,19 @@ class DelimitedTable(TextTable):
             break
         yield from rows
 
-    def notes(self) -> list[str]:
-        return [*filter(None, [self._quote_note]), *super().notes()]
-
     def _decide_quoting(self) -> bool:
         if not any(b'"' in block for block in self.file.source.blocks()):
             return False
         if follows_spreadsheet_quoting(self.file):
-            self._quote_note = (
-                f"{self.name}: the quotes around cells are taken for a spreadsheet's, and removed. "
+            self.guesses.append(
+                "the quotes around cells are taken for a spreadsheet's, and removed. "
                 "If they are part of the text, pass --no-quoting."
             )
             return True
         for line, cells in sample_rows(self._literal_rows()):
             if any(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells):
-                self._quote_note = (
-                    f"{self.name}, line {line}: quotes around a cell are kept as text, since the file as a whole is "
+                self.guesses.append(
+                    f"quotes around cells, as on line {line}, are kept as text, since the file as a whole is "
                     "not quoted as a spreadsheet would. To remove them, pass --quoting."
                 )
                 break

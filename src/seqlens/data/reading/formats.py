@@ -22,8 +22,11 @@ JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 JSON_PREAMBLE = r"(?:\s++|//[^\n]*+\n|```\w*+\n)*+"
 JSON_ARRAY = re.compile(JSON_PREAMBLE + r'(?:\{\s*"[^"\n]*"\s*:\s*)?\[\s*(?:\{\s*"[^"\n]*"\s*:|\[\s*"[^"\n]*"\s*,)')
+JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
+JSON_BEFORE_TAB = re.compile(r"[^\n]*[\]}] *\t *[^\s,\]}]")  # a TSV file whose sources are JSON
 JSON_OVER_LINES = re.compile(JSON_PREAMBLE + r'(?:\{|\[) *\n\s*["\[{]')
-LABELLED_LINE = re.compile(r"\s*([-+]?\d{1,3}|__label__\S+|[A-Z]{2,}:[a-z]+) +\S")
+LABELLED_LINE = re.compile(r"\s*([-+]?\d|__label__\S+|[A-Z]{2,}:[a-z]+) +\S")
+WORD = re.compile(r"[^\W\d_]{2,}")
 
 
 def open_table(source: ByteSource, options: ReadOptions, need_target: bool) -> Table:
@@ -40,7 +43,8 @@ def open_table(source: ByteSource, options: ReadOptions, need_target: bool) -> T
     if format == "tsv" or (options.separator is not None and format in (None, "csv")):
         return DelimitedTable(file, _checked_separator(options.separator or "\t"), options.quoting)
     start = next(file.pieces())
-    if format == "json" or (format is None and JSON_ARRAY.match(start) and not _is_json_lines(start.split("\n")[:9])):
+    is_array = JSON_ARRAY.match(start) and not (JSON_BEFORE_TAB.match(start) or _is_json_lines(start.split("\n")[:9]))
+    if format == "json" or (format is None and is_array):
         return JsonTable(file, one_a_line=False, header=options.header)
     lines = _first_lines(file)
     if format == "csv":
@@ -62,9 +66,14 @@ def _text_table(file: TextFile, lines: list[str], options: ReadOptions, need_tar
         return LineTable(file, "bars", options.header)
     expected = file.source.suffix in TABLE_SUFFIXES
     if not expected and _is_labelled(lines):
-        return LineTable(file, "label", options.header)
+        table = LineTable(file, "label", options.header)
+        table.guesses.append("the first word of each line is read as its label. If it is not, pass --format.")
+        return table
     if separator := _separator(lines, file.name, expected=expected, may_be_prose=not need_target):
-        return DelimitedTable(file, separator, options.quoting)
+        delimited = DelimitedTable(file, separator, options.quoting)
+        if separator != "\t" and not expected and "source" not in lines[0].casefold():
+            delimited.guesses.append(f"read as {delimited.format_name}. If it is not, pass --format.")
+        return delimited
     if expected:
         return DelimitedTable(file, "," if file.source.suffix == ".csv" else "\t", options.quoting)
     return LineTable(file, "text", options.header)
@@ -91,7 +100,8 @@ def _is_json_lines(lines: list[str]) -> bool:
         try:
             value = DECODER.decode(line)
         except (ValueError, RecursionError):
-            return False
+            # Broken JSON has commas enough to pass for CSV.
+            return bool(JSON_OBJECT.match(line)) and "\t" not in line and not JSON_ARRAY.match(line)
         if isinstance(value, dict):
             return len(lines) > 1 or not JSON_ARRAY.match(line)
         return isinstance(value, list) and len(value) > 1 and isinstance(value[0], str)
@@ -101,10 +111,12 @@ def _is_json_lines(lines: list[str]) -> bool:
 
 
 def _is_labelled(lines: list[str]) -> bool:
-    """A few labels that look like nothing else, each used many times."""
+    """A few labels that look like nothing else, each used many times, before words: "3 + 4" has no label."""
     matches = [LABELLED_LINE.match(line) for line in lines]
     labels = {match[1] for match in matches if match}
-    return len(lines) >= 10 and all(matches) and len(labels) <= len(lines) / 3 and "\t" not in "".join(lines)
+    if len(lines) < 10 or not all(matches) or len(labels) > len(lines) / 3 or "\t" in "".join(lines):
+        return False
+    return _most([len(WORD.findall(line)) > 1 for line in lines])
 
 
 def _checked_separator(separator: str) -> str:

@@ -13,12 +13,13 @@ class TextTable(Table):
     def __init__(self, file: TextFile) -> None:
         self.name = file.name
         self.file = file
+        self.guesses: list[str] = []  # about the file as a whole
 
     def describe(self) -> list[str]:
         return [f"Format: {self.format_name}", f"Encoding: {self.file.encoding}"]
 
     def notes(self) -> list[str]:
-        return self.file.remarks.sentences(self.name)
+        return [f"{self.name}: {guess}" for guess in self.guesses] + self.file.remarks.sentences(self.name)
 
 
 def _scan_cells(line: str) -> list[str] | str:
