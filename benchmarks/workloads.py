@@ -36,7 +36,8 @@ class Workload:
 
 
 # A bidirectional encoder with half of `hidden` each way, whose final state starts the decoder; additive attention
-# and input feeding. The trained model is also the one that the decoding rows use.
+# and input feeding; dropout on the embeddings and the attentional state; weights uniform in ±0.1.
+# The trained model is also the one that the decoding rows use.
 LSTM = Workload(
     name="lstm",
     corpus="cmudict",
@@ -52,7 +53,8 @@ LSTM = Workload(
     loss_every=50,
 )
 
-# Pre-norm, ReLU, sinusoidal positions; one matrix for both embeddings and the output layer.
+# Pre-norm, ReLU, sinusoidal positions; one Xavier-uniform matrix for both embeddings and the output layer; dropout
+# on the embeddings, the attention weights, the feed-forward activations and each sublayer's output.
 TRANSFORMER = Workload(
     name="transformer",
     corpus="multi30k-8k",
