@@ -41,6 +41,9 @@ def test_the_page_works_offline_under_clicks_and_at_phone_width(tmp_path):
         page.get_by_role("button", name="As in the paper").click()
         assert page.locator("#share-kind [aria-pressed=true]").inner_text() == "As in the paper"
 
+        page.locator(".instance summary").first.click()
+        assert page.locator(".instance mark:visible").count() > 0
+
         page.set_viewport_size({"width": 360, "height": 740})
         for index in range(len(texts)):
             page.locator(".example-choice").nth(index).dispatch_event("click")

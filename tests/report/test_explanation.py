@@ -111,12 +111,13 @@ def test_unusual_models_and_data_get_a_report_that_says_so(tmp_path, model, exam
     assert expected in saved_page(build_explanation(model, examples), tmp_path)
 
 
-def test_long_examples_keep_the_page_small(tmp_path):
-    examples = [Example(letter * 500, letter * 500) for letter in "abcdefghijkl"]
+def test_long_examples_keep_the_page_small(tmp_path, monkeypatch):
+    monkeypatch.setattr("seqlens.workflows.explanation._WEIGHTS_IN_PAGE", 300_000)
+    examples = [Example(letter * 500, letter * 500) for letter in "ab"]
     page = saved_page(build_explanation(Copier(), examples), tmp_path)
     first = page_data(page)["maps"][0]
     assert len(first["source"]) == len(first["outputs"]) + first["stepsLeftOut"] == 501
-    assert len(page) < 8_000_000
+    assert len(page) < 600_000
 
 
 def test_hostile_text_stays_text(tmp_path):
@@ -135,7 +136,7 @@ def test_hostile_text_stays_text(tmp_path):
     assert page.count("<script") == page.count("</script>") == 2
     assert "<img" not in page and "<!--" not in page
     assert "".join(page_data(page)["maps"][1]["source"][:-1]) == HOSTILE[0]
-    assert {*"$_\\<中ᄒمʃ␣", "‹0000›"} < set(svg_texts(tmp_path / "figures" / "attention.svg"))
+    assert {*"$_\\<中ㅎمʃ␣", "‹0000›"} < set(svg_texts(tmp_path / "figures" / "attention.svg"))
     assert HOSTILE[3] + "<b>" in svg_texts(tmp_path / "figures" / "validation-score.svg")
 
 

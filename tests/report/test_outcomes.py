@@ -38,5 +38,9 @@ def test_every_token_shows_something(token, shown):
     assert visible(token) == shown
 
 
+def test_lone_jamo_are_shown_as_letters_with_finals_set_apart():
+    assert [visible(jamo) for jamo in "\u1102\u1161\u11ab\u115f"] == ["ㄴ", "ㅏ", "-ㄴ", "\u115f"]
+
+
 def test_rounding_never_claims_all_or_none():
     assert [percent(fraction) for fraction in (0.0, 0.001, 0.5, 0.999, 1.0)] == ["0%", "<1%", "50%", ">99%", "100%"]

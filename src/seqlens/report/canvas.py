@@ -57,9 +57,9 @@ def report_style() -> Iterator[None]:
         yield
 
 
-def new_axes(width: float, height: float, left: float = 0.55, bottom: float = 0.5, top: float = 0.3) -> Axes:
+def new_axes(width: float, height: float, left: float = 0.65, bottom: float = 0.5, top: float = 0.3) -> Axes:
     """Axes of this size, in inches. The margins are fixed, since an automatic layout draws everything twice."""
-    whole_width, whole_height = left + width + 0.15, bottom + height + top
+    whole_width, whole_height = left + width + 0.25, bottom + height + top
     figure = Figure(figsize=(whole_width, whole_height))
     return figure.add_axes((left / whole_width, bottom / whole_height, width / whole_width, height / whole_height))
 
@@ -69,5 +69,5 @@ def to_svg(axes: Axes) -> str:
     assert figure is not None
     svg = io.StringIO()
     no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    FigureCanvasSVG(figure).print_svg(svg, metadata=no_metadata)  # type: ignore[no-untyped-call]
+    FigureCanvasSVG(figure).print_svg(svg, metadata=no_metadata)
     return svg.getvalue()

@@ -12,7 +12,7 @@ from seqlens.report.canvas import COLOURS, new_axes, report_style, to_svg
 from seqlens.report.content import Content
 from seqlens.report.text import head_name, length_range, metric_name, score_text, visible
 
-_CHART_SIZE = (4.0, 1.9)
+_CHART_SIZE = (3.9, 1.9)
 _CELL_INCHES = 0.24
 _LONGEST_LABEL = 16
 
@@ -38,7 +38,8 @@ def _chart(x_label: str, y_label: str) -> Axes:
     axes = new_axes(*_CHART_SIZE)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(axis="y")
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     return axes
 
@@ -46,7 +47,7 @@ def _chart(x_label: str, y_label: str) -> Axes:
 def _curve(axes: Axes, rows: Sequence[Mapping[str, Any]], key: str, colour: str, label: str | None = None) -> None:
     marker = "o" if len(rows) <= 30 else None
     steps, values = [row["step"] for row in rows], [row[key] for row in rows]
-    axes.plot(steps, values, color=COLOURS[colour], label=label, marker=marker, markersize=3)
+    axes.plot(steps, values, color=COLOURS[colour], label=label, marker=marker, markersize=3, clip_on=False)
 
 
 def _legend(axes: Axes) -> None:
@@ -62,7 +63,7 @@ def _loss(content: Content) -> Axes | None:
         _curve(axes, training, "train_loss", "muted", "Training")
     if validation:
         _curve(axes, validation, "valid_loss", "accent", "Validation")
-    axes.set_ylim(bottom=0)
+    axes.set(xlim=(0, None), ylim=(0, None))
     _legend(axes)
     return axes
 
@@ -73,6 +74,9 @@ def _validation_score(content: Content) -> Axes | None:
     metric = str(rows[-1].get("metric") or "score")
     axes = _chart("Training step", metric_name(metric))
     _curve(axes, rows, "valid_score", "accent")
+    scores = [row["valid_score"] for row in rows]
+    margin = max((max(scores) - min(scores)) / 10, 0.5)
+    axes.set(xlim=(0, None), ylim=(max(min(scores) - margin, min(*scores, 0)), max(scores) + margin))
     if saved := [row for row in rows if row.get("best")]:
         step, score = saved[-1]["step"], float(saved[-1]["valid_score"])
         label = f"Saved model: {score_text(metric, score)} at step {step:,}"
@@ -90,7 +94,7 @@ def _score_by_length(content: Content) -> Axes | None:
     bars = axes.bar(range(len(groups)), scores, width=0.6, color=COLOURS["accent"])
     axes.bar_label(bars, [score_text(metric, score) for score in scores], padding=3)
     axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])
-    axes.set_ylim(0, min(max(*scores, 1) * 1.1, 100))
+    axes.set_ylim(0, min(max(*scores, 10) * 1.2, 100))
     return axes
 
 

@@ -13,6 +13,9 @@ _NOTABLE_POINTS = 10
 _OFTEN_MISSING = 0.1
 _MANY_THIN_STEPS = 1 / 3
 _LARGE_ERROR = 1e-3
+_DIFFUSE = 0.3
+_SELDOM = 0.2
+_ONE_WAY_RATIO = 4
 _RELIANCE = {
     "positional": "come mostly from position",
     "lexical": "come mostly from which tokens are read",
@@ -110,17 +113,19 @@ def _movement(content: Content) -> Finding | None:
     if habits.forward is None or habits.backward is None or habits.focus is None:
         return None
     forward, backward = habits.forward, habits.backward
-    if forward + backward < 0.2:
+    more, less = max(forward, backward), min(forward, backward)
+    if habits.focus < _DIFFUSE:
+        movement = "is spread widely over the source"
+    elif more + less < _SELDOM:
         movement = "seldom moves from one step to the next"
-    elif forward > 4 * backward:
-        movement = "mostly runs through the source from start to end"
-    elif backward > 4 * forward:
-        movement = "mostly runs through the source from end to start"
+    elif more > _ONE_WAY_RATIO * less:
+        direction = "from start to end" if forward > backward else "from end to start"
+        movement = f"mostly runs {direction}" if more > 1 / 2 else f"moves {direction}, with many pauses"
     else:
         movement = "moves back and forth over the source"
     return Finding(
         f"{subject} {movement}.",
-        f"The most attended token moves on at {percent(forward)} of steps and back at {percent(backward)}. "
+        f"The most attended source token moves on at {percent(forward)} of steps and back at {percent(backward)}. "
         f"It holds {percent(habits.focus)} of the weight on average.",
     )
 

@@ -1,5 +1,6 @@
 """How tokens, numbers and names are written for a reader."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 
@@ -7,11 +8,11 @@ from seqlens.analysis.heads import Head
 
 # Name and meaning of each score.
 METRICS = {
-    "accuracy": ("Accuracy", "outputs that equal a reference"),
+    "accuracy": ("Accuracy", "wholly right outputs"),
     "token_accuracy": ("Token accuracy", "positions that agree"),
-    "edit_error": ("Edit error", "edits per reference token"),
-    "bleu": ("BLEU", "word n-gram overlap"),
-    "chrf": ("chrF", "character n-gram overlap"),
+    "edit_error": ("Edit error", "edits per token"),
+    "bleu": ("BLEU", "word n-grams"),
+    "chrf": ("chrF", "character n-grams"),
     "perplexity": ("Perplexity", "per target token"),
 }
 PERCENTAGES = frozenset({"accuracy", "token_accuracy", "edit_error"})
@@ -21,8 +22,20 @@ _INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zs", "Zl", "Zp"})
 
 def visible(token: str) -> str:
     """The token with a sign for whatever would show nothing, and a dotted circle to carry a lone combining mark."""
+    if len(token) == 1 and (letter := _hangul_letter(token)):
+        return letter
     shown = "".join(map(_visible_character, token))
     return "◌" + shown if shown and unicodedata.category(shown[0]).startswith("M") else shown or "∅"
+
+
+def _hangul_letter(character: str) -> str | None:
+    """Fonts draw a lone jamo tiny, where it would stand in its syllable. Show its letter, and a final as -ㄴ."""
+    if not (jamo := re.fullmatch(r"HANGUL (CHO|JUNG|JONG)SEONG (.+)", unicodedata.name(character, ""))):
+        return None
+    try:
+        return ("-" if jamo[1] == "JONG" else "") + unicodedata.lookup(f"HANGUL LETTER {jamo[2]}")
+    except KeyError:  # an archaic jamo, which has no letter
+        return None
 
 
 def _visible_character(character: str) -> str:

@@ -1,5 +1,5 @@
 // Attention as a grid. The cells are one canvas with a pixel for each weight, so a long example costs little.
-function drawHeatmap(parent, { columns, rows, weights, cell, fontSize, hint, describe, turned, confidences }) {
+function drawHeatmap(parent, { columns, rows, weights, deepest, cell, fontSize, hint, describe, turned, confidences }) {
   const labels = (texts) => texts.map((text) => html("div", {}, html("bdi", {}, text)));
   const [columnLabels, rowLabels] = [labels(columns), labels(rows)];
   turned?.forEach((isTurned, column) => columnLabels[column].classList.toggle("turned", isTurned));
@@ -18,9 +18,9 @@ function drawHeatmap(parent, { columns, rows, weights, cell, fontSize, hint, des
     html("div", { class: "map-confidences" }, (confidences ?? []).map(confidence)),
   );
   const readout = html("span", {}, hint);
-  const scale = html("span", { class: "map-scale" }, "0", html("i"), "1");
+  const scale = html("span", { class: "map-scale" }, "0", html("i"), percent(deepest));
   parent.replaceChildren(html("div", { class: "map-scroll" }, grid), html("div", { class: "map-footer small" }, readout, scale));
-  paint(canvas, weights);
+  paint(canvas, weights, deepest);
 
   const clear = () => grid.querySelectorAll(".pointed").forEach((label) => label.classList.remove("pointed"));
   cells.onpointermove = cells.onpointerdown = (event) => {
@@ -40,9 +40,15 @@ function drawHeatmap(parent, { columns, rows, weights, cell, fontSize, hint, des
   };
 }
 
-function paint(canvas, weights) {
+// The weight that gets the deepest colour, so that diffuse attention is not lost in white.
+function deepestOf(...maps) {
+  const largest = Math.max(...maps.map((weights) => weights.reduce((a, b) => Math.max(a, b), 0)));
+  return clamp(Math.ceil(10 * largest) / 10, 0.1, 1);
+}
+
+function paint(canvas, weights, deepest) {
   const [red, green, blue] = getComputedStyle(canvas).color.match(/\d+/g).map(Number);
   const image = new ImageData(canvas.width, canvas.height);
-  weights.forEach((weight, index) => image.data.set([red, green, blue, 255 * weight], 4 * index));
+  weights.forEach((weight, index) => image.data.set([red, green, blue, (255 * weight) / deepest], 4 * index));
   canvas.getContext("2d").putImageData(image, 0, 0);
 }

@@ -4,12 +4,14 @@ function showPaths(head) {
   drawPaths(one("#path-plot"), queries, keys);
   one("#path-caption").textContent =
     `Two principal components, holding ${percent(variance)} of the variance. Each path is centred and scaled.`;
-  drawByPosition(one("#mean-attention"), unpack(meanAttention), queries.length, keys.length);
+  const [real, fromPaths] = [unpack(meanAttention), unpack(attention ?? "")];
+  const deepest = deepestOf(real, fromPaths);
+  drawByPosition(one("#mean-attention"), real, deepest, queries.length, keys.length);
   if (attention === null) {
     const reason = "This head's weights are not the softmax of a product of query and key, so its paths give none.";
     one("#path-attention").replaceChildren(note(reason));
   } else {
-    drawByPosition(one("#path-attention"), unpack(attention), queries.length, keys.length);
+    drawByPosition(one("#path-attention"), fromPaths, deepest, queries.length, keys.length);
   }
 }
 
@@ -57,7 +59,7 @@ function drawPaths(parent, queries, keys) {
   parent.replaceChildren(svg("svg", frame, axes, keyLine, queryLine, keyNumbers, queryNumbers));
 }
 
-function drawByPosition(parent, weights, steps, positions) {
+function drawByPosition(parent, weights, deepest, steps, positions) {
   const cell = clamp(Math.floor(Math.min((parent.clientWidth - 36) / positions, 280 / steps)), 3, 40);
   const every = [1, 2, 5, 10].find((spacing) => spacing * cell >= 18);
   const ticks = (length) => range(length).map((index) => (index % every ? "" : String(index)));
@@ -65,6 +67,7 @@ function drawByPosition(parent, weights, steps, positions) {
     columns: ticks(positions),
     rows: ticks(steps),
     weights,
+    deepest,
     cell,
     fontSize: 10.5,
     hint: "Output steps down, source positions across",
