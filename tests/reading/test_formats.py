@@ -228,8 +228,8 @@ def test_plain_text_has_no_targets(lines, write):
     assert pairs(write("\n".join(lines), "a.txt"), need_target=False) == [(line, None) for line in lines]
 
 
-@pytest.mark.parametrize("source", ['{"a": 1, "b": 2}', '[{"a": 1}]', '[["a", "b"]]'])
-def test_json_in_a_tsv_cell_is_text(source, write):
+@pytest.mark.parametrize("source", ['{"a": 1, "b": 2}', '[{"a": 1}]', '[["a", "b"]]', "a ||| b", "|||"])
+def test_another_format_in_a_tsv_cell_is_text(source, write):
     assert pairs(write(f"{source}\tone\n{source}\ttwo\n")) == [(source, "one"), (source, "two")]
 
 

@@ -62,7 +62,7 @@ def _text_table(file: TextFile, lines: list[str], options: ReadOptions, need_tar
         return DelimitedTable(file, _checked_separator(hint[1]), options.quoting)
     if _most([bool(SCAN_LINE.fullmatch(line)) for line in lines]):
         return LineTable(file, "scan", options.header)
-    if _most(["|||" in line and "\t" not in line.partition("|||")[0].strip() for line in lines]):
+    if _most(["|||" in line and "\t" not in line.strip().replace("\t|||\t", "") for line in lines]):
         return LineTable(file, "bars", options.header)
     expected = file.source.suffix in TABLE_SUFFIXES
     if not expected and _is_labelled(lines):
