@@ -1,11 +1,42 @@
 """What several test files need."""
 
 import os
+import random
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+SEQLENS = [sys.executable, "-m", "seqlens"]
+# A recurrent model that trains in a second or two.
+SMALL = {
+    "model.width": 24,
+    "model.encoder.hidden": 24,
+    "model.decoder.hidden": 24,
+    "model.dropout": 0.05,
+    "training.batch_tokens": 200,
+    "training.learning_rate": 0.01,
+    "training.precision": "float32",
+    "training.copy_variants": 0,
+}
+
+
+def set_flags(settings):
+    return [flag for key, value in settings.items() for flag in ("--set", f"{key}={value}")]
+
+
+def reversal_pairs(count, seed=0):
+    """Distinct words, each with its mirror image in capitals."""
+    chance, words = random.Random(seed), {}
+    while len(words) < count:
+        words["".join(chance.choices("abcdefgh", k=chance.randint(3, 6)))] = None
+    return [(word, word[::-1].upper()) for word in words]
+
+
+def write_pairs(path, pairs):
+    path.write_text("".join("\t".join(pair) + "\n" for pair in pairs), encoding="utf-8")
+    return path
 
 
 def shared_data(relative):

@@ -7,33 +7,39 @@ if TYPE_CHECKING:
     from seqlens.analysis.decomposition import decompose
     from seqlens.core.errors import SeqlensError
     from seqlens.data.reading import ReadOptions, open_data
+    from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.workflows.demo import demo
     from seqlens.workflows.explaining import explain
     from seqlens.workflows.explanation import Explanation
+    from seqlens.workflows.exporting import export
     from seqlens.workflows.model import Model, load
     from seqlens.workflows.training import train
 
 # Imported on first use, so that `seqlens --help` does not wait for torch.
 _HOMES = {
     "Explanation": "workflows.explanation",
+    "ExportedModel": "exporters.ctranslate2_folder",
     "Model": "workflows.model",
     "ReadOptions": "data.reading",
     "SeqlensError": "core.errors",
     "decompose": "analysis.decomposition",
     "demo": "workflows.demo",
     "explain": "workflows.explaining",
+    "export": "workflows.exporting",
     "load": "workflows.model",
     "open_data": "data.reading",
     "train": "workflows.training",
 }
 __all__ = [
     "Explanation",
+    "ExportedModel",
     "Model",
     "ReadOptions",
     "SeqlensError",
     "decompose",
     "demo",
     "explain",
+    "export",
     "load",
     "open_data",
     "train",

@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from seqlens.cli.demo import demo
 from seqlens.cli.evaluate import evaluate
 from seqlens.cli.explain import explain
+from seqlens.cli.export import export
 from seqlens.cli.inspect import inspect
 from seqlens.cli.predict import predict
 from seqlens.cli.presets import presets
@@ -26,7 +27,7 @@ app = App(
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
     result_action="return_value",
 )
-_COMMANDS: list[Callable[..., None]] = [demo, train, predict, evaluate, score, explain, inspect, presets]
+_COMMANDS: list[Callable[..., None]] = [demo, train, predict, evaluate, score, explain, inspect, presets, export]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from seqlens.cli.flags import Loading, Searching, Switch
-from seqlens.cli.reading_flags import Reading
+from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_table
 from seqlens.core.files import json_line
 from seqlens.data.reading import ReadOptions
@@ -11,7 +11,7 @@ from seqlens.data.reading import ReadOptions
 
 def evaluate(
     model: str,
-    data: list[str],
+    data: DataPaths,
     /,
     *,
     json: Switch = False,

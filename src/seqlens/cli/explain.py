@@ -5,13 +5,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from seqlens.cli.flags import Device, Prefix
-from seqlens.cli.reading_flags import Reading
+from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.data.reading import ReadOptions
 
 
 def explain(
     model: str,
-    data: list[str],
+    data: DataPaths,
     /,
     *,
     out: str,

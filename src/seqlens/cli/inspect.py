@@ -2,10 +2,8 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Annotated
 
-from cyclopts import Parameter
-
+from seqlens.cli.flags import Switch
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line
@@ -20,7 +18,7 @@ def inspect(
     data: DataPaths,
     /,
     *,
-    dump: Annotated[bool, Parameter(negative="")] = False,
+    dump: Switch = False,
     reading: Reading = ReadOptions(),
 ) -> None:
     """Show how a file is understood: its format, columns, first examples and skipped rows.
@@ -33,16 +31,11 @@ def inspect(
         Print every example as a line of JSON instead.
     """
     dataset = open_data(data, reading, need_target=reading.format != "text")
-    lines = (json_line(_fields(example)) for example in dataset) if dump else _summary(dataset)
+    lines = (json_line(example.as_json()) for example in dataset) if dump else _summary(dataset)
     sys.stdout.writelines(line + "\n" for line in lines)
     sys.stdout.flush()
     for note in dataset.notes():
         log.warning("%s", note)
-
-
-def _fields(example: Example) -> dict[str, str | None]:
-    fields = {"source": example.source, "target": example.target}
-    return fields if example.features is None else fields | {"features": example.features}
 
 
 def _summary(dataset: Dataset) -> Iterator[str]:
@@ -65,7 +58,7 @@ def _summary(dataset: Dataset) -> Iterator[str]:
         yield f"{side} length: {totals[side] / count:,.1f} characters on average, at most {length:,} (line {line})"
     yield ""
     for example in first:
-        shown = {key: _shortened(text) for key, text in _fields(example).items() if text is not None}
+        shown = {key: _shortened(text) for key, text in example.as_json().items() if text is not None}
         yield f"Line {example.line}: {json_line(shown)}"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.cli.flags import Loading, Searching, Switch
+from seqlens.cli.reading_flags import DataPath
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line, replacing
@@ -19,7 +20,7 @@ _LINE_ENDS = str.maketrans("\r\n", "  ")
 
 def predict(
     model: str,
-    file: str = "-",
+    file: DataPath = "-",
     /,
     *,
     nbest: int | None = None,

@@ -7,12 +7,14 @@ from cyclopts import Parameter
 from seqlens.data.reading import ReadOptions
 
 
-def _refuse_flags(type_: object, paths: list[str]) -> None:
-    for path in paths:
+def _refuse_flags(type_: object, paths: list[str] | str) -> None:
+    for path in [paths] if isinstance(paths, str) else paths:
         if path.startswith("-") and path != "-":
             raise ValueError(f"{path} is not an option of this command. If it is a file, write ./{path}.")
 
 
 # Cyclopts lets "-" through only together with every mistyped flag, so those are refused again here.
-DataPaths = Annotated[list[str], Parameter(allow_leading_hyphen=True, validator=_refuse_flags)]
+_PATH = Parameter(allow_leading_hyphen=True, validator=_refuse_flags)
+DataPath = Annotated[str, _PATH]
+DataPaths = Annotated[list[str], _PATH]
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading data")]

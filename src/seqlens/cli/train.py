@@ -6,13 +6,13 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from seqlens.cli.flags import Device, Prefix, Switch
-from seqlens.cli.reading_flags import Reading
+from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_line
 from seqlens.data.reading import ReadOptions
 
 
 def train(
-    data: list[str],
+    data: DataPaths,
     /,
     *,
     out: str,

@@ -1,7 +1,7 @@
 """What a search asks of a model."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from jaxtyping import Float, Int
 from torch import Tensor
@@ -29,6 +29,7 @@ class Step(NamedTuple):
     state: Tree
 
 
+@runtime_checkable
 class Steppable(Protocol):
     def start(self, batch: Batch) -> tuple[Tree, Tree]:
         """The context, which never changes and is shared by an example's hypotheses, and the first state."""

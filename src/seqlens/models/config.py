@@ -1,6 +1,6 @@
 """The `model` table of the configuration."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -33,7 +33,7 @@ class ModelConfig(Settings):
     output: Annotated[OutputConfig, OUTPUTS] = SoftmaxConfig()
 
     @model_validator(mode="after")
-    def _positions_have_a_place(self) -> Self:
+    def _positions_have_a_place(self) -> "ModelConfig":
         self_attention = self.encoder.has_self_attention or self.decoder.has_self_attention
         if self.positions and self.positions.needs_self_attention and not self_attention:
             raise ValueError(

@@ -25,9 +25,11 @@ class TrainingConfig(Settings):
     """Batches that each process adds up for one step."""
     max_tokens: int = Field(1000, ge=1, le=MAX_TOKENS)
     """Pairs with a longer side are left out of training, and counted."""
+    copy_variants: NonNegativeInt = 0
+    """Made-up pairs for each real one, with letters that the target copies swapped for others on both sides."""
 
-    optimizer: Literal["muon", "adam"] = "muon"
-    """Muon for the hidden matrices and Adam for the rest, or Adam for all."""
+    optimizer: Literal["soap", "muon", "adam"] = "soap"
+    """The rule for the hidden matrices. Embeddings and vectors always use Adam."""
     learning_rate: PositiveFloat = 0.003
     schedule: Literal["decay", "constant"] = "decay"
     """`decay` falls linearly to zero over the budget. With no budget it halves when validation stalls."""

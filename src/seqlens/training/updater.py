@@ -12,7 +12,7 @@ from seqlens.core.hardware import has_fast_bfloat16
 from seqlens.data.corpus import Corpus
 from seqlens.models.network import Network
 from seqlens.training.config import TrainingConfig
-from seqlens.training.optimizer import Optimizer
+from seqlens.training.optimizers import Optimizer
 from seqlens.training.team import Team
 
 
@@ -50,7 +50,7 @@ class Updater:
             self._backward(batches[index], self._team.size / sum(tokens), last=index == own[-1])
         if not own:  # the end of an epoch may leave a process idle, yet it must join the exchange
             self._backward(batches[0][:1], 0.0, last=True)
-        self._optimizer.step(learning_rate)
+        self._optimizer.step(step, learning_rate)
         if self._config.average:
             with torch.no_grad():
                 torch._foreach_lerp_(self._averages, self._weights, 1 / max(1, self._config.average * step))

@@ -9,6 +9,7 @@ from seqlens.core.examples import Example
 from seqlens.core.files import json_line, write_text
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.messages import log
+from seqlens.data.copying import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.survey import TrainingData
@@ -90,9 +91,7 @@ def prepare(
         )
     corpus = tokenize(folder.checkpoint_folder, description, material.data)
     search = description.config.search.fitted(corpus.source_lengths, corpus.target_lengths)
-    description = replace(
-        description, config=description.config.model_copy(update={"search": search}), pairs=len(corpus)
-    )
+    description = replace(description, config=description.config.model_copy(update={"search": search}))
     folder.save_description(description)
     return Prepared(description, network, resumes=False)
 
@@ -113,8 +112,10 @@ def _prepare_resumption(request: Request, material: Material, folder: ModelFolde
 
 
 def tokenize(folder: Path, description: Description, data: TrainingData) -> Corpus:
-    limit = description.config.training.max_tokens
-    losses = write_corpus(folder, data, description.tokenizers, limit)
+    training = description.config.training
+    limit = training.max_tokens
+    examples = with_variants(data, data.sample, training.copy_variants, training.seed)
+    losses = write_corpus(folder, examples, description.tokenizers, limit)
     if losses.too_long:
         log.warning(
             f"Left out of training: {losses.too_long:,} pairs with a side of over {limit:,} tokens (first on lines "

@@ -43,7 +43,7 @@ class Subwords(Splitter):
     def join(self, tokens: Sequence[str]) -> str:
         return " ".join(split_at_spaces("".join(tokens)))
 
-    def label(self, token: str) -> str:
+    def spelling(self, token: str) -> str:
         return token.replace(" ", _SPACE_MARK)
 
     def inventory(self) -> Iterable[str]:

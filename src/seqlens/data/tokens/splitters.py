@@ -23,9 +23,13 @@ class Splitter(ABC):
     @abstractmethod
     def join(self, tokens: Sequence[str]) -> str: ...
 
+    def spelling(self, token: str) -> str:
+        """The token as other programs write it."""
+        return token
+
     def label(self, token: str) -> str:
         """The token as a reader should see it."""
-        return token
+        return self.spelling(token)
 
     def inventory(self) -> Iterable[str]:
         """Tokens that new text may need even if the training text did not."""

@@ -3,7 +3,7 @@
 from typing import Any, final
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
@@ -34,7 +34,8 @@ class Softmax(Output):
             loss, nll = _ChunkedLoss.apply(states, self.table.weight, self.bias, targets, label_smoothing)
         else:
             log_probs = _log_softmax(linear(states, self.table.weight, self.bias))
-            loss, nll = smoothed_loss(log_probs, targets, label_smoothing)
+            nll = -log_probs.gather(1, targets[:, None]).sum()
+            loss = (1 - label_smoothing) * nll - label_smoothing * log_probs.mean(dim=1).sum()
         return Loss({"cross_entropy": loss}, nll.detach())
 
 
@@ -43,16 +44,6 @@ class SoftmaxConfig(OutputConfig):
 
     def build(self, table: nn.Embedding) -> Output:
         return Softmax(table)
-
-
-def smoothed_loss(
-    log_probs: Float[Tensor, "tokens vocabulary"], targets: Int[Tensor, " tokens"], smoothing: float
-) -> tuple[Float[Tensor, ""], Float[Tensor, ""]]:
-    """(1 − ε) NLL + ε · the cross-entropy with the uniform distribution; and the NLL alone."""
-    nll = -log_probs.gather(1, targets[:, None]).sum()
-    if smoothing == 0:
-        return nll.clone(), nll
-    return (1 - smoothing) * nll - smoothing / log_probs.shape[1] * log_probs.sum(), nll
 
 
 def _log_softmax(logits: Tensor) -> Tensor:
@@ -66,24 +57,29 @@ class _ChunkedLoss(torch.autograd.Function):
     def forward(
         ctx: Any, states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
-        size = len(weight)
-        rows = max(_CHUNK_ROWS_AT_LEAST, _CHUNK_LOGITS // size)
-        for_states, for_weight, for_bias = [], torch.zeros_like(weight), torch.zeros_like(bias)
-        loss, nll = bias.new_zeros(()), bias.new_zeros(())
-        states, weight, bias = in_compute_type(states), in_compute_type(weight), in_compute_type(bias)
-        for chunk, wanted in zip(states.split(rows), targets.split(rows), strict=True):
-            log_probs = _log_softmax(product(chunk, weight, bias))
-            chunk_loss, chunk_nll = smoothed_loss(log_probs, wanted, smoothing)
-            loss += chunk_loss
-            nll += chunk_nll
+        rows = max(_CHUNK_ROWS_AT_LEAST, _CHUNK_LOGITS // len(weight))
+        for_weight, for_bias = torch.zeros_like(weight), torch.zeros_like(bias)
+        for_states, target_logits, target_probs = [], [], []
+        narrow_weight, narrow_bias = in_compute_type(weight), in_compute_type(bias)
+        for chunk, wanted in zip(in_compute_type(states).split(rows), targets[:, None].split(rows), strict=True):
+            logits = product(chunk, narrow_weight, narrow_bias)
+            probs = logits.softmax(dim=1)
+            target_logits.append(logits.gather(1, wanted))
+            target_probs.append(probs.gather(1, wanted))
             # The gradient at the logits is the predicted distribution less the smoothed target.
-            gradient = log_probs.exp_().sub_(smoothing / size) if smoothing else log_probs.exp_()
-            gradient[torch.arange(len(wanted)), wanted] -= 1 - smoothing
-            for_bias += gradient.sum(0)
-            gradient = gradient.to(chunk.dtype)
-            for_states.append(product(gradient, weight.T))
+            gradient = probs.scatter_(1, wanted, target_probs[-1] - (1 - smoothing))
+            for_states.append(product(gradient, narrow_weight.T))
             for_weight += outer_sum(gradient, chunk)
-        ctx.save_for_backward(torch.cat(for_states), for_weight, for_bias)
+            for_bias += gradient.sum(0)
+        nll = -torch.cat(target_probs).to(bias.dtype).clamp(min=torch.finfo(bias.dtype).tiny).log().sum()
+
+        # The uniform part of the target sees only the mean logit, which is linear, so it needs no pass over them.
+        mean_row, state_sum = weight.mean(dim=0), states.sum(dim=0, dtype=bias.dtype)
+        mean_logits = (mean_row * state_sum).sum() + len(states) * bias.mean()
+        loss = nll + smoothing * (torch.cat(target_logits).sum(dtype=bias.dtype) - mean_logits)
+        for_weight -= smoothing / len(weight) * state_sum
+        for_bias -= smoothing / len(weight) * len(states)
+        ctx.save_for_backward(torch.cat(for_states) - smoothing * mean_row, for_weight, for_bias)
         ctx.mark_non_differentiable(nll)
         return loss, nll
 

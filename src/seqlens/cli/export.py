@@ -1,0 +1,29 @@
+"""seqlens export"""
+
+from typing import Literal
+
+
+def export(
+    model: str,
+    /,
+    *,
+    format: Literal["ctranslate2"] = "ctranslate2",
+    out: str | None = None,
+    quantization: Literal["float32", "int8"] = "float32",
+) -> None:
+    """Write a Transformer for another runtime.
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    format
+        The runtime.
+    out
+        The folder to write; by default ctranslate2/ in the model's folder.
+    quantization
+        The type of the weights.
+    """
+    from seqlens.workflows.exporting import export
+
+    print(f"Exported: {export(model, format=format, out=out, quantization=quantization)}")

@@ -1,0 +1,95 @@
+"""One of our Transformers as a CTranslate2 model specification."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqlens.core.errors import SeqlensError
+from seqlens.exporters.ctranslate2_folder import POSITIONS
+from seqlens.models.config import ModelConfig
+from seqlens.models.network import Network
+from seqlens.models.transformer import TransformerDecoderConfig, TransformerEncoderConfig
+from seqlens.nn.positions import Rotary
+
+_NEVER = -1e4  # the bias of a token that must not be output
+
+
+def check_exportable(config: ModelConfig) -> tuple[TransformerEncoderConfig, TransformerDecoderConfig]:
+    def refusal(reason: str) -> SeqlensError:
+        return SeqlensError(f"This model cannot be exported: CTranslate2 {reason}. --preset transformer can be.")
+
+    encoder, decoder = config.encoder, config.decoder
+    if not (isinstance(encoder, TransformerEncoderConfig) and isinstance(decoder, TransformerDecoderConfig)):
+        raise refusal(f"runs only Transformers, and it has a {encoder.kind} encoder and a {decoder.kind} decoder")
+    for attention in (encoder.attention, decoder.attention, config.attention):
+        if (attention.score.kind, attention.weighting.kind, attention.projections) != ("scaled", "soft", True):
+            raise refusal("has only soft attention with the scaled score and projections")
+    if decoder.attention.heads != config.attention.heads:
+        raise refusal("needs as many heads in the decoder's self-attention as in its cross-attention")
+    if config.output.kind != "softmax":
+        raise refusal(f"has no {config.output.kind} output layer")
+    rotates = config.positions and config.positions.kind == "rotary"
+    if rotates and any(config.width // stack.attention.heads % 2 for stack in (encoder, decoder)):
+        raise refusal("rotates only heads of even width")
+    return encoder, decoder
+
+
+@torch.no_grad()
+def build_spec(network: Network, config: ModelConfig, never_output: Sequence[int]) -> Any:
+    from ctranslate2 import specs
+
+    encoder_config, decoder_config = check_exportable(config)
+    positions = network.source_inputs.positions
+    rotary = (
+        {"rotary_dim": 0, "rotary_interleave": False, "rotary_base": positions.timescale}
+        if isinstance(positions, Rotary)
+        else {}
+    )
+    encoder = specs.TransformerEncoderSpec(encoder_config.layers, encoder_config.attention.heads, **rotary)
+    decoder = specs.TransformerDecoderSpec(decoder_config.layers, decoder_config.attention.heads, **rotary)
+    _fill_stack(encoder, encoder.embeddings[0], network.source_inputs, network.encoder)
+    _fill_stack(decoder, decoder.embeddings, network.target_inputs, network.decoder)
+
+    parts: Any = network
+    for layer_spec, layer in zip(decoder.layer, parts.decoder.layers, strict=True):
+        cross = layer.cross_attention
+        _fill_attention(layer_spec.attention, layer.cross_norm, [cross.query], [cross.key, cross.value], [cross.output])
+    decoder.projection.weight = _array(parts.output.table.weight)
+    decoder.projection.bias = _array(parts.output.bias)
+    decoder.projection.bias[list(never_output)] = _NEVER
+
+    spec = specs.TransformerSpec(encoder, decoder)
+    spec.config.layer_norm_epsilon = parts.encoder.norm.eps
+    return spec
+
+
+def _fill_stack(spec: Any, embeddings: Any, inputs: Any, stack: Any) -> None:
+    embeddings.weight = _array(inputs.table.weight)
+    if hasattr(spec, "position_encodings"):
+        blank = inputs.table.weight.new_zeros(1, POSITIONS, inputs.table.embedding_dim)
+        spec.position_encodings.encodings = _array(inputs.positions.mark_inputs(blank, 0)[0])
+    _fill_norm(spec.layer_norm, stack.norm)
+    for layer_spec, layer in zip(spec.layer, stack.layers, strict=True):
+        own = layer.attention
+        _fill_attention(layer_spec.self_attention, layer.attention_norm, [own.query, own.key, own.value], [own.output])
+        _fill_norm(layer_spec.ffn.layer_norm, layer.feed_forward_norm)
+        layer_spec.ffn.linear_0.weight = _array(layer.expand.weight)
+        layer_spec.ffn.linear_1.weight = _array(layer.contract.weight)
+
+
+def _fill_attention(spec: Any, norm: nn.LayerNorm, *fused: Sequence[nn.Linear]) -> None:
+    """CTranslate2 keeps the projections of one input as one matrix."""
+    _fill_norm(spec.layer_norm, norm)
+    for linear, parts in zip(spec.linear, fused, strict=True):
+        linear.weight = _array(torch.cat([part.weight for part in parts]))
+
+
+def _fill_norm(spec: Any, norm: nn.LayerNorm) -> None:
+    spec.gamma, spec.beta = _array(norm.weight), _array(norm.bias)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().copy()

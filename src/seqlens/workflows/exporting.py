@@ -1,0 +1,31 @@
+"""`seqlens.export`."""
+
+from pathlib import Path
+from typing import Literal
+
+from seqlens.core.errors import SeqlensError
+from seqlens.exporters.ctranslate2_folder import require_ctranslate2, write_folder
+from seqlens.exporters.ctranslate2_spec import build_spec, check_exportable
+from seqlens.workflows.model import Model, load
+
+
+def export(
+    model: Model | str | Path,
+    *,
+    format: Literal["ctranslate2"] = "ctranslate2",
+    out: str | Path | None = None,
+    quantization: Literal["float32", "int8"] = "float32",
+) -> Path:
+    """Write a Transformer for CTranslate2, by default into the model's folder, and return where it is."""
+    if format != "ctranslate2" or quantization not in ("float32", "int8"):
+        raise SeqlensError("The format must be ctranslate2, and the quantization float32 or int8.")
+    model = model if isinstance(model, Model) else load(model, device="cpu")
+    config, tokenizers = model.description.config, model.description.tokenizers
+    if len(model.predictor.networks) > 1:
+        raise SeqlensError("CTranslate2 has no ensembles. Export the models one at a time.")
+    check_exportable(config.model)
+    require_ctranslate2()
+    folder = model.path / format if out is None else Path(out)
+    spec = build_spec(model.predictor.networks[0], config.model, tokenizers.never_output)
+    write_folder(folder, spec, quantization, tokenizers, config.search)
+    return folder

@@ -1,0 +1,50 @@
+import os
+
+from hypothesis import settings
+from jaxtyping import install_import_hook
+
+# Shapes in annotations are checked on every call. This must come before seqlens is imported.
+install_import_hook(
+    [f"seqlens.{package}" for package in ("nn", "models", "search", "analysis", "training.optimizers")],
+    "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
+)
+os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from threads; child processes inherit this
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+import pytest  # noqa: E402
+from helpers import SMALL, reversal_pairs, write_pairs  # noqa: E402
+
+import seqlens  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def pairs_file(tmp_path_factory):
+    return write_pairs(tmp_path_factory.mktemp("data") / "pairs.tsv", reversal_pairs(600))
+
+
+@pytest.fixture(scope="session")
+def trained(pairs_file, tmp_path_factory):
+    """A model that has learned to reverse words. Tests must not change its folder."""
+    out = tmp_path_factory.mktemp("models") / "reverse"
+    return seqlens.train(pairs_file, out=out, preset="lstm", settings=SMALL, steps=250, device="cpu")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and gives its status, standard output and standard error."""
+    import logging
+
+    from seqlens.cli import run
+
+    def command(*arguments):
+        capsys.readouterr()
+        root = logging.getLogger()
+        handlers, root.handlers = root.handlers, []  # pytest's own would keep the messages off standard error
+        try:
+            status = run([str(argument) for argument in arguments])
+        finally:
+            root.handlers = handlers
+        return status, *capsys.readouterr()
+
+    return command

@@ -1,0 +1,113 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_network
+from torch.testing import assert_close
+
+from seqlens.core.hardware import has_fast_bfloat16
+from seqlens.nn import linear as linear_module
+from seqlens.nn.cells import CELLS
+from seqlens.nn.dropout import Dropout
+from seqlens.nn.embedding import embedding_table
+from seqlens.nn.linear import linear, repeated_weights
+from seqlens.nn.outputs import Readout, softmax
+
+CLOSE = {"atol": 1e-4, "rtol": 1e-4}
+
+
+@pytest.fixture(params=["blas", "onednn"])
+def engine(request, monkeypatch):
+    if request.param == "onednn" and not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        pytest.skip("this build of torch has no oneDNN")
+    monkeypatch.setattr(linear_module, "onednn_beats_blas", lambda: request.param == "onednn")
+    monkeypatch.setattr(linear_module, "_ONEDNN_FROM", 1)
+    torch.manual_seed(0)
+
+
+def assert_same_function(fast, plain, inputs):
+    assert_close(fast, plain, **CLOSE)
+    direction = torch.randn_like(plain)
+    assert_close(torch.autograd.grad(fast, inputs, direction), torch.autograd.grad(plain, inputs, direction), **CLOSE)
+
+
+@pytest.mark.parametrize("widths", [(6, 10), (10, 6)])
+def test_linear(engine, widths):
+    inputs, weight, bias = (torch.randn(shape, requires_grad=True) for shape in [(3, 4, widths[1]), widths, widths[:1]])
+    across = inputs.transpose(0, 1)
+    assert_same_function(linear(across, weight, bias), F.linear(across, weight, bias), [inputs, weight, bias])
+    with torch.no_grad():
+        assert_close(linear(across, weight, bias), F.linear(across, weight, bias), **CLOSE)
+
+
+def test_a_weight_that_a_loop_repeats(engine):
+    start, weight, bias = (torch.randn(shape, requires_grad=True) for shape in [(3, 5), (5, 5), (5,)])
+
+    def loop(function):
+        state = start
+        for _ in range(4):
+            state = function(state, weight, bias).tanh()
+            function(state, weight)  # a use that no gradient reaches
+        return state
+
+    with repeated_weights():
+        fast = loop(linear)
+    assert_same_function(fast, loop(F.linear), [start, weight, bias])
+
+
+@pytest.mark.parametrize("kind", list(CELLS))
+def test_a_cell_runs_as_it_steps(engine, kind):
+    cell = CELLS[kind]().build(5, 6)
+    inputs, first = torch.randn(3, 4, 5, requires_grad=True), torch.randn(3, 6, requires_grad=True)
+    state, outputs = cell.start(first), []
+    for step_inputs in inputs.unbind(1):
+        output, state = cell.step(step_inputs, state)
+        outputs.append(output)
+    whole, last = cell.run(inputs, cell.start(first))
+    assert_close(last, state, **CLOSE)
+    assert_same_function(whole, torch.stack(outputs, dim=1), [inputs, first, *cell.parameters()])
+
+
+def test_the_gru_is_the_one_that_a_gpu_runs(engine):
+    cell, inputs = CELLS["gru"]().build(5, 6), torch.randn(3, 4, 5)
+    assert_close(cell.run(inputs, torch.zeros(3, 6))[0], cell.kernel(inputs)[0], **CLOSE)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.2])
+def test_the_loss_in_several_chunks(engine, monkeypatch, smoothing):
+    monkeypatch.setattr(softmax, "_CHUNK_LOGITS", 1)
+    monkeypatch.setattr(softmax, "_CHUNK_ROWS_AT_LEAST", 4)
+    batch, output = batch_of(SOURCES, TARGETS), softmax.Softmax(embedding_table(7, 5))
+    states = torch.randn(*batch.target.shape, 5, requires_grad=True)
+    fast = output.loss(Readout(states, None, None, batch.sources["source"]), batch, smoothing).terms["cross_entropy"]
+    logits = F.linear(states, output.table.weight, output.bias)
+    plain = F.cross_entropy(logits.mT, batch.target, ignore_index=0, label_smoothing=smoothing, reduction="sum")
+    assert_same_function(fast, plain, [states, *output.parameters()])
+
+
+@every_variant
+def test_bfloat16_gives_nearly_the_float32_gradient(variant):
+    network, batch = tiny_network(*variant), batch_of(SOURCES, TARGETS)
+
+    def gradient(mixed):
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            loss = network(batch, 0.1).terms["cross_entropy"]
+        return torch.cat([each.flatten() for each in torch.autograd.grad(loss, list(network.parameters()))])
+
+    if not has_fast_bfloat16(torch.device("cpu")):
+        pytest.skip("this processor has no bfloat16")
+    exact = gradient(mixed=False)
+    assert 0 < (gradient(mixed=True) - exact).norm() < 0.2 * exact.norm()
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    inputs = torch.ones(501, 399, requires_grad=True)
+    dropout = Dropout(rate)
+    outputs = dropout(inputs)
+    dropped = (outputs == 0).float()
+    for byte in range(8):  # each byte of a random word must be as random as the others
+        assert dropped.flatten()[byte::8].mean().item() == pytest.approx(rate, abs=0.012)
+    assert outputs.mean().item() == pytest.approx(1, abs=0.01)
+    assert_close(torch.autograd.grad(outputs.sum(), inputs)[0], outputs.detach())
+    assert dropout.eval()(inputs) is inputs

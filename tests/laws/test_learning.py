@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import SMALL, reversal_pairs
+from networks import every_variant, tiny_config
+
+import seqlens
+from seqlens.core.examples import Example
+from seqlens.core.predictor import SearchOptions
+from seqlens.data.tokens import Tokenizers
+from seqlens.models.neural import NeuralPredictor
+from seqlens.presets import list_presets
+from seqlens.workflows.folder import ModelFolder
+
+PAIRS = reversal_pairs(1100)
+SHRUNK = {
+    "auto": {},
+    "lstm": SMALL,
+    "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2},
+}
+
+
+@pytest.mark.parametrize("preset", list(list_presets()))
+def test_each_preset_learns_to_reverse_unseen_words(preset, tmp_path):
+    settings = {"training.batch_tokens": 250} | SHRUNK[preset]
+    model = seqlens.train(PAIRS[100:], out=tmp_path, preset=preset, settings=settings, steps=300, report=False)
+    assert model.evaluate(PAIRS[:100])["accuracy"] >= 90
+
+
+@every_variant
+def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
+    config = tiny_config(*variant).model_copy(update={"search": trained.description.config.search})
+    examples = [Example(*pair) for pair in PAIRS[:4]]
+    tokenizers = Tokenizers.fit(config.tokens, examples, examples, joint=config.model.tie_embeddings == "all")
+    description = replace(trained.description, config=config, tokenizers=tokenizers)
+    network = description.build().eval()
+    with torch.no_grad():
+        for weight in network.parameters():  # away from what loading starts with
+            weight += 0.1 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
+    folder = ModelFolder(tmp_path / "saved")
+    folder.save_description(description)
+    folder.save_weights(network)
+
+    loaded = seqlens.load(folder.path.rename(tmp_path / "moved"), device="cpu")
+    before, options = NeuralPredictor([network], tokenizers, config.search), SearchOptions(beam=2)
+    assert loaded.description.config == config
+    assert loaded.predictor.token_log_probs(examples) == before.token_log_probs(examples)
+    assert loaded.predictor.search(examples, options) == before.search(examples, options)

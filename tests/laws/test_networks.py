@@ -1,0 +1,84 @@
+import torch
+import torch.nn.functional as F
+from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_network
+from torch.testing import assert_close
+
+from seqlens.core.batch import Batch
+from seqlens.core.probe import Probe
+from seqlens.core.special import PAD
+from seqlens.models.tracing import trace_batch
+
+BATCH = batch_of(SOURCES, TARGETS)
+CLOSE = {"atol": 2e-5, "rtol": 1e-4}
+
+
+@every_variant
+def test_an_example_scores_the_same_alone_in_a_batch_and_under_padding(variant):
+    network = tiny_network(*variant)
+    together = network.target_log_probs(BATCH)
+    padded = network.target_log_probs(Batch.of(F.pad(BATCH.sources["source"], (0, 3)), F.pad(BATCH.target, (0, 2))))
+    assert_close(padded, F.pad(together, (0, 2)), **CLOSE)
+    for row, (source, target) in enumerate(zip(SOURCES, TARGETS, strict=True)):
+        assert_close(network.target_log_probs(batch_of([source], [target]))[0], together[row, : len(target)], **CLOSE)
+
+
+@every_variant
+def test_stepping_gives_the_probabilities_and_attention_of_the_whole_pass(variant):
+    network = tiny_network(*variant)
+    whole = network.output.log_probs(network.read(BATCH))
+    trace = trace_batch(network, BATCH, [0, 1, 2, 3], ([], [], []), None)
+    top = [site for site in trace.attention if site.site == "cross"][-1].weights.mean(dim=1)
+    context, state = network.start(BATCH)
+    for position, tokens in enumerate(BATCH.decoder_inputs.T):
+        log_probs, attention, state = network.step(context, state, tokens, position)
+        assert_close(log_probs, whole[:, position], **CLOSE)
+        assert_close(attention, top[:, position], **CLOSE)
+        assert_close(log_probs.exp().sum(dim=1), torch.ones(len(tokens)))
+
+
+@every_variant
+def test_the_training_path_equals_the_plain_one_in_loss_and_gradients(variant):
+    """A hook turns fused attention off, and `log_probs` has no chunks."""
+    network = tiny_network(*variant)
+    fast = network(BATCH, 0.1)
+    log_probs = network.output.log_probs(network.read(BATCH, Probe(lambda point, tensor: tensor)))
+    plain = F.cross_entropy(log_probs.mT, BATCH.target, ignore_index=PAD, label_smoothing=0.1, reduction="sum")
+    assert_close(fast.terms["cross_entropy"], plain, **CLOSE)
+    assert_close(fast.nll, -network.target_log_probs(BATCH).sum(), **CLOSE)
+    weights = list(network.parameters())
+    assert_close(
+        torch.autograd.grad(fast.terms["cross_entropy"], weights),
+        torch.autograd.grad(plain, weights),
+        atol=1e-4,
+        rtol=1e-3,
+    )
+
+
+@every_variant
+def test_a_trace_rebuilds_the_scores_and_the_weights(variant):
+    trace = trace_batch(tiny_network(*variant), BATCH, [0, 1, 2, 3], ([], [], []), None)
+    assert any(site.site == "cross" for site in trace.attention)
+    for site in trace.attention:
+        assert not site.weights.masked_select(~site.mask).any()
+        if site.bilinear:
+            assert_close(site.queries @ site.keys.mT, site.scores, **CLOSE)
+        if site.softmax:
+            assert_close(site.scores.masked_fill(~site.mask, -torch.inf).softmax(dim=-1), site.weights, **CLOSE)
+
+
+@every_variant
+def test_a_hook_edits_the_live_tensors(variant):
+    def blind(point, tensor):
+        return torch.zeros_like(tensor) if (point.site, point.name) == ("encoder", "inputs") else tensor
+
+    network = tiny_network(*variant)
+    batch = batch_of([[4, 5, 3], [6, 6, 3]], [[5, 4, 3]] * 2)
+    assert not torch.allclose(*network.target_log_probs(batch))
+    assert_close(*network.target_log_probs(batch, Probe(blind)), **CLOSE)
+
+
+def test_a_transformer_without_positions_reads_its_source_as_a_set():
+    batch = batch_of([[4, 5, 6, 3], [6, 4, 5, 3]], [[5, 4, 3]] * 2)
+    assert_close(*tiny_network("transformer", {"positions": "none"}).target_log_probs(batch), **CLOSE)
+    for kind in ("sinusoidal", "learned", "rotary"):
+        assert not torch.allclose(*tiny_network("transformer", {"positions": kind}).target_log_probs(batch), atol=1e-3)

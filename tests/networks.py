@@ -1,0 +1,76 @@
+"""A tiny network for every preset and every registered part, so that a new part is tested without a new test."""
+
+import random
+
+import pytest
+import torch
+
+from seqlens.core.batch import Batch
+from seqlens.core.special import END
+from seqlens.data.batching import pad
+from seqlens.models.config import DECODERS, ENCODERS
+from seqlens.models.network import Network
+from seqlens.nn.attention import SCORES, WEIGHTINGS
+from seqlens.nn.cells import CELLS
+from seqlens.nn.outputs import OUTPUTS
+from seqlens.nn.positions import POSITIONS
+from seqlens.presets import list_presets
+from seqlens.workflows.config import preset_layer, resolve, settings_layer
+
+VOCABULARY = 7
+FIRST_TOKEN = END + 1
+
+
+def _variants():
+    for preset in list_presets():
+        yield preset, preset, {}
+    for preset in ("lstm", "transformer"):
+        for key, kinds in [("attention.score", SCORES), ("attention.weighting", WEIGHTINGS), ("output", OUTPUTS)]:
+            for kind in kinds:
+                yield f"{preset}-{kind}", preset, {key: kind, "attention.heads": 2, "attention.projections": True}
+    for kind in CELLS:
+        cells = {"encoder.cell": kind, "decoder.cell": kind}
+        yield f"{kind}-deep", "lstm", cells | {"encoder.layers": 2, "decoder.layers": 2, "decoder.layers_above": 1}
+        yield f"{kind}-fed", "lstm", cells | {"decoder.input_feeding": True, "encoder.bidirectional": False}
+    for kind in POSITIONS:
+        yield f"positions-{kind}", "transformer", {"positions": kind}
+    for kind in SCORES:
+        yield f"self-{kind}", "transformer", {"encoder.attention.score": kind, "decoder.attention.score": kind}
+    for encoder in ENCODERS:
+        for decoder in DECODERS:
+            yield f"{encoder}-{decoder}", "lstm", {"encoder": encoder, "decoder": decoder, "tie_embeddings": "all"}
+    yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False}
+
+
+every_variant = pytest.mark.parametrize("variant", [pytest.param(rest, id=name) for name, *rest in _variants()])
+
+
+def tiny_config(preset, settings):
+    layers = [preset_layer(preset), {"model": settings_layer(settings)}]
+    model = resolve(*layers).model
+    small = {"width": 8, "dropout": 0.0}
+    for name in ("encoder", "decoder"):
+        stack = getattr(model, name)
+        small[name] = {"layers": min(stack.layers, 2)} | ({"hidden": 12} if hasattr(stack, "hidden") else {})
+    return resolve(*layers, {"model": small})
+
+
+def tiny_network(preset, settings=None):
+    torch.manual_seed(0)
+    network = Network(tiny_config(preset, settings or {}).model, VOCABULARY, VOCABULARY).eval()
+    with torch.no_grad():
+        for weight in network.parameters():  # zero biases and unit gains would hide mistakes
+            weight += 0.2 * torch.randn_like(weight)
+    return network
+
+
+def random_sequences(lengths, seed):
+    chance = random.Random(seed)
+    return [[*(chance.randrange(FIRST_TOKEN, VOCABULARY) for _ in range(length)), END] for length in lengths]
+
+
+SOURCES, TARGETS = random_sequences([5, 1, 3, 7], seed=1), random_sequences([2, 6, 0, 4], seed=2)
+
+
+def batch_of(sources, targets=None):
+    return Batch.of(pad(sources), None if targets is None else pad(targets))

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+from helpers import reversal_pairs
+
+import seqlens
+
+ctranslate2 = pytest.importorskip("ctranslate2")
+WORDS = reversal_pairs(540)
+CASES = {
+    "sinusoidal": {},
+    "learned": {"model.positions": "learned", "model.tie_embeddings": "none"},
+    "rotary": {"model.positions": "rotary"},
+    "subwords": {
+        "model.tie_embeddings": "all",
+        **{f"tokens.{s}": {"kind": "bpe", "size": 40} for s in ("source", "target")},
+    },
+}
+
+
+def small_transformer(pairs, out, settings):
+    small = {"model.width": 32, "model.encoder.layers": 2, "model.decoder.layers": 2, "training.batch_tokens": 250}
+    return seqlens.train(pairs, out=out, preset="transformer", settings=small | settings, steps=100, report=False)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_greedy_output_in_float32_equals_ours(case, tmp_path):
+    model, sources = small_transformer(WORDS[40:], tmp_path, CASES[case]), [source for source, _ in WORDS[:40]]
+    ours = model.predict(sources, beam=1)
+    assert len(set(ours)) > 20
+    assert seqlens.ExportedModel(seqlens.export(model)).predict(sources, beam=1) == ours
+
+
+def test_int8_is_smaller_and_nearly_the_same_and_features_stay_apart_from_letters(cli, tmp_path):
+    rows = [(source, target if n % 2 else source, "ab"[n % 2]) for n, (source, target) in enumerate(WORDS)]
+    model, inputs = small_transformer(rows[40:], tmp_path, {}), [(source, tag) for source, _, tag in rows[:40]]
+    assert cli("export", tmp_path, "--format", "ctranslate2")[0] == 0
+    assert cli("export", tmp_path, "--quantization", "int8", "--out", tmp_path / "int8")[0] == 0
+    folders = tmp_path / "ctranslate2", tmp_path / "int8"
+    exact, rounded = (seqlens.ExportedModel(folder).predict(inputs, beam=1) for folder in folders)
+    assert exact == model.predict(inputs, beam=1)
+    assert sum(a == b for a, b in zip(exact, rounded, strict=True)) >= 32
+    assert (folders[1] / "model.bin").stat().st_size < (folders[0] / "model.bin").stat().st_size - 100_000
+
+    status, _, errors = cli("export", tmp_path, "--out", tmp_path)
+    assert (status, "holds other files" in errors) == (1, True)
+    assert json.loads((tmp_path / "config.json").read_text())["format"] == "seqlens"
+
+
+def test_a_recurrent_model_is_told_why_not(cli, trained):
+    status, _, errors = cli("export", trained.path)
+    assert status == 1
+    assert "only Transformers" in errors
+    assert not (trained.path / "ctranslate2").exists()

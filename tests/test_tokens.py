@@ -1,0 +1,68 @@
+import json
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from seqlens.core.examples import Example
+from seqlens.core.special import END, SPECIAL_LABELS, UNKNOWN
+from seqlens.data.reading import clean_text
+from seqlens.data.tokens import SPLITTERS, Tokenizers, TokensConfig
+
+ODD = ["null", "NA", "007", "#", '"', "<unk>", "</s>", "<s>", "@@", "▁", "▅", "\u2028", "\x85", "\f", "\t", "\n", "\0"]
+ODD += ["\xa0", "\ufdd0", "\ufffd", "한국", "é", "ẹ́", "ɑ̃", "😀", "l'eau", "(a)", ", ", *SPECIAL_LABELS]
+pieces = st.one_of(st.sampled_from([*ODD, " ", " ", "a", "b"]), st.characters(codec="utf-8"))
+texts = st.lists(pieces, min_size=1, max_size=8).map(lambda parts: clean_text("".join(parts))).filter(bool)
+KINDS = [*SPLITTERS, {"kind": "characters", "decompose": True}]
+
+
+def fit(kind, examples, joint=False):
+    config = TokensConfig(source=kind, target=kind)
+    tokenizers = Tokenizers.fit(config, examples, examples, joint)
+    return Tokenizers.from_json(config, json.loads(json.dumps(tokenizers.as_json(), ensure_ascii=False).encode()))
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=str)
+@settings(max_examples=60)
+@given(st.lists(texts, min_size=1, max_size=6), st.booleans())
+@example([f"a{odd}b {odd}x" for odd in ODD], False)
+def test_training_text_survives_tokenising_saving_and_loading(kind, corpus, joint):
+    tokenizers = fit(kind, [Example(text, text) for text in corpus], joint)
+    for text in corpus:
+        ids = tokenizers.target.encode(text)
+        assert min(ids) > END
+        spaced = text if tokenizers.target.config.units == "characters" else " ".join(filter(None, text.split(" ")))
+        assert tokenizers.target.decode(ids) == spaced
+
+
+@settings(max_examples=100)
+@given(texts)
+def test_subwords_of_unseen_text_join_up_again(text):
+    splitter = fit("bpe", [Example("a ab abba", "b ba")]).source.splitter
+    assert splitter.join(splitter.split(text)) == " ".join(filter(None, text.split(" ")))
+
+
+def test_subwords_merge_what_is_common_and_spell_out_the_rest():
+    tokenizers = fit({"kind": "bpe", "size": 20}, [Example("the cat sat", "x")] * 50 + [Example("a chest", "x")])
+    assert tokenizers.source.labels("the cat") == ["▁the", "▁cat"]
+    assert UNKNOWN not in tokenizers.source.encode("teaches")
+
+
+def test_words_are_split_from_punctuation():
+    tokenizers = fit("words", [Example("Well, l'eau (froide).", "x")])
+    assert tokenizers.source.labels("Well, l'eau (froide).") == ["Well", ",", "l", "'", "eau", "(", "froide", ")", "."]
+
+
+def test_a_feature_is_not_the_letter_that_spells_it():
+    tokenizers = fit("characters", [Example("N", "n", "N;ACC")])
+    letter, tag, case, unseen, end = tokenizers.encode_source(Example("N", None, "N;ACC;PL"))
+    assert len({letter, tag, case}) == 3
+    assert (unseen, end) == (UNKNOWN, END)
+
+
+def test_the_unknown_token_is_output_only_where_the_vocabulary_was_cut():
+    examples = [Example("x", "a a b b c")]
+    assert UNKNOWN in fit("symbols", examples).never_output
+    cut = fit({"kind": "symbols", "max_vocabulary": 2}, examples)
+    assert UNKNOWN not in cut.never_output
+    assert cut.target.decode(cut.target.encode("b c a")) == "b ⟨unk⟩ a"
