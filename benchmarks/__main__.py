@@ -8,7 +8,9 @@ from pathlib import Path
 
 from benchmarks import commands
 from benchmarks.errors import BenchmarkError
+from benchmarks.quality import TASKS, Task, measure_quality
 from benchmarks.rows import SCORE_ROWS, SPEED_ROWS, Row
+from benchmarks.scale import MILLIONS, measure_scale
 from benchmarks.systems import SYSTEMS
 from benchmarks.table import report
 from benchmarks.time_to_score import LADDER
@@ -19,11 +21,11 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     subparsers = parser.add_subparsers(dest="command", required=True)
 
-    def add_command(name: str, summary: str, rows: Sequence[Row], systems: str = "") -> argparse.ArgumentParser:
+    def add_command(name: str, summary: str, rows: Sequence[Row | Task], systems: str = "") -> argparse.ArgumentParser:
         command = subparsers.add_parser(name, help=summary, description=summary)
         command.set_defaults(all_rows=rows, rows=None)
         data = os.environ.get("SEQLENS_DATA") or None
-        command.add_argument("--data", type=Path, default=data, help="folder that holds multi30k/ ($SEQLENS_DATA)")
+        command.add_argument("--data", type=Path, default=data, help="folder of data sets ($SEQLENS_DATA)")
         command.add_argument("--work", type=Path, default="runs/bench", help="for peers and results (%(default)s)")
         if rows:
             command.add_argument("--rows", nargs="+", choices=[row.name for row in rows], help="only these rows")
@@ -41,6 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
     score = add_command("score", "Measure time to score. Finished peer results are kept.", SCORE_ROWS, "only these")
     score.add_argument("--ladder", nargs="+", type=float, default=LADDER, metavar="MINUTES", help="seqlens's budgets")
     score.add_argument("--again", action="store_true", help="train the peers again")
+    scale = add_command("scale", "Measure time and memory on large generated corpora.", [])
+    scale.add_argument("--millions", nargs="+", type=float, default=MILLIONS, help="their sizes, in pairs")
+    add_command("quality", "Train with default options on real data, and score on test data.", TASKS)
     add_command("table", "Print the saved results.", [*SPEED_ROWS, *SCORE_ROWS])
     return parser
 
@@ -54,6 +59,10 @@ def main() -> int:
         if args.command == "install":
             commands.install(args.systems, workspace)
             return 0
+        if args.command == "scale":
+            return 0 if measure_scale(args.millions, workspace) else 1
+        if args.command == "quality":
+            return 0 if measure_quality(rows, workspace) else 1
         if args.command == "speed":
             commands.speed(rows, args.systems, workspace)
         elif args.command == "score":

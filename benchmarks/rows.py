@@ -79,6 +79,18 @@ SPEED_ROWS = [
         "greedy", "Decoding CMUdict, greedy, words/s", 2, 3, measure=partial(speed.decoding, 1), needs="train-lstm"
     ),
     SpeedRow("beam", "Decoding CMUdict, beam 5, words/s", 2, 3, measure=partial(speed.decoding, 5), needs="train-lstm"),
+    *(
+        SpeedRow(
+            f"transformer-{name}",
+            f"Decoding a trained Transformer, {search}, sentences/s",
+            0.6,
+            1,
+            measure=partial(speed.transformer_decoding, beam),
+            peers=("ctranslate2",),
+            slower_peers=(),
+        )
+        for name, search, beam in (("greedy", "greedy", 1), ("beam", "beam 5", 5))
+    ),
     SpeedRow(
         "help",
         "`--help`, seconds, against 0.3",

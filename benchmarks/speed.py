@@ -7,10 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median
 
+from benchmarks.corpora import Corpus
 from benchmarks.errors import BenchmarkError
 from benchmarks.flops import flops_per_target_token, matrix_product_flops
 from benchmarks.processes import run
 from benchmarks.system import Step, System
+from benchmarks.systems.seqlens import Seqlens
 from benchmarks.workloads import LSTM, TRANSFORMER, Workload
 from benchmarks.workspace import Result, Workspace
 
@@ -44,9 +46,21 @@ def useful_flops(system: System, workspace: Workspace) -> Result:
 
 
 def decoding(beam: int, system: System, workspace: Workspace) -> Result:
-    """Test words a second. Time depends on the outputs' length, so that and their quality are kept too."""
-    corpus = workspace.corpus(LSTM.corpus)
-    record = system.decode(corpus, workspace.folder(system.name, LSTM.name), beam)
+    """Test words a second, with the system's own model from the LSTM's training row."""
+    return _decoded(system, workspace.corpus(LSTM.corpus), workspace.folder(system.name, LSTM.name), beam)
+
+
+def transformer_decoding(beam: int, system: System, workspace: Workspace) -> Result:
+    """Test sentences a second, with one Transformer for all systems. It is trained once and kept."""
+    corpus, folder = workspace.corpus("multi30k-4k"), workspace.folder(Seqlens.name, "trained-transformer")
+    if not (folder / "train.json").exists():
+        Seqlens(workspace.work).train_transformer(corpus, workspace.empty_folder(Seqlens.name, folder.name))
+    return _decoded(system, corpus, folder, beam)
+
+
+def _decoded(system: System, corpus: Corpus, folder: Path, beam: int) -> Result:
+    """Time depends on the outputs' length, so that and their quality are kept too."""
+    record = system.decode(corpus, folder, beam)
     return {
         "value": len(record.outputs) / record.seconds,
         "seconds": record.seconds,

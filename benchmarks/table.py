@@ -12,7 +12,7 @@ def report(rows: Sequence[Row], workspace: Workspace) -> bool:
     """Prints the table and the evidence under it. Returns whether every measured ratio holds its floor."""
     results = {row.name: workspace.load(row.name) for row in rows}
     ratios = {row.name: row.ratio(results[row.name]) for row in rows}
-    _print_table(
+    print_table(
         ["Measure", OURS, "Peers", "Ratio", "Floor", "Aim", "Verdict"],
         (_line(row, results[row.name], ratios[row.name]) for row in rows),
     )
@@ -59,7 +59,7 @@ def _print_losses(row: Row, results: dict[str, Result]) -> None:
         return
     steps = sorted({step for result in curves.values() for step in result["loss"]}, key=int)
     print(f"`{row.name}`: training loss per token, the mean over the steps since the column before\n")
-    _print_table(
+    print_table(
         ["System", "Parameters", "Tokens a step", *(f"Step {step}" for step in steps)],
         (
             [name, f"{result['parameters']:,}", f"{result['tokens_per_step']:,.0f}"]
@@ -69,7 +69,7 @@ def _print_losses(row: Row, results: dict[str, Result]) -> None:
     )
 
 
-def _print_table(header: list[str], lines: Iterable[list[str]]) -> None:
+def print_table(header: list[str], lines: Iterable[list[str]]) -> None:
     body = list(lines)
     widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
     for cells in [header, ["-" * width for width in widths], *body]:

@@ -30,7 +30,11 @@ def _variants():
                 yield f"{preset}-{kind}", preset, {key: kind, "attention.heads": 2, "attention.projections": True}
     for kind in CELLS:
         cells = {"encoder.cell": kind, "decoder.cell": kind}
-        yield f"{kind}-deep", "lstm", cells | {"encoder.layers": 2, "decoder.layers": 2, "decoder.layers_above": 1}
+        yield (
+            f"{kind}-deep",
+            "lstm",
+            cells | {"encoder.shortcuts": True, "encoder.layers": 2, "decoder.layers": 2, "decoder.layers_above": 1},
+        )
         yield f"{kind}-fed", "lstm", cells | {"decoder.input_feeding": True, "encoder.bidirectional": False}
     for kind in POSITIONS:
         yield f"positions-{kind}", "transformer", {"positions": kind}
@@ -39,7 +43,7 @@ def _variants():
     for encoder in ENCODERS:
         for decoder in DECODERS:
             yield f"{encoder}-{decoder}", "lstm", {"encoder": encoder, "decoder": decoder, "tie_embeddings": "all"}
-    yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False}
+    yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False, "decoder.output": 10}
 
 
 every_variant = pytest.mark.parametrize("variant", [pytest.param(rest, id=name) for name, *rest in _variants()])

@@ -62,10 +62,10 @@ def test_correlated_inputs_are_fitted_in_fewer_steps_than_by_adam(name):
     def final_loss(name):
         network = copy.deepcopy(start)
         rule = optimizer(network, name, weight_decay=0)
-        for step in range(1, 151):
+        for step in range(1, 201):
             loss = (network(inputs) - targets).square().mean()
             loss.backward()
-            rule.step(step, 0.2 * (1 - step / 151))
+            rule.step(step, 0.1 * (1 - step / 201))
         return loss.item()
 
     assert final_loss(name) < final_loss("adam") / 3

@@ -47,6 +47,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "presets":
+        return import_module("seqlens.presets")
     if name not in _HOMES:
         raise AttributeError(f"module 'seqlens' has no attribute {name!r}")
     return getattr(import_module(f"seqlens.{_HOMES[name]}"), name)

@@ -17,7 +17,7 @@ PAIRS = reversal_pairs(1100)
 SHRUNK = {
     "auto": {},
     "lstm": SMALL,
-    "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2},
+    "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2, "model.dropout": 0},
 }
 
 

@@ -4,9 +4,10 @@ import subprocess
 import sys
 
 import pytest
-from cyclopts import App, CycloptsError
+from cyclopts import App
 
 from seqlens.cli.inspect import inspect
+from seqlens.cli.reading_flags import UnknownFlag
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def test_a_hyphen_is_standard_input(run, pipe_in):
 
 
 def test_a_mistyped_flag_is_not_taken_for_a_path(run, write):
-    with pytest.raises(CycloptsError, match="--dmup is not an option"):
+    with pytest.raises(UnknownFlag, match="--dmup"):
         run(write("a\tb\n"), "--dmup")
 
 

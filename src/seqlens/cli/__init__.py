@@ -15,9 +15,10 @@ from seqlens.cli.export import export
 from seqlens.cli.inspect import inspect
 from seqlens.cli.predict import predict
 from seqlens.cli.presets import presets
+from seqlens.cli.reading_flags import UnknownFlag
 from seqlens.cli.score import score
 from seqlens.cli.train import train
-from seqlens.core.errors import Interrupted, SeqlensError
+from seqlens.core.errors import Interrupted, SeqlensError, suggest
 from seqlens.core.messages import log
 
 app = App(
@@ -26,6 +27,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 _COMMANDS: list[Callable[..., None]] = [demo, train, predict, evaluate, score, explain, inspect, presets, export]
 for order, command in enumerate(_COMMANDS):
@@ -40,6 +42,10 @@ def run(arguments: Sequence[str]) -> int:
     except CycloptsError as error:
         error.verbose = False
         return _fail(f"{error} --help lists the choices.", 2)
+    except UnknownFlag as error:
+        flags = [name for each in app[arguments[0]].assemble_argument_collection() for name in each.names]
+        advice = suggest(str(error), (flag for flag in flags if flag.startswith("--")))
+        return _fail(f"{error} is not an option of seqlens {arguments[0]}. {advice}", 2)
     except SeqlensError as error:
         return _fail(str(error), 1)
     except Interrupted as stop:

@@ -7,10 +7,14 @@ from cyclopts import Parameter
 from seqlens.data.reading import ReadOptions
 
 
+class UnknownFlag(Exception):
+    """A flag that was taken for a path."""
+
+
 def _refuse_flags(type_: object, paths: list[str] | str) -> None:
     for path in [paths] if isinstance(paths, str) else paths:
         if path.startswith("-") and path != "-":
-            raise ValueError(f"{path} is not an option of this command. If it is a file, write ./{path}.")
+            raise UnknownFlag(path)
 
 
 # Cyclopts lets "-" through only together with every mistyped flag, so those are refused again here.

@@ -27,6 +27,13 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and _onednn_has("avx512_bf16")
 
 
+def useful_flops(device: torch.device, compute_type: torch.dtype) -> float:
+    """A rough guess at what training a small model makes use of each second. A timing would vary between runs."""
+    if device.type != "cpu":
+        return {"cuda": 2e12}.get(device.type, 4e11)
+    return (1.1e11 if compute_type == torch.bfloat16 else 6e10) * torch.get_num_threads() ** 0.7
+
+
 @cache
 def onednn_beats_blas() -> bool:
     """On AMD processors, the only ones with SSE4a, MKL leaves AVX-512 unused and is under half as fast as oneDNN."""

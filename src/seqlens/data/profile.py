@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seqlens.core.examples import Example
+from seqlens.data.copying import copied_share
 from seqlens.data.tokens.splitters import split_at_spaces
-from seqlens.data.tokens.tokenizers import split_features
 
 _TEXTS_AT_MOST = 20_000
+_ALIGNED_AT_MOST = 500
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Profile:
     examples: int
     source: Side
     target: Side
-    features: float  # in an example, on average
+    copied: float  # the share of the sources' characters that the targets repeat
 
     @staticmethod
     def of(sample: Sequence[Example], examples: int) -> "Profile":
@@ -50,5 +51,5 @@ class Profile:
             examples,
             Side.of([example.source for example in chosen]),
             Side.of([example.target or "" for example in chosen]),
-            sum(len(split_features(example.features)) for example in chosen) / len(chosen),
+            copied_share(chosen[:_ALIGNED_AT_MOST]),
         )

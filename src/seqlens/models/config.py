@@ -20,7 +20,7 @@ DECODERS = Registry[DecoderConfig](RecurrentDecoderConfig, TransformerDecoderCon
 
 class ModelConfig(Settings):
     width: PositiveInt = 256
-    """Width of the embeddings, of a Transformer and of the decoder's output."""
+    """Width of the embeddings, and of a Transformer."""
     dropout: float = Field(0.1, ge=0, lt=1)
     tie_embeddings: Literal["none", "target", "all"] = "target"
     """`target`: the output layer uses the decoder's embeddings. `all`: the encoder too, over a joint vocabulary."""

@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
+from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import NO_PROBE, Probe
 from seqlens.core.special import PAD
 from seqlens.core.steppable import Step, Tree
@@ -29,7 +30,6 @@ class Network(nn.Module):
         super().__init__()
         source_table = embedding_table(source_size, config.width)
         target_table = embedding_table(target_size, config.width)
-        output_table = embedding_table(target_size, config.width) if config.tie_embeddings == "none" else target_table
         if config.tie_embeddings == "all":
             source_table = target_table
         source_frame, target_frame = _frame(config, config.encoder), _frame(config, config.decoder)
@@ -37,7 +37,13 @@ class Network(nn.Module):
         self.target_inputs = TokenInputs(target_table, target_frame.positions, config.dropout)
         self.encoder = config.encoder.build(source_frame)
         self.decoder = config.decoder.build(target_frame, config.attention, self.encoder.width)
-        self.output = config.output.build(output_table)
+        tied = config.tie_embeddings != "none"
+        if tied and self.decoder.width != config.width:
+            raise SeqlensError(
+                f"Tied embeddings of width {config.width} cannot read a decoder output of width {self.decoder.width}. "
+                "Make the two equal, or set model.tie_embeddings=none."
+            )
+        self.output = config.output.build(target_table if tied else embedding_table(target_size, self.decoder.width))
 
     @property
     def device(self) -> torch.device:

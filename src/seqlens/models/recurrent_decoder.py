@@ -26,6 +26,8 @@ class RecurrentDecoderConfig(DecoderConfig):
     layers_above: NonNegativeInt = 0
     """Layers that also read the context (Wu et al. 2016). They recall past attention at less cost than feeding."""
     hidden: PositiveInt = 256
+    output: PositiveInt | None = None
+    """Width of the output; by default `model.width`, as tied embeddings need."""
     input_feeding: bool = False
     """Give each step the output of the step before. Training then goes one step at a time, which is slower."""
     normalize: bool = True
@@ -52,14 +54,15 @@ class RecurrentDecoder(Decoder):
     def __init__(self, config: RecurrentDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
         self.config = config
+        self.width = config.output or frame.width
         self.attention = Attention(attention, config.hidden, memory)
         joined = config.hidden + self.attention.width
-        widths = [frame.width * (1 + config.input_feeding)]
+        widths = [frame.width + self.width * config.input_feeding]
         widths += [config.hidden] * (config.layers - 1) + [joined] * config.layers_above
         self.cells = nn.ModuleList(config.cell.build(width, config.hidden) for width in widths)
         self.bridge = Linear(memory, config.hidden)
-        self.combine = Linear(joined, frame.width)
-        self.squash = nn.LayerNorm(frame.width) if config.normalize else nn.Tanh()
+        self.combine = Linear(joined, self.width)
+        self.squash = nn.LayerNorm(self.width) if config.normalize else nn.Tanh()
         self.dropout = Dropout(frame.dropout)
 
     def attentions(self) -> dict[tuple[Site, int], Attention]:
@@ -68,7 +71,7 @@ class RecurrentDecoder(Decoder):
     def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
         source = self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross"))
         hidden = self.bridge(memory.summary).tanh()
-        fed = hidden.new_zeros(len(hidden), 1, self.combine.out_features) if self.config.input_feeding else None
+        fed = hidden.new_zeros(len(hidden), 1, self.width) if self.config.input_feeding else None
         return source, _State([cast(Cell, cell).start(hidden) for cell in self.cells], None, fed)
 
     def forward(

@@ -13,6 +13,7 @@ from seqlens.models.stacks import Encoder, EncoderConfig, Frame
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig
 from seqlens.nn.dropout import Dropout
+from seqlens.nn.linear import Linear
 
 
 class RecurrentEncoderConfig(EncoderConfig):
@@ -22,6 +23,8 @@ class RecurrentEncoderConfig(EncoderConfig):
     hidden: PositiveInt = 256
     """Width of each direction."""
     bidirectional: bool = True
+    shortcuts: bool = False
+    """Add each upper layer's input to its output, normalise the top, and add a map of the embedding to it."""
 
     def describe(self) -> str:
         direction = "bidirectional " if self.bidirectional else ""
@@ -43,6 +46,8 @@ class RecurrentEncoder(Encoder):
             config.cell.build(width, self.hidden) for width in widths if config.bidirectional
         )
         self.dropout = Dropout(frame.dropout)
+        self.norm = nn.LayerNorm(self.width) if config.shortcuts else nn.Identity()
+        self.shortcut = Linear(frame.width, self.width, bias=False) if config.shortcuts else None
 
     def forward(
         self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
@@ -61,9 +66,12 @@ class RecurrentEncoder(Encoder):
         states = inputs
         for layer in range(len(self.forwards)):
             below = self.dropout(states) if layer else states
-            states = self._run(self.forwards[layer], below)
+            output = self._run(self.forwards[layer], below)
             if self.backwards:
-                states = torch.cat([states, mirrored(self._run(self.backwards[layer], mirrored(below)))], dim=-1)
+                output = torch.cat([output, mirrored(self._run(self.backwards[layer], mirrored(below)))], dim=-1)
+            states = states + output if layer and self.shortcut else output
+        if self.shortcut:
+            states = self.norm(states) + self.shortcut(inputs)
         states = probe("states", states)
         ends = [states.flatten(0, 1).index_select(0, lasts)[:, : self.hidden], states[:, 0, self.hidden :]]
         return Memory(self.dropout(states), mask, torch.cat(ends, dim=-1))

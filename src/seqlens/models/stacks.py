@@ -19,20 +19,20 @@ from seqlens.nn.positions import Positions
 class Frame:
     """What a model settles for a stack."""
 
-    width: int  # of its inputs, and of a decoder's outputs
+    width: int  # of its inputs
     dropout: float
     positions: Positions
 
 
 class Stack(nn.Module, ABC):
+    width: int  # of its outputs
+
     def attentions(self) -> dict[tuple[Site, int], Attention]:
         """Each attention, by the site and layer under which it reports to a probe."""
         return {}
 
 
 class Encoder(Stack):
-    width: int  # of the memory
-
     @abstractmethod
     def forward(
         self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe

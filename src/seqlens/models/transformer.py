@@ -121,6 +121,7 @@ class _DecoderLayer(_Layer):
 class TransformerDecoder(Decoder):
     def __init__(self, config: TransformerDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
+        self.width = frame.width
         self.layers = nn.ModuleList(_DecoderLayer(config, frame, attention, memory) for _ in range(config.layers))
         self.norm = nn.LayerNorm(frame.width)
 

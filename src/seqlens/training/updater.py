@@ -34,7 +34,7 @@ class Updater:
         self._compute_type = compute_type(config, team.device)
         self._optimizer = Optimizer(network, config, self._compute_type)
         self._parallel = nn.parallel.DistributedDataParallel(network) if team.size > 1 else None
-        self._sums: dict[str, Tensor] = {}
+        self.loss_sums: dict[str, Tensor] = {}
         self._tokens = 0
 
     def update(self, batches: Sequence[np.ndarray], step: int, learning_rate: float) -> int:
@@ -58,8 +58,8 @@ class Updater:
 
     def take_losses(self) -> tuple[dict[str, float], int]:
         """The sum of each loss since the last call, and the tokens that they cover."""
-        taken = {name: total.item() for name, total in self._sums.items()}, self._tokens
-        self._sums, self._tokens = {}, 0
+        taken = {name: total.item() for name, total in self.loss_sums.items()}, self._tokens
+        self.loss_sums, self._tokens = {}, 0
         return taken
 
     def is_finite(self) -> bool:
@@ -82,7 +82,7 @@ class Updater:
             (torch.stack(list(loss.terms.values())).sum() * scale).backward()
         if scale:
             for name, value in {"nll": loss.nll, **loss.terms}.items():
-                self._sums[name] = self._sums.get(name, 0) + value.detach()
+                self.loss_sums[name] = self.loss_sums.get(name, 0) + value.detach()
 
     def _seed_noise(self, step: int, index: int) -> None:
         """Noise depends on the seed, the step and the batch alone, so resuming or adding processes changes none."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.hardware import useful_flops
 from seqlens.data.profile import Profile
 from seqlens.data.reading import Columns
 from seqlens.data.survey import TrainingData
@@ -10,7 +11,8 @@ from seqlens.data.tokens import Tokenizers
 from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
 from seqlens.training.team import Team
-from seqlens.workflows.config import Config, Table, changed_keys, combine, preset_layer, resolve
+from seqlens.training.updater import compute_type
+from seqlens.workflows.config import Config, Table, changed_keys, preset_layer, resolve
 from seqlens.workflows.folder import Description, ModelFolder
 
 _FREE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
@@ -68,5 +70,13 @@ def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, s
 
 
 def _automatic(request: Request, data: TrainingData, team: Team) -> Table:
-    asked = combine(preset_layer(request.preset), request.layer)
-    return auto.choose(Profile.of(data.sample, data.size), None, request.preset == "auto")
+    asked = resolve(
+        *({"training": layer.get("training", {})} for layer in (preset_layer(request.preset), request.layer))
+    )
+    flops = team.size * useful_flops(team.device, compute_type(asked.training, team.device))
+    table = auto.choose(
+        Profile.of(data.sample, data.size), asked.training, auto.Machine(team.device.type != "cpu", flops)
+    )
+    if request.preset != "auto":  # another preset describes its own network
+        table["model"] = {"dropout": table["model"]["dropout"]}
+    return table

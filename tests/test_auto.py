@@ -1,0 +1,74 @@
+import random
+
+import pytest
+from helpers import reversal_pairs, shared_data
+
+from seqlens.core.examples import Example
+from seqlens.data.profile import Profile
+from seqlens.data.reading import ReadOptions, open_data
+from seqlens.presets.auto import Machine, choose
+from seqlens.training.config import TrainingConfig
+from seqlens.workflows.config import resolve
+
+LAPTOP = Machine(gpu=False, flops=1e11)
+WORDS = [word for word, _ in reversal_pairs(5000)]
+
+
+def chosen(pairs, size=None, machine=LAPTOP, **budget):
+    examples = [pair if isinstance(pair, Example) else Example(*pair) for pair in pairs]
+    return resolve(choose(Profile.of(examples, size or len(examples)), TrainingConfig(**budget), machine))
+
+
+def sentences(count):
+    chance = random.Random(0)
+    return [" ".join(chance.choices(WORDS, k=8)) for _ in range(count)]
+
+
+def test_tokens_follow_from_each_sides_text():
+    chance = random.Random(0)
+    syllables = ["".join(chr(0xAC00 + chance.randrange(11_172)) for _ in range(3)) for _ in range(500)]
+    tokens = chosen([(text, " ".join(word)) for text, word in zip(syllables, WORDS, strict=False)]).tokens
+    assert (tokens.source.kind, tokens.source.decompose, tokens.target.kind) == ("characters", True, "symbols")
+    tokens = chosen([(text, chance.choice(["yes", "no"])) for text in sentences(2000)]).tokens
+    assert (tokens.source.kind, tokens.target.kind) == ("bpe", "symbols")
+
+
+def test_sentences_are_validated_by_bleu_and_words_by_accuracy():
+    assert chosen([(text, text) for text in sentences(2000)]).training.metric == "bleu"
+    assert chosen(reversal_pairs(500)).training.metric == "accuracy"
+
+
+def test_only_few_pairs_that_copy_get_variants():
+    plurals = [(word, word + "s") for word in WORDS[:500]]
+    assert chosen(plurals).training.copy_variants > 0
+    assert (
+        chosen(plurals, size=100_000).training.copy_variants == chosen(reversal_pairs(500)).training.copy_variants == 0
+    )
+
+
+def test_time_buys_size_and_scarce_data_gets_dropout():
+    pairs = reversal_pairs(500)
+    short, long = (chosen(pairs, 1_000_000, minutes=minutes).model for minutes in (1, 60))
+    scarce = chosen(pairs, minutes=60).model
+    assert max(short.encoder.hidden, scarce.encoder.hidden) < long.encoder.hidden
+    assert short.dropout == 0 < 0.3 <= scarce.dropout
+
+
+def test_a_budget_in_steps_gives_the_same_choices_on_any_processor():
+    pairs = reversal_pairs(500)
+    assert chosen(pairs, steps=900) == chosen(pairs, machine=Machine(gpu=False, flops=1e13), steps=900)
+
+
+@pytest.mark.parametrize(
+    ("files", "features", "source", "target"),
+    [
+        (["g2p2021/kor.train.tsv.gz"], None, "decomposed characters", "symbols"),
+        (["g2p2021/fre.train.tsv.gz"], None, "characters", "symbols"),
+        (["sigmorphon2017/finnish.train-high.tsv.gz"], 3, "characters", "characters"),
+        (["scan/simple.train.txt.gz"], None, "symbols", "symbols"),
+        (["multi30k/train.en.gz", "multi30k/train.de.gz"], None, "BPE subwords", "BPE subwords"),
+    ],
+)
+def test_real_data_gets_the_tokens_that_its_field_uses(files, features, source, target):
+    tokens = chosen(open_data([shared_data(file) for file in files], ReadOptions(features=features))).tokens
+    assert (tokens.source.describe(), tokens.target.describe()) == (source, target)
