@@ -1,6 +1,5 @@
 """SOAP (Vyas et al. 2025): Adam in the eigenbasis of the gradients' row and column covariances."""
 
-import os
 from typing import final
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 from seqlens.training.optimizers.adam import fused_adam
 from seqlens.training.optimizers.rule import Rule
 
-_BLOCK = int(os.environ.get("BLK", 128))
+_BLOCK = 128
 _COVARIANCE_RATE = 0.05
 _COVARIANCE_EVERY = 2
 _BASIS_EVERY = 20
