@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from seqlens.workflows.folder import ModelFolder
+
 ROOT = Path(__file__).parents[1]
 SEQLENS = [sys.executable, "-m", "seqlens"]
 # A recurrent model that trains in a second or two.
@@ -37,6 +39,10 @@ def reversal_pairs(count, seed=0):
 def write_pairs(path, pairs):
     path.write_text("".join("\t".join(pair) + "\n" for pair in pairs), encoding="utf-8")
     return path
+
+
+def described(model):
+    return ModelFolder(model.path).read_description()
 
 
 def shared_data(relative):

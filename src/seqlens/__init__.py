@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from seqlens.workflows.explaining import explain
     from seqlens.workflows.explanation import Explanation
     from seqlens.workflows.exporting import export
-    from seqlens.workflows.model import Model, load
+    from seqlens.workflows.loading import load
+    from seqlens.workflows.model import Model
     from seqlens.workflows.training import train
 
 # Imported on first use, so that `seqlens --help` does not wait for torch.
@@ -26,7 +27,7 @@ _HOMES = {
     "demo": "workflows.demo",
     "explain": "workflows.explaining",
     "export": "workflows.exporting",
-    "load": "workflows.model",
+    "load": "workflows.loading",
     "open_data": "data.reading",
     "train": "workflows.training",
 }

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import SMALL, reversal_pairs
+from helpers import SMALL, described, reversal_pairs
 from networks import every_variant, tiny_config
 
 import seqlens
@@ -30,10 +30,10 @@ def test_each_preset_learns_to_reverse_unseen_words(preset, tmp_path):
 
 @every_variant
 def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
-    config = tiny_config(*variant).model_copy(update={"search": trained.description.config.search})
+    config = tiny_config(*variant).model_copy(update={"search": described(trained).config.search})
     examples = [Example(*pair) for pair in PAIRS[:4]]
     tokenizers = Tokenizers.fit(config.tokens, examples, examples, joint=config.model.tie_embeddings == "all")
-    description = replace(trained.description, config=config, tokenizers=tokenizers)
+    description = replace(described(trained), config=config, tokenizers=tokenizers)
     network = description.build().eval()
     with torch.no_grad():
         for weight in network.parameters():  # away from what loading starts with
@@ -44,6 +44,6 @@ def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
 
     loaded = seqlens.load(folder.path.rename(tmp_path / "moved"), device="cpu")
     before, options = NeuralPredictor([network], tokenizers, config.search), SearchOptions(beam=2)
-    assert loaded.description.config == config
+    assert described(loaded).config == config
     assert loaded.predictor.token_log_probs(examples) == before.token_log_probs(examples)
     assert loaded.predictor.search(examples, options) == before.search(examples, options)

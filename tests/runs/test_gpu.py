@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import reversal_pairs
+from helpers import described, reversal_pairs
 from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_network
 from torch.testing import assert_close
 
@@ -35,7 +35,7 @@ def test_a_model_trained_on_a_gpu_works_on_the_cpu_and_no_step_waits_for_the_gpu
     assert seqlens.load(tmp_path, device="cpu").evaluate(PAIRS[:100])["accuracy"] >= 90
 
     if DEVICE.type == "cuda":
-        description = model.description
+        description = described(model)
         write_corpus(tmp_path, seqlens.open_data(PAIRS), description.tokenizers, 100)
         updater = Updater(description.build(), Corpus(tmp_path), description.config.training, Team(DEVICE))
         torch.cuda.set_sync_debug_mode("error")

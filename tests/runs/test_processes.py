@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, set_flags
+from helpers import SMALL, described, set_flags
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
@@ -44,7 +44,7 @@ def test_two_processes_make_the_update_of_one_with_all_their_batches_also_when_r
 
 
 def test_accumulating_makes_the_update_of_the_joined_batch(trained, pairs_file, tmp_path):
-    description = trained.description
+    description = described(trained)
     write_corpus(tmp_path, seqlens.open_data(pairs_file), description.tokenizers, 100)
     changes = {"optimizer": "adam", "epsilon": 0.1, "clip": 0}
     config = description.config.training.model_copy(update=changes)

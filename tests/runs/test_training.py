@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 import torch
-from helpers import SMALL, reversal_pairs
+from helpers import SMALL, described, reversal_pairs
 
 import seqlens
 from seqlens import SeqlensError
@@ -164,7 +164,7 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_vocabulary(trained, tmp
     tuned = seqlens.train(
         [*PAIRS, ("xyz", "ZYX")] * 2, valid=PAIRS[:50], out=tmp_path / "a", init=trained.path, steps=2, report=False
     )
-    assert tuned.description.tokenizers.same_as(trained.description.tokenizers)
+    assert described(tuned).tokenizers.same_as(described(trained).tokenizers)
     assert tuned.validation["accuracy"] > 80
     assert "outside the vocabulary" in caplog.text
     with pytest.raises(SeqlensError, match=r"model\.width"):

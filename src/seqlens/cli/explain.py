@@ -37,7 +37,7 @@ def explain(
         An input of your own, to show first among the examples. May be repeated.
     """
     from seqlens.workflows.explaining import explain
-    from seqlens.workflows.model import load
+    from seqlens.workflows.loading import load
 
     loaded = load(model, device=device, prefix=prefix)
     print(f"Report: {explain(loaded, data, limit=limit, texts=text or (), reading=reading).save(out)}")

@@ -27,7 +27,7 @@ class Loading:
     device: Device = "auto"
 
     def load(self, path: str) -> "Model":
-        from seqlens.workflows.model import load
+        from seqlens.workflows.loading import load
 
         return load(path, *self.others, device=self.device, prefix=self.prefix)
 

@@ -54,6 +54,9 @@ class Scorer(Protocol):
     def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
         """The log-probability of each target token, the end token included; None for an example that is too long."""
 
+    def unknown(self, example: Example) -> list[str]:
+        """The example's tokens, on either side, that are outside the vocabulary."""
+
 
 @runtime_checkable
 class Traceable(Protocol):

@@ -20,7 +20,7 @@ _LINES_LISTED = 5
 
 
 @dataclass
-class Losses:
+class Omissions:
     """What tokenising could not keep."""
 
     too_long: int = 0
@@ -28,14 +28,14 @@ class Losses:
     unknown_tokens: int = 0
 
 
-def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenizers, max_tokens: int) -> Losses:
+def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenizers, max_tokens: int) -> Omissions:
     """Each example's source ids and then its target ids as int32, and the two lengths in a file of their own."""
-    losses, ids, lengths = Losses(), array("i"), array("i")
+    omitted, ids, lengths = Omissions(), array("i"), array("i")
     # The lengths are renamed last, so their presence shows that both files are whole.
     with replacing(folder / FILE_NAMES[1]) as length_file, replacing(folder / FILE_NAMES[0]) as token_file:
 
         def flush() -> None:
-            losses.unknown_tokens += int(np.count_nonzero(np.array(ids) == UNKNOWN))
+            omitted.unknown_tokens += int(np.count_nonzero(np.array(ids) == UNKNOWN))
             token_file.write(ids)
             length_file.write(lengths)
             del ids[:], lengths[:]
@@ -43,15 +43,15 @@ def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenize
         for example in examples:
             source, target = tokenizers.encode_source(example), tokenizers.encode_target(example)
             if max(len(source), len(target)) - 1 > max_tokens:
-                losses.too_long += 1
-                losses.first_lines = [*losses.first_lines, example.line][:_LINES_LISTED]
+                omitted.too_long += 1
+                omitted.first_lines = [*omitted.first_lines, example.line][:_LINES_LISTED]
                 continue
             ids.fromlist(source + target)
             lengths.extend((len(source), len(target)))
             if len(ids) > _BUFFERED_TOKENS:
                 flush()
         flush()
-    return losses
+    return omitted
 
 
 def has_corpus(folder: Path) -> bool:

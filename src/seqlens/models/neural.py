@@ -82,6 +82,9 @@ class NeuralPredictor:
                 found[row] = values[:length]
         return found
 
+    def unknown(self, example: Example) -> list[str]:
+        return self.tokenizers.unknown(example)
+
     def trace(self, examples: Sequence[Example], hook: Hook | None = None) -> Iterator[Trace]:
         if len(self.networks) > 1:
             raise SeqlensError("An ensemble has no attention of its own. Explain its models one at a time.")

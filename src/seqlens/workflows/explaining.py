@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from seqlens.core.examples import Example
 from seqlens.data.reading import Data, ReadOptions
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.workflows.facts import model_facts
-from seqlens.workflows.folder import ModelFolder
-from seqlens.workflows.model import Input, Model, load
+from seqlens.workflows.loading import load
+from seqlens.workflows.model import Input, Model
 
 if TYPE_CHECKING:
     from seqlens.workflows.explanation import Explanation
@@ -39,14 +38,13 @@ def explain_examples(
 ) -> "Explanation":
     from seqlens.workflows.explanation import build_explanation  # Matplotlib would delay the first training step
 
-    facts = model_facts(model.description, model.predictor.networks[0])
     return build_explanation(
         model.predictor,
         examples,
         texts=texts,
         limit=limit,
         evaluation=evaluation,
-        history=ModelFolder(model.path).read_history(),
-        facts=facts | {"Training pairs": f"{model.description.pairs:,}"},
+        history=model.origin.history,
+        facts=model.origin.facts,
         title=model.path.resolve().name,
     )

@@ -6,7 +6,10 @@ from typing import Literal
 from seqlens.core.errors import SeqlensError
 from seqlens.exporters.ctranslate2_folder import require_ctranslate2, write_folder
 from seqlens.exporters.ctranslate2_spec import build_spec, check_exportable
-from seqlens.workflows.model import Model, load
+from seqlens.models.neural import NeuralPredictor
+from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.loading import load
+from seqlens.workflows.model import Model
 
 
 def export(
@@ -20,7 +23,9 @@ def export(
     if format != "ctranslate2" or quantization not in ("float32", "int8"):
         raise SeqlensError("The format must be ctranslate2, and the quantization float32 or int8.")
     model = model if isinstance(model, Model) else load(model, device="cpu")
-    config, tokenizers = model.description.config, model.description.tokenizers
+    if not isinstance(model.predictor, NeuralPredictor):
+        raise SeqlensError(f"{model.path} cannot be exported: only Transformers that seqlens trained can.")
+    config, tokenizers = ModelFolder(model.path).read_description().config, model.predictor.tokenizers
     if len(model.predictor.networks) > 1:
         raise SeqlensError("CTranslate2 has no ensembles. Export the models one at a time.")
     check_exportable(config.model)

@@ -21,6 +21,7 @@ from seqlens.workflows.facts import model_facts, run_facts
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model
 from seqlens.workflows.preparation import Prepared, tokenize
+from seqlens.workflows.stored import neural_model
 
 # What follows training, in greedy validations and seconds. Timed on the data sets of docs/benchmarks.md.
 _BEAM_VALIDATIONS = 2.5
@@ -61,7 +62,7 @@ def fit(
     if team.leads:
         for file in corpus_files(folder):
             file.unlink()
-    return Model(NeuralPredictor([network], description.tokenizers, config.search), description, folder.path)
+    return neural_model([network], description, folder)
 
 
 def _resume(prepared: Prepared, folder: ModelFolder, updater: Updater, team: Team) -> Progress:

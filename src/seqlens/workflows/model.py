@@ -2,45 +2,53 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.hardware import choose_device
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.messages import log
-from seqlens.core.predictor import SearchOptions
-from seqlens.data.reading import Data, Dataset, ReadOptions, clean_text, open_data
+from seqlens.core.predictor import Predictor, Scorer, SearchOptions
+from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, clean_text, open_data
 from seqlens.metrics.evaluation import Evaluation, evaluate
-from seqlens.models.neural import NeuralPredictor
-from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.mishaps import Mishaps
 
 Input = str | tuple[str, str]
 _SCORED_AT_ONCE = 5000
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a model came from, and what is known of it beside its answers."""
+
+    path: Path  # its folder, or its name on a hub
+    summary: str  # what it is, in a line
+    facts: dict[str, str]  # for the report
+    columns: Columns | None = None  # of the training data; the default for later data
+    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
+
+
 class Model:
     """What `seqlens.train` and `seqlens.load` return."""
 
-    def __init__(self, predictor: NeuralPredictor, description: Description, path: Path, prefix: str = "") -> None:
-        self.predictor, self.description, self.path, self.prefix = predictor, description, path, prefix
+    def __init__(self, predictor: Predictor, origin: Origin, prefix: str = "") -> None:
+        self.predictor, self.origin, self.path, self.prefix = predictor, origin, origin.path, prefix
         self.validation: dict[str, Any] | None = None  # the scores that `train` ended with
 
     def __repr__(self) -> str:
-        return f"<seqlens model {self.path}: {self.description.config.model.describe()}>"
+        return f"<seqlens model {self.path}: {self.origin.summary}>"
 
     @property
     def report(self) -> Path:
         """Where `train` writes the report."""
-        return ModelFolder(self.path).report_folder / "report.html"
+        return self.path / "report" / "report.html"
 
     @property
     def has_features(self) -> bool:
-        return bool(self.description.tokenizers.features)
+        return self.origin.columns is not None and self.origin.columns.features is not None
 
     def predict(
         self,
@@ -126,11 +134,13 @@ class Model:
         return evaluation
 
     def scores(self, data: Data, reading: ReadOptions | None) -> Iterator[float | None]:
+        if not isinstance(self.predictor, Scorer):
+            raise SeqlensError(f"{self.path} gives no probabilities. `seqlens evaluate` scores its outputs.")
         dataset = self._open(data, reading, need_target=True)
         rows, mishaps = dataset.rows(), Mishaps(dataset.unit)
         while chunk := list(islice(rows, _SCORED_AT_ONCE)):
             examples = [self.prefixed(row) for row in chunk if isinstance(row, Example)]
-            mishaps.unknown += Counter(token for e in examples for token in self.description.tokenizers.unknown(e))
+            mishaps.unknown += Counter(token for e in examples for token in self.predictor.unknown(e))
             found = iter(self.predictor.token_log_probs(examples))
             for row in chunk:
                 log_probs = next(found) if isinstance(row, Example) else None
@@ -144,7 +154,7 @@ class Model:
         reading = reading or ReadOptions()
         if reading.features is not None and not self.has_features:
             raise SeqlensError(f"{self.path} was trained without features. Leave --features out.")
-        return open_data(data, reading, remembered=self.description.columns, need_target=need_target)
+        return open_data(data, reading, remembered=self.origin.columns, need_target=need_target)
 
 
 def with_prefix(example: Example, prefix: str) -> Example:
@@ -154,19 +164,3 @@ def with_prefix(example: Example, prefix: str) -> Example:
 def warn_of(dataset: Dataset) -> None:
     for note in dataset.notes():
         log.warning("%s", note)
-
-
-def load(path: str | Path, *others: str | Path, device: str = "auto", prefix: str = "") -> Model:
-    """Open a model folder. Several folders make an ensemble, which averages their probabilities."""
-    target = choose_device(device)
-    folders = [ModelFolder(each) for each in (path, *others)]
-    descriptions = [folder.read_description() for folder in folders]
-    first = descriptions[0]
-    for folder, description in zip(folders[1:], descriptions[1:], strict=True):
-        if not description.tokenizers.same_as(first.tokenizers):
-            raise SeqlensError(
-                f"{folder.path} and {path} have different vocabularies, so they cannot form an ensemble. "
-                "Train its members on the same data with the same tokens; the seed and the network may differ."
-            )
-    networks = [folder.read_network(each).to(target) for folder, each in zip(folders, descriptions, strict=True)]
-    return Model(NeuralPredictor(networks, first.tokenizers, first.config.search), first, folders[0].path, prefix)

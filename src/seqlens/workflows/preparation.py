@@ -115,14 +115,14 @@ def tokenize(folder: Path, description: Description, data: TrainingData) -> Corp
     training = description.config.training
     limit = training.max_tokens
     examples = with_variants(data, data.sample, training.copy_variants, training.seed)
-    losses = write_corpus(folder, examples, description.tokenizers, limit)
-    if losses.too_long:
+    omitted = write_corpus(folder, examples, description.tokenizers, limit)
+    if omitted.too_long:
         log.warning(
-            f"Left out of training: {losses.too_long:,} pairs with a side of over {limit:,} tokens (first on lines "
-            f"{', '.join(map(str, losses.first_lines))}). --set training.max_tokens=N raises the limit."
+            f"Left out of training: {omitted.too_long:,} pairs with a side of over {limit:,} tokens (first on lines "
+            f"{', '.join(map(str, omitted.first_lines))}). --set training.max_tokens=N raises the limit."
         )
-    if losses.unknown_tokens:
-        log.warning(f"{losses.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown.")
+    if omitted.unknown_tokens:
+        log.warning(f"{omitted.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown.")
     return Corpus(folder)
 
 

@@ -1,0 +1,31 @@
+"""Our own model folders, opened as a `Model`."""
+
+from collections.abc import Sequence
+
+import torch
+
+from seqlens.core.errors import SeqlensError
+from seqlens.models.network import Network
+from seqlens.models.neural import NeuralPredictor
+from seqlens.workflows.facts import model_facts
+from seqlens.workflows.folder import Description, ModelFolder
+from seqlens.workflows.model import Model, Origin
+
+
+def open_folders(folders: Sequence[ModelFolder], device: torch.device) -> Model:
+    descriptions = [folder.read_description() for folder in folders]
+    for folder, description in zip(folders[1:], descriptions[1:], strict=True):
+        if not description.tokenizers.same_as(descriptions[0].tokenizers):
+            raise SeqlensError(
+                f"{folder.path} and {folders[0].path} have different vocabularies, so they cannot form an ensemble. "
+                "Train its members on the same data with the same tokens; the seed and the network may differ."
+            )
+    networks = [folder.read_network(each).to(device) for folder, each in zip(folders, descriptions, strict=True)]
+    return neural_model(networks, descriptions[0], folders[0])
+
+
+def neural_model(networks: Sequence[Network], description: Description, folder: ModelFolder) -> Model:
+    config = description.config
+    facts = model_facts(description, networks[0]) | {"Training pairs": f"{description.pairs:,}"}
+    origin = Origin(folder.path, config.model.describe(), facts, description.columns, folder.read_history())
+    return Model(NeuralPredictor(networks, description.tokenizers, config.search), origin)
