@@ -10,6 +10,7 @@ from seqlens.core.limits import MAX_BEAM
 
 if TYPE_CHECKING:
     from seqlens.core.probe import Hook
+    from seqlens.core.sections import Section
     from seqlens.core.trace import Trace
 
 Units = Literal["characters", "symbols", "words"]
@@ -62,3 +63,9 @@ class Scorer(Protocol):
 class Traceable(Protocol):
     def trace(self, examples: Sequence[Example], hook: "Hook | None" = None) -> "Iterator[Trace]":
         """Force each example's target, in batches of any order. Examples that are too long are left out."""
+
+
+@runtime_checkable
+class Reporter(Protocol):
+    def sections(self, examples: Sequence[Example]) -> "Sequence[Section]":
+        """Sections of its own for a report. `examples` are the few that the report shows, the user's texts first."""

@@ -7,6 +7,7 @@ from typing import Any
 from seqlens.analysis.heads import Head
 from seqlens.analysis.maps import AttentionMap
 from seqlens.core.predictor import Units
+from seqlens.core.sections import Block, Section
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.outcomes import CommonError, Outcome
 
@@ -26,11 +27,16 @@ class Content:
     target_units: Units
     evaluation: Evaluation | None
     outcomes: list[Outcome]  # of every input that was decoded, apart from the user's own texts
-    traced: int  # how many inputs the heads were measured on
+    traced: int | None  # how many inputs the heads were measured on; None for a model that cannot be traced
     heads: list[Head]
     examples: list[ShownExample]
     errors: list[CommonError]
     history: Sequence[Mapping[str, Any]]
+    sections: Sequence[Section]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for section in self.sections for block in section.blocks]
 
     @property
     def main_metric(self) -> str:

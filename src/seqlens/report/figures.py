@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
+from seqlens.core.sections import Figure
 from seqlens.report.canvas import COLOURS, new_axes, report_style, to_svg
 from seqlens.report.content import Content
 from seqlens.report.text import head_name, length_range, metric_name, score_text, visible
@@ -27,7 +28,16 @@ def draw_figures(content: Content) -> dict[str, str]:
         "attention": _attention,
     }
     with report_style():
-        return {name: to_svg(axes) for name, draw in drawings.items() if (axes := draw(content)) is not None}
+        drawn = {name: axes for name, draw in drawings.items() if (axes := draw(content)) is not None}
+        drawn |= {figure.name: _added(figure) for figure in content.blocks if isinstance(figure, Figure)}
+        return {name: to_svg(axes) for name, axes in drawn.items()}
+
+
+def _added(figure: Figure) -> Axes:
+    width, height = _CHART_SIZE
+    axes = new_axes(2.3 * width if figure.wide else width, height)
+    figure.draw(axes)
+    return axes
 
 
 def measured_rows(history: Sequence[Mapping[str, Any]], key: str) -> list[Mapping[str, Any]]:

@@ -1,9 +1,9 @@
 """What the model does, in sentences. Each states a measurement, and claims no more than was measured."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 from seqlens.analysis.heads import FEW_AT_A_STEP, Head
+from seqlens.core.sections import Finding
 from seqlens.report.content import Content
 from seqlens.report.text import count, head_name, length_range, metric_name, percent, score_text, visible
 
@@ -24,14 +24,9 @@ _RELIANCE = {
 }
 
 
-@dataclass(frozen=True)
-class Finding:
-    headline: str
-    detail: str
-
-
 def findings(content: Content) -> list[Finding]:
-    found = [_quality(content), _movement(content), _reliance(content), _length(content), _error(content)]
+    added = [finding for section in content.sections for finding in section.findings]
+    found = [_quality(content), _movement(content), _reliance(content), *added, _length(content), _error(content)]
     return [finding for finding in found if finding is not None]
 
 
@@ -45,7 +40,7 @@ def cautions(content: Content) -> list[str]:
     if cut_off := sum(prediction.candidates[0].truncated for prediction in predictions if prediction.candidates):
         notes.append(f"{count(cut_off, 'output')} ran to the length limit.")
     if measured := [head for head in content.heads if head.terms.shares is not None]:
-        notes += _doubts_about_shares(measured[0], content.traced)
+        notes += _doubts_about_shares(measured[0], content.traced or 0)
     if (error := max((head.terms.max_error or 0 for head in content.heads), default=0)) > _LARGE_ERROR:
         notes.append(f"Weights rebuilt from the terms differ from the model's by up to {error:.2g}.")
     return notes
@@ -97,6 +92,8 @@ def _quality(content: Content) -> Finding:
 
 
 def _movement(content: Content) -> Finding | None:
+    if content.traced is None:
+        return None
     if not content.heads:
         if not content.traced:
             return Finding("Its attention was not measured.", "The model could trace none of these inputs.")

@@ -1,12 +1,13 @@
 """report.html: the template, its styles, its scripts and its data in one file that needs no network."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from seqlens.core.sections import Figure, Partial, Table
 from seqlens.report import text
 from seqlens.report.canvas import COLOURS
 from seqlens.report.content import Content
@@ -27,6 +28,8 @@ def render_page(content: Content, figures: Mapping[str, str]) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.tests |= {"table": _is(Table), "figure": _is(Figure)}
+    partials = [block for block in content.blocks if isinstance(block, Partial)]
     page = environment.get_template("report.html.j2").render(
         content=content,
         findings=findings(content),
@@ -35,16 +38,20 @@ def render_page(content: Content, figures: Mapping[str, str]) -> str:
         figures={name: _inline_svg(name, svg) for name, svg in figures.items()},
         data=page_data(content),
         text=text,
-        styles=_assets(_STYLES),
-        scripts=_assets(_SCRIPTS),
+        styles=_assets([*_STYLES, *(name for partial in partials for name in partial.styles)]),
+        scripts=_assets([*_SCRIPTS, *(name for partial in partials for name in partial.scripts)]),
     )
     # A command-line argument may hold lone surrogates, which no file can.
     return page.encode("utf-8", "replace").decode("utf-8")
 
 
-def _assets(names: tuple[str, ...]) -> Markup:
+def _is(kind: type) -> Callable[[object], bool]:
+    return lambda block: isinstance(block, kind)
+
+
+def _assets(names: Iterable[str]) -> Markup:
     folder = files("seqlens.report") / "assets"
-    return Markup("\n".join((folder / name).read_text(encoding="utf-8") for name in names))
+    return Markup("\n".join((folder / name).read_text(encoding="utf-8") for name in dict.fromkeys(names)))
 
 
 def _inline_svg(name: str, svg: str) -> Markup:

@@ -12,9 +12,10 @@ def summary(content: Content) -> dict[str, Any]:
         "cautions": cautions(content),
         "model": dict(content.facts),
         "scores": None if content.evaluation is None else content.evaluation.as_json(),
-        "traced_examples": content.traced,
+        "traced_examples": content.traced or 0,
         "heads": [head.as_json() for head in content.heads],
         "common_errors": [
             {"reference": error.reference, "output": error.output, "count": error.count} for error in content.errors
         ],
+        **{key: value for section in content.sections for key, value in section.summary.items()},
     }

@@ -16,7 +16,7 @@ from seqlens.analysis.sites import CROSS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, group_references
 from seqlens.core.files import write_json, write_text
-from seqlens.core.predictor import Predictor, SearchOptions, Traceable
+from seqlens.core.predictor import Predictor, Reporter, SearchOptions, Traceable
 from seqlens.core.trace import Trace
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.report.content import Content, ShownExample
@@ -55,7 +55,7 @@ class Explanation:
         return folder / "report.html"
 
     def __repr__(self) -> str:
-        return f"<Explanation of {len(self.heads)} attention heads on {self._content.traced} examples>"
+        return f"<Explanation of {len(self.heads)} attention heads on {self._content.traced or 0} examples>"
 
     def _repr_html_(self) -> str:
         return (
@@ -104,6 +104,7 @@ def build_explanation(
     heads = analyse_heads(traces, CROSS)
 
     groups = {"Your texts": _decode(model, texts), **(choose_examples(sample) if examples else {})}
+    shown = [outcome.example for outcomes in groups.values() for outcome in outcomes if outcome.prediction.candidates]
     return Explanation(
         Content(
             title=title,
@@ -112,11 +113,12 @@ def build_explanation(
             target_units=model.target_units,
             evaluation=evaluation,
             outcomes=outcomes,
-            traced=len(traces.indices),
+            traced=len(traces.indices) if isinstance(model, Traceable) else None,
             heads=heads,
             examples=_with_maps(model if heads else None, groups),
             errors=common_errors(outcomes),
             history=history,
+            sections=model.sections(shown) if isinstance(model, Reporter) else (),
         )
     )
 
