@@ -12,3 +12,7 @@ def describe_hardware() -> str:
     features = [feature for feature in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if feature in info.split()]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return ", ".join([name[1] if name else platform.machine(), f"{cores} cores", *features])
+
+
+def fastest_type() -> str:
+    return "bf16" if "bf16" in describe_hardware() else "fp32"

@@ -54,7 +54,7 @@ LSTM = Workload(
 )
 
 # Pre-norm, ReLU, sinusoidal positions; one Xavier-uniform matrix for both embeddings and the output layer; dropout
-# on the embeddings, the attention weights, the feed-forward activations and each sublayer's output.
+# on the embeddings, the feed-forward activations and each sublayer's output.
 TRANSFORMER = Workload(
     name="transformer",
     corpus="multi30k-8k",

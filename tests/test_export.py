@@ -20,7 +20,8 @@ CASES = {
 
 def small_transformer(pairs, out, settings):
     small = {"model.width": 32, "model.encoder.layers": 2, "model.decoder.layers": 2, "training.batch_tokens": 250}
-    return seqlens.train(pairs, out=out, preset="transformer", settings=small | settings, steps=100, report=False)
+    small |= {"model.dropout": 0, "training.learning_rate": 0.01, "training.copy_variants": 0}
+    return seqlens.train(pairs, out=out, preset="transformer", settings=small | settings, steps=60, report=False)
 
 
 @pytest.mark.parametrize("case", CASES)

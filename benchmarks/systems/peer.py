@@ -9,6 +9,7 @@ from string import Template
 from typing import Any, ClassVar
 
 from benchmarks.corpora import Corpus
+from benchmarks.hardware import fastest_type
 from benchmarks.processes import run
 from benchmarks.system import Decoding, Step, System, Training
 from benchmarks.workloads import DECODING_BATCH, MAX_OUTPUT_TOKENS, Workload
@@ -53,7 +54,7 @@ class Peer(System):
         return self._train(folder, steps=workload.steps, warmup_steps=workload.warmup_steps)
 
     def train_for(self, minutes: float, corpus: Corpus, folder: Path) -> Training:
-        self.configure(f"best-{corpus.folder.name}", corpus, folder, {})
+        self.configure(f"best-{corpus.folder.name}", corpus, folder, {"fastest_type": fastest_type()})
         deadline = time.time() + 60 * minutes
         return self._train(folder, deadline=deadline, warmup_steps=WARMUP_STEPS, decay_share=DECAY_SHARE)
 

@@ -75,6 +75,7 @@ def _network(workload: Workload, corpus: Corpus) -> dict[str, object]:
         return common | {
             **{f"tokens.{side}.size": SUBWORDS[corpus.folder.name] for side in ("source", "target")},
             **{f"model.{stack}.feed_forward": workload.feed_forward for stack in ("encoder", "decoder")},
+            **{f"model.{stack}.inner_dropout": workload.dropout for stack in ("encoder", "decoder")},
             **{f"model.{place}attention.heads": workload.heads for place in ("encoder.", "decoder.", "")},
             "model.tie_embeddings": "all",
         }

@@ -20,8 +20,8 @@ training:
   log_attention_entropy: false  # on by default, and costs time
   self_attn_backend: pytorch
   normalization: tokens
-  compute_dtype: bf16  # use fp32 on a processor without bfloat16 instructions
-  use_amp: false  # pure bfloat16 with Kahan summation, which was faster than autocast
+  compute_dtype: $fastest_type  # bf16 where the processor has it, else fp32
+  use_amp: false  # pure bfloat16 with Kahan summation is faster than autocast
   optim: adamw
   adam_beta2: 0.98
   weight_decay: 0.01

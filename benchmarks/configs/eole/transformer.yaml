@@ -30,7 +30,7 @@ training:
   max_grad_norm: 0
   label_smoothing: 0.0
   dropout: [$dropout]
-  attention_dropout: [$dropout]
+  attention_dropout: [0.0]
   param_init_method: xavier_uniform
 
 model:

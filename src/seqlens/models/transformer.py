@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NamedTuple, cast, final
 
 import torch
 from jaxtyping import Bool, Float
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
@@ -22,6 +22,8 @@ class _TransformerConfig(StackConfig):
     layers: PositiveInt = 3
     feed_forward: PositiveInt | None = None
     """Width inside each feed-forward block; by default four times `model.width`."""
+    inner_dropout: float = Field(0, ge=0, lt=1)
+    """Dropout inside each feed-forward block. `model.dropout` acts on the blocks' outputs."""
     attention: AttentionConfig = AttentionConfig()
     """The self-attention."""
 
@@ -50,9 +52,11 @@ class _Layer(nn.Module):
         self.expand = Linear(frame.width, config.feed_forward or 4 * frame.width, bias=False)
         self.contract = Linear(self.expand.out_features, frame.width, bias=False)
         self.dropout = Dropout(frame.dropout)
+        self.inner_dropout = Dropout(config.inner_dropout)
 
     def feed_forward(self, states: Tensor) -> Tensor:
-        return states + self.dropout(self.contract(self.expand(self.feed_forward_norm(states)).relu()))
+        inner = self.inner_dropout(self.expand(self.feed_forward_norm(states)).relu())
+        return states + self.dropout(self.contract(inner))
 
 
 @final
