@@ -6,10 +6,16 @@ from torch.testing import assert_close
 from seqlens.core.batch import Batch
 from seqlens.core.probe import Probe
 from seqlens.core.special import PAD
-from seqlens.models.tracing import trace_batch
+from seqlens.models.tracing import Recorder
 
 BATCH = batch_of(SOURCES, TARGETS)
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}
+
+
+def attention_of(network):
+    recorder = Recorder()
+    network.read(BATCH, Probe(recorder))
+    return recorder.attention()
 
 
 @every_variant
@@ -26,8 +32,8 @@ def test_an_example_scores_the_same_alone_in_a_batch_and_under_padding(variant):
 def test_stepping_gives_the_probabilities_and_attention_of_the_whole_pass(variant):
     network = tiny_network(*variant)
     whole = network.output.log_probs(network.read(BATCH))
-    trace = trace_batch(network, BATCH, [0, 1, 2, 3], ([], [], []), None)
-    top = [site for site in trace.attention if site.site == "cross"][-1].weights.mean(dim=1)
+    attention = attention_of(network)
+    top = [site for site in attention if site.site == "cross"][-1].weights.mean(dim=1)
     context, state = network.start(BATCH)
     for position, tokens in enumerate(BATCH.decoder_inputs.T):
         log_probs, attention, state = network.step(context, state, tokens, position)
@@ -56,9 +62,9 @@ def test_the_training_path_equals_the_plain_one_in_loss_and_gradients(variant):
 
 @every_variant
 def test_a_trace_rebuilds_the_scores_and_the_weights(variant):
-    trace = trace_batch(tiny_network(*variant), BATCH, [0, 1, 2, 3], ([], [], []), None)
-    assert any(site.site == "cross" for site in trace.attention)
-    for site in trace.attention:
+    attention = attention_of(tiny_network(*variant))
+    assert any(site.site == "cross" for site in attention)
+    for site in attention:
         assert not site.weights.masked_select(~site.mask).any()
         if site.bilinear:
             assert_close(site.queries @ site.keys.mT, site.scores, **CLOSE)

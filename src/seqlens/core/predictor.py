@@ -1,17 +1,17 @@
 """What evaluation and explanation ask of a model, whatever its kind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.limits import MAX_BEAM
+from seqlens.core.limits import MAX_BEAM, MAX_TOKENS
 
 if TYPE_CHECKING:
-    from seqlens.core.probe import Hook
+    from seqlens.core.probe import Hook, Probe, Site
     from seqlens.core.sections import Section
-    from seqlens.core.trace import Trace
+    from seqlens.core.trace import Forced, Trace
 
 Units = Literal["characters", "symbols", "words"]
 
@@ -61,11 +61,32 @@ class Scorer(Protocol):
 
 @runtime_checkable
 class Traceable(Protocol):
-    def trace(self, examples: Sequence[Example], hook: "Hook | None" = None) -> "Iterator[Trace]":
-        """Force each example's target, in batches of any order. Examples that are too long are left out."""
+    """Batches come in any order, and examples that are too long are left out."""
+
+    def trace(
+        self, examples: Sequence[Example], hook: "Hook | None" = None, sites: "Collection[Site]" = ...
+    ) -> "Iterator[Trace]":
+        """Force each example's target and record the attention at `sites`, after `hook` has edited it."""
+
+    def force(self, examples: Sequence[Example], probe: "Probe" = ...) -> "Iterator[Forced]":
+        """Score each example's target. Gradients reach whatever the probe's hook multiplies in, if they are on."""
+
+    def decode(self, examples: Sequence[Example], probe: "Probe" = ...) -> list[str]:
+        """Greedy outputs. A damaged model may never stop, so a target cuts its output off at about its length."""
 
 
 @runtime_checkable
 class Reporter(Protocol):
     def sections(self, examples: Sequence[Example]) -> "Sequence[Section]":
         """Sections of its own for a report. `examples` are the few that the report shows, the user's texts first."""
+
+
+@runtime_checkable
+class Limited(Protocol):
+    def obstacle(self, example: Example) -> str | None:
+        """Why the model cannot read this example, for a model with limits of its own."""
+
+
+def why_left_out(predictor: object, example: Example) -> str:
+    own = predictor.obstacle(example) if isinstance(predictor, Limited) else None
+    return own or f"it has more than {MAX_TOKENS:,} tokens, which is the limit"

@@ -1,18 +1,55 @@
 """The record of one forced pass over a batch. The analyses see this and nothing else of a model."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from seqlens.core.probe import Site
+from seqlens.core.words import NO_WORD, prefix_words
+
+
+class Token(NamedTuple):
+    id: int
+    label: str  # as a reader should see it
+    word: int = NO_WORD  # which of the text's whitespace-separated words it belongs to
+    special: bool = False  # a marker such as the end token, which stands for no text
 
 
 @dataclass(frozen=True)
 class Tokens:
+    """Sequences padded on the right. The lists leave the padding out."""
+
     ids: Int[Tensor, "batch time"]
     mask: Bool[Tensor, "batch time"]
-    labels: list[list[str]]  # for each example, its tokens as a reader should see them, without the padding
+    special: Bool[Tensor, "batch time"]
+    prefix: Bool[Tensor, "batch time"]  # the tokens of --prefix, once `with_prefix` has marked them
+    labels: list[list[str]]
+    words: list[list[int]]
+    # For sound: the length of one frame. The model may then attend beyond the mask, to the silence that it pads with.
+    seconds: float | None = None
+
+    @staticmethod
+    def of(rows: Sequence[Sequence[Token]], padding: int = 0, seconds: float | None = None) -> "Tokens":
+        lengths = torch.tensor([len(row) for row in rows])
+        padded = [[*row, *[Token(padding, "")] * (int(lengths.max()) - len(row))] for row in rows]
+        return Tokens(
+            ids=torch.tensor([[token.id for token in row] for row in padded]),
+            mask=torch.arange(len(padded[0])) < lengths[:, None],
+            special=torch.tensor([[token.special for token in row] for row in padded]),
+            prefix=torch.zeros(len(rows), len(padded[0]), dtype=torch.bool),
+            labels=[[token.label for token in row] for row in rows],
+            words=[[token.word for token in row] for row in rows],
+            seconds=seconds,
+        )
+
+    @property
+    def ordinary(self) -> Bool[Tensor, "batch time"]:
+        """The tokens that are the example's own."""
+        return self.mask & ~self.special & ~self.prefix
 
 
 @dataclass(frozen=True)
@@ -40,7 +77,24 @@ class Trace:
     source: Tokens
     decoder_inputs: Tokens
     outputs: Tokens
-    log_probs: Float[Tensor, "batch target"]  # of each output token; 0 on the padding
     attention: list[AttentionTrace]
     encoder_states: Float[Tensor, "batch source encoder_width"] | None = None
     decoder_states: Float[Tensor, "batch target decoder_width"] | None = None
+
+    def with_prefix(self, prefix: str) -> "Trace":
+        """Marks the words that stand before every source."""
+        if not (count := prefix_words(prefix)):
+            return self
+        marked = self.source.prefix.clone()
+        for row, words in enumerate(self.source.words):
+            marked[row, : len(words)] = torch.tensor([0 <= word < count for word in words])
+        return replace(self, source=replace(self.source, prefix=marked))
+
+
+class Forced(NamedTuple):
+    """What a model made of the targets of one batch."""
+
+    indices: list[int]
+    log_probs: Float[Tensor, "batch target"]  # of each target token; 0 where it is not scored
+    choices: Int[Tensor, "batch target"]  # the token that the model would have chosen
+    scored: Bool[Tensor, "batch target"]  # neither padding nor a prompt

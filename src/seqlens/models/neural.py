@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import final
 
-import numpy as np
 import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
 
 from seqlens.core.batch import Batch
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.predictor import SearchOptions, Units
-from seqlens.core.probe import Hook
-from seqlens.core.special import END, SPECIAL_LABELS, START, UNKNOWN
-from seqlens.core.trace import Trace
-from seqlens.data.batching import cut_batches, length_order, pad
-from seqlens.data.tokens import Tokenizers
+from seqlens.core.probe import Probe
+from seqlens.core.special import END, PAD, SPECIAL_LABELS, START, UNKNOWN
+from seqlens.core.trace import Token, Tokens
+from seqlens.core.words import words_of_pieces
+from seqlens.data.batching import pad
+from seqlens.data.tokens import Tokenizer, Tokenizers
+from seqlens.models.instrumented import Instrumented, Pairs, like_lengths
 from seqlens.models.network import Network
-from seqlens.models.tracing import trace_batch
+from seqlens.models.probed import Probed
 from seqlens.search.beam import Hypothesis, beam_search
 from seqlens.search.config import SearchConfig
 from seqlens.search.ensemble import Ensemble
@@ -26,10 +30,11 @@ from seqlens.search.ensemble import Ensemble
 _SEARCH_TOKENS = 24_000  # source tokens × beam in a batch
 _SEARCH_ROWS = 1280  # hypotheses in a batch, unless a batch size is given
 _FORCED_TOKENS = 2000
+_END = Token(END, SPECIAL_LABELS[END], special=True)
 
 
 @final
-class NeuralPredictor:
+class NeuralPredictor(Instrumented):
     """One network, or an ensemble of them. They must be in evaluation mode."""
 
     def __init__(self, networks: Sequence[Network], tokenizers: Tokenizers, config: SearchConfig) -> None:
@@ -51,7 +56,7 @@ class NeuralPredictor:
         sources = [self.tokenizers.encode_source(example) for example in examples]
         answers: dict[int, Prediction] = {}
         batch_size = options.batch_size or max(1, _SEARCH_ROWS // beam)
-        for rows in _batches(sources, sources, _SEARCH_TOKENS // beam, batch_size):
+        for rows in like_lengths(sources, sources, _SEARCH_TOKENS // beam, batch_size):
             found = beam_search(
                 model,
                 Batch.of(pad([sources[row] for row in rows])).to(self.device),
@@ -85,22 +90,40 @@ class NeuralPredictor:
     def unknown(self, example: Example) -> list[str]:
         return self.tokenizers.unknown(example)
 
-    def trace(self, examples: Sequence[Example], hook: Hook | None = None) -> Iterator[Trace]:
+    def batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
         if len(self.networks) > 1:
             raise SeqlensError("An ensemble has no attention of its own. Explain its models one at a time.")
-        for rows, batch, _ in self._forced_batches(examples):
-            targets = [self.tokenizers.target.labels(examples[row].target or "") for row in rows]
-            labels = (
-                [self.tokenizers.source_labels(examples[row]) for row in rows],
-                [[SPECIAL_LABELS[START], *target] for target in targets],
-                [[*target, SPECIAL_LABELS[END]] for target in targets],
-            )
-            yield trace_batch(self.networks[0], batch, rows, labels, hook)
+        start = Token(START, SPECIAL_LABELS[START], special=True)
+        sources = [self._source_tokens(example) for example in examples]
+        targets = [[*_tokens(self.tokenizers.target, example.target or ""), _END] for example in examples]
+        for rows in like_lengths(sources, targets, _FORCED_TOKENS):
+            outputs = Tokens.of([targets[row] for row in rows], PAD)
+            inputs = Tokens.of([[start, *targets[row][:-1]] for row in rows], PAD)
+            yield Pairs(rows, Tokens.of([sources[row] for row in rows], PAD), inputs, outputs, outputs.mask)
+
+    def run(self, pairs: Pairs, probe: Probe, wanted: Bool[Tensor, "batch target"] | None) -> Tensor | None:
+        network = self.networks[0]
+        # cuDNN's recurrent layers give no gradients in evaluation mode.
+        with torch.backends.cudnn.flags(enabled=False) if torch.is_grad_enabled() else nullcontext():
+            readout = network.read(Batch.of(pairs.source.ids, pairs.outputs.ids).to(self.device), probe)
+        return None if wanted is None else network.output.log_probs(readout)[wanted]
+
+    def greedy(self, pairs: Pairs, probe: Probe, limits: Int[Tensor, " batch"] | None) -> list[str]:
+        model, batch = Probed(self.networks[0], probe), Batch.of(pairs.source.ids).to(self.device)
+        own = torch.tensor([self.config.limit(length) for length in pairs.source.mask.sum(1).tolist()])
+        limits = own if limits is None else own.minimum(limits)
+        found = beam_search(model, batch, limits.to(self.device), banned=self.tokenizers.never_output)
+        return [self.tokenizers.target.decode(best.tokens) for best, *_ in found]
+
+    def _source_tokens(self, example: Example) -> list[Token]:
+        text = _tokens(self.tokenizers.source, example.source)
+        rows = zip(self.tokenizers.encode_source(example), self.tokenizers.source_labels(example), strict=True)
+        return [*text, *(Token(*feature) for feature in list(rows)[len(text) : -1]), _END]
 
     def _forced_batches(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Batch, list[int]]]:
         sources = [self.tokenizers.encode_source(example) for example in examples]
         targets = [self.tokenizers.encode_target(example) for example in examples]
-        for rows in _batches(sources, targets, _FORCED_TOKENS, None):
+        for rows in like_lengths(sources, targets, _FORCED_TOKENS):
             batch = Batch.of(pad([sources[row] for row in rows]), pad([targets[row] for row in rows]))
             yield rows, batch, [len(targets[row]) for row in rows]
 
@@ -117,12 +140,7 @@ class NeuralPredictor:
         )
 
 
-def _batches(
-    sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], max_tokens: int, max_examples: int | None
-) -> Iterator[list[int]]:
-    """Rows of like length. Those over the limit are left out."""
-    source_lengths, target_lengths = (np.array([len(ids) for ids in side], dtype=int) for side in (sources, targets))
-    widths = np.maximum(source_lengths, target_lengths)
-    order = length_order(source_lengths, target_lengths)
-    order = order[widths[order] - 1 <= MAX_TOKENS]
-    return (order[run].tolist() for run in cut_batches(widths[order], max_tokens, max_examples))
+def _tokens(tokenizer: Tokenizer, text: str) -> list[Token]:
+    pieces = tokenizer.splitter.split(text)
+    labels = map(tokenizer.splitter.label, pieces)
+    return list(map(Token, tokenizer.ids(pieces), labels, words_of_pieces(text, pieces)))

@@ -1,72 +1,55 @@
-"""Record a forced pass of one of our networks as a trace."""
+"""A hook that records a forced pass."""
 
 from collections import defaultdict
 
 import torch
 from torch import Tensor
 
-from seqlens.core.batch import Batch
-from seqlens.core.probe import Hook, Name, Point, Probe, Site
-from seqlens.core.special import PAD
-from seqlens.core.trace import AttentionTrace, Tokens, Trace
-from seqlens.models.network import Network
+from seqlens.core.probe import Hook, Name, Operands, Place, Point, Site
+from seqlens.core.trace import AttentionTrace
+
+RECORDED: tuple[Name, ...] = ("scores", "weights", "states")
 
 
-class _Recorder:
-    """A hook that keeps what passes, after another hook has edited it."""
+class Recorder:
+    """Keeps what passes, after another hook has edited it. A decoder may report one step at a time."""
 
-    def __init__(self, edit: Hook | None) -> None:
+    def __init__(self, edit: Hook | None = None) -> None:
         self._edit = edit
-        self._steps: dict[tuple[Site, int, Name], list[Tensor]] = defaultdict(list)
+        self._steps: dict[tuple[Place, Name], list[Tensor]] = defaultdict(list)
+        self._operands: dict[Place, list[Operands]] = defaultdict(list)
 
     def __call__(self, point: Point, tensor: Tensor) -> Tensor:
         tensor = tensor if self._edit is None else self._edit(point, tensor)
-        self._steps[point.site, point.layer, point.name].append(tensor.detach())
+        if point.name in RECORDED:
+            self._steps[(point.site, point.layer), point.name].append(tensor)
+        if point.operands is not None:
+            self._operands[point.site, point.layer].append(point.operands)
         return tensor
 
-    def take(self, site: Site, layer: int, name: Name) -> Tensor:
-        """A decoder that feeds its output back reports one step at a time; time is always the last axis but one."""
-        return torch.cat(self._steps.pop((site, layer, name)), dim=-2).cpu()
+    def states(self, site: Site) -> Tensor | None:
+        steps = self._steps.get(((site, 0), "states"))
+        return _joined(steps) if steps else None
 
+    def attention(self) -> list[AttentionTrace]:
+        return [self._attention(place, steps) for place, steps in self._operands.items()]
 
-def trace_batch(
-    network: Network,
-    batch: Batch,
-    indices: list[int],
-    labels: tuple[list[list[str]], list[list[str]], list[list[str]]],
-    hook: Hook | None,
-) -> Trace:
-    """`labels` are those of the source, the decoder's inputs and its outputs."""
-    assert batch.target is not None
-    recorder = _Recorder(hook)
-    with torch.no_grad():
-        log_probs = network.target_log_probs(batch.to(network.device), Probe(recorder)).cpu()
-    source, real = batch.sources["source"], batch.target != PAD
-    source_mask = (source != PAD)[:, None, None]
-    causal = torch.ones(real.shape[1], real.shape[1], dtype=torch.bool).tril()[None, None]
-    attention = [
-        AttentionTrace(
-            site,
-            layer,
-            queries=recorder.take(site, layer, "queries"),
-            keys=recorder.take(site, layer, "keys"),
-            values=recorder.take(site, layer, "values"),
-            bias=None,
-            mask=causal if site == "decoder" else source_mask,
-            scores=recorder.take(site, layer, "scores"),
-            weights=recorder.take(site, layer, "weights"),
-            bilinear=module.score.bilinear,
-            softmax=module.weighting.softmax,
+    def _attention(self, place: Place, steps: list[Operands]) -> AttentionTrace:
+        last = steps[-1]
+        return AttentionTrace(
+            *place,
+            queries=_joined([step.queries for step in steps]),
+            keys=_joined([last.keys]),
+            values=_joined([last.values]),
+            bias=None if last.bias is None else _joined([step.bias for step in steps if step.bias is not None]),
+            mask=last.mask.cpu(),
+            scores=_joined(self._steps[place, "scores"]),
+            weights=_joined(self._steps[place, "weights"]),
+            bilinear=last.rescore is None,
+            softmax=last.softmax,
         )
-        for (site, layer), module in (network.encoder.attentions() | network.decoder.attentions()).items()
-    ]
-    return Trace(
-        indices,
-        source=Tokens(source, source != PAD, labels[0]),
-        decoder_inputs=Tokens(batch.decoder_inputs.masked_fill(~real, PAD), real, labels[1]),
-        outputs=Tokens(batch.target, real, labels[2]),
-        log_probs=log_probs,
-        attention=attention,
-        encoder_states=recorder.take("encoder", 0, "states"),
-        decoder_states=recorder.take("decoder", 0, "states"),
-    )
+
+
+def _joined(steps: list[Tensor]) -> Tensor:
+    """Time is always the last axis but one."""
+    return (steps[0] if len(steps) == 1 else torch.cat(steps, dim=-2)).detach().float().cpu()

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.probe import Probe
+from seqlens.core.probe import Operands, Probe
 from seqlens.core.registry import Settings
 from seqlens.core.steppable import Tree, map_tree
 from seqlens.nn.attention.parts import Lookup, ScoreConfig, WeightingConfig
@@ -91,19 +91,29 @@ class Attention(nn.Module):
         elif beam > 1:
             source = map_tree(lambda tensor: tensor.repeat_interleave(beam, dim=0), source)
 
-        if self.score.bilinear and self.weighting.softmax and not need_weights and probe.hook is None:
+        if self.score.bilinear and self.weighting.softmax and not need_weights and not probe.wants("scores", "weights"):
             heads, weights = _fused_attention(queries, source), None
         else:
             lookup = Lookup(queries, source.keys, source.mask, step)
             score_state, weighting_state = state or (None, None)
-            logits, score_state = self.score(lookup, score_state)
-            weights, weighting_state = self.weighting(probe("scores", logits, step), lookup, weighting_state)
+            logits, next_score_state = self.score(lookup, score_state)
+            if probe.wants("scores"):
+                logits = probe("scores", logits, step, self._operands(lookup, source, score_state))
+            weights, weighting_state = self.weighting(logits, lookup, weighting_state)
             weights = probe("weights", weights, step)
-            heads, state = probe("heads", weights @ source.values, step), (score_state, weighting_state)
+            heads, state = weights @ source.values, (next_score_state, weighting_state)
+        heads = probe("heads", heads, step)
 
         if shares_keys and weights is not None:
             weights = weights.transpose(1, 2).flatten(0, 1).unsqueeze(2)
         return Attended(self.output(heads.transpose(1, 2).reshape(*states.shape[:2], -1)), weights, state)
+
+    def _operands(self, lookup: Lookup, source: Source, state: Tree) -> Operands:
+        def rescore(queries: Tensor, keys: Tensor) -> Tensor:
+            return self.score(lookup._replace(queries=queries, keys=keys), state)[0]
+
+        other = None if self.score.bilinear else rescore
+        return Operands(lookup.queries, *source, softmax=self.weighting.softmax, rescore=other)
 
     def _split(self, states: Float[Tensor, "batch time width"]) -> Float[Tensor, "batch head time head_width"]:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)

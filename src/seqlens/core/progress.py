@@ -1,0 +1,32 @@
+"""Word of how far a long piece of work has come."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from seqlens.core.messages import log
+
+Item = TypeVar("Item")
+_QUIET_SECONDS = 15
+
+
+class Ticker:
+    """Speaks only once the work has taken a while, so that quick runs stay quiet."""
+
+    def __init__(self, task: str, total: int) -> None:
+        self._task, self._total, self._done = task, total, 0
+        self._started = self._spoke = time.monotonic()
+
+    def advance(self, items: int = 1) -> None:
+        self._done, now = self._done + items, time.monotonic()
+        if now - self._spoke > _QUIET_SECONDS and self._done < self._total:
+            self._spoke, left = now, (now - self._started) * (self._total / self._done - 1)
+            remaining = f"{left:.0f} s" if left < 120 else f"{left / 60:.0f} minutes"
+            log.info("%s: %d of %d, about %s left.", self._task, self._done, self._total, remaining)
+
+
+def counted_off(items: Sequence[Item], task: str) -> Iterator[Item]:
+    ticker = Ticker(task, len(items))
+    for item in items:
+        yield item
+        ticker.advance()

@@ -1,0 +1,97 @@
+"""All that `Traceable` asks for, from three things that any encoder-decoder can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence, Sized
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Int
+from torch import Tensor
+
+from seqlens.core.examples import Example
+from seqlens.core.limits import MAX_TOKENS
+from seqlens.core.probe import NAMES, NO_PROBE, SITES, Hook, Probe, Reading, Site
+from seqlens.core.trace import Forced, Tokens, Trace
+from seqlens.data.batching import cut_batches, length_order
+from seqlens.models.tracing import RECORDED, Recorder
+
+_SPARE_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A batch of examples as tokens."""
+
+    indices: list[int]
+    source: Tokens
+    decoder_inputs: Tokens
+    outputs: Tokens
+    scored: Bool[Tensor, "batch target"]
+    extra: Any = None  # whatever else the model needs in order to read the batch
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.source.ids, self.source.mask, self.decoder_inputs.ids)
+
+
+class Instrumented(ABC):
+    @abstractmethod
+    def batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+        """Examples that are too long are left out."""
+
+    @abstractmethod
+    def run(self, pairs: Pairs, probe: Probe, wanted: Bool[Tensor, "batch target"] | None) -> Tensor | None:
+        """A forced pass: logits as [wanted steps, vocabulary]. With None, the output layer may be skipped."""
+
+    @abstractmethod
+    def greedy(self, pairs: Pairs, probe: Probe, limits: Int[Tensor, " batch"] | None) -> list[str]:
+        """Outputs for the sources, of at most `limits` tokens and within the model's own limits."""
+
+    def trace(
+        self, examples: Sequence[Example], hook: Hook | None = None, sites: Collection[Site] = SITES
+    ) -> Iterator[Trace]:
+        for pairs in self.batches(examples):
+            recorder = Recorder(hook)
+            with torch.no_grad():
+                self.run(pairs, Probe(recorder, sites, RECORDED if hook is None else NAMES, pairs.reading), None)
+            states = recorder.states("encoder"), recorder.states("decoder")
+            yield Trace(pairs.indices, pairs.source, pairs.decoder_inputs, pairs.outputs, recorder.attention(), *states)
+
+    def force(self, examples: Sequence[Example], probe: Probe = NO_PROBE) -> Iterator[Forced]:
+        return (self.forced(pairs, probe) for pairs in self.batches(examples))
+
+    def forced(self, pairs: Pairs, probe: Probe) -> Forced:
+        logits = self.run(pairs, probe.having_read(pairs.reading), pairs.scored)
+        assert logits is not None
+        targets, scored = pairs.outputs.ids, pairs.scored
+        losses = torch.nn.functional.cross_entropy(logits.float(), targets[scored].to(logits.device), reduction="none")
+        log_probs = torch.zeros(scored.shape).masked_scatter(scored, -losses.cpu())
+        return Forced(pairs.indices, log_probs, targets.masked_scatter(scored, _argmax(logits.detach())), scored)
+
+    def decode(self, examples: Sequence[Example], probe: Probe = NO_PROBE) -> list[str]:
+        outputs = [""] * len(examples)
+        for pairs in self.batches(examples):
+            has_targets = all(examples[index].target is not None for index in pairs.indices)
+            limits = pairs.scored.sum(1) * 5 // 4 + _SPARE_STEPS if has_targets else None
+            with torch.no_grad():
+                for index, text in zip(pairs.indices, self.greedy(pairs, probe, limits), strict=True):
+                    outputs[index] = text
+        return outputs
+
+
+def like_lengths(
+    sources: Sequence[Sized], targets: Sequence[Sized], max_tokens: int, max_examples: int | None = None
+) -> Iterator[list[int]]:
+    """Rows of like length. Those over the limit are left out."""
+    source_lengths, target_lengths = (np.array([len(ids) for ids in side], dtype=int) for side in (sources, targets))
+    widths = np.maximum(source_lengths, target_lengths)
+    order = length_order(source_lengths, target_lengths)
+    order = order[widths[order] - 1 <= MAX_TOKENS]
+    return (order[run].tolist() for run in cut_batches(widths[order], max_tokens, max_examples))
+
+
+def _argmax(logits: Tensor) -> Tensor:
+    # On a CPU, NumPy's is vectorised and torch's is not.
+    return torch.from_numpy(logits.float().numpy().argmax(1)) if logits.is_cpu else logits.argmax(1).cpu()
