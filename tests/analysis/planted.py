@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import one_hot, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from seqlens.core.special import END, START
-from seqlens.core.trace import AttentionTrace, Tokens, Trace
+from seqlens.core.trace import AttentionTrace, Token, Tokens, Trace
 
 WIDTH = 32
 
@@ -33,6 +33,18 @@ def _code(ids: Tensor) -> Tensor:
 
 def positional(query_tokens: Tensor, key_tokens: Tensor) -> tuple[Tensor, Tensor]:
     return _code(torch.arange(len(query_tokens))), _code(torch.arange(len(key_tokens)))
+
+
+def from_the_end(query_tokens: Tensor, key_tokens: Tensor) -> tuple[Tensor, Tensor]:
+    return _code(torch.arange(len(query_tokens))), _code(torch.arange(len(key_tokens)).flip(0))
+
+
+def proportional(query_tokens: Tensor, key_tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """Looks at the place that is as far through the source as the step is, in a wave of three periods."""
+    angles = [
+        torch.arange(len(side))[:, None] * 6 * torch.pi / (len(key_tokens) - 1) for side in (query_tokens, key_tokens)
+    ]
+    return tuple(pad(2 * torch.cat([angle.cos(), angle.sin()], dim=1), (0, WIDTH - 2)) for angle in angles)
 
 
 def lexical(query_tokens: Tensor, key_tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,9 +90,7 @@ def random_samples(heads: Sequence[Planted], count: int, shortest: int = 1, long
 
 
 def padded_tokens(rows: Sequence[Tensor]) -> Tokens:
-    ids = pad_sequence(list(rows), batch_first=True)
-    mask = torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
-    return Tokens(ids, mask, [[str(token) for token in row.tolist()] for row in rows])
+    return Tokens.of([[Token(id, str(id), word, id <= END) for word, id in enumerate(row.tolist())] for row in rows])
 
 
 def distance_bias(heads: int, steps: int, positions: int) -> Tensor:
@@ -91,7 +101,7 @@ def distance_bias(heads: int, steps: int, positions: int) -> Tensor:
 def make_traces(samples, batch_size=7, *, site="cross", biased=False, bilinear=True, softmax=True) -> list[Trace]:
     """Batches by length, as a model's are. The padding holds NaN, which no result may depend on."""
 
-    def pad(states):
+    def padded(states):
         rows = [state.transpose(0, 1) for state in states]
         return pad_sequence(rows, batch_first=True, padding_value=torch.nan).transpose(1, 2)
 
@@ -102,7 +112,7 @@ def make_traces(samples, batch_size=7, *, site="cross", biased=False, bilinear=T
         batch = [samples[index] for index in indices]
         read = padded_tokens([sample.query_tokens for sample in batch])
         source = padded_tokens([sample.key_tokens for sample in batch])
-        queries, keys = pad([sample.queries for sample in batch]), pad([sample.keys for sample in batch])
+        queries, keys = padded([sample.queries for sample in batch]), padded([sample.keys for sample in batch])
         scores = queries @ keys.mT
         bias = distance_bias(*scores.shape[1:]) if biased else None
         scores = scores if bias is None else scores + bias
@@ -113,5 +123,5 @@ def make_traces(samples, batch_size=7, *, site="cross", biased=False, bilinear=T
         masked = scores.masked_fill(~mask, -torch.inf)
         weights = masked.softmax(-1) if softmax else masked.sigmoid()
         attention = AttentionTrace(site, 0, queries, keys, keys, bias, mask, scores, weights, bilinear, softmax)
-        traces.append(Trace(indices, source, read, read, -0.1 * read.mask, [attention]))
+        traces.append(Trace(indices, source, read, read, [attention]))
     return traces

@@ -5,6 +5,8 @@ from analysis import literal
 
 from seqlens.analysis.components import ComponentSums
 from seqlens.analysis.decomposition import decompose
+from seqlens.analysis.occurrences import Occurrences
+from seqlens.analysis.sites import Placed
 from seqlens.core.errors import SeqlensError
 
 
@@ -71,9 +73,7 @@ def test_bad_arguments_are_named(arguments, message):
 
 
 def test_only_tokens_that_occur_take_a_row():
-    sums = ComponentSums(width=4)
-    tokens = torch.tensor([[250_000, 7, 250_000]])
-    sums.add(torch.ones(1, 3, 4), tokens, torch.ones(1, 3, dtype=torch.bool), torch.tensor([0]))
-    fit = sums.fit()
-    assert fit.input.shape == (3, 4)
-    assert fit.lacks_token(torch.tensor([[7, 8, 250_000, 300_000]])).tolist() == [[False, True, False, True]]
+    occurrences, places = Occurrences(), Placed(torch.tensor([[250_000, 7, 7]]), torch.arange(3).view(1, 1, 3))
+    sums = ComponentSums(occurrences, heads=1, width=4)
+    sums.add(torch.ones(1, 1, 3, 4), occurrences.add(places, torch.ones(1, 3, dtype=torch.bool), torch.tensor([0])))
+    assert sums.fit().table.shape == (3 + 3, 1, 4)

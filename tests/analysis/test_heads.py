@@ -4,16 +4,30 @@ from dataclasses import replace
 import pytest
 import torch
 from analysis import literal
-from analysis.planted import contextual, lexical, make_traces, noise, plant, positional, random_samples, sink
+from analysis.planted import (
+    contextual,
+    from_the_end,
+    lexical,
+    make_traces,
+    noise,
+    plant,
+    positional,
+    proportional,
+    random_samples,
+    sink,
+)
 
-from seqlens.analysis.components import ComponentSums
+from seqlens.analysis.census import take_census
 from seqlens.analysis.habits import Habits
-from seqlens.analysis.heads import Missing, analyse_heads
+from seqlens.analysis.heads import Missing
 from seqlens.analysis.labels import label
+from seqlens.analysis.maps import example_maps
 from seqlens.analysis.replay import Replay
-from seqlens.analysis.shares import Fits
-from seqlens.analysis.sites import join_heads, layers
 from seqlens.core.errors import SeqlensError
+
+
+def analyse_heads(traces, sites=("cross",)):
+    return take_census(traces, sites).heads
 
 
 def flat(shares):
@@ -21,19 +35,16 @@ def flat(shares):
 
 
 def test_the_nine_terms_and_the_bias_sum_to_the_score():
-    [trace] = make_traces(random_samples([noise, noise], 9), batch_size=9, biased=True)
-    [layer] = layers(trace, ["cross"])
-    fits = []
-    for states, tokens in ((layer.attention.queries, layer.query_tokens), (layer.attention.keys, layer.key_tokens)):
-        sums = ComponentSums(join_heads(states).shape[-1], folds=2)
-        sums.add(join_heads(states), tokens.ids, tokens.mask, torch.arange(9) % 2)
-        fits.append(sums.fit([1]))
-    rebuilt = Fits(*fits).terms(layer, torch.arange(9)).sum(2) + layer.attention.bias
-    torch.testing.assert_close(rebuilt[layer.visible], layer.attention.scores[layer.visible])
+    traces = make_traces(random_samples([noise, from_the_end], 40), biased=True)
+    for trace, row, [layer] in example_maps(traces, take_census(traces).fits):
+        _, queries, keys = layer.shape
+        scores = trace.attention[0].scores[row, :, :queries, :keys]
+        torch.testing.assert_close(layer.terms(queries).sum(1), scores - scores.mean(-1, keepdim=True))
 
 
 @pytest.mark.parametrize("options", [{}, {"biased": True}, {"softmax": False}], ids=str)
-def test_both_shares_equal_a_literal_loop(options):
+def test_both_shares_equal_a_literal_loop(options, monkeypatch):
+    monkeypatch.setattr("seqlens.analysis.counting.MARGIN", 1.0)  # the loop counts from the start
     samples = random_samples([noise, noise], 15, shortest=0)
     for head in analyse_heads(make_traces(samples, **options)):
         expected = literal.shares(samples, head.head, paper=False, **options)
@@ -45,7 +56,8 @@ def test_both_shares_equal_a_literal_loop(options):
 
 
 @pytest.mark.parametrize("site", ["encoder", "decoder"])
-def test_self_attention_is_measured_by_the_same_code(site):
+def test_self_attention_is_measured_by_the_same_code(site, monkeypatch):
+    monkeypatch.setattr("seqlens.analysis.counting.MARGIN", 1.0)
     samples = [plant([noise], sample.key_tokens, sample.key_tokens) for sample in random_samples([noise], 12)]
     traces = make_traces(samples, site=site)
     assert analyse_heads(traces) == []
@@ -78,8 +90,54 @@ def test_planted_heads_are_labelled_right():
     assert on_end.habits.on_last > 0.95 and on_end.habits.on_first < 0.01
 
 
+def test_each_head_counts_position_in_the_way_that_fits_it():
+    samples = random_samples([positional, from_the_end, proportional, lexical, sink], 400, 6, 24, words=24)
+    heads = analyse_heads(make_traces(samples, batch_size=100))
+    assert [head.counting for head in heads] == ["start", "end", "relative", "start", "start"]
+    assert [head.label for head in heads] == ["positional"] * 3 + ["lexical", "sink"]
+    assert heads[1].position_fit["end"] > 0.99 > 0.3 > heads[1].position_fit["start"]
+    assert heads[1].terms.paper_shares["temporal"]["temporal"] < 0.3 < 0.9 < heads[1].terms.groups["position"]
+
+
+def test_intervals_hold_the_share_and_narrow_with_more_examples():
+    widths = []
+    for count in (50, 800):
+        [head] = analyse_heads(make_traces(random_samples([noise], count, 5, 5), batch_size=200))
+        for kind in ("shares", "paper_shares"):
+            bounds = flat(head.terms.intervals[kind])
+            assert all(
+                low < share < high for share, (low, high) in zip(flat(getattr(head.terms, kind)), bounds, strict=True)
+            )
+        widths.append(sum(high - low for low, high in bounds))
+    assert 2.5 < widths[0] / widths[1] < 6  # √16
+
+
+def test_weight_on_special_tokens_is_also_weighted_by_the_norm_of_the_values():
+    [trace] = make_traces(random_samples([positional], 4, 3, 3))
+    uniform, values = torch.full((4, 1, 4, 4), 0.25), torch.tensor([1.0, 1, 1, 0.25]).expand(4, 1, 4)[..., None]
+    [head] = analyse_heads([replace(trace, attention=[replace(trace.attention[0], weights=uniform, values=values)])])
+    habits = head.habits
+    assert (habits.on_special, habits.on_special_by_norm, habits.special_value_norm) == pytest.approx(
+        (1 / 4, 1 / 13, 1 / 4)
+    )
+
+
+def test_a_lexical_head_joins_equal_words():
+    [head] = analyse_heads(make_traces(random_samples([lexical], 60, 4)))
+    assert len(head.word_pairs.pairs) == 8
+    assert all(pair.query == pair.key and pair.weight > 0.9 for pair in head.word_pairs.pairs)
+
+
+def test_only_so_many_tokens_get_an_input_component(monkeypatch):
+    monkeypatch.setattr("seqlens.analysis.census.MAX_FITTED_TOKENS", 10)
+    census = take_census(make_traces(random_samples([lexical], 100, 4, words=1000)))
+    [head], [fits] = census.heads, census.fits.values()
+    assert len(fits.keys.table) - fits.keys.positions == 11
+    assert head.missing_keys.tokens > 0.8 * head.missing_keys.total and head.terms.max_error < 1e-5
+
+
 def test_nine_equal_shares_are_mixed():
-    assert label({"position": 1 / 9, "tokens": 3 / 9, "context": 5 / 9}, Habits(0.9, 0.1, 0.1, 1.0, 0.0)) == "mixed"
+    assert label({"position": 1 / 9, "tokens": 3 / 9, "context": 5 / 9}, Habits(0.9, 0.1, 0.1)) == "mixed"
 
 
 def test_the_paths_of_a_positional_head_meet_and_give_its_attention():
@@ -118,14 +176,14 @@ def test_states_that_are_not_finite_are_refused():
         analyse_heads(make_traces(samples))
 
 
-@pytest.mark.parametrize(("budget", "expected_runs"), [(10**9, 1), (20_000, 2)])
-def test_the_model_runs_twice_only_if_its_traces_are_too_large_to_keep(budget, expected_runs):
-    traces, runs = make_traces(random_samples([noise], 30)), []
+@pytest.mark.parametrize(("memory", "disk", "expected_runs"), [(10**9, 0, 1), (20_000, 10**9, 1), (20_000, 20_000, 2)])
+def test_the_model_runs_twice_only_if_its_traces_fit_neither_in_memory_nor_on_disk(memory, disk, expected_runs):
+    traces, runs = make_traces(random_samples([noise], 30), biased=True), []
 
     def run():
         runs.append(1)
         yield from traces
 
-    [head] = analyse_heads(Replay(run, ["cross"], budget))
+    [head] = analyse_heads(Replay(run, memory, disk))
     assert len(runs) == expected_runs
     assert head.as_json() == analyse_heads(traces)[0].as_json()

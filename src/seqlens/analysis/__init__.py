@@ -1,1 +1,1 @@
-"""From traces to numbers. Nothing here sees a model."""
+"""From traces to numbers. Nothing here knows what kind of model it is given."""

@@ -9,104 +9,91 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from seqlens.analysis.growing import grown
+from seqlens.analysis.occurrences import Occurrences, Slots
+from seqlens.analysis.sites import Placed
 
 COMPONENTS = ("temporal", "input", "delta")
-_POSITION_BITS = 32
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Tokens have rows only if they occurred, so the size of the vocabulary costs one integer a token."""
+    """The components of one layer's queries or keys. Each head counts position in its own way."""
 
-    temporal: Float[Tensor, "position width"]
-    position_counts: Float[Tensor, " position"]
-    input: Float[Tensor, "row width"]
-    token_counts: Float[Tensor, " row"]
-    row_of_token: Int[Tensor, " vocabulary"]  # row 0, which is zero, for a token that never occurred
+    table: Float[Tensor, "entry head width"]  # the temporal component of each position, then the input of each row
+    positions: int
+    counting: Int[Tensor, " head"]
+    row_of_token: Int[Tensor, " vocabulary"]  # row 0, which is zero, for a token that has none
 
     def split(
-        self, states: Float[Tensor, "batch time width"], tokens: Int[Tensor, "batch time"]
-    ) -> Float[Tensor, "3 batch time width"]:
-        """The temporal, input and delta components. A position that was not fitted takes the last one that was."""
-        temporal = self.temporal[self._fitted_positions(states.shape[1])].expand_as(states)
-        of_input = self.input[self._rows(tokens)]
-        return torch.stack([temporal, of_input, states - temporal - of_input])
-
-    def lacks_token(self, tokens: Int[Tensor, "batch time"]) -> Bool[Tensor, "batch time"]:
-        return self.token_counts[self._rows(tokens)] == 0
-
-    def lacks_position(self, length: int) -> Bool[Tensor, " time"]:
-        return grown(self.position_counts, length)[:length] == 0
-
-    def _rows(self, tokens: Int[Tensor, "batch time"]) -> Int[Tensor, "batch time"]:
-        listed = (tokens >= 0) & (tokens < len(self.row_of_token))
-        return self.row_of_token[tokens * listed] * listed
-
-    def _fitted_positions(self, length: int) -> Int[Tensor, " time"]:
-        return (torch.arange(length) * ~self.lacks_position(length)).cummax(0).values
+        self, states: Float[Tensor, "batch head time width"], places: Placed
+    ) -> Float[Tensor, "batch head 3 time width"]:
+        """The temporal, input and delta components."""
+        heads, width = self.table.shape[1:]
+        positions = places.positions[self.counting].transpose(0, 1).clamp(max=self.positions - 1)
+        listed = (places.ids >= 0) & (places.ids < len(self.row_of_token))
+        rows = (self.positions + self.row_of_token[places.ids * listed] * listed)[:, None].expand_as(positions)
+        # One look-up fills all three parts, in the layout that the products need. The third is then made the rest.
+        entries = torch.stack([positions, rows, rows], dim=2) * heads + torch.arange(heads)[:, None, None]
+        parts = self.table.view(-1, width).index_select(0, entries.flatten()).view(*entries.shape, width)
+        temporal, _, delta = parts.unbind(2)
+        torch.sub(states, delta.add_(temporal), out=delta).nan_to_num_()  # padding may hold anything
+        return parts
 
 
 class ComponentSums:
     """Each example joins one fold, and components can be fitted on any choice of folds."""
 
-    def __init__(self, width: int, folds: int = 1, dtype: torch.dtype = torch.float32) -> None:
-        self._position_sums = torch.zeros(folds, 1, width, dtype=dtype)
-        self._token_sums = torch.zeros(folds, 1, width, dtype=dtype)
-        self._row_of_token = torch.zeros(1, dtype=torch.long)
-        self._rows = 1
-        # The distinct (row, position) pairs, each packed into one integer, and their counts in each fold.
-        self._pairs = torch.zeros(0, dtype=torch.long)
-        self._pair_counts = torch.zeros(0, folds, dtype=dtype)
+    def __init__(self, occurrences: Occurrences, heads: int, width: int, dtype: torch.dtype = torch.float32) -> None:
+        self.occurrences = occurrences
+        self._token_sums = torch.zeros(1, occurrences.folds, heads, width, dtype=dtype)
+        self._position_sums = torch.zeros(1, occurrences.countings, occurrences.folds, heads, width, dtype=dtype)
 
-    def add(
-        self,
-        states: Float[Tensor, "batch time width"],
-        tokens: Int[Tensor, "batch time"],
-        mask: Bool[Tensor, "batch time"],
-        fold_of_example: Int[Tensor, " batch"],
-    ) -> None:
-        examples, positions = mask.nonzero(as_tuple=True)
-        if not len(examples):
-            return
-        real, folds = states[examples, positions].to(self._token_sums.dtype), fold_of_example[examples]
-        rows = self._assign_rows(tokens[examples, positions])
-        self._position_sums = grown(self._position_sums, 0, mask.shape[1])
-        for sums, index in ((self._position_sums, positions), (self._token_sums, rows)):
-            sums.flatten(0, 1).index_add_(0, folds * sums.shape[1] + index, real)
-
-        self._pairs, places = torch.cat([self._pairs, rows << _POSITION_BITS | positions]).unique(return_inverse=True)
-        counts = torch.cat([self._pair_counts, torch.eye(len(self._token_sums), dtype=real.dtype)[folds]])
-        self._pair_counts = counts.new_zeros(len(self._pairs), counts.shape[1]).index_add_(0, places, counts)
-
-    def fit(self, folds: Sequence[int] = (0,)) -> Fit:
-        chosen = list(folds)
-        counts = self._pair_counts[:, chosen].sum(1)
-        rows, positions = self._pairs >> _POSITION_BITS, self._pairs & (1 << _POSITION_BITS) - 1
-        position_counts = counts.new_zeros(self._position_sums.shape[1]).index_add_(0, positions, counts)
-        token_counts = counts.new_zeros(self._rows).index_add_(0, rows, counts)
-
-        temporal = self._position_sums[chosen].sum(0) / position_counts.clamp(min=1)[:, None]
-        # The pairs are sorted by row, so this is the sparse product of the counts and the temporal components.
-        temporal_sums = torch.nn.functional.embedding_bag(
-            positions,
-            temporal,
-            torch.searchsorted(rows, torch.arange(self._rows)),
-            mode="sum",
-            per_sample_weights=counts,
-        )
-        of_input = (self._token_sums[chosen, : self._rows].sum(0) - temporal_sums) / token_counts.clamp(min=1)[:, None]
-        return Fit(temporal, position_counts, of_input, token_counts, self._row_of_token.clone())
-
-    def _assign_rows(self, tokens: Int[Tensor, " tokens"]) -> Int[Tensor, " tokens"]:
-        self._row_of_token = grown(self._row_of_token, int(tokens.max()) + 1)
-        new = tokens[self._row_of_token[tokens] == 0].unique()
-        self._row_of_token[new] = torch.arange(self._rows, self._rows + len(new))
-        self._rows += len(new)
-        if self._rows > self._token_sums.shape[1]:
+    def add(self, states: Float[Tensor, "batch head time width"], slots: Slots) -> None:
+        """`slots` is what the occurrences gave for this batch."""
+        seen = self.occurrences
+        if seen.rows > len(self._token_sums):
             # Room to spare, so that the table is not copied for every batch.
-            self._token_sums = grown(self._token_sums, 0, self._rows * 3 // 2)
-        return self._row_of_token[tokens]
+            self._token_sums = grown(self._token_sums, min(2 * seen.rows, (seen.max_tokens or 2 * seen.rows) + 1))
+        self._position_sums = grown(self._position_sums, seen.positions)
+        joined = states.transpose(1, 2).flatten(2).flatten(0, 1).to(self._token_sums.dtype)
+        sums = embedding_bag(slots.members, joined, slots.starts, mode="sum")
+        tokens = int((slots.tables == 0).sum())  # their groups come first
+        by_token = slots.entries * seen.folds + slots.folds
+        by_position = (slots.entries * seen.countings + slots.tables - 1) * seen.folds + slots.folds
+        self._token_sums.view(-1, sums.shape[1]).index_add_(0, by_token[:tokens], sums[:tokens])
+        self._position_sums.view(-1, sums.shape[1]).index_add_(0, by_position[tokens:], sums[tokens:])
+
+    def temporal(self, folds: Sequence[int]) -> Float[Tensor, "counting position head width"]:
+        """A position that these folds lack takes the last one before it that they have."""
+        counts = self.occurrences.position_counts(folds)
+        sums = self._position_sums[:, :, list(folds)].sum(2).transpose(0, 1)
+        means = sums / counts.clamp(min=1).to(sums.dtype)[:, :, None, None]
+        fitted = (torch.arange(counts.shape[1]) * (counts > 0)).cummax(1).values
+        return means[torch.arange(len(means))[:, None], fitted]
+
+    def fit(self, folds: Sequence[int] = (0,), counting: Int[Tensor, " head"] | None = None) -> Fit:
+        seen, (heads, width) = self.occurrences, self._token_sums.shape[2:]
+        counting = torch.zeros(heads, dtype=torch.long) if counting is None else counting
+        table = self._token_sums.new_zeros(seen.positions + seen.rows, heads, width)
+        temporal, of_input = table[: seen.positions], table[seen.positions :]
+        temporal.copy_(self.temporal(folds)[counting, :, torch.arange(heads)].transpose(0, 1))
+        for fold in folds:
+            of_input += self._token_sums[: seen.rows, fold]
+        for way in counting.unique().tolist():
+            rows, positions, counts = seen.counts(way, folds)
+            # The pairs are sorted by row, so this is the sparse product of the counts and the temporal components.
+            of_input -= embedding_bag(
+                positions,
+                (temporal * (counting == way)[:, None]).flatten(1),
+                torch.searchsorted(rows, torch.arange(seen.rows)),
+                mode="sum",
+                per_sample_weights=counts.to(table.dtype),
+            ).view_as(of_input)
+        of_input /= seen.token_counts(folds).clamp(min=1).to(table.dtype)[:, None, None]
+        of_input[0] = 0
+        return Fit(table, seen.positions, counting, seen.row_of_token)

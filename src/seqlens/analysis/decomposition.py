@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from seqlens.analysis.components import ComponentSums
+from seqlens.analysis.occurrences import Occurrences
+from seqlens.analysis.sites import Placed
 from seqlens.core.errors import SeqlensError
 
 Array = TypeVar("Array")
@@ -45,9 +47,11 @@ def decompose(states: object, tokens: object, mask: object = None) -> Decomposit
     # Any integers may stand for tokens, such as hashes, or -100 on the padding.
     ids = ids.long().unique(return_inverse=True)[1]
 
-    sums = ComponentSums(values.shape[2], dtype=torch.float64)
-    sums.add(values, ids, real, torch.zeros(len(values), dtype=torch.long))
-    parts = sums.fit().split(values.double(), ids).masked_fill_(~real[:, :, None], 0)
+    places, one_head = Placed(ids, torch.arange(ids.shape[1]).expand(1, *ids.shape)), values.double()[:, None]
+    occurrences = Occurrences()
+    sums = ComponentSums(occurrences, 1, values.shape[2], torch.float64)
+    sums.add(one_head, occurrences.add(places, real, torch.zeros(len(values), dtype=torch.long)))
+    parts = sums.fit().split(one_head, places)[:, 0].transpose(0, 1).masked_fill(~real[:, :, None], 0)
     parts = parts.to(values.dtype) if values.is_floating_point() else parts
     return Decomposition(*(parts.to(states.device) if isinstance(states, Tensor) else parts.numpy()))
 

@@ -1,6 +1,5 @@
 """Running sums over a stream of batches, whose final size is not known beforehand."""
 
-import torch
 from torch import Tensor
 
 
@@ -10,18 +9,5 @@ def grown(table: Tensor, *shape: int) -> Tensor:
     if sizes == list(table.shape):
         return table
     larger = table.new_zeros(sizes)
-    larger[_corner(table)] = table
+    larger[tuple(slice(size) for size in table.shape)] = table
     return larger
-
-
-def added(total: Tensor | None, part: Tensor) -> Tensor:
-    """The sum of two tensors that may differ in size, aligned at index 0."""
-    if total is None:
-        return part.to(torch.float64, copy=True)
-    total = grown(total, *part.shape)
-    total[_corner(part)] += part
-    return total
-
-
-def _corner(tensor: Tensor) -> tuple[slice, ...]:
-    return tuple(slice(size) for size in tensor.shape)

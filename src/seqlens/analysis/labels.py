@@ -1,13 +1,14 @@
 """One word for what a head does, by a fixed rule."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 from seqlens.analysis.habits import Habits
-from seqlens.analysis.shares import Shares
 
 Label = Literal["positional", "lexical", "contextual", "sink", "mixed"]
+LABELS: tuple[Label, ...] = get_args(Label)
 
-SINK_WEIGHT = 1 / 2
+# Many heads rest only while they have nothing to find. t5-small's best at linking words does so half of the time.
+SINK_WEIGHT = 2 / 3
 # Five of the nine terms hold a delta, so nine equal shares would already give the context more than half.
 THRESHOLDS: dict[Label, tuple[str, float]] = {
     "positional": ("position", 1 / 2),
@@ -16,23 +17,30 @@ THRESHOLDS: dict[Label, tuple[str, float]] = {
 }
 
 
-def group_of(query_component: str, key_component: str) -> str:
-    """What one must know to compute a term: only the positions, the two tokens as well, or their context too."""
-    components = {query_component, key_component}
-    return "context" if "delta" in components else "tokens" if "input" in components else "position"
+class Rest(NamedTuple):
+    """A fixed place, and how much of a head's weight it takes."""
+
+    place: str
+    weight: float
+    by_norm: float | None = None  # its part of what the head passes on
+    value_norm: float | None = None  # relative to that of ordinary tokens
 
 
-def grouped(shares: Shares, bias_share: float) -> dict[str, float]:
-    groups = {"position": bias_share, "tokens": 0.0, "context": 0.0}
-    for query_component, row in shares.items():
-        for key_component, share in row.items():
-            groups[group_of(query_component, key_component)] += share
-    return groups
+def resting_place(habits: Habits) -> Rest:
+    rests = [
+        Rest("special tokens", habits.on_special or 0.0, habits.on_special_by_norm, habits.special_value_norm),
+        Rest("the prefix", habits.on_prefix or 0.0, habits.on_prefix_by_norm, habits.prefix_value_norm),
+        Rest("the padding", habits.on_padding or 0.0),
+        Rest("the first position", habits.on_first or 0.0),
+        Rest("the last position", habits.on_last or 0.0),
+    ]
+    # With some slack, so that the end token is named as a special token and not as the last position.
+    return next(rest for rest in rests if rest.weight > max(other.weight for other in rests) - 0.01)
 
 
 def label(groups: dict[str, float] | None, habits: Habits) -> Label | None:
     """None where the head is no sink and has no shares to judge by."""
-    if max(habits.on_first or 0, habits.on_last or 0) > SINK_WEIGHT:
+    if resting_place(habits).weight > SINK_WEIGHT:
         return "sink"
     if groups is None:
         return None

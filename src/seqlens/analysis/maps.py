@@ -1,37 +1,58 @@
-"""The cross-attention weights of single examples."""
+"""The attention of single examples, and its terms."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqlens.analysis.sites import CROSS, layers
+from seqlens.analysis.sites import Layer, layers
+from seqlens.analysis.terms import Fits, bias_of, key_mean
+from seqlens.core.probe import Place
 from seqlens.core.trace import Trace
 
 
 @dataclass(frozen=True)
-class AttentionMap:
-    source: list[str]
-    outputs: list[str]
-    confidences: list[float]  # the probability of each output token
-    weights: Float[Tensor, "head query key"]  # heads in the order of `analyse_heads`; may lack the last outputs
+class LayerMap:
+    """One layer's heads on one example."""
+
+    layer: Layer
+    row: int
+    fits: Fits | None
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Heads, queries and keys."""
+        queries, keys = (int(side.mask[self.row].sum()) for side in (self.layer.query_tokens, self.layer.key_tokens))
+        return self.layer.heads, queries, keys
+
+    @property
+    def planes(self) -> int:
+        """How many terms the weights can be rebuilt from; none unless they are the softmax of a bilinear score."""
+        attention = self.layer.attention
+        return (
+            0
+            if self.fits is None or not (attention.bilinear and attention.softmax)
+            else 9 + (attention.bias is not None)
+        )
+
+    def weights(self, queries: int) -> Float[Tensor, "head query key"]:
+        return self.layer.weights[self.row, :, :queries, : self.shape[2]]
+
+    def terms(self, queries: int) -> Float[Tensor, "head term query key"]:
+        """Centred, and zero where a key is hidden from a query."""
+        assert self.fits is not None
+        terms = self.fits.terms(self.layer, torch.tensor([self.row]), slice(queries))[0].flatten(1, 2)
+        if (bias := bias_of(self.layer)) is not None:
+            terms = torch.cat([terms, bias[self.row, :, None, :queries]], dim=1)
+        visible = self.layer.visible[self.row, :, None, :queries]
+        return ((terms - key_mean(terms, visible)) * visible)[..., : self.shape[2]]
 
 
-def attention_maps(traces: Iterable[Trace], max_cells: int) -> dict[int, AttentionMap]:
-    """Maps by example index. One with more than `max_cells` weights keeps only its first output steps."""
-    maps = {}
+def example_maps(traces: Iterable[Trace], fits: Mapping[Place, Fits]) -> Iterator[tuple[Trace, int, list[LayerMap]]]:
+    """Each example's trace, its row there, and its layers in the order of a census."""
     for trace in traces:
-        cross = sorted(layers(trace, CROSS), key=lambda layer: layer.place)
-        if not cross:
-            continue
-        heads = sum(layer.weights.shape[1] for layer in cross)
-        for row, index in enumerate(trace.indices):
-            keys = trace.source.mask[row].nonzero()[:, 0]
-            steps = trace.outputs.mask[row].nonzero()[:, 0]
-            kept = steps[: max(1, max_cells // (heads * len(keys)))]
-            weights = torch.cat([layer.weights[row][:, kept][:, :, keys] for layer in cross])
-            confidences = trace.log_probs[row, steps].exp().tolist()
-            maps[index] = AttentionMap(trace.source.labels[row], trace.outputs.labels[row], confidences, weights)
-    return maps
+        of_batch = list(layers(trace))
+        for row in range(len(trace.indices)):
+            yield trace, row, [LayerMap(layer, row, fits.get(layer.place)) for layer in of_batch]

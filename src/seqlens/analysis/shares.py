@@ -1,35 +1,22 @@
 """How much of a head's score each term accounts for (equation 14), in the paper's form and in a corrected one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.analysis.components import COMPONENTS, Fit
-from seqlens.analysis.growing import added
-from seqlens.analysis.sites import Layer
-from seqlens.analysis.terms import centred, head_components, nine_terms
+from seqlens.analysis.averaging import StepAverage, interval
+from seqlens.analysis.components import COMPONENTS
+from seqlens.analysis.sites import FOLDS, Layer
+from seqlens.analysis.terms import BIAS, GROUPS, TERMS, Fits, bias_of, key_mean, pieces
 
 TOP_KEYS = 5
-_CELLS_AT_ONCE = 200_000  # scores in one piece of work, each of which becomes ten terms
-_BIAS = 9
-_POSITION_TERMS = [0, _BIAS]
-_POSITION_AND_TOKEN_TERMS = [0, 1, 3, 4, _BIAS]
+_LEAST_SIZE = 1e-30
 
 Shares = dict[str, dict[str, float]]  # query component → key component → fraction
-
-
-@dataclass(frozen=True)
-class Fits:
-    queries: Fit
-    keys: Fit
-
-    def terms(self, layer: Layer, rows: Int[Tensor, " batch"]) -> Float[Tensor, "batch head 9 query key"]:
-        return nine_terms(
-            head_components(self.queries, layer.attention.queries[rows], layer.query_tokens.ids[rows]),
-            head_components(self.keys, layer.attention.keys[rows], layer.key_tokens.ids[rows]),
-        )
 
 
 @dataclass(frozen=True)
@@ -38,93 +25,110 @@ class TermMeasures:
 
     shares: Shares | None = None
     bias_share: float | None = None
+    groups: dict[str, float] | None = None
     paper_shares: Shares | None = None
+    intervals: dict[str, Any] | None = None  # the four above, with [low, high] in place of each fraction
     max_error: float | None = None
     # How often the top key stays the top key when only these terms are kept.
     agreement: dict[str, float] | None = None
 
 
-class _StepAverage:
-    """Equation 14, averaged over a query's top keys, then within each step, then equally over steps."""
-
-    def __init__(self) -> None:
-        self._sums: Tensor | None = None
-        self._counts: Tensor | None = None
-
-    def add(
-        self, terms: Float[Tensor, "batch head term query top"], counted: Bool[Tensor, "batch head query top"]
-    ) -> None:
-        sizes = terms.abs()
-        total = sizes.sum(2, keepdim=True)
-        counted = counted[:, :, None] & (total > 0)
-        keys = counted.sum(-1)
-        of_query = torch.where(counted, sizes / total, 0).sum(-1) / keys.clamp(min=1)
-        self._sums = added(self._sums, of_query.sum(0))
-        self._counts = added(self._counts, (keys > 0).sum(0))
-
-    def of_head(self, head: int) -> list[float] | None:
-        if self._sums is None or self._counts is None or not (steps := self._counts[head, 0] > 0).any():
-            return None
-        return (self._sums[head] / self._counts[head])[:, steps].mean(1).tolist()
-
-
 class TermSums:
     """The running sums of one layer with a bilinear score."""
 
-    def __init__(self, heads: int) -> None:
-        self._shares, self._paper_shares = _StepAverage(), _StepAverage()
+    def __init__(self, heads: int, pooled: Fits, others: Sequence[Fits] | None) -> None:
+        """`pooled` was fitted on all examples, and `others[fold]` on those outside that fold."""
+        self._pooled, self._others = pooled, others
+        self._shares, self._paper_shares = StepAverage(heads, len(TERMS)), StepAverage(heads, BIAS)
         self._max_error: Tensor | None = None
-        self._agreeing = torch.zeros(2, heads)
-        self._queries = torch.zeros(heads)
+        self._agreeing = torch.zeros(2, heads, dtype=torch.float64)
+        self._queries = torch.zeros(heads, dtype=torch.float64)
 
-    def add(self, layer: Layer, rows: Int[Tensor, " batch"], pooled: Fits, other: Fits | None) -> None:
-        """`pooled` was fitted on all examples, and `other` on examples that are none of these rows."""
-        if len(rows):
-            for piece in rows.split(max(1, _CELLS_AT_ONCE // layer.attention.scores[0].numel())):
-                self._add_piece(layer, piece, pooled, other)
+    def add(self, layer: Layer) -> None:
+        for fold in FOLDS:
+            for rows, steps in pieces((layer.folds == fold).nonzero()[:, 0], layer.attention.scores.shape):
+                self._add_piece(layer, rows, steps, None if self._others is None else self._others[fold])
 
-    def _add_piece(self, layer: Layer, rows: Int[Tensor, " batch"], pooled: Fits, other: Fits | None) -> None:
-        attention, visible = layer.attention, layer.visible[rows]
-        scores = attention.scores[rows].float().masked_fill(~visible, -torch.inf)
-        bias = scores.new_zeros(()) if attention.bias is None else attention.bias.float()
-        bias = torch.where(visible, bias.expand(attention.scores.shape)[rows], 0)
-        top = scores.topk(min(TOP_KEYS, scores.shape[-1])).indices
-        has_choice = visible.sum(-1) > 1
-        counted = visible.gather(-1, top) & has_choice[..., None]
+    def _add_piece(self, layer: Layer, rows: Int[Tensor, " batch"], steps: slice, other: Fits | None) -> None:
+        def cut(tensor: Tensor) -> Tensor:
+            return tensor[:, :, steps][rows]
 
-        def at_top(terms: Tensor) -> Tensor:
-            return terms.gather(-1, top[:, :, None].expand(-1, -1, terms.shape[2], -1, -1))
+        visible, whole_bias = cut(layer.visible), bias_of(layer)
+        bias = None if whole_bias is None else torch.where(visible, cut(whole_bias), 0)
+        hidden = torch.where(visible, 0, -torch.inf)
+        scores, top = torch.where(visible, cut(layer.attention.scores), -torch.inf).topk(min(TOP_KEYS, hidden.shape[3]))
+        has_choice = (visible.sum(-1) > 1).expand(top.shape[:3])
+        counted = (scores > -torch.inf) & has_choice[..., None]
+        hidden_and_bias = hidden if bias is None else hidden + bias
+        top_of_terms = top[:, :, None, None].expand(-1, -1, 3, 3, -1, -1)
 
-        terms = pooled.terms(layer, rows)
-        self._paper_shares.add(at_top(terms), counted)
-        if attention.softmax:
-            rebuilt = (terms.sum(2) + bias).masked_fill(~visible, -torch.inf).softmax(-1)
-            error = torch.where(visible, rebuilt - layer.weights[rows], 0).abs().amax((0, 2, 3))
-            self._max_error = error if self._max_error is None else self._max_error.maximum(error)
+        terms = self._pooled.terms(layer, rows, steps)
+        paper_shares = _shares(terms.gather(-1, top_of_terms).flatten(2, 3), counted)
+        self._paper_shares.add(*paper_shares, layer.indices[rows], steps.start)
+        if layer.attention.softmax:
+            self._check((terms.sum(2).sum(2) + hidden_and_bias).softmax(-1), cut(layer.weights))
         if other is None:
             return
 
-        terms = torch.cat([other.terms(layer, rows), bias[:, :, None]], dim=2)
-        self._shares.add(at_top(centred(terms, visible) if attention.softmax else terms), counted)
+        terms = other.terms(layer, rows, steps)
+        at_top = terms.gather(-1, top_of_terms)
+        bias_at_top = torch.zeros_like(scores) if bias is None else bias.gather(-1, top)
+        if layer.attention.softmax:
+            at_top -= key_mean(terms, visible[:, :, None, None])
+            bias_at_top -= 0 if bias is None else key_mean(bias, visible)
+        shares = _shares(torch.cat([at_top.flatten(2, 3), bias_at_top[:, :, None]], dim=2), counted)
+        self._shares.add(*shares, layer.indices[rows], steps.start)
+
+        position = terms[:, :, 0, 0] + hidden_and_bias
+        with_tokens = position + terms[:, :, 0, 1] + terms[:, :, 1, 0] + terms[:, :, 1, 1]
         self._queries += has_choice.sum((0, 2))
-        for agreeing, kept in zip(self._agreeing, (_POSITION_TERMS, _POSITION_AND_TOKEN_TERMS), strict=True):
-            choice = terms[:, :, kept].sum(2).masked_fill(~visible, -torch.inf).argmax(-1)
-            agreeing += ((choice == top[..., 0]) & has_choice).sum((0, 2))
+        for agreeing, kept in zip(self._agreeing, (position, with_tokens), strict=True):
+            agreeing += ((kept.max(-1).indices == top[..., 0]) & has_choice).sum((0, 2))
+
+    def _check(self, rebuilt: Tensor, weights: Tensor) -> None:
+        # A query has no weights if it is padding, or if all of them lie on the padding of a sound.
+        error = torch.where(weights.sum(-1) > 1 / 2, (rebuilt - weights).abs().amax(-1), 0).amax((0, 2))
+        self._max_error = error if self._max_error is None else self._max_error.maximum(error)
 
     def of_head(self, head: int) -> TermMeasures:
-        shares, paper_shares = self._shares.of_head(head), self._paper_shares.of_head(head)
-        position, position_and_tokens = (self._agreeing[:, head].double() / self._queries[head].clamp(min=1)).tolist()
-        return TermMeasures(
-            shares=None if shares is None else _table(shares),
-            bias_share=None if shares is None else shares[_BIAS],
-            paper_shares=None if paper_shares is None else _table(paper_shares),
-            max_error=None if self._max_error is None else float(self._max_error[head]),
-            agreement=None if shares is None else {"position": position, "position_and_tokens": position_and_tokens},
-        )
+        fields: dict[str, Any] = {}
+        intervals: dict[str, Any] = {}
+        for average, named in ((self._shares, _named), (self._paper_shares, _named_as_in_paper)):
+            if (found := average.of_head(head)) is not None:
+                mean, resampled = (_with_groups(shares) for shares in found)
+                fields |= named(mean.tolist())
+                intervals |= named(interval(resampled).tolist())
+        if "shares" in fields:
+            agreeing = (self._agreeing[:, head] / self._queries[head]).tolist()
+            fields["agreement"] = dict(zip(("position", "position_and_tokens"), agreeing, strict=True))
+        max_error = None if self._max_error is None else float(self._max_error[head])
+        return TermMeasures(**fields, intervals=intervals or None, max_error=max_error)
 
 
-def _table(fractions: list[float]) -> Shares:
-    return {
-        query: {key: fractions[3 * row + column] for column, key in enumerate(COMPONENTS)}
-        for row, query in enumerate(COMPONENTS)
-    }
+def _shares(
+    terms: Float[Tensor, "batch head term query top"], counted: Bool[Tensor, "batch head query top"]
+) -> tuple[Float[Tensor, "batch head term query"], Bool[Tensor, "batch head query"]]:
+    """Equation 14, averaged over each query's top keys, and whether the query has any."""
+    sizes = terms.abs_()
+    total = sizes.sum(2)
+    counted = counted & (total > _LEAST_SIZE)
+    keys = counted.sum(-1, keepdim=True)
+    return sizes.mul_(torch.where(counted, 1 / (total * keys), 0)[:, :, None]).sum(-1), keys[..., 0] > 0
+
+
+def _with_groups(shares: Tensor) -> Tensor:
+    shares = torch.nn.functional.pad(shares.double(), (0, len(TERMS) - shares.shape[-1]))
+    return torch.cat([shares, *(shares[..., terms].sum(-1, keepdim=True) for terms in GROUPS.values())], dim=-1)
+
+
+def _named(values: list[Any]) -> dict[str, Any]:
+    groups = dict(zip(GROUPS, values[len(TERMS) :], strict=True))
+    return {"shares": _table(values), "bias_share": values[BIAS], "groups": groups}
+
+
+def _named_as_in_paper(values: list[Any]) -> dict[str, Any]:
+    return {"paper_shares": _table(values)}
+
+
+def _table(values: list[Any]) -> dict[str, dict[str, Any]]:
+    return {query: dict(zip(COMPONENTS, values[3 * row :], strict=False)) for row, query in enumerate(COMPONENTS)}

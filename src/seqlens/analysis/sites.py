@@ -3,15 +3,44 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.core.probe import Site
+from seqlens.analysis.positions import decoder_positions, source_positions
+from seqlens.core.probe import SITES, Place, Reading, Site
 from seqlens.core.trace import AttentionTrace, Tokens, Trace
 
 CROSS: tuple[Site, ...] = ("cross",)
+FOLDS = (0, 1)
+Stream = Literal["source", "decoder"]
+# Which tokens stand at the queries, and which at the keys.
+STREAMS: dict[Site, tuple[Stream, Stream]] = {
+    "cross": ("decoder", "source"),
+    "encoder": ("source", "source"),
+    "decoder": ("decoder", "decoder"),
+}
+_LEAST_WEIGHT = 1e-30
+
+
+class Placed(NamedTuple):
+    """Tokens, and their positions by each way of counting."""
+
+    ids: Int[Tensor, "batch time"]
+    positions: Int[Tensor, "counting batch time"]
+
+    def select(self, rows: Tensor | slice, times: Tensor | slice = slice(None)) -> "Placed":
+        return Placed(self.ids[rows][:, times], self.positions[:, rows][:, :, times])
+
+
+def placed(reading: Reading) -> dict[Stream, Placed]:
+    source, mask, inputs = (tensor.cpu() for tensor in reading)
+    return {
+        "source": Placed(source, source_positions(mask)),
+        "decoder": Placed(inputs, decoder_positions(mask, inputs.shape[1])),
+    }
 
 
 @dataclass(frozen=True)
@@ -21,32 +50,54 @@ class Layer:
     attention: AttentionTrace
     query_tokens: Tokens
     key_tokens: Tokens
-    indices: list[int]
+    query_places: Placed
+    key_places: Placed
+    indices: Int[Tensor, " batch"]
 
     @property
-    def place(self) -> tuple[Site, int]:
+    def place(self) -> Place:
         return self.attention.site, self.attention.layer
 
+    @property
+    def heads(self) -> int:
+        return self.attention.scores.shape[1]
+
+    @property
+    def folds(self) -> Int[Tensor, " batch"]:
+        return fold_of(self.indices)
+
     @cached_property
-    def visible(self) -> Bool[Tensor, "batch head query key"]:
+    def visible(self) -> Bool[Tensor, "batch #head query key"]:
         """The keys that each real query may see."""
-        real = self.query_tokens.mask[:, None, :, None] & self.key_tokens.mask[:, None, None, :]
-        return (self.attention.mask & real).expand(self.attention.scores.shape)
+        return self.attention.mask & self.query_tokens.mask[:, None, :, None] & self.key_tokens.mask[:, None, None, :]
+
+    @cached_property
+    def real_weights(self) -> Float[Tensor, "batch head query key"]:
+        """The model's weights, with zeros on the padding."""
+        return torch.where(self.visible, self.attention.weights, 0)
 
     @cached_property
     def weights(self) -> Float[Tensor, "batch head query key"]:
-        """The model's weights, with zeros on the padding."""
-        return torch.where(self.visible, self.attention.weights.float(), 0)
+        """The same, but the weight that a model of speech gives to its padding is shared out among the real frames."""
+        if self.key_tokens.seconds is None:
+            return self.real_weights
+        return self.real_weights / self.real_weights.sum(-1, keepdim=True).clamp(min=_LEAST_WEIGHT)
 
 
-def layers(trace: Trace, sites: Collection[Site]) -> Iterator[Layer]:
-    for attention in trace.attention:
+def fold_of(indices: Int[Tensor, " batch"]) -> Int[Tensor, " batch"]:
+    """Even and odd examples are the two halves."""
+    return indices % len(FOLDS)
+
+
+def streams(trace: Trace) -> dict[Stream, tuple[Tokens, Placed]]:
+    places = placed(Reading(trace.source.ids, trace.source.mask, trace.decoder_inputs.ids))
+    return {"source": (trace.source, places["source"]), "decoder": (trace.decoder_inputs, places["decoder"])}
+
+
+def layers(trace: Trace, sites: Collection[Site] = SITES) -> Iterator[Layer]:
+    """In the order of SITES, then from the bottom up."""
+    read, indices = streams(trace), torch.tensor(trace.indices)
+    for attention in sorted(trace.attention, key=lambda each: (SITES.index(each.site), each.layer)):
         if attention.site in sites:
-            queries = trace.source if attention.site == "encoder" else trace.decoder_inputs
-            keys = trace.decoder_inputs if attention.site == "decoder" else trace.source
-            yield Layer(attention, queries, keys, trace.indices)
-
-
-def join_heads(states: Float[Tensor, "batch head time width"]) -> Float[Tensor, "batch time joined"]:
-    """Components are means, so those of all heads can be fitted side by side as one wide vector."""
-    return states.float().transpose(1, 2).flatten(2)
+            (queries, query_places), (keys, key_places) = (read[stream] for stream in STREAMS[attention.site])
+            yield Layer(attention, queries, keys, query_places, key_places, indices)

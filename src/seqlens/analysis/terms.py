@@ -1,31 +1,56 @@
 """A bilinear score as nine terms: each component of the query times each component of the key (equation 13)."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.analysis.components import Fit
-from seqlens.analysis.sites import join_heads
+from seqlens.analysis.components import COMPONENTS, Fit
+from seqlens.analysis.sites import Layer
+
+BIAS = 9
+# Term 3i + j is component i of the query times component j of the key. A position bias is a tenth.
+TERMS = (*(f"{query}.{key}" for query in COMPONENTS for key in COMPONENTS), "bias")
+# What one must know to compute a term: only the positions, the two tokens as well, or their context too.
+GROUPS = {"position": (0, BIAS), "tokens": (1, 3, 4), "context": (2, 5, 6, 7, 8)}
+_CELLS_AT_ONCE = 100_000  # scores in one piece of work: its terms then stay in the processor's cache
 
 
-def head_components(
-    fit: Fit, states: Float[Tensor, "batch head time width"], tokens: Int[Tensor, "batch time"]
-) -> Float[Tensor, "batch head 3 time width"]:
-    parts = fit.split(join_heads(states), tokens)
-    return parts.unflatten(-1, (states.shape[1], -1)).permute(1, 3, 0, 2, 4)
+@dataclass(frozen=True)
+class Fits:
+    queries: Fit
+    keys: Fit
+
+    def terms(
+        self, layer: Layer, rows: Int[Tensor, " batch"], steps: slice = slice(None)
+    ) -> Float[Tensor, "batch head 3 3 query key"]:
+        queries = self.queries.split(layer.attention.queries[:, :, steps][rows], layer.query_places.select(rows, steps))
+        return nine_terms(queries, self.keys.split(layer.attention.keys[rows], layer.key_places.select(rows)))
 
 
 def nine_terms(
     queries: Float[Tensor, "batch head 3 query width"], keys: Float[Tensor, "batch head 3 key width"]
-) -> Float[Tensor, "batch head 9 query key"]:
-    """Term 3i + j is component i of the query times component j of the key."""
+) -> Float[Tensor, "batch head 3 3 query key"]:
     products = queries.flatten(2, 3) @ keys.flatten(2, 3).mT
-    return products.unflatten(3, (3, -1)).unflatten(2, (3, -1)).transpose(3, 4).flatten(2, 3)
+    return products.unflatten(3, (3, -1)).unflatten(2, (3, -1)).transpose(3, 4)
 
 
-def centred(
-    terms: Float[Tensor, "batch head term query key"], visible: Bool[Tensor, "batch head query key"]
-) -> Float[Tensor, "batch head term query key"]:
-    """Without what is equal for all of a query's keys, which a softmax ignores."""
-    visible = visible[:, :, None]
-    return terms - torch.where(visible, terms, 0).sum(-1, keepdim=True) / visible.sum(-1, keepdim=True).clamp(min=1)
+def key_mean(scores: Tensor, visible: Bool[Tensor, "..."]) -> Tensor:
+    """The mean over each query's keys, which a softmax ignores. The scores must be finite."""
+    return (scores * (visible / visible.sum(-1, keepdim=True).clamp(min=1))).sum(-1, keepdim=True)
+
+
+def bias_of(layer: Layer) -> Float[Tensor, "batch head query key"] | None:
+    bias = layer.attention.bias
+    return None if bias is None else bias.expand_as(layer.attention.scores)
+
+
+def pieces(rows: Int[Tensor, " batch"], shape: torch.Size) -> Iterator[tuple[Tensor, slice]]:
+    """Rows and queries that cover scores of this shape a little at a time."""
+    _, heads, queries, keys = shape
+    at_once = max(_CELLS_AT_ONCE // (heads * keys), 64)
+    if len(rows):
+        for some in rows.split(max(1, at_once // queries)):
+            yield from ((some, slice(first, first + at_once)) for first in range(0, queries, at_once))

@@ -1,0 +1,144 @@
+"""All heads of a model, measured in two passes over its traces: one to fit the components, one to use them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import torch
+
+from seqlens.analysis.components import ComponentSums
+from seqlens.analysis.counting import CountingSample, best_counting
+from seqlens.analysis.habits import HabitSums
+from seqlens.analysis.heads import Head, Missing
+from seqlens.analysis.occurrences import Occurrences, Slots
+from seqlens.analysis.paths import PathSums
+from seqlens.analysis.positions import COUNTINGS
+from seqlens.analysis.shares import TermMeasures, TermSums
+from seqlens.analysis.sites import FOLDS, STREAMS, Layer, Stream, fold_of, layers, streams
+from seqlens.analysis.terms import Fits
+from seqlens.analysis.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
+from seqlens.core.errors import SeqlensError
+from seqlens.core.probe import SITES, Place, Site
+from seqlens.core.trace import Trace
+
+FEW_AT_A_STEP = 10
+MAX_FITTED_TOKENS = 4096  # on each side: the first that occur. Any later token has no input component
+_NOT_BILINEAR = "The score is not a product of query and key, so it does not split into nine terms."
+_ONE_EXAMPLE = "Shares need components fitted on other examples, and there were none."
+_NO_CHOICE = "No step had two keys with different scores to choose between."
+
+
+@dataclass(frozen=True)
+class Census:
+    heads: list[Head]
+    traced: list[int]  # the indices of the examples
+    # Fitted on the odd examples alone, so that the even ones are held out. Empty if either half is.
+    fits: dict[Place, Fits]
+
+
+def take_census(traces: Iterable[Trace], sites: Collection[Site] = SITES, merge_words: bool = False) -> Census:
+    """`traces` is read twice, so it is a list or a `Replay`."""
+    assert iter(traces) is not traces, "an iterator can be read only once"
+    seen = {stream: Occurrences(len(COUNTINGS), len(FOLDS), MAX_FITTED_TOKENS) for stream in STREAMS["cross"]}
+    lexicon, traced = Lexicon(merge_words), []
+    fitting: dict[Place, _Fitting] = {}
+    for trace in traces:
+        traced += trace.indices
+        folds, words = fold_of(torch.tensor(trace.indices)), lexicon.read(trace)
+        slots = {name: seen[name].add(places, read.mask, folds) for name, (read, places) in streams(trace).items()}
+        for layer in layers(trace, sites):
+            if layer.place not in fitting:
+                fitting[layer.place] = _Fitting(layer, seen)
+            fitting[layer.place].add(layer, slots, words)
+    has_halves = len(fold_of(torch.tensor(traced, dtype=torch.long)).unique()) == len(FOLDS)
+    # Popped, so that each layer's sums are freed as its components are made.
+    measuring = {place: _Measuring(fitting.pop(place), has_halves, list(lexicon.numbers)) for place in list(fitting)}
+    for trace in traces if measuring else ():
+        for layer in layers(trace, sites):
+            measuring[layer.place].add(layer)
+    heads = [head for place, sums in measuring.items() for head in sums.heads(*place)]
+    fits = {place: sums.others[0] for place, sums in measuring.items() if sums.others is not None}
+    return Census(heads, sorted(traced), fits)
+
+
+class _Fitting:
+    """The first pass over one layer."""
+
+    def __init__(self, layer: Layer, seen: Mapping[Stream, Occurrences]) -> None:
+        attention, self.streams = layer.attention, STREAMS[layer.attention.site]
+        self.heads, self.bilinear, self.softmax = layer.heads, attention.bilinear, attention.softmax
+        self.queries = ComponentSums(seen[self.streams[0]], self.heads, attention.queries.shape[-1])
+        self.keys = ComponentSums(seen[self.streams[1]], self.heads, attention.keys.shape[-1])
+        self.habits, self.sample = HabitSums(self.heads), CountingSample()
+        steps: tuple[Step, ...] = ("writing", "reading") if attention.site == "cross" else ("reading",)
+        self.pairs = {step: PairCounts() for step in steps}
+
+    def add(self, layer: Layer, slots: Mapping[Stream, Slots], words: BatchWords) -> None:
+        queries, keys = self.streams
+        self.queries.add(layer.attention.queries, slots[queries])
+        self.keys.add(layer.attention.keys, slots[keys])
+        self.habits.add(layer)
+        self.sample.add(layer)
+        for step, counts in self.pairs.items():
+            counts.add(layer, words.writing if step == "writing" else words.reading[queries], words.keys[keys])
+
+    def word_pairs(self, words: list[str]) -> list[WordPairs]:
+        """Each head at the step where its pairs go together more closely."""
+        found = {step: counts.best(self.heads, words) for step, counts in self.pairs.items()}
+        steps = [max(found, key=lambda step: found[step][head][0]) for head in range(self.heads)]
+        return [WordPairs(step, found[step][head][1]) for head, step in enumerate(steps)]
+
+
+class _Measuring:
+    """The second pass over one layer."""
+
+    def __init__(self, first: _Fitting, has_halves: bool, words: list[str]) -> None:
+        queries, keys = first.queries, first.keys
+        if not all(side.temporal(FOLDS).isfinite().all() for side in (queries, keys)):
+            raise SeqlensError("The model's queries or keys are not finite, so it cannot be explained. Train it again.")
+        self._explained = first.sample.explained(queries, keys) if has_halves else None
+        counting = torch.zeros(first.heads).long() if self._explained is None else best_counting(self._explained)
+        self.others = None
+        if has_halves:
+            self.others = [Fits(queries.fit([1 - fold], counting), keys.fit([1 - fold], counting)) for fold in FOLDS]
+        self._terms = None
+        if first.bilinear:
+            self._terms = TermSums(first.heads, Fits(queries.fit(FOLDS), keys.fit(FOLDS)), self.others)
+        self._counting: list[int] = counting.tolist()
+        self._paths = [PathSums(queries, keys, way, (counting == way).nonzero()[:, 0]) for way in set(self._counting)]
+        self._rebuildable, self._habits = first.bilinear and first.softmax, first.habits
+        self._seen, self._pairs = (queries.occurrences, keys.occurrences), first.word_pairs(words)
+
+    def add(self, layer: Layer) -> None:
+        for sums in (*self._paths, self._terms):
+            if sums is not None:
+                sums.add(layer)
+
+    def heads(self, site: Site, layer: int) -> list[Head]:
+        reason = _NOT_BILINEAR if self._terms is None else _NO_CHOICE if self.others else _ONE_EXAMPLE
+        reaching = self._seen[0].position_counts(FOLDS)[0]
+        thin = float((reaching[reaching > 0] < FEW_AT_A_STEP).double().mean())
+        paths = {head: path for sums in self._paths for head, path in sums.paths(self._rebuildable).items()}
+        missing = [seen.missing() for seen in self._seen]
+        heads = []
+        for head, way in enumerate(self._counting):
+            terms = TermMeasures() if self._terms is None else self._terms.of_head(head)
+            explained = None if self._explained is None else self._explained[:, head].tolist()
+            queries, keys = (Missing(total, tokens, positions[way]) for total, tokens, positions in missing)
+            heads.append(
+                Head(
+                    site,
+                    layer,
+                    head,
+                    terms,
+                    note=reason if terms.shares is None else None,
+                    counting=COUNTINGS[way],
+                    position_fit=None if explained is None else dict(zip(COUNTINGS, explained, strict=True)),
+                    habits=self._habits.of_head(head),
+                    word_pairs=self._pairs[head],
+                    missing_queries=queries,
+                    missing_keys=keys,
+                    thin_steps=thin,
+                    paths=paths[head],
+                )
+            )
+        return heads

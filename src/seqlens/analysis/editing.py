@@ -1,0 +1,58 @@
+"""Probes that carry out an intervention while a model runs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import reduce
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from seqlens.analysis.heads import HeadId
+from seqlens.analysis.interventions import Intervention
+from seqlens.analysis.sites import STREAMS, placed
+from seqlens.analysis.terms import BIAS, GROUPS, Fits, key_mean
+from seqlens.core.probe import Place, Point, Probe
+
+
+def probe_for(intervention: Intervention, heads: Iterable[HeadId], fits: Mapping[Place, Fits]) -> Probe:
+    chosen: dict[Place, list[int]] = defaultdict(list)
+    for site, layer, head in heads:
+        chosen[site, layer].append(head)
+    dropped = intervention.dropped
+
+    def hook(point: Point, tensor: Tensor) -> Tensor:
+        if (place := (point.site, point.layer)) not in chosen:
+            return tensor
+        edited = 0.0 if intervention.action == "remove" else _without(dropped, tensor, point, fits[place])
+        is_chosen = torch.isin(torch.arange(tensor.shape[1]), torch.tensor(chosen[place])).to(tensor.device)
+        return torch.where(is_chosen[:, None, None], edited, tensor)
+
+    return Probe(hook, {site for site, _ in chosen}, ["heads" if intervention.action == "remove" else "scores"])
+
+
+def _without(
+    dropped: list[int], scores: Float[Tensor, "batch head query key"], point: Point, fits: Fits
+) -> Float[Tensor, "batch head query key"]:
+    """The components are those of the live queries and keys, so an edit lower down shows up in their deltas."""
+    assert point.reading is not None and point.operands is not None
+    operands, places = point.operands, placed(point.reading)
+    query_places, key_places = (places[stream] for stream in STREAMS[point.site])
+    steps = slice(point.step, point.step + scores.shape[2])
+    queries = fits.queries.split(operands.queries.float().cpu(), query_places.select(slice(None), steps))
+    keys = fits.keys.split(operands.keys.float().cpu(), key_places.select(slice(None), slice(scores.shape[3])))
+    queries, keys = queries.to(scores), keys.to(scores)
+
+    if operands.rescore is not None:
+        # Without terms, each group stands for one component of both sides: temporal, input and delta in turn.
+        kept = [component for component, terms in enumerate(GROUPS.values()) if terms[0] not in dropped]
+        return operands.rescore(queries[:, :, kept].sum(2), keys[:, :, kept].sum(2))
+
+    leaving = torch.zeros_like(scores)
+    for side in range(3):
+        if partners := [term % 3 for term in dropped if term // 3 == side]:
+            leaving += queries[:, :, side] @ reduce(torch.add, (keys[:, :, partner] for partner in partners)).mT
+    if BIAS in dropped and operands.bias is not None:
+        leaving += operands.bias
+    # Centred, so that the weight on keys outside the mask, the padding of a sound, stays about what it was.
+    return scores - (leaving - key_mean(leaving, operands.mask) if operands.softmax else leaving)
