@@ -8,10 +8,12 @@ if TYPE_CHECKING:
     from seqlens.core.errors import SeqlensError
     from seqlens.data.reading import ReadOptions, open_data
     from seqlens.exporters.ctranslate2_folder import ExportedModel
+    from seqlens.pretrained.wrapped import Vocabulary
     from seqlens.workflows.demo import demo
     from seqlens.workflows.explaining import explain
     from seqlens.workflows.explanation import Explanation
     from seqlens.workflows.exporting import export
+    from seqlens.workflows.foreign import wrap
     from seqlens.workflows.loading import load
     from seqlens.workflows.model import Model
     from seqlens.workflows.training import train
@@ -23,6 +25,7 @@ _HOMES = {
     "Model": "workflows.model",
     "ReadOptions": "data.reading",
     "SeqlensError": "core.errors",
+    "Vocabulary": "pretrained.wrapped",
     "decompose": "analysis.decomposition",
     "demo": "workflows.demo",
     "explain": "workflows.explaining",
@@ -30,6 +33,7 @@ _HOMES = {
     "load": "workflows.loading",
     "open_data": "data.reading",
     "train": "workflows.training",
+    "wrap": "workflows.foreign",
 }
 __all__ = [
     "Explanation",
@@ -37,6 +41,7 @@ __all__ = [
     "Model",
     "ReadOptions",
     "SeqlensError",
+    "Vocabulary",
     "decompose",
     "demo",
     "explain",
@@ -44,6 +49,7 @@ __all__ = [
     "load",
     "open_data",
     "train",
+    "wrap",
 ]
 
 

@@ -1,13 +1,20 @@
 """A stand-in model that copies characters, but writes x for q, drops z and cannot stop after a final "!"."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import torch
-from analysis.planted import Planted, lexical, make_traces, plant, positional
+from analysis.planted import Planted, lexical, plant, positional
+from torch.nn.functional import one_hot
 
 from seqlens.core.examples import Candidate, Example, Prediction
+from seqlens.core.probe import Operands, Probe
 from seqlens.core.special import END, SPECIAL_LABELS, START
+from seqlens.core.trace import Token, Tokens
+from seqlens.core.words import words_of_pieces
+from seqlens.models.instrumented import Instrumented, Pairs, like_lengths
 
+_VOCABULARY = 132
+_START, _END = (Token(token, SPECIAL_LABELS[token], special=True) for token in (START, END))
 LONGEST_SOURCE = 600
 HOSTILE = [
     "</script><script>window.hacked=1</script>",
@@ -20,11 +27,11 @@ HOSTILE = [
 
 
 @dataclass
-class Copier:
+class Copier(Instrumented):
     heads: tuple[Planted, ...] = (positional, lexical)
     bilinear: bool = True
     searched: list[Example] = field(default_factory=list)
-    forced: list[Example] = field(default_factory=list)
+    traced: list[Example] = field(default_factory=list)
     source_units = target_units = "characters"
 
     def search(self, examples, options):
@@ -39,24 +46,48 @@ class Copier:
         text += "!" * 50 * runs_away
         return Prediction([Candidate(text, -1.0, -1.0, list(text), [0.9] * len(text), None, runs_away)], list(source))
 
-    def trace(self, examples, hook=None):
-        self.forced += examples
-        samples = [
-            plant(self.heads or [positional], _ids([START], example.target, []), _ids([], example.source, [END]))
-            for example in examples
-        ]
-        for trace in make_traces(samples, batch_size=64, bilinear=self.bilinear):
-            batch = [examples[index] for index in trace.indices]
-            yield replace(
-                trace,
-                source=replace(trace.source, labels=[[*example.source, SPECIAL_LABELS[END]] for example in batch]),
-                outputs=replace(trace.outputs, labels=[[*example.target, SPECIAL_LABELS[END]] for example in batch]),
-                attention=trace.attention if self.heads else [],
+    def batches(self, examples):
+        self.traced += examples
+        sources = [[*_tokens(example.source), _END] for example in examples]
+        targets = [[*_tokens(example.target or ""), _END] for example in examples]
+        for rows in like_lengths(sources, targets, 600):
+            inputs, outputs = (
+                Tokens.of([[_START, *targets[row][:-1]] for row in rows]),
+                Tokens.of([targets[row] for row in rows]),
             )
+            yield Pairs(rows, Tokens.of([sources[row] for row in rows]), inputs, outputs, outputs.mask)
+
+    def run(self, pairs, probe, wanted):
+        """Its probabilities, unlike its outputs, come from what the first head reads."""
+        samples = [
+            plant(self.heads or [positional], *ids)
+            for ids in zip(pairs.decoder_inputs.ids, pairs.source.ids, strict=True)
+        ]
+        queries, keys = torch.stack([each.queries for each in samples]), torch.stack([each.keys for each in samples])
+        values = one_hot(pairs.source.ids, _VOCABULARY).float()[:, None].expand(-1, keys.shape[1], -1, -1)
+        mask, probe = pairs.source.mask[:, None, None], probe.at("cross") if self.heads else Probe()
+        operands = Operands(queries, keys, values, mask, rescore=None if self.bilinear else _squashed)
+        scores = probe("scores", (operands.rescore or _product)(queries, keys), 0, operands)
+        heads = probe("heads", probe("weights", scores.masked_fill(~mask, -torch.inf).softmax(-1)) @ values)
+        return None if wanted is None else 8 * heads[:, 0][wanted]
+
+    def greedy(self, pairs, probe, limits):
+        whole = Pairs(pairs.indices, pairs.source, pairs.source, pairs.source, pairs.source.mask)
+        choices = self.forced(whole, probe).choices.tolist()
+        return ["".join(chr(token - 4) for token in row if token > END) for row in choices]
 
 
-def _ids(before, text, after):
-    return torch.tensor([*before, *(4 + ord(character) for character in text), *after])
+def _product(queries, keys):
+    return queries @ keys.mT
+
+
+def _squashed(queries, keys):
+    return 3 * _product(queries, keys).tanh()
+
+
+def _tokens(text):
+    ids = [4 + ord(character) % (_VOCABULARY - 4) for character in text]
+    return list(map(Token, ids, text, words_of_pieces(text, text)))
 
 
 def words(count):

@@ -1,55 +1,131 @@
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 from report.copier import HISTORY, HOSTILE, Copier, words
 
 from seqlens.core.examples import Example
 from seqlens.workflows.explanation import build_explanation
+from seqlens.workflows.studying import Plan
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+TEXTS = [Example("hello"), Example("go on"), *map(Example, HOSTILE), Example("long " * 103), Example("a" * 601)]
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
-def test_the_page_works_offline_under_clicks_and_at_phone_width(tmp_path):
+@pytest.fixture(scope="module")
+def explanation():
+    examples = [*words(60), *(Example(text[:10], text) for text in HOSTILE[:-1])]
+    plan = Plan(held_out=40, decoded_again=40, page_bytes=6_000_000)
+    return build_explanation(Copier(), examples, texts=TEXTS, plan=plan, history=HISTORY, title=HOSTILE[1])
+
+
+@pytest.fixture(scope="module")
+def offline():
     playwright = pytest.importorskip("playwright.sync_api")
-    texts = [Example("hello"), *map(Example, HOSTILE), Example("long " * 100), Example("a" * 601)]
-    report = build_explanation(Copier(), words(60), texts=texts, history=HISTORY, title=HOSTILE[1]).save(tmp_path)
-    problems, requests = [], []
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_context(offline=True).new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
-        assert page.locator("h1").inner_text() == HOSTILE[1]
-        assert page.locator("#cover text").all_text_contents()[:5] == list("hello")
-
-        def point_at_first_cell():
-            page.locator("#example-map .map-cells").hover(position={"x": 5, "y": 5})
-            return page.locator("#example-map .map-footer > span").first.inner_text()
-
-        assert point_at_first_cell() == "h attends to h: 99%"
-        page.locator("#examples select").select_option("1")
-        assert point_at_first_cell() == "h attends to h: 17%"
-        page.locator("#examples select").select_option("mean")
-        assert point_at_first_cell() == "h attends to h: 58%"
-
-        page.locator(".head-row").first.click()
-        assert page.locator("#head-name").inner_text() == "Layer 0, head 0"
-        assert page.locator(".nine td").first.inner_text() in ("100%", ">99%", "99%")
-        page.get_by_role("button", name="As in the paper").click()
-        assert page.locator("#share-kind [aria-pressed=true]").inner_text() == "As in the paper"
-
-        page.locator(".instance summary").first.click()
-        assert page.locator(".instance mark:visible").count() > 0
-
-        page.set_viewport_size({"width": 360, "height": 740})
-        for index in range(len(texts)):
-            page.locator(".example-choice").nth(index).dispatch_event("click")
-            assert page.evaluate("document.documentElement.scrollWidth") <= 360
-            if index == 1:
-                assert page.locator(".example-text:visible dd").first.inner_text() == HOSTILE[0]
-        assert page.evaluate("window.hacked") is None
+        yield browser.new_context(offline=True)
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def report(explanation, tmp_path_factory):
+    return explanation.save(tmp_path_factory.mktemp("report"))
+
+
+@pytest.fixture
+def page(offline, report):
+    """Whatever a test does, the page must ask for nothing, report no error and run none of the data."""
+    problems, requests, page = [], [], offline.new_page()
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(report.as_uri())
+    yield page
+    assert page.evaluate("window.hacked") is None
     assert problems == [] and requests == [report.as_uri()]
+    page.close()
+
+
+def example_map(page):
+    return page.locator("#example-map:not([aria-busy])")
+
+
+def first_cell(page):
+    example_map(page).locator(".map-cells").hover(position={"x": 5, "y": 5})
+    return page.locator("#example-map .readout").inner_text()
+
+
+def columns(page):
+    example_map(page).wait_for()
+    return page.locator("#example-map .map-columns bdi").all_text_contents()
+
+
+def test_a_click_on_the_map_opens_a_head(page):
+    assert page.locator("h1").inner_text() == HOSTILE[1]
+    assert page.locator("#cover text").all_text_contents()[:5] == list("hello")
+    assert page.locator("#head-name").inner_text() == "Cross layer 0, head 0"
+    assert "Loss without it" in page.locator("#head-proof").inner_text()
+    page.locator(".head-cell").nth(1).click()
+    assert page.locator("#head-label").inner_text() == "lexical"
+    assert page.locator("#word-pairs tr").count() == 9 and page.locator("#path-plot circle").count() > 10
+    corrected = page.locator(".nine").inner_text()
+    page.get_by_role("button", name="As in the paper").click()
+    assert page.locator(".nine").inner_text() != corrected
+
+    page.locator(".head-cell").nth(1).press("ArrowLeft")
+    assert page.locator("#head-label").inner_text() == "positional"
+    page.locator("#head-map").get_by_role("button", name="Tokens", exact=True).click()
+    assert page.locator(".head-cell").nth(1).evaluate("cell => cell.style.getPropertyValue('--strength')") == "100%"
+    page.locator("#proof [data-head='cross.0.1']").click()
+    assert page.locator("#head-label").inner_text() == "lexical"
+    page.locator(".instance summary").first.click()
+    assert page.locator(".instance mark:visible").count() > 0
+
+
+def test_terms_can_be_switched_off_in_an_example(page):
+    page.get_by_role("button", name="Token written").click()
+    assert first_cell(page) == "h attends to h: 99%"
+    page.locator("#terms [value=context]").click()
+    assert first_cell(page) == "h attends to h: 99%"
+    page.locator("#terms [value='temporal.temporal']").click()
+    assert first_cell(page) == "h attends to h: 17%"
+    page.locator("#terms [value=position]").click()
+    assert first_cell(page) == "h attends to h: 99%"
+    page.locator("#head-choice").select_option("cross")
+    page.get_by_role("button", name="Token written").click()
+    assert first_cell(page) == "h attends to h: 58%"
+
+
+def test_tokens_merge_into_words_and_special_ones_can_be_hidden(page, tmp_path):
+    page.locator(".example-choice").nth(1).click()
+    assert columns(page) == [*"go␣on", "⟨end⟩"]
+    page.get_by_role("button", name="Merge into words").click()
+    page.get_by_role("button", name="Hide special tokens").click()
+    assert columns(page) == ["go", "on"]
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save as SVG").click()
+    texts = ElementTree.parse(download.value.path()).iter("{http://www.w3.org/2000/svg}text")
+    assert [text.text for text in texts] == ["go", "on"] * 2
+
+
+def test_hostile_and_long_examples_are_shown_as_text_at_phone_width(page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    for index, example in enumerate(TEXTS[:-1]):
+        page.locator(".example-choice").nth(index).dispatch_event("click")
+        assert len(columns(page)) == len(example.source) + 1
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        if example.source in HOSTILE[:-1]:
+            assert page.locator(".example-text:visible dd").first.inner_text() == example.source
+
+
+def test_it_works_inside_a_notebooks_frame(offline, explanation):
+    page = offline.new_page()
+    page.set_content(explanation._repr_html_())
+    frame = page.frame_locator("iframe")
+    frame.locator(".head-cell").nth(1).click()
+    assert frame.locator("#head-label").inner_text() == "lexical"
+    frame.locator("#example-map canvas").wait_for()
+    page.close()

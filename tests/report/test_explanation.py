@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import matplotlib
 import pytest
-from analysis.planted import positional, sink
+from analysis.planted import noise, positional, sink
 from report.copier import HISTORY, HOSTILE, Copier, words
 
 from seqlens.core.errors import SeqlensError
@@ -15,6 +15,7 @@ from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
 from seqlens.workflows.explanation import build_explanation
+from seqlens.workflows.studying import Plan
 
 
 def saved_page(explanation, folder):
@@ -36,7 +37,7 @@ def test_saving_writes_the_page_the_summary_and_the_figures_and_deletes_nothing(
     explanation = build_explanation(Copier(), words(120), history=HISTORY, facts={"Parameters": "12"})
     assert explanation.save(tmp_path) == tmp_path / "report.html"
     figures = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert figures == {"mine", "loss", "validation-score", "score-by-length", "shares", "attention"}
+    assert figures == {"mine", "loss", "validation-score", "score-by-length", "heads", "shares", "paths", "attention"}
     assert "Saved model: 70.0% at step 500" in svg_texts(tmp_path / "figures" / "validation-score.svg")
     assert matplotlib.rcParams["svg.fonttype"] == settings["svg.fonttype"]
 
@@ -57,7 +58,7 @@ def test_the_findings_follow_the_measurements():
     quality, movement, reliance, *_ = build_explanation(Copier((positional,)), examples).summary["findings"]
     assert f"{100 * right / 120:.1f}% of 120 inputs exactly right" in quality
     assert "from start to end" in movement and "mostly from position" in reliance
-    assert "rests on the last source token" in build_explanation(Copier((sink,)), examples).summary["findings"][1]
+    assert "rests on special tokens" in build_explanation(Copier((sink,)), examples).summary["findings"][1]
 
 
 def test_the_model_is_traced_on_its_own_outputs_for_a_seeded_sample_of_distinct_inputs():
@@ -66,8 +67,8 @@ def test_the_model_is_traced_on_its_own_outputs_for_a_seeded_sample_of_distinct_
     assert summary == build_explanation(second, words(60) * 2, limit=25).summary
     assert summary["traced_examples"] == summary["scores"]["examples"] == len(set(first.searched)) == 25
     assert first.searched == second.searched != words(60)[:25]
-    assert any("q" in example.source for example in first.forced)
-    assert not any("q" in example.target for example in first.forced)
+    assert any("q" in example.source for example in first.traced)
+    assert not any("q" in example.target for example in first.traced)
 
 
 def test_a_given_evaluation_is_not_decoded_again():
@@ -91,7 +92,7 @@ def test_the_users_texts_come_first_and_change_no_measurement(tmp_path):
     page = saved_page(explanation, tmp_path)
     too_long, own, *_ = page_data(page)["maps"]
     assert too_long is None and "The source is too long." in page
-    assert own["source"] == [*"my␣own", "⟨end⟩"]
+    assert own["source"]["labels"] == [*"my␣own", "⟨end⟩"]
 
 
 @pytest.mark.parametrize(
@@ -111,13 +112,23 @@ def test_unusual_models_and_data_get_a_report_that_says_so(tmp_path, model, exam
     assert expected in saved_page(build_explanation(model, examples), tmp_path)
 
 
-def test_long_examples_keep_the_page_small(tmp_path, monkeypatch):
-    monkeypatch.setattr("seqlens.workflows.explanation._WEIGHTS_IN_PAGE", 300_000)
-    examples = [Example(letter * 500, letter * 500) for letter in "ab"]
-    page = saved_page(build_explanation(Copier(), examples), tmp_path)
-    first = page_data(page)["maps"][0]
-    assert len(first["source"]) == len(first["outputs"]) + first["stepsLeftOut"] == 501
-    assert len(page) < 600_000
+def test_long_examples_keep_the_page_small(tmp_path):
+    examples = [Example(text := "".join(each.source for each in words(80)[half::2])[:500], text) for half in (0, 1)]
+    page = saved_page(build_explanation(Copier((noise, noise)), examples, plan=Plan(page_bytes=100_000)), tmp_path)
+    for shown in page_data(page)["maps"]:
+        assert 10 < shown["layers"]["cross.0"]["weights"]["rows"] < len(shown["outputs"]["labels"])
+    assert len(page) < 350_000
+
+
+def test_references_are_followed_on_request_and_few_inputs_are_decoded():
+    model = Copier()
+    summary = build_explanation(model, words(200), plan=Plan(along_references=True)).summary
+    assert (summary["traced_along"], summary["traced_examples"], summary["scores"]["examples"]) == (
+        "references",
+        200,
+        128,
+    )
+    assert any("q" in example.target for example in model.traced)
 
 
 def test_hostile_text_stays_text(tmp_path):
@@ -135,7 +146,7 @@ def test_hostile_text_stays_text(tmp_path):
         page = saved_page(explanation, tmp_path)
     assert page.count("<script") == page.count("</script>") == 2
     assert "<img" not in page and "<!--" not in page
-    assert "".join(page_data(page)["maps"][1]["source"][:-1]) == HOSTILE[0]
+    assert "".join(page_data(page)["maps"][1]["source"]["labels"][:-1]) == HOSTILE[0]
     assert {*"$_\\<中ㅎمʃ␣", "‹0000›"} < set(svg_texts(tmp_path / "figures" / "attention.svg"))
     assert HOSTILE[3] + "<b>" in svg_texts(tmp_path / "figures" / "validation-score.svg")
 

@@ -1,12 +1,16 @@
 """seqlens explain"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from seqlens.cli.flags import Device, Prefix
+from seqlens.cli.flags import Loading, Switch
 from seqlens.cli.reading_flags import DataPaths, Reading
+from seqlens.core.errors import SeqlensError
 from seqlens.data.reading import ReadOptions
+
+_Repeated = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, negative="")]
 
 
 def explain(
@@ -16,28 +20,50 @@ def explain(
     *,
     out: str,
     limit: int = 1000,
-    text: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
-    prefix: Prefix = "",
-    device: Device = "auto",
+    text: _Repeated = None,
+    along: Literal["references", "outputs"] | None = None,
+    held_out: int | None = None,
+    intervene: _Repeated = None,
+    all_heads: Switch = False,
+    loading: Loading = Loading(),
     reading: Reading = ReadOptions(),
 ) -> None:
-    """Write a report on how a model attends: report.html, summary.json and figures/.
+    """Write a report on what each attention head does: report.html, summary.json and figures/.
 
     Parameters
     ----------
     model
-        A model folder.
+        A model folder, or the Hugging Face name or folder of a T5, BART, Marian, mBART, M2M100 or Whisper model.
     data
-        One table, two files that are parallel by line, or sources alone.
+        One table, two files that are parallel by line, or sources alone. For Whisper, a source is an audio file.
     out
         The folder to write.
     limit
         Inputs to analyse, at most.
     text
         An input of your own, to show first among the examples. May be repeated.
+    along
+        What the model follows while it is measured. By default its own outputs; a pretrained one, any references.
+    held_out
+        Examples for the interventions: 128 by default, 16 for sound. With 0 there are none, which is quicker.
+    intervene
+        One more intervention, such as "keep position in cross.2" or "remove encoder.0.3". May be repeated.
+    all_heads
+        Remove every head in turn, on all examples, and not just the ten highest-ranked. Slow.
     """
+    if blocker := next((path for path in (Path(out), *Path(out).parents) if path.is_file()), None):
+        raise SeqlensError(f"--out {out} cannot be a folder, since {blocker} is a file. Choose another.")
     from seqlens.workflows.explaining import explain
-    from seqlens.workflows.loading import load
 
-    loaded = load(model, device=device, prefix=prefix)
-    print(f"Report: {explain(loaded, data, limit=limit, texts=text or (), reading=reading).save(out)}")
+    explanation = explain(
+        loading.load(model),
+        data,
+        limit=limit,
+        texts=text or (),
+        along=along,
+        held_out=held_out,
+        interventions=intervene or (),
+        all_heads=all_heads,
+        reading=reading,
+    )
+    print(f"Report: {explanation.save(out)}")

@@ -2,16 +2,17 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
-# The light theme of report.css, by the names of its variables.
+# The light theme of page.css, by the names of its variables.
 COLOURS = {
     "ink": "#1c2230",
     "muted": "#626b7d",
@@ -20,6 +21,8 @@ COLOURS = {
     "position": "#2a78c9",
     "tokens": "#e39a1f",
     "context": "#1f9d84",
+    "sink": "#c2577f",
+    "mixed": "#7a74b8",
 }
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the viewer's fonts draw the text, so every script is readable
@@ -62,6 +65,18 @@ def new_axes(width: float, height: float, left: float = 0.65, bottom: float = 0.
     whole_width, whole_height = left + width + 0.25, bottom + height + top
     figure = Figure(figsize=(whole_width, whole_height))
     return figure.add_axes((left / whole_width, bottom / whole_height, width / whole_width, height / whole_height))
+
+
+def legend_above(axes: Axes, handles: Sequence[Artist] | None = None) -> None:
+    axes.legend(
+        handles=handles,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=6,
+        borderpad=0,
+        borderaxespad=0.4,
+        handlelength=1.2,
+    )
 
 
 def to_svg(axes: Axes) -> str:

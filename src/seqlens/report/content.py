@@ -2,21 +2,72 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from seqlens.analysis.heads import Head
-from seqlens.analysis.maps import AttentionMap
+from seqlens.analysis.alignment import Aligner
+from seqlens.analysis.census import Census
+from seqlens.analysis.heads import Head, HeadId
+from seqlens.analysis.proof import Proof
+from seqlens.analysis.word_pairs import Step
 from seqlens.core.predictor import Units
-from seqlens.core.sections import Block, Section
+from seqlens.core.probe import Site
+from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.outcomes import CommonError, Outcome
+from seqlens.report.packing import PackedMap
+from seqlens.report.text import head_name
+
+_SITES_AS_DATA_FLOWS: tuple[Site, ...] = ("encoder", "cross", "decoder")
+_COVER_WORDS = 22
+
+
+@dataclass(frozen=True)
+class Study:
+    """What was learned from inside a model."""
+
+    census: Census
+    follows_references: bool
+    left_out: int  # examples that could not be traced
+    first_left_out: str | None  # where the first is, and why
+    aligners: list[Aligner]
+    proof: Proof | None
+
+    @cached_property
+    def by_id(self) -> dict[HeadId, Head]:
+        return {head.id: head for head in self.census.heads}
+
+    @cached_property
+    def first_head(self) -> Head:
+        """The head that is shown first: the best at linking words, or else the steadiest and sharpest, sinks last."""
+
+        def clarity(head: Head) -> tuple[bool, bool, float, float]:
+            steadiness = abs((head.habits.forward or 0) - (head.habits.backward or 0))
+            sharpness = (head.habits.focus or 0) * (steadiness + 0.1)
+            return head.site == "cross", head.label != "sink", head.habits.in_order or 0, sharpness
+
+        return self.by_id[self.aligners[0].head] if self.aligners else max(self.census.heads, key=clarity)
+
+    @property
+    def cover_heads(self) -> dict[HeadId, Step]:
+        """Those that the opening picture averages."""
+        return {aligner.head: aligner.step for aligner in self.aligners} or {self.first_head.id: "writing"}
+
+    @property
+    def cover_name(self) -> str:
+        heads = len(self.cover_heads)
+        return f"the {heads} heads that link words best" if heads > 1 else head_name(self.first_head)
+
+    def step_of(self, head: Head) -> Step:
+        """Whether the head's weights go better with the token being written, or with the one just read."""
+        return self.cover_heads.get(head.id, head.word_pairs.step)
 
 
 @dataclass(frozen=True)
 class ShownExample:
     group: str
     outcome: Outcome
-    map: AttentionMap | None
+    map: PackedMap | None = None
 
 
 @dataclass(frozen=True)
@@ -25,18 +76,39 @@ class Content:
     facts: Mapping[str, str]
     source_units: Units
     target_units: Units
+    prefix: str
     evaluation: Evaluation | None
     outcomes: list[Outcome]  # of every input that was decoded, apart from the user's own texts
-    traced: int | None  # how many inputs the heads were measured on; None for a model that cannot be traced
-    heads: list[Head]
+    study: Study | None  # None for a model that cannot be traced
     examples: list[ShownExample]
     errors: list[CommonError]
     history: Sequence[Mapping[str, Any]]
     sections: Sequence[Section]
 
     @property
-    def blocks(self) -> list[Block]:
-        return [block for section in self.sections for block in section.blocks]
+    def heads(self) -> list[Head]:
+        return [] if self.study is None else self.study.census.heads
+
+    @property
+    def traced(self) -> int:
+        """How many inputs the heads were measured on."""
+        return 0 if self.study is None else len(self.study.census.traced)
+
+    @property
+    def proof(self) -> Proof | None:
+        return None if self.study is None else self.study.proof
+
+    @property
+    def grids(self) -> dict[Site, list[list[Head]]]:
+        """For each site that has heads, its layers from the bottom up."""
+        grids: dict[Site, dict[int, list[Head]]] = {site: {} for site in _SITES_AS_DATA_FLOWS}
+        for head in self.heads:
+            grids[head.site].setdefault(head.layer, []).append(head)
+        return {site: list(layers.values()) for site, layers in grids.items() if layers}
+
+    @property
+    def hears(self) -> bool:
+        return any(head.habits.on_padding is not None for head in self.heads)
 
     @property
     def main_metric(self) -> str:
@@ -45,26 +117,25 @@ class Content:
         return "bleu" if has_bleu and self.target_units == "words" else "accuracy"
 
     @property
-    def clearest_head(self) -> int:
-        """The index of the head that is shown first: the one that moves most steadily and sharply, sinks last."""
+    def merges_words(self) -> bool:
+        return self.source_units == self.target_units == "words"
 
-        def clarity(index: int) -> tuple[bool, float]:
-            head = self.heads[index]
-            steadiness = abs((head.habits.forward or 0) - (head.habits.backward or 0))
-            return head.label != "sink", (head.habits.focus or 0) * (steadiness + 0.1)
-
-        return max(range(len(self.heads)), key=clarity, default=0)
-
-    @property
+    @cached_property
     def cover_example(self) -> ShownExample | None:
         """The first example that is short enough to be drawn whole in a small picture."""
-        return next(
-            (
-                example
-                for example in self.examples
-                if example.map is not None
-                and len(example.map.outputs) == example.map.weights.shape[1]
-                and max(len(example.map.source), len(example.map.outputs)) <= 24
-            ),
-            None,
-        )
+
+        def fits(packed: PackedMap) -> bool:
+            sides = [side for side in (packed.source, packed.outputs) if side.seconds is None]
+            units = [side.groups if self.merges_words else range(len(side.labels)) for side in sides]
+            shown = [
+                {unit for unit, is_special in zip(of_side, side.special, strict=True) if not is_special}
+                for of_side, side in zip(units, sides, strict=True)
+            ]
+            return all(0 < len(each) <= _COVER_WORDS for each in shown)
+
+        if self.study is None or not self.heads or self.study.first_head.site != "cross":
+            return None
+        return next((example for example in self.examples if example.map is not None and fits(example.map)), None)
+
+    def source_text(self, source: str) -> str:
+        return source.removeprefix(self.prefix)

@@ -5,17 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator
 
-from seqlens.core.sections import Figure
-from seqlens.report.canvas import COLOURS, new_axes, report_style, to_svg
+from seqlens.core.sections import Figure, Section
+from seqlens.report import head_figures
+from seqlens.report.canvas import COLOURS, legend_above, new_axes, report_style, to_svg
 from seqlens.report.content import Content
-from seqlens.report.text import head_name, length_range, metric_name, score_text, visible
+from seqlens.report.text import length_range, metric_name, score_text
 
 _CHART_SIZE = (3.9, 1.9)
-_CELL_INCHES = 0.24
-_LONGEST_LABEL = 16
 
 
 def draw_figures(content: Content) -> dict[str, str]:
@@ -24,13 +22,23 @@ def draw_figures(content: Content) -> dict[str, str]:
         "loss": _loss,
         "validation-score": _validation_score,
         "score-by-length": _score_by_length,
-        "shares": _shares,
-        "attention": _attention,
+        "heads": head_figures.head_map,
+        "shares": head_figures.shares,
+        "paths": head_figures.paths,
+        "attention": head_figures.attention,
+        "interventions": head_figures.interventions,
+        "importance": head_figures.importance,
     }
     with report_style():
-        drawn = {name: axes for name, draw in drawings.items() if (axes := draw(content)) is not None}
-        drawn |= {figure.name: _added(figure) for figure in content.blocks if isinstance(figure, Figure)}
-        return {name: to_svg(axes) for name, axes in drawn.items()}
+        drawn = {name: to_svg(axes) for name, draw in drawings.items() if (axes := draw(content)) is not None}
+    return drawn | draw_added(content.sections)
+
+
+def draw_added(sections: Sequence[Section]) -> dict[str, str]:
+    """SVG by file name, for the sections' own figures."""
+    blocks = [block for section in sections for block in section.blocks]
+    with report_style():
+        return {block.name: to_svg(_added(block)) for block in blocks if isinstance(block, Figure)}
 
 
 def _added(figure: Figure) -> Axes:
@@ -60,10 +68,6 @@ def _curve(axes: Axes, rows: Sequence[Mapping[str, Any]], key: str, colour: str,
     axes.plot(steps, values, color=COLOURS[colour], label=label, marker=marker, markersize=3, clip_on=False)
 
 
-def _legend(axes: Axes) -> None:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0, borderaxespad=0.4, handlelength=1.2)
-
-
 def _loss(content: Content) -> Axes | None:
     training, validation = (measured_rows(content.history, key) for key in ("train_loss", "valid_loss"))
     if not training and not validation:
@@ -74,7 +78,7 @@ def _loss(content: Content) -> Axes | None:
     if validation:
         _curve(axes, validation, "valid_loss", "accent", "Validation")
     axes.set(xlim=(0, None), ylim=(0, None))
-    _legend(axes)
+    legend_above(axes)
     return axes
 
 
@@ -91,7 +95,7 @@ def _validation_score(content: Content) -> Axes | None:
         step, score = saved[-1]["step"], float(saved[-1]["valid_score"])
         label = f"Saved model: {score_text(metric, score)} at step {step:,}"
         axes.plot(step, score, "o", markersize=9, fillstyle="none", color=COLOURS["ink"], label=label, clip_on=False)
-        _legend(axes)
+        legend_above(axes)
     return axes
 
 
@@ -106,41 +110,3 @@ def _score_by_length(content: Content) -> Axes | None:
     axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])
     axes.set_ylim(0, min(max(*scores, 10) * 1.2, 100))
     return axes
-
-
-def _shares(content: Content) -> Axes | None:
-    rows = [(f"{head_name(head)}: {head.label}", groups) for head in content.heads if (groups := head.groups)]
-    if not rows:
-        return None
-    axes = new_axes(3.7, _CELL_INCHES * (len(rows) + 0.5), left=2.0)
-    starts = [0.0] * len(rows)
-    for group in ("position", "tokens", "context"):
-        widths = [100 * groups[group] for _, groups in rows]
-        axes.barh(range(len(rows)), widths, left=starts, height=0.7, color=COLOURS[group], label=group.capitalize())
-        starts = [start + width for start, width in zip(starts, widths, strict=True)]
-    axes.set_yticks(range(len(rows)), [name for name, _ in rows])
-    axes.set(xlim=(0, 100), ylim=(len(rows) - 0.25, -0.75), xlabel="Share of the attention score, %")
-    _legend(axes)
-    return axes
-
-
-def _attention(content: Content) -> Axes | None:
-    if (example := content.cover_example) is None or example.map is None:
-        return None
-    source, outputs = ([_label(token) for token in tokens] for tokens in (example.map.source, example.map.outputs))
-    left, top = (0.25 + 0.09 * max(map(len, labels)) for labels in (outputs, source))
-    axes = new_axes(_CELL_INCHES * len(source), _CELL_INCHES * len(outputs), left=left, bottom=0.35, top=top)
-    shades = LinearSegmentedColormap.from_list("attention", ["#f4f5fa", COLOURS["accent"]])
-    axes.pcolormesh(example.map.weights[content.clearest_head].numpy(), cmap=shades, vmin=0, vmax=1)
-    axes.xaxis.tick_top()
-    axes.set_xticks([column + 0.5 for column in range(len(source))], source)
-    for text in axes.get_xticklabels():
-        text.set_rotation(90 if len(text.get_text()) > 2 else 0)
-    axes.set_yticks([row + 0.5 for row in range(len(outputs))], outputs)
-    axes.set(ylim=(len(outputs), 0), xlabel=head_name(content.heads[content.clearest_head]))
-    return axes
-
-
-def _label(token: str) -> str:
-    shown = visible(token)
-    return shown if len(shown) <= _LONGEST_LABEL else shown[: _LONGEST_LABEL - 1] + "…"

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from seqlens.analysis.heads import Head
+from seqlens.analysis.heads import Head, HeadId
 
 # Name and meaning of each score.
 METRICS = {
@@ -15,6 +15,7 @@ METRICS = {
     "chrf": ("chrF", "character n-grams"),
     "perplexity": ("Perplexity", "per target token"),
 }
+SITE_NAMES = {"cross": "cross-attention", "encoder": "encoder self-attention", "decoder": "decoder self-attention"}
 PERCENTAGES = frozenset({"accuracy", "token_accuracy", "edit_error"})
 _WHITESPACE = {" ": "␣", "\t": "⇥", "\n": "↵"}
 _INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zs", "Zl", "Zp"})
@@ -72,6 +73,19 @@ def length_range(group: Mapping[str, int | float]) -> str:
     return str(shortest) if shortest == longest else f"{shortest}–{longest}"
 
 
-def head_name(head: Head) -> str:
-    site = "" if head.site == "cross" else f"{head.site} "
-    return f"{site}layer {head.layer}, head {head.head}"
+def head_name(head: Head | HeadId) -> str:
+    return f"{head.site} layer {head.layer}, head {head.head}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def quoted(token: str) -> str:
+    """Isolated, so that a right-to-left token does not reorder the sentence around it."""
+    return f"“\u2068{visible(token)}\u2069”"
+
+
+def signed(value: float, digits: int = 2) -> str:
+    """With one digit more where it would otherwise look like none."""
+    return f"{value:+.{digits + (abs(value) < 10 ** (1 - digits))}f}".replace("-", "−")

@@ -1,32 +1,30 @@
-"""From a model and examples to an explanation: decode, score, trace, measure, and keep what the report needs."""
+"""From a model and examples to an explanation: decode, score, study, and keep what the report needs."""
 
 import html
 import os
-import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from seqlens.analysis.heads import analyse_heads
-from seqlens.analysis.maps import attention_maps
-from seqlens.analysis.replay import Replay
-from seqlens.analysis.sites import CROSS
+from seqlens.analysis.maps import example_maps
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, group_references
+from seqlens.core.examples import Example
 from seqlens.core.files import write_json, write_text
-from seqlens.core.predictor import Predictor, Reporter, SearchOptions, Traceable
-from seqlens.core.trace import Trace
-from seqlens.metrics.evaluation import Evaluation, evaluate
-from seqlens.report.content import Content, ShownExample
+from seqlens.core.predictor import Predictor, Reporter, Traceable
+from seqlens.metrics.evaluation import Evaluation
+from seqlens.report.alignment_sections import alignment_sections
+from seqlens.report.content import Content, ShownExample, Study
 from seqlens.report.figures import draw_figures
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
+from seqlens.report.packing import pack_maps
 from seqlens.report.page import render_page
 from seqlens.report.summary import summary
+from seqlens.workflows.sampling import along_outputs, along_references, decode, own_output
+from seqlens.workflows.studying import Plan, check_interventions, study, traces_of
 
-_SAMPLE_SEED = 0
-_WEIGHTS_IN_PAGE = 5_000_000  # over all example maps; a weight takes 4/3 bytes
+_QUICK = Plan()
 
 
 class Explanation:
@@ -55,12 +53,12 @@ class Explanation:
         return folder / "report.html"
 
     def __repr__(self) -> str:
-        return f"<Explanation of {len(self.heads)} attention heads on {self._content.traced or 0} examples>"
+        return f"<Explanation of {len(self.heads)} attention heads on {self._content.traced} examples>"
 
     def _repr_html_(self) -> str:
         return (
-            f'<iframe title="seqlens report" sandbox="allow-scripts" srcdoc="{html.escape(self._page)}" '
-            'style="width: 100%; height: 800px; border: 0"></iframe>'
+            '<iframe title="seqlens report" sandbox="allow-scripts allow-downloads" '
+            f'style="width: 100%; height: 800px; border: 0" srcdoc="{html.escape(self._page)}"></iframe>'
         )
 
     @cached_property
@@ -78,12 +76,13 @@ def build_explanation(
     *,
     texts: Sequence[Example] = (),
     limit: int = 1000,
+    plan: Plan = _QUICK,
     evaluation: Evaluation | None = None,
     history: Sequence[Mapping[str, Any]] = (),
     facts: Mapping[str, str] | None = None,
     title: str = "",
 ) -> Explanation:
-    """Explain the model's own outputs on a seeded sample of at most `limit` distinct inputs.
+    """Explain the model on a seeded sample of at most `limit` distinct inputs.
 
     `texts` are shown first, and enter no measurement unless there are no `examples`. A given `evaluation` stands for
     `examples`: nothing is decoded again, and the scores and errors are those of all its inputs.
@@ -92,80 +91,48 @@ def build_explanation(
         raise SeqlensError(f"--limit must be at least 1, not {limit}.")
     if not examples and not texts:
         raise SeqlensError("There is nothing to explain. Give a file with at least one example, or --text.")
+    if isinstance(model, Traceable):
+        check_interventions(model, examples or texts, plan)
+    elif plan.interventions or plan.all_heads:
+        raise SeqlensError("This model has no attention heads to change. Leave --intervene and --all-heads out.")
 
-    if evaluation is None:
-        evaluation, outcomes = _decode_sample(model, examples or texts, limit)
+    if plan.along_references:
+        sample = along_references(model, examples, limit, plan.scored)
     else:
-        outcomes = _evaluated(model, evaluation)
-    # Shuffled, since the analysis takes even and odd examples for independent halves.
-    sample = random.Random(_SAMPLE_SEED).sample(outcomes, min(limit, len(outcomes)))
-    measured = _fit_to_measure(sample)
-    traces = Replay(lambda: _trace_outputs(model, measured), CROSS)
-    heads = analyse_heads(traces, CROSS)
-
-    groups = {"Your texts": _decode(model, texts), **(choose_examples(sample) if examples else {})}
-    shown = [outcome.example for outcomes in groups.values() for outcome in outcomes if outcome.prediction.candidates]
+        sample = along_outputs(model, examples or texts, limit, evaluation)
+    groups = {"Your texts": decode(model, texts), **(choose_examples(sample.outcomes[:limit]) if examples else {})}
+    shown = [ShownExample(group, outcome) for group, outcomes in groups.items() for outcome in outcomes]
+    answered = [example.outcome for example in shown if example.outcome.prediction.candidates]
+    studied = None
+    if isinstance(model, Traceable):
+        studied = study(model, sample, plan, merge_words=model.target_units == "words")
+        shown = _with_maps(model, shown, answered, studied, plan)
+    own_sections = model.sections([outcome.example for outcome in answered]) if isinstance(model, Reporter) else ()
     return Explanation(
         Content(
             title=title,
             facts=facts or {},
             source_units=model.source_units,
             target_units=model.target_units,
-            evaluation=evaluation,
-            outcomes=outcomes,
-            traced=len(traces.indices) if isinstance(model, Traceable) else None,
-            heads=heads,
-            examples=_with_maps(model if heads else None, groups),
-            errors=common_errors(outcomes),
+            prefix=plan.prefix,
+            evaluation=sample.evaluation,
+            outcomes=sample.outcomes,
+            study=studied,
+            examples=shown,
+            errors=common_errors(sample.outcomes),
             history=history,
-            sections=model.sections(shown) if isinstance(model, Reporter) else (),
+            sections=[*alignment_sections(studied), *own_sections],
         )
     )
 
 
-def _decode_sample(
-    model: Predictor, examples: Sequence[Example], limit: int
-) -> tuple[Evaluation | None, list[Outcome]]:
-    inputs = list(dict.fromkeys(example.input for example in examples))
-    chosen = set(random.Random(_SAMPLE_SEED).sample(inputs, min(limit, len(inputs))))
-    sample = [example for example in examples if example.input in chosen]
-    labelled = [example for example in sample if example.target is not None]
-    labelled_inputs = {example.input for example in labelled}
-    unscored = _decode(model, [example for example in sample if example.input not in labelled_inputs])
-    if not labelled:
-        return None, unscored
-    evaluation = evaluate(model, labelled, SearchOptions())
-    return evaluation, _evaluated(model, evaluation) + unscored
-
-
-def _decode(model: Predictor, examples: Sequence[Example]) -> list[Outcome]:
-    inputs, references = group_references(examples)
-    predictions = model.search(inputs, SearchOptions()) if inputs else []
-    return [Outcome(*row, model.target_units) for row in zip(inputs, references, predictions, strict=True)]
-
-
-def _evaluated(model: Predictor, evaluation: Evaluation) -> list[Outcome]:
-    rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=True)
-    return [Outcome(*row, model.target_units) for row in rows]
-
-
-def _fit_to_measure(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Shares weigh all steps alike, so one runaway output would outweigh the rest. They count only if typical."""
-    answered = [outcome for outcome in outcomes if outcome.prediction.candidates]
-    ended = [outcome for outcome in answered if not outcome.prediction.candidates[0].truncated]
-    return ended if 2 * len(ended) > len(answered) else answered
-
-
-def _trace_outputs(model: Predictor | None, outcomes: Sequence[Outcome]) -> Iterable[Trace]:
-    """The paper analyses free decoding, so the model is forced along its own outputs, not along the references."""
-    if not outcomes or not isinstance(model, Traceable):
-        return ()
-    return model.trace([replace(outcome.example, target=outcome.prediction.text) for outcome in outcomes])
-
-
-def _with_maps(model: Predictor | None, groups: Mapping[str, Sequence[Outcome]]) -> list[ShownExample]:
-    shown = [(group, outcome) for group, outcomes in groups.items() for outcome in outcomes]
-    answered = [outcome for _, outcome in shown if outcome.prediction.candidates]
-    maps = attention_maps(_trace_outputs(model, answered), _WEIGHTS_IN_PAGE // max(len(answered), 1))
-    map_of_outcome = {id(answered[index]): attention for index, attention in maps.items()}
-    return [ShownExample(group, outcome, map_of_outcome.get(id(outcome))) for group, outcome in shown]
+def _with_maps(
+    model: Traceable, shown: list[ShownExample], answered: list[Outcome], studied: Study, plan: Plan
+) -> list[ShownExample]:
+    if not studied.census.heads:
+        return shown
+    followed = [own_output(outcome) for outcome in answered]
+    maps = example_maps(traces_of(model, followed, plan), studied.census.fits)
+    packed = pack_maps(maps, model.force(followed), len(followed), plan.page_bytes, studied.cover_heads)
+    map_of_outcome = {id(answered[index]): each for index, each in packed.items()}
+    return [replace(example, map=map_of_outcome.get(id(example.outcome))) for example in shown]

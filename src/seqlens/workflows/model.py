@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -9,9 +10,8 @@ from typing import Any
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.messages import log
-from seqlens.core.predictor import Predictor, Scorer, SearchOptions
+from seqlens.core.predictor import Predictor, Scorer, SearchOptions, why_left_out
 from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, clean_text, open_data
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.workflows.mishaps import Mishaps
@@ -29,6 +29,8 @@ class Origin:
     facts: dict[str, str]  # for the report
     columns: Columns | None = None  # of the training data; the default for later data
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
+    is_foreign: bool = False  # trained elsewhere, and probably slow to decode
+    hears: bool = False  # its sources are the paths of audio files
 
 
 class Model:
@@ -120,9 +122,18 @@ class Model:
     def prefixed(self, example: Example) -> Example:
         return with_prefix(example, self.prefix)
 
+    def located(self, example: Example, data: Data) -> Example:
+        """An audio file is looked for beside the table that lists it, and then in the working directory."""
+        table = data[0] if isinstance(data, list | tuple) and data else data
+        if self.origin.hears and isinstance(table, str | Path):
+            with suppress(OSError):
+                if (beside := Path(table).expanduser().parent / example.source).is_file():
+                    return replace(example, source=str(beside))
+        return example
+
     def read(self, data: Data, reading: ReadOptions | None, need_target: bool = True) -> list[Example]:
         dataset = self._open(data, reading, need_target)
-        examples = [self.prefixed(example) for example in dataset]
+        examples = [self.prefixed(self.located(example, data)) for example in dataset]
         warn_of(dataset)
         return examples
 
@@ -139,13 +150,13 @@ class Model:
         dataset = self._open(data, reading, need_target=True)
         rows, mishaps = dataset.rows(), Mishaps(dataset.unit)
         while chunk := list(islice(rows, _SCORED_AT_ONCE)):
-            examples = [self.prefixed(row) for row in chunk if isinstance(row, Example)]
+            examples = [self.prefixed(self.located(row, data)) for row in chunk if isinstance(row, Example)]
             mishaps.unknown += Counter(token for e in examples for token in self.predictor.unknown(e))
-            found = iter(self.predictor.token_log_probs(examples))
+            found = zip(examples, self.predictor.token_log_probs(examples), strict=True)
             for row in chunk:
-                log_probs = next(found) if isinstance(row, Example) else None
-                if log_probs is None and isinstance(row, Example):
-                    mishaps.problem(row.line, f"it has more than {MAX_TOKENS:,} tokens, which is the limit")
+                example, log_probs = next(found) if isinstance(row, Example) else (None, None)
+                if log_probs is None and example is not None:
+                    mishaps.problem(example.line, why_left_out(self.predictor, example))
                 yield None if log_probs is None else sum(log_probs)
         warn_of(dataset)
         mishaps.warn()

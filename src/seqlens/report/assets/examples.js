@@ -1,34 +1,62 @@
 // One example's texts and its attention map.
-function showExample(index, head) {
-  all(".example-text").forEach((text, other) => (text.hidden = other !== index));
-  const [parent, map] = [one("#example-map"), data.maps[index]];
-  if (map === null) {
-    parent.replaceChildren(data.heads.length ? note("This example could not be traced.") : "");
-    return;
-  }
-  const room = parent.clientWidth - Math.min(widest(map.outputs, 13), 120) - 62;
-  const cell = clamp(Math.floor(Math.min(room / map.source.length, 440 / map.outputs.length)), 16, 42);
-  const fontSize = clamp(Math.round(cell * 0.6), 12, 15);
-  const tooWide = map.source.map((token) => widest([token], fontSize) > cell - 1);
-  const turnsAll = tooWide.filter(Boolean).length > map.source.length / 2;
-  const weights = weightsOf(map, head);
-  const deepest = deepestOf(weights);
-  drawHeatmap(parent, {
-    columns: map.source,
-    rows: map.outputs,
-    weights,
-    deepest,
-    cell,
-    fontSize,
-    turned: tooWide.map((isTooWide) => isTooWide || turnsAll),
-    confidences: map.confidences,
-    hint: "Output down, source across. Prob. is the probability that the model gave its token.",
-    describe: (row, column) => [html("bdi", {}, map.outputs[row]), " attends to ", html("bdi", {}, map.source[column])],
-  });
-  if (Math.max(map.source.length, map.outputs.length) > 60) {
-    const whole = html("canvas", { class: "whole-map", width: map.source.length, height: map.outputs.length });
+const attends = (query, key) => [html("bdi", {}, query), " attends to ", html("bdi", {}, key)];
+let latestDrawing = 0;
+
+async function showExample(view) {
+  const [parent, map, head] = [one("#example-map"), data.maps[view.example], data.heads[view.head]];
+  const drawing = ++latestDrawing;
+  all(".example-text").forEach((text, other) => (text.hidden = other !== view.example));
+  if (!head) return;
+  const hasTerms = Boolean(map && layerOf(map, head).terms) && !view.meanOfHeads;
+  showTermSwitches(head, view, hasTerms);
+  one("#save-map").hidden = !map;
+  if (!map) return parent.replaceChildren(note("This example could not be traced."));
+
+  parent.setAttribute("aria-busy", true);
+  const weights = await (view.meanOfHeads
+    ? meanWeights(map, data.heads.filter(({ site }) => site === head.site))
+    : hasTerms && !view.terms.every(Boolean)
+      ? weightsFromTerms(map, head, view.terms)
+      : realWeights(map, head));
+  // A later click may have overtaken this one.
+  if (drawing !== latestDrawing) return;
+  const grid = arrange(map, head, weights, view);
+  drawExample(parent, grid, head, view);
+  one("#save-map").onclick = () => {
+    const href = URL.createObjectURL(heatmapFile(grid));
+    html("a", { href, download: `attention-${view.meanOfHeads ? head.site : head.id}.svg` }).click();
+  };
+  parent.removeAttribute("aria-busy");
+}
+
+function drawExample(parent, grid, head, view) {
+  const { rows, columns, weights } = grid;
+  if (!weights.length) return parent.replaceChildren(note("It has nothing but special tokens here."));
+  const room = parent.clientWidth - Math.min(widest(rows, 14), 130) - 62;
+  const square = clamp(Math.floor(Math.min(room / columns.length, 480 / rows.length)), 16, 40);
+  const frame = Math.max(room / columns.length, 1);
+  const cell = [grid.columnSeconds ? frame : square, grid.rowSeconds ? Math.min(frame, 4) : grid.columnSeconds ? 22 : square];
+  const queries = head.site === "cross" ? (view.step === "writing" ? "Output" : "Decoder input") : "Queries";
+  const hint = `${queries} down, ${head.site === "cross" ? "the source" : "keys"} across. Point at a cell to read it.`;
+  drawHeatmap(parent, grid, { cell, fontSize: clamp(Math.round(square * 0.6), 12, 14), hint, describe: attends });
+  if (!grid.columnSeconds && Math.max(rows.length, columns.length) > 60) {
+    const whole = html("canvas", { class: "whole-map", width: columns.length, height: rows.length });
     parent.append(whole, note("The same map, zoomed out."));
-    paint(whole, weights, deepest);
+    paint(whole, weights, deepestOf(weights));
   }
-  if (map.stepsLeftOut) parent.append(note(`The last ${map.stepsLeftOut} output tokens are left out, to keep the page small.`));
+  if (grid.queriesLeftOut) parent.append(note(`The last ${grid.queriesLeftOut} queries are left out, to keep the page small.`));
+}
+
+function showTermSwitches(head, { terms, meanOfHeads }, hasTerms) {
+  const termsOf = (button) => data.groups[button.value] ?? [data.terms.indexOf(button.value)];
+  const exists = (term) => data.terms[term] !== "bias" || Boolean(head.bias_share);
+  const buttons = all("#terms button");
+  press(buttons, (button) => !hasTerms || termsOf(button).filter(exists).some((term) => terms[term]));
+  for (const button of buttons) [button.disabled, button.hidden] = [!hasTerms, !termsOf(button).some(exists)];
+  const reason = meanOfHeads
+    ? "Choose one head to switch its terms."
+    : head.max_error && head.shares
+      ? "This example’s terms are left out here, to keep the page small."
+      : "This head’s weights cannot be rebuilt from terms.";
+  one("#terms-note").textContent = hasTerms ? "Switch terms off to see what the others give." : reason;
 }

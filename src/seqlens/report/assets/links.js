@@ -1,15 +1,24 @@
 // The opening picture: source and output tokens, joined by their attention weights.
-function drawLinks(parent, map, weights) {
-  const width = parent.clientWidth;
-  const longer = Math.max(map.source.length, map.outputs.length);
-  // Short tokens run across the page, as they are read. Words stand in two columns.
-  const fits = (tokens, size) => widest(tokens.slice(0, -1), size) + 5 <= width / (tokens.length + 0.6);
-  const acrossSize = [20, 17, 14].find((size) => fits(map.source, size) && fits(map.outputs, size));
-  const height = acrossSize ? 230 : clamp(24 * longer, 200, Math.max(330, 16 * longer));
-  const fontSize = acrossSize ?? clamp(height / longer - 4, 12, 15);
-  const margins = [map.source, map.outputs].map((tokens) => clamp(widest(tokens, fontSize) + 16, width / 4.5, width / 2.6));
+function drawCover(parent) {
+  const [map, head] = [data.maps[data.cover], data.heads[data.firstHead]];
+  const view = { merge: data.mergesWords, hideSpecial: true, step: "writing" };
+  const grid = arrange(map, head, weightsOf(bytesOf(data.coverWeights)), view);
+  if (!grid.columnSeconds) return drawLinks(parent, grid);
+  const cell = [(parent.clientWidth - widest(grid.rows, 13) - 16) / grid.columns.length, Math.min(28, 400 / grid.rows.length)];
+  drawHeatmap(parent, { ...grid, confidences: null }, { cell, fontSize: 13, hint: "", describe: attends });
+}
 
-  const sides = [map.source, map.outputs].map((tokens, side) =>
+function drawLinks(parent, { columns: source, rows: outputs, weights }) {
+  const width = parent.clientWidth;
+  const longer = Math.max(source.length, outputs.length);
+  // Short tokens run across the page, as they are read. Words stand in two columns.
+  const fits = (tokens, size) => widest(tokens, size) + 5 <= width / (tokens.length + 0.6);
+  const acrossSize = [20, 17, 14].find((size) => fits(source, size) && fits(outputs, size));
+  const height = acrossSize ? 230 : clamp(32 * longer, 200, Math.max(400, 18 * longer));
+  const fontSize = acrossSize ?? clamp(height / longer - 4, 12, 15);
+  const margins = [source, outputs].map((tokens) => clamp(widest(tokens, fontSize) + 16, width / 4.5, width / 2.6));
+
+  const sides = [source, outputs].map((tokens, side) =>
     tokens.map((token, index) => {
       const outward = side ? 1 : -1;
       if (acrossSize) {
@@ -23,7 +32,7 @@ function drawLinks(parent, map, weights) {
 
   const links = sides[1].flatMap((to, row) =>
     sides[0].flatMap((from, column) => {
-      const weight = weights[row * map.source.length + column];
+      const weight = weights[row * source.length + column];
       if (weight < 0.03) return [];
       const [x, y] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
       const bend = acrossSize ? `${from.x} ${y} ${to.x} ${y}` : `${x} ${from.y} ${x} ${to.y}`;
@@ -35,11 +44,10 @@ function drawLinks(parent, map, weights) {
     }),
   );
   const ends = sides.flatMap((points) =>
-    points.flatMap(({ token, x, y, textX, textY, anchor }, index) => {
-      const look = index === points.length - 1 ? { "font-size": 11, opacity: 0.6 } : { "font-size": fontSize };
+    points.flatMap(({ token, x, y, textX, textY, anchor }) => {
       return [
         svg("circle", { cx: x, cy: y, r: acrossSize ? 4 : 3 }),
-        svg("text", { x: textX, y: textY, "text-anchor": anchor, ...look }, token),
+        svg("text", { x: textX, y: textY, "text-anchor": anchor, "font-size": fontSize }, token),
       ];
     }),
   );

@@ -1,18 +1,17 @@
 // One head's temporal paths, the attention that they give, and its real attention beside that.
+const COUNTED = { start: "from the start", end: "from the end", relative: `in ${data.partsOfSource}ths of the source` };
+
 function showPaths(head) {
   const { queries, keys, variance, attention, meanAttention } = head.paths;
   drawPaths(one("#path-plot"), queries, keys);
   one("#path-caption").textContent =
-    `Two principal components, holding ${percent(variance)} of the variance. Each path is centred and scaled.`;
-  const [real, fromPaths] = [unpack(meanAttention), unpack(attention ?? "")];
+    `The mean query and the mean key at each position, in two principal components with ${percent(variance)} of the variance.`;
+  const [real, fromPaths] = [meanAttention, attention ?? ""].map((packed) => weightsOf(bytesOf(packed)));
   const deepest = deepestOf(real, fromPaths);
-  drawByPosition(one("#mean-attention"), real, deepest, queries.length, keys.length);
-  if (attention === null) {
-    const reason = "This head's weights are not the softmax of a product of query and key, so its paths give none.";
-    one("#path-attention").replaceChildren(note(reason));
-  } else {
-    drawByPosition(one("#path-attention"), fromPaths, deepest, queries.length, keys.length);
-  }
+  drawByPosition(one("#mean-attention"), head, real, deepest);
+  if (attention !== null) return drawByPosition(one("#path-attention"), head, fromPaths, deepest);
+  const reason = "This head's weights are not the softmax of a product of query and key, so its paths give none.";
+  one("#path-attention").replaceChildren(note(reason));
 }
 
 function drawPaths(parent, queries, keys) {
@@ -34,7 +33,7 @@ function drawPaths(parent, queries, keys) {
     const numbered = [];
     const placed = points.map(place);
     const dots = placed.map(([cx, cy], position) =>
-      svg("circle", { cx, cy, r: 3 }, svg("title", {}, `${name} ${position}`)),
+      svg("circle", { cx, cy, r: 3 }, svg("title", {}, `${name}, point ${position}`)),
     );
     const numbers = placed.flatMap(([x, y], position) => {
       const isCrowded = numbered.some(([otherX, otherY]) => Math.hypot(x - otherX, y - otherY) < 2 * radius + 2);
@@ -48,8 +47,8 @@ function drawPaths(parent, queries, keys) {
       svg("g", { class: kind }, numbers),
     ];
   };
-  const [queryLine, queryNumbers] = drawPath(queries, "queries", "Query at output step", 6, 7.5);
-  const [keyLine, keyNumbers] = drawPath(keys, "keys", "Key at source position", 155, 9.5);
+  const [queryLine, queryNumbers] = drawPath(queries, "queries", "Queries", 6, 7.5);
+  const [keyLine, keyNumbers] = drawPath(keys, "keys", "Keys", 84, 9.5);
   const [originX, originY] = place([0, 0]);
   const axes = [
     svg("line", { x1: 0, x2: width, y1: originY, y2: originY }),
@@ -59,18 +58,20 @@ function drawPaths(parent, queries, keys) {
   parent.replaceChildren(svg("svg", frame, axes, keyLine, queryLine, keyNumbers, queryNumbers));
 }
 
-function drawByPosition(parent, weights, deepest, steps, positions) {
-  const cell = clamp(Math.floor(Math.min((parent.clientWidth - 36) / positions, 280 / steps)), 3, 40);
-  const every = [1, 2, 5, 10].find((spacing) => spacing * cell >= 18);
-  const ticks = (length) => range(length).map((index) => (index % every ? "" : String(index)));
-  drawHeatmap(parent, {
-    columns: ticks(positions),
-    rows: ticks(steps),
-    weights,
-    deepest,
-    cell,
-    fontSize: 10.5,
-    hint: "Output steps down, source positions across",
-    describe: (step, position) => [`Step ${step}, position ${position}`],
-  });
+function drawByPosition(parent, { paths, counting }, weights, deepest) {
+  const [rows, columns] = [paths.queries, paths.keys].map((path, side) => path.map((_, point) => `${point * paths.strides[side]}`));
+  const cell = clamp(Math.floor(Math.min((parent.clientWidth - 36) / columns.length, 250 / rows.length)), 3, 40);
+  const every = [1, 2, 5, 10].find((spacing) => spacing * cell >= 24);
+  const ticks = (labels) => labels.map((label, index) => (index % every ? "" : label));
+  drawHeatmap(
+    parent,
+    { rows, columns, weights, rowTicks: ticks(rows), columnTicks: ticks(columns) },
+    {
+      cell: [cell, cell],
+      fontSize: 10.5,
+      deepest,
+      hint: `Queries down; keys across, ${COUNTED[counting]}`,
+      describe: (query, key) => [`Query ${query}, key ${key}`],
+    },
+  );
 }

@@ -1,0 +1,108 @@
+"""Laws for every supported family, against the same model with the library's own attention."""
+
+import warnings
+from types import SimpleNamespace
+
+import pytest
+import torch
+from pretrained.tiny import FAMILIES, LANGUAGES, auto_class, sentences, transformers, write_sounds
+from torch.testing import assert_close
+
+import seqlens
+from seqlens.analysis.census import take_census
+from seqlens.analysis.editing import probe_for
+from seqlens.analysis.interventions import Intervention
+from seqlens.core.examples import Example
+from seqlens.core.predictor import SearchOptions
+from seqlens.core.probe import NO_PROBE
+
+CLOSE = {"atol": 1e-4, "rtol": 1e-4}
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def case(request, tiny_folder, tmp_path_factory):
+    family, folder = request.param, tiny_folder(request.param)
+    source, target = LANGUAGES.get(family, (None, None))
+    sources = write_sounds(tmp_path_factory.mktemp("sounds"), 6) if family == "whisper" else sentences(6, 1)
+    examples = list(map(Example, sources, sentences(6, 2)))
+    model = seqlens.load(folder, source_language=source, target_language=target).predictor
+    stock = auto_class(family).from_pretrained(folder, attn_implementation="eager").eval().requires_grad_(False)
+    census = take_census(list(model.trace(examples)))
+    return SimpleNamespace(family=family, model=model, stock=stock, examples=examples, census=census)
+
+
+def test_a_padded_trace_has_the_weights_and_probabilities_of_each_example_alone(case):
+    log_probs = case.model.token_log_probs(case.examples)
+    for trace in case.model.trace(case.examples):
+        assert len(trace.attention) == 6 and not trace.source.mask.all()
+        for row, index in enumerate(trace.indices):
+            [alone] = case.model.batches([case.examples[index]])
+            inputs = case.model.encoder_inputs(alone)
+            own = case.stock(**inputs, decoder_input_ids=alone.decoder_inputs.ids, output_attentions=True)
+            source, steps = alone.source.ids.shape[1], alone.outputs.ids.shape[1]
+            for layer in trace.attention:
+                corner = (
+                    slice(source if layer.site == "encoder" else steps),
+                    slice(steps if layer.site == "decoder" else source),
+                )
+                assert_close(
+                    layer.weights[row, :, *corner], own[f"{layer.site}_attentions"][layer.layer][0, :, *corner], **CLOSE
+                )
+            expected = own.logits.log_softmax(-1).gather(2, alone.outputs.ids[..., None])[alone.scored]
+            assert_close(torch.tensor(log_probs[index]), expected[:, 0], **CLOSE)
+
+
+def test_the_score_of_a_text_is_the_librarys_own_loss(case):
+    if case.family in ("whisper", "mbart"):
+        pytest.skip("the library's loss counts the language tokens, which are a prompt here")
+    example = case.examples[0]
+    batch = case.model.tokenizer(example.source, text_target=example.target, return_tensors="pt")
+    [log_probs] = case.model.token_log_probs([example])
+    assert -sum(log_probs) / len(log_probs) == pytest.approx(float(case.stock(**batch).loss), abs=1e-4)
+
+
+def test_the_terms_rebuild_the_weights_of_every_head(case):
+    assert len(case.census.heads) == 12
+    for head in case.census.heads:
+        assert head.terms.max_error < 1e-4
+        assert (head.terms.bias_share > 0) == (case.family == "t5" and head.site != "cross")
+
+
+def test_a_constant_added_to_all_keys_moves_no_share(case):
+    shifted = take_census(
+        list(case.model.trace(case.examples, lambda at, tensor: tensor + 1 if at.name == "keys" else tensor))
+    )
+    for plain, moved in zip(case.census.heads, shifted.heads, strict=True):
+        assert_close(moved.terms.shares, plain.terms.shares, atol=1e-4, rtol=0)
+
+
+def test_greedy_outputs_are_the_librarys_own(case):
+    for example, prediction in zip(
+        case.examples[:2], case.model.search(case.examples, SearchOptions(beam=1)), strict=False
+    ):
+        [alone], [best] = case.model.batches([Example(example.source)]), prediction.candidates
+        given = alone.decoder_inputs.ids[:, : case.model.given_steps(alone)]
+        with warnings.catch_warnings(action="ignore"):
+            [ids] = transformers.GenerationMixin.generate(
+                case.stock, **case.model.encoder_inputs(alone), decoder_input_ids=given, max_new_tokens=6
+            )
+        assert best.text.startswith(
+            case.model.tokenizer.decode(ids[:-1], skip_special_tokens=True).strip().rstrip("\ufffd")
+        )
+        assert len(best.tokens) == len(best.confidences) == len(best.source_positions)
+
+
+@torch.no_grad()
+def test_an_edit_is_the_same_step_by_step_as_in_one_pass(case):
+    intervention = Intervention.parse("keep position,input.input")
+    probe = probe_for(intervention, intervention.heads(case.census.heads), case.census.fits)
+    pairs, stepped = next(case.model.batches(case.examples[:3])), []
+    with case.model.model.get_output_embeddings().register_forward_hook(lambda _, __, logits: stepped.append(logits)):
+        found = case.model.generate(pairs, torch.full((3,), 4), SearchOptions(1, 1, 1.0), probe)
+        written = case.model._pairs(pairs.indices, pairs.source, [best.target for [best] in found], pairs.extra)
+        case.model.run(written, probe, written.outputs.mask)
+        case.model.run(written, NO_PROBE, written.outputs.mask)
+    *steps, whole, untouched = stepped
+    steps = torch.cat(steps, dim=1)[:, : written.outputs.mask.shape[1]][written.outputs.mask]
+    assert_close(steps, whole[0], atol=1e-3, rtol=1e-3)
+    assert not torch.allclose(whole, untouched, atol=1e-2)

@@ -1,0 +1,100 @@
+"""A folder with a small random model and a real tokenizer, for each family. Nothing is downloaded."""
+
+import json
+import random
+from functools import cache
+
+import numpy as np
+import pytest
+import sentencepiece
+import torch
+
+transformers = pytest.importorskip("transformers")
+soundfile = pytest.importorskip("soundfile")
+
+FAMILIES = ["t5", "bart", "marian", "mbart", "m2m_100", "whisper"]
+LANGUAGES = {"mbart": ("en_XX", "fr_XX"), "m2m_100": ("en", "fr")}
+_WORDS = ["a", "man", "dog", "runs", "over", "the", "green", "hill", "un", "homme", "chien", "court", "sur", "colline"]
+_SIZES = {"d_model": 16, "init_std": 0.3} | {
+    f"{side}_{key}": value
+    for side in ("encoder", "decoder")
+    for key, value in {"layers": 2, "attention_heads": 2, "ffn_dim": 16}.items()
+}
+
+
+def sentences(count, seed):
+    chance = random.Random(seed)
+    return [" ".join(chance.choices(_WORDS, k=chance.randint(2, 6))) + "." for _ in range(count)]
+
+
+def write_sounds(folder, count):
+    """Tones of unequal length, at a rate that is not the model's."""
+    for index in range(count):
+        times = np.arange(int(8000 * (0.3 + 0.07 * index))) / 8000
+        soundfile.write(folder / f"{index}.wav", np.sin(times**2 * 2000 * (index + 1)) * np.sin(times * 9), 8000)
+    return [str(folder / f"{index}.wav") for index in range(count)]
+
+
+def save_tiny(family, folder):
+    folder.mkdir()
+    tokenizer = _tokenizer(family, folder)
+    ids = {name: getattr(tokenizer, name) for name in ("pad_token_id", "eos_token_id", "bos_token_id")}
+    start = ids["pad_token_id" if family in ("t5", "marian") else "eos_token_id"]
+    size = max(*tokenizer.get_vocab().values(), *getattr(tokenizer, "lang_code_to_id", {}).values()) + 1
+    settings = _SIZES | {"max_position_embeddings": 64}
+    if family == "t5":
+        settings = {"d_model": 16, "d_kv": 6, "d_ff": 16, "num_layers": 2, "num_heads": 2, "initializer_factor": 1.3}
+    if family == "whisper":
+        start = tokenizer.convert_tokens_to_ids("<|startoftranscript|>")
+        settings = _SIZES | {"max_source_positions": 50, "max_target_positions": 64, "begin_suppress_tokens": None}
+        transformers.WhisperFeatureExtractor(chunk_length=1).save_pretrained(folder)
+    config = transformers.AutoConfig.for_model(family, vocab_size=size, decoder_start_token_id=start, **ids, **settings)
+    torch.manual_seed(0)
+    auto_class(family).from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def auto_class(family):
+    return transformers.AutoModelForSpeechSeq2Seq if family == "whisper" else transformers.AutoModelForSeq2SeqLM
+
+
+@cache
+def _sentencepiece():
+    from io import BytesIO
+
+    model = BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(sentences(50, 0)), model_writer=model, vocab_size=30, minloglevel=2
+    )
+    return model.getvalue()
+
+
+def _tokenizer(family, folder):
+    processor = sentencepiece.SentencePieceProcessor(model_proto=_sentencepiece())
+    pieces = [(processor.id_to_piece(index), processor.get_score(index)) for index in range(3, len(processor))]
+    markers = ["<s>", "<pad>", "</s>", "<unk>"]
+    if family == "t5":
+        return transformers.T5Tokenizer(vocab=[("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *pieces], extra_ids=0)
+    if family == "mbart":
+        vocabulary = [(token, 0.0) for token in [*markers, *LANGUAGES[family]]]
+        return transformers.MBartTokenizer(vocab=[*vocabulary[:4], *pieces, *vocabulary[4:]])
+    if family in ("marian", "m2m_100"):
+        model, vocabulary = folder / "pieces.spm", folder / "pieces.json"
+        model.write_bytes(_sentencepiece())
+        vocabulary.write_text(json.dumps({token: index for index, token in enumerate([*markers, *dict(pieces)])}))
+        if family == "marian":
+            return transformers.MarianTokenizer(str(model), str(model), str(vocabulary))
+        return transformers.M2M100Tokenizer(str(vocabulary), str(model))
+
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    merges = [("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("u", "r")]
+    tokens = [*sorted(ByteLevel.alphabet()), *map("".join, merges)]
+    tokens = [*markers, *tokens, "<mask>"] if family == "bart" else [*tokens, "<|endoftext|>"]
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    if family == "bart":
+        return transformers.BartTokenizer(vocab=vocabulary, merges=merges)
+    tokenizer = transformers.WhisperTokenizer(vocab=vocabulary, merges=merges, pad_token="<|endoftext|>")
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<|startoftranscript|>", "<|notimestamps|>"]})
+    return tokenizer
