@@ -19,10 +19,11 @@ from seqlens.workflows.config import preset_layer, resolve, settings_layer
 
 VOCABULARY = 7
 FIRST_TOKEN = END + 1
+NEURAL_PRESETS = [name for name in list_presets() if preset_layer(name).get("method", "neural") == "neural"]
 
 
 def _variants():
-    for preset in list_presets():
+    for preset in NEURAL_PRESETS:
         yield preset, preset, {}
     for preset in ("lstm", "transformer"):
         for key, kinds in [("attention.score", SCORES), ("attention.weighting", WEIGHTINGS), ("output", OUTPUTS)]:

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from seqlens.data.reading import ReadOptions, open_data
     from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.pretrained.wrapped import Vocabulary
+    from seqlens.workflows.aligning import Alignment, align
     from seqlens.workflows.demo import demo
     from seqlens.workflows.explaining import explain
     from seqlens.workflows.explanation import Explanation
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `seqlens --help` does not wait for torch.
 _HOMES = {
+    "Alignment": "workflows.aligning",
     "Explanation": "workflows.explanation",
     "ExportedModel": "exporters.ctranslate2_folder",
     "Model": "workflows.model",
     "ReadOptions": "data.reading",
     "SeqlensError": "core.errors",
     "Vocabulary": "pretrained.wrapped",
+    "align": "workflows.aligning",
     "decompose": "analysis.decomposition",
     "demo": "workflows.demo",
     "explain": "workflows.explaining",
@@ -36,12 +39,14 @@ _HOMES = {
     "wrap": "workflows.foreign",
 }
 __all__ = [
+    "Alignment",
     "Explanation",
     "ExportedModel",
     "Model",
     "ReadOptions",
     "SeqlensError",
     "Vocabulary",
+    "align",
     "decompose",
     "demo",
     "explain",

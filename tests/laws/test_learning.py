@@ -3,14 +3,13 @@ from dataclasses import replace
 import pytest
 import torch
 from helpers import SMALL, described, reversal_pairs
-from networks import every_variant, tiny_config
+from networks import NEURAL_PRESETS, every_variant, tiny_config
 
 import seqlens
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
 from seqlens.models.neural import NeuralPredictor
-from seqlens.presets import list_presets
 from seqlens.workflows.folder import ModelFolder
 
 PAIRS = reversal_pairs(1100)
@@ -21,8 +20,8 @@ SHRUNK = {
 }
 
 
-@pytest.mark.parametrize("preset", list(list_presets()))
-def test_each_preset_learns_to_reverse_unseen_words(preset, tmp_path):
+@pytest.mark.parametrize("preset", NEURAL_PRESETS)
+def test_each_neural_preset_learns_to_reverse_unseen_words(preset, tmp_path):
     settings = {"training.batch_tokens": 250} | SHRUNK[preset]
     model = seqlens.train(PAIRS[100:], out=tmp_path, preset=preset, settings=settings, steps=300, report=False)
     assert model.evaluate(PAIRS[:100])["accuracy"] >= 90

@@ -1,6 +1,6 @@
 """Taking a folder for a run: one writer at a time, and nothing lost that the user did not give up."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -50,6 +50,13 @@ def claim(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
                 path.rmdir()
 
 
+def clear(folder: ModelFolder, inputs: Collection[Path]) -> None:
+    """Remove what an earlier run wrote, unless it is among the resolved paths that this one reads."""
+    for file in run_files(folder):
+        if file.resolve() not in inputs:
+            file.unlink(missing_ok=True)
+
+
 def corpus_files(folder: ModelFolder) -> list[Path]:
     return [folder.checkpoint_folder / name for name in reversed(FILE_NAMES)]
 
@@ -63,6 +70,10 @@ def run_files(folder: ModelFolder) -> list[Path]:
         folder.tokenizers_file,
         folder.metrics_file,
         folder.held_out_file,
+        folder.feature_weights_file,
+        folder.phrase_table_file,
+        folder.reordering_table_file,
+        folder.arpa_file,
         folder.report_folder / "report.html",
         folder.report_folder / "summary.json",
     ]

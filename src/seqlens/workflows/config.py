@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import ValidationError, model_validator
 
@@ -17,9 +17,11 @@ from seqlens.search.config import SearchConfig
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
 
 Table = dict[str, Any]
+Schema = TypeVar("Schema", bound=Settings)
 
 
 class Config(Settings):
+    method: Literal["neural"] = "neural"
     tokens: TokensConfig = TokensConfig()
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
@@ -91,11 +93,15 @@ def combine(*layers: Table) -> Table:
 
 
 def resolve(*layers: Table) -> Config:
-    table = combine(Config().model_dump(), *layers)
+    return resolve_as(Config, *layers)
+
+
+def resolve_as(schema: type[Schema], *layers: Table) -> Schema:
+    table = combine(schema().model_dump(), *layers)
     try:
-        return Config.model_validate(table)
+        return schema.model_validate(table)
     except ValidationError as error:
-        raise SeqlensError(_explain(error, table)) from None
+        raise SeqlensError(_explain(error, schema, table)) from None
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -103,23 +109,23 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
         yield from flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
-def changed_keys(old: Config, new: Config) -> list[str]:
+def changed_keys(old: Settings, new: Settings) -> list[str]:
     before, after = dict(flatten(old.model_dump())), dict(flatten(new.model_dump()))
     return [key for key in before | after if before.get(key) != after.get(key)]
 
 
-def _explain(error: ValidationError, table: Table) -> str:
+def _explain(error: ValidationError, schema: type[Settings], table: Table) -> str:
     first = error.errors()[0]
     key = ".".join(map(str, first["loc"]))
     if first["type"] == "extra_forbidden":
-        return _explain_unknown_key([str(name) for name in first["loc"]], table)
+        return _explain_unknown_key([str(name) for name in first["loc"]], schema, table)
     if first["type"] == "value_error":
         reason = str(first["ctx"]["error"])
         return f"{key}: {reason}" if key else reason
     return f"{key} cannot be {first['input']!r}. {first['msg'].replace('Input should', 'It should')}."
 
 
-def _explain_unknown_key(path: list[str], table: Table) -> str:
+def _explain_unknown_key(path: list[str], schema: type[Settings], table: Table) -> str:
     """Offer the nearest key that the chosen kinds have, in any table."""
     holder = table
     for name in path[:-1]:
@@ -127,9 +133,9 @@ def _explain_unknown_key(path: list[str], table: Table) -> str:
     given = next((key for key, _ in flatten({path[-1]: holder.pop(path[-1])})), path[-1])
     key = ".".join([*path[:-1], given])
     try:
-        known = Config.model_validate(table)
+        known = schema.model_validate(table)
     except ValidationError:
-        known = Config()
+        known = schema()
     keys = [name.removesuffix(".kind") for name, _ in flatten(known.model_dump())]
     elsewhere = [name for name in keys if name.endswith(f".{given}")]
     kind = f" (its kind is {holder['kind']})" if "kind" in holder else ""

@@ -1,11 +1,11 @@
 """The model folder: JSON and safetensors, so that opening one runs no code."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
@@ -13,20 +13,31 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
 from seqlens.core.files import json_line, write_bytes, write_json, write_text
+from seqlens.core.registry import Settings
 from seqlens.data.reading import Columns
 from seqlens.data.tokens import Tokenizers
 from seqlens.models.network import Network
 from seqlens.training.progress import Progress
-from seqlens.workflows.config import Config
+from seqlens.workflows.config import Config, Schema
 
 FORMAT = "seqlens"
 FORMAT_VERSION = 1
 
 
+class Provenance(NamedTuple):
+    """What config.json says of any model beside its options."""
+
+    preset: str
+    columns: Columns
+    fingerprint: str
+    pairs: int
+
+
 @dataclass(frozen=True)
 class Description:
-    """All of a model but its weights."""
+    """All of a neural model but its weights."""
 
     config: Config
     tokenizers: Tokenizers
@@ -53,6 +64,10 @@ class ModelFolder:
         self.checkpoint_folder = self.path / "checkpoint"
         self.checkpoint_file = self.checkpoint_folder / "state.safetensors"
         self.report_folder = self.path / "report"
+        self.phrase_table_file = self.path / "phrases" / "phrase-table.gz"
+        self.reordering_table_file = self.path / "phrases" / "reordering-table.gz"
+        self.arpa_file = self.path / "phrases" / "lm.arpa"
+        self.feature_weights_file = self.path / "phrases" / "weights.json"
 
     def is_ours(self) -> bool:
         try:
@@ -60,21 +75,28 @@ class ModelFolder:
         except (OSError, ValueError, LookupError, TypeError):
             return False
 
-    def save_description(self, description: Description) -> None:
-        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "preset": description.preset}
-        data = {
-            "columns": asdict(description.columns),
-            "fingerprint": description.fingerprint,
-            "pairs": description.pairs,
-        }
-        write_json(self.config_file, head | description.config.model_dump() | {"data": data})
-        write_json(self.tokenizers_file, description.tokenizers.as_json())
+    def method(self) -> str:
+        """How the model was made, which decides what the other files hold."""
+        return self._read_settings()["method"]
 
-    def read_description(self) -> Description:
+    def save_config(self, config: Settings, provenance: Provenance) -> None:
+        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "preset": provenance.preset}
+        data = {"columns": asdict(provenance.columns), "fingerprint": provenance.fingerprint, "pairs": provenance.pairs}
+        write_json(self.config_file, head | config.model_dump() | {"data": data})
+
+    def read_config(self, schema: type[Schema]) -> tuple[Schema, Provenance]:
+        saved, method = self._read_settings(), schema.model_fields["method"].default
+        if saved["method"] != method:
+            raise SeqlensError(f"{self.path} holds a {saved['method']} model, and this needs a {method} one.")
+        with self.reading(self.config_file):
+            config, data = schema.model_validate({name: saved[name] for name in schema.model_fields}), saved["data"]
+            return config, Provenance(saved["preset"], Columns(**data["columns"]), data["fingerprint"], data["pairs"])
+
+    def _read_settings(self) -> dict[str, Any]:
         if not self.config_file.is_file():
             found = "has no config.json" if self.path.is_dir() else "is not a folder here"
             raise SeqlensError(f"{self.path} {found}. Give a folder that `seqlens train --out` wrote.")
-        with self._reading(self.config_file):
+        with self.reading(self.config_file):
             saved = json.loads(self.config_file.read_bytes())
             if not self.is_ours():
                 raise SeqlensError(f"{self.path} holds another program's model. Give one that `seqlens train` wrote.")
@@ -83,22 +105,31 @@ class ModelFolder:
                     f"{self.path} has format version {saved['format_version']}, and this seqlens reads versions up "
                     f"to {FORMAT_VERSION}. Upgrade seqlens."
                 )
-            config = Config.model_validate({name: saved[name] for name in Config.model_fields})
-            data = saved["data"]
-            facts = saved["preset"], Columns(**data["columns"]), data["fingerprint"], data["pairs"]
-        with self._reading(self.tokenizers_file):
+            return {"method": "neural"} | saved
+
+    def save_description(self, description: Description) -> None:
+        provenance = Provenance(description.preset, description.columns, description.fingerprint, description.pairs)
+        self.save_config(description.config, provenance)
+        write_json(self.tokenizers_file, description.tokenizers.as_json())
+
+    def read_description(self) -> Description:
+        config, provenance = self.read_config(Config)
+        with self.reading(self.tokenizers_file):
             tokenizers = Tokenizers.from_json(config.tokens, json.loads(self.tokenizers_file.read_bytes()))
-        return Description(config, tokenizers, *facts)
+        return Description(config, tokenizers, *provenance)
+
+    def require_weights(self) -> None:
+        if not self.weights_file.exists():
+            raise SeqlensError(
+                f"{self.weights_file} is missing. If its run stopped before the first save, train again with --resume."
+            )
 
     def save_weights(self, network: Network) -> None:
         write_bytes(self.weights_file, _serialize(_weights(network)))
 
     def read_network(self, description: Description) -> Network:
-        if not self.weights_file.exists():
-            raise SeqlensError(
-                f"{self.weights_file} is missing. If its run stopped before the first save, train again with --resume."
-            )
-        with self._reading(self.weights_file):
+        self.require_weights()
+        with self.reading(self.weights_file):
             network = description.build()
             _restore(_weights(network), safetensors.torch.load(self.weights_file.read_bytes()))
         return network.eval()
@@ -106,21 +137,28 @@ class ModelFolder:
     def save_checkpoint(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
         """One file, so that no crash can leave the weights of one step with the optimiser of another."""
         write_bytes(self.checkpoint_file, _serialize(tensors, {"progress": progress.model_dump_json()}))
-        write_text(self.metrics_file, "".join(json_line(row) + "\n" for row in progress.history))
+        self.save_history(progress.history)
 
     def read_checkpoint(self, into: dict[str, Tensor]) -> Progress:
-        with self._reading(self.checkpoint_file), safe_open(self.checkpoint_file, "pt") as file:
+        with self.reading(self.checkpoint_file), safe_open(self.checkpoint_file, "pt") as file:
             _restore(into, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
             return Progress.model_validate_json(file.metadata()["progress"])
+
+    def save_held_out(self, examples: Iterable[Example], inputs: Collection[Path]) -> None:
+        if self.held_out_file.resolve() not in inputs:
+            write_text(self.held_out_file, "".join(json_line(example.as_json()) + "\n" for example in examples))
+
+    def save_history(self, rows: Iterable[dict[str, Any]]) -> None:
+        write_text(self.metrics_file, "".join(json_line(row) + "\n" for row in rows))
 
     def read_history(self) -> list[dict[str, Any]]:
         if not self.metrics_file.exists():
             return []
-        with self._reading(self.metrics_file):
+        with self.reading(self.metrics_file):
             return [json.loads(line) for line in self.metrics_file.read_bytes().splitlines()]
 
     @contextmanager
-    def _reading(self, file: Path) -> Iterator[None]:
+    def reading(self, file: Path) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:

@@ -13,6 +13,10 @@ from seqlens.workflows.model import Model, Origin
 
 
 def open_folders(folders: Sequence[ModelFolder], device: torch.device) -> Model:
+    if len(folders) == 1 and folders[0].method() == "phrase-based":
+        from seqlens.workflows.phrase_folder import open_phrase_model  # needs Numba
+
+        return open_phrase_model(folders[0])
     descriptions = [folder.read_description() for folder in folders]
     for folder, description in zip(folders[1:], descriptions[1:], strict=True):
         if not description.tokenizers.same_as(descriptions[0].tokenizers):

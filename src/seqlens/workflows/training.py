@@ -17,11 +17,11 @@ from seqlens.training.watchers import require_tensorboard
 from seqlens.workflows.claim import claim
 from seqlens.workflows.config import combine, file_layer, settings_layer
 from seqlens.workflows.explaining import explain_examples
-from seqlens.workflows.fitting import fit
 from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.methods import Run, choose_method
 from seqlens.workflows.model import Model
 from seqlens.workflows.planning import Request
-from seqlens.workflows.preparation import prepare, read_material
+from seqlens.workflows.preparation import read_material
 
 
 def train(
@@ -59,9 +59,9 @@ def train(
     flags = {"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed}
     flag_layer = {"training": {key: value for key, value in flags.items() if value is not None}}
     request = Request(preset, combine(file_layer(config) if config else {}, settings_layer(settings), flag_layer))
-    request.check()
     folder = ModelFolder(out)
     base = None if init is None else _initial_folder(init, folder)
+    method = choose_method(Run(request, folder, base, resume, report, tensorboard, started))
 
     with join_team(device) as team, tuned_process(team.device), ExitStack() as stack:
         if team.leads:
@@ -70,8 +70,7 @@ def train(
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.ERROR)
         material = read_material(data, valid, reading or ReadOptions(), prefix)
-        prepared = team.from_leader(lambda: prepare(request, material, folder, team, base, resume))
-        model = fit(prepared, material.data, folder, team, started, report, tensorboard)
+        model = method(material, team)
         model.prefix = prefix
         if team.leads:
             evaluation = model.evaluation(material.data.valid, SearchOptions())

@@ -1,0 +1,1 @@
+"""Word alignment without supervision. A row is a source word and a column a target word."""

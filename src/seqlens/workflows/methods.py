@@ -1,0 +1,61 @@
+"""The ways to make a model. All share the reader, the folder and its claim, the final scores and the report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from seqlens.core.errors import SeqlensError, suggest
+from seqlens.training.team import Team
+from seqlens.workflows.config import combine, preset_layer
+from seqlens.workflows.fitting import fit
+from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.model import Model
+from seqlens.workflows.planning import Request
+from seqlens.workflows.preparation import Material, prepare
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `train` was asked for, apart from the data."""
+
+    request: Request
+    folder: ModelFolder
+    base: ModelFolder | None  # to fine-tune
+    resume: bool
+    report: bool
+    tensorboard: bool
+    started: float
+
+
+class Method(Protocol):
+    """Making one checks all that can be checked without the data. Calling it fills the folder."""
+
+    def __call__(self, material: Material, team: Team) -> Model: ...
+
+
+def _neural(run: Run) -> Method:
+    run.request.check()
+
+    def train(material: Material, team: Team) -> Model:
+        prepared = team.from_leader(lambda: prepare(run.request, material, run.folder, team, run.base, run.resume))
+        return fit(prepared, material.data, run.folder, team, run.started, run.report, run.tensorboard)
+
+    return train
+
+
+def _phrase_based(run: Run) -> Method:
+    from seqlens.workflows.phrase_training import PhraseTraining  # needs Numba
+
+    return PhraseTraining(run)
+
+
+_METHODS: dict[str, Callable[[Run], Method]] = {"neural": _neural, "phrase-based": _phrase_based}
+
+
+def choose_method(run: Run) -> Method:
+    """By the configuration's key `method`. A run that is resumed need not name it again."""
+    usual = run.folder.method() if run.resume and run.folder.is_ours() else "neural"
+    name = str(combine(preset_layer(run.request.preset), run.request.layer).get("method", usual))
+    if name not in _METHODS:
+        raise SeqlensError(f"There is no method {name}. {suggest(name, _METHODS)}")
+    return _METHODS[name](run)

@@ -1,0 +1,99 @@
+"""A phrase-based model in a model folder. The tables are loaded from arrays; the text files are for other tools."""
+
+import gzip
+import json
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import safetensors.numpy
+
+from seqlens.core.files import replacing, write_bytes, write_json
+from seqlens.phrases.config import PhraseConfig
+from seqlens.phrases.language.arpa import arpa_text
+from seqlens.phrases.predictor import PhrasePredictor
+from seqlens.phrases.search.features import first_weights
+from seqlens.phrases.system import System
+from seqlens.phrases.table.extraction import Bitext
+from seqlens.phrases.table.moses import moses_text
+from seqlens.workflows.folder import ModelFolder, Provenance
+from seqlens.workflows.model import Model, Origin
+
+
+def save_system(folder: ModelFolder, system: System, text: Bitext) -> None:
+    """model.safetensors comes last, so a folder that has it is whole."""
+    write_json(folder.tokenizers_file, system.as_json())
+    with replacing(folder.arpa_file) as file:
+        file.writelines(map(str.encode, arpa_text(system.language_models["language_model"], system.target_spellings)))
+    with (
+        replacing(folder.phrase_table_file) as phrase_file,
+        replacing(folder.reordering_table_file) as reordering_file,
+        gzip.GzipFile("", "wb", 1, phrase_file, mtime=0) as phrases,
+        gzip.GzipFile("", "wb", 1, reordering_file, mtime=0) as reorderings,
+    ):
+        for phrase_lines, reordering_lines in moses_text(
+            system.table, text, list(system.source_words), system.target_spellings
+        ):
+            phrases.write(phrase_lines.encode())
+            reorderings.write(reordering_lines.encode())
+    save_weights(folder, first_weights(system.language_models), finished=False)
+    arrays = {name: np.ascontiguousarray(array) for name, array in system.as_arrays().items()}
+    write_bytes(folder.weights_file, safetensors.numpy.save(arrays | {"checksum": np.array([system.checksum()])}))
+
+
+def read_system(folder: ModelFolder, config: PhraseConfig) -> System:
+    folder.require_weights()
+    with folder.reading(folder.weights_file):
+        arrays = safetensors.numpy.load_file(folder.weights_file)
+    with folder.reading(folder.tokenizers_file):
+        saved = json.loads(folder.tokenizers_file.read_bytes())
+    with folder.reading(folder.path):
+        system = System.restore(config, saved, arrays)
+        # Compiled loops do not check their indices, so a flipped byte could crash them.
+        if system.checksum() != arrays["checksum"][0]:
+            raise ValueError("model.safetensors and tokenizers.json are not as they were saved")
+    return system
+
+
+def save_weights(folder: ModelFolder, weights: Mapping[str, float], finished: bool) -> None:
+    write_json(folder.feature_weights_file, {"weights": dict(weights), "finished": finished})
+
+
+def read_weights(folder: ModelFolder, system: System) -> tuple[dict[str, float], bool]:
+    """The weights, and whether their tuning ran to its end."""
+    with folder.reading(folder.feature_weights_file):
+        saved = json.loads(folder.feature_weights_file.read_bytes())
+        weights = {name: float(saved["weights"][name]) for name in first_weights(system.language_models)}
+        if not all(math.isfinite(weight) and abs(weight) <= 1e6 for weight in weights.values()):
+            raise ValueError("a weight is not a number within a million of zero")
+        return weights, bool(saved["finished"])
+
+
+def open_phrase_model(folder: ModelFolder) -> Model:
+    config, provenance = folder.read_config(PhraseConfig)
+    return phrase_model(folder, read_system(folder, config), provenance)
+
+
+def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) -> Model:
+    facts = system_facts(system) | {"Training pairs": f"{provenance.pairs:,}"}
+    origin = Origin(folder.path, "phrase-based", facts, provenance.columns, folder.read_history())
+    return Model(PhrasePredictor(system, read_weights(folder, system)[0]), origin)
+
+
+def system_facts(system: System) -> dict[str, str]:
+    config, writing = system.config, system.writing
+    rounds = {"Model 1": config.alignment.model1, "Model 2": config.alignment.model2, "HMM": config.alignment.hmm}
+    over = {"language": "words", "targets": "the targets alone", "class": "word classes", "bilingual": "linked words"}
+    return {
+        "Tokens": (
+            f"source {len(system.source_words):,} {writing.source_units}, "
+            f"target {len(system.target_words):,} {writing.target_units}"
+        ),
+        "Alignment": ", ".join([*(name for name, count in rounds.items() if count), config.alignment.symmetrize]),
+        "Phrase table": f"{len(system.table.counts):,} pairs of up to {config.table.longest} tokens",
+        "Language models": ", ".join(
+            f"{model.sizes.sum():,} n-grams up to {len(model.sizes)} over {over[name.removesuffix('_model')]}"
+            for name, model in system.language_models.items()
+        ),
+        "Search": f"stacks of {config.search.beam}, jumps of up to {config.search.distortion} tokens",
+    }

@@ -1,0 +1,70 @@
+import pytest
+from hypothesis import given, strategies
+
+from seqlens.core.examples import Example
+from seqlens.phrases.config import PhraseTokensConfig
+from seqlens.phrases.escaping import escape, unescape
+from seqlens.phrases.text.tokens import choose_units, split
+from seqlens.phrases.text.writing import Writing
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("The woman's t-shirt doesn't fit.", "The woman 's t-shirt doesn 't fit ."),
+        ("« L’eau, jusqu'à 3,5 % ! »", "« L’ eau , jusqu' à 3,5 % ! »"),
+        ('"See https://a.org/b?c=1 (or a@b.org)..."', '" See https://a.org/b?c=1 ( or a@b.org ) ... "'),
+        ("a|||b <s>", "a ||| b < s >"),
+        ("犬が好き。OK", "犬 が 好 き 。 OK"),
+        ("नमस्ते दुनिया।", "नमस्ते दुनिया ।"),
+    ],
+)
+def test_words(text, tokens):
+    assert split(text, "words") == tokens.split()
+
+
+@given(strategies.text("aé1 \t\u00a0\u3000\x1c\x85\u0301\u200d'’\"&#;|<>-.,:/@犬😀"))
+def test_splitting_loses_nothing_but_spaces_and_escaping_nothing_at_all(text):
+    assert "".join(split(text, "words")) == "".join(text.split())
+    for token in [*split(text, "words"), *split(text, "symbols"), *text]:
+        assert (
+            unescape(escape(token)) == token and escape(token).split() == [escape(token)] and "|" not in escape(token)
+        )
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [
+            'The man said: "no, thanks" (twice).',
+            "Is the man's dog in Paris? The dog is!",
+            "Paris has 3.5% of the dogs.",
+        ],
+        ["L'homme dit\u00a0: «\u00a0non\u00a0»\u00a0!", "Et l'homme de M. Dupont\u00a0? Il dort, et il rêve."],
+        ["犬が好きです。", "猫は、寝ています。"],
+        ["all is lower case .", "and tokenised , too ."],
+    ],
+)
+def test_case_and_spacing_come_back(texts):
+    writing = Writing.learn(
+        [Example("A source.", text) for text in texts], PhraseTokensConfig(source="words", target="words")
+    )
+    for text in texts:
+        tokens = writing.target_tokens(text)
+        assert writing.write(tokens, "A source.", ["A", "source", "."], [None] * len(tokens))[1] == text
+
+
+def test_only_capitals_that_are_owed_to_the_place_are_taken_off():
+    examples = [Example("See it.", "The cat is in Paris."), Example("See it.", "Paris has the cat.")]
+    writing = Writing.learn(examples, PhraseTokensConfig(target="words"))
+    assert [writing.target_tokens(text) for text in ("The cat", "Paris is", "THE PARIS CAT")] == [
+        ["the", "cat"],
+        ["Paris", "is"],
+        ["the", "Paris", "cat"],
+    ]
+
+
+def test_units_follow_from_the_data():
+    assert choose_units([f"word{number}" for number in range(100)]) == "characters"
+    assert choose_units(["HH AH L OW", "L OW L AH"] * 50) == "symbols"
+    assert choose_units(["The dog runs.", "A cat sits."] * 50) == "words"
