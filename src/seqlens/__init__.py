@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.pretrained.wrapped import Vocabulary
     from seqlens.workflows.aligning import Alignment, align
+    from seqlens.workflows.comparing import compare
+    from seqlens.workflows.comparison import Comparison
     from seqlens.workflows.demo import demo
     from seqlens.workflows.explaining import explain
     from seqlens.workflows.explanation import Explanation
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `seqlens --help` does not wait for torch.
 _HOMES = {
     "Alignment": "workflows.aligning",
+    "Comparison": "workflows.comparison",
     "Explanation": "workflows.explanation",
     "ExportedModel": "exporters.ctranslate2_folder",
     "Model": "workflows.model",
@@ -29,6 +32,7 @@ _HOMES = {
     "SeqlensError": "core.errors",
     "Vocabulary": "pretrained.wrapped",
     "align": "workflows.aligning",
+    "compare": "workflows.comparing",
     "decompose": "analysis.decomposition",
     "demo": "workflows.demo",
     "explain": "workflows.explaining",
@@ -40,6 +44,7 @@ _HOMES = {
 }
 __all__ = [
     "Alignment",
+    "Comparison",
     "Explanation",
     "ExportedModel",
     "Model",
@@ -47,6 +52,7 @@ __all__ = [
     "SeqlensError",
     "Vocabulary",
     "align",
+    "compare",
     "decompose",
     "demo",
     "explain",

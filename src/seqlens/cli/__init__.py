@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from seqlens.cli.align import align
+from seqlens.cli.compare import compare
 from seqlens.cli.demo import demo
 from seqlens.cli.evaluate import evaluate
 from seqlens.cli.explain import explain
@@ -30,7 +31,19 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-_COMMANDS: list[Callable[..., None]] = [demo, train, predict, evaluate, score, explain, align, inspect, presets, export]
+_COMMANDS: list[Callable[..., None]] = [
+    demo,
+    train,
+    predict,
+    evaluate,
+    score,
+    explain,
+    compare,
+    align,
+    inspect,
+    presets,
+    export,
+]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

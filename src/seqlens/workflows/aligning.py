@@ -90,7 +90,9 @@ def learned_links(pairs: Sequence[Example], extra: Sequence[Example], config: Al
 def model_links(model: Model, pairs: Sequence[Example]) -> list[set[Link]]:
     if isinstance(model.predictor, Linker):
         return model.predictor.word_links(pairs)
-    raise SeqlensError(f"{model.path} has no word aligner.")
+    from seqlens.workflows.attention_links import attention_links
+
+    return attention_links(model, pairs)
 
 
 def _rows(dataset: Dataset) -> list[Example]:

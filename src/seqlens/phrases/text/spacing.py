@@ -30,7 +30,7 @@ class Spacing:
         return Spacing({shapes: gaps.most_common(1)[0][0] for shapes, gaps in counts.items()})
 
     def between(self, tokens: Sequence[str], typed: Sequence[str | None]) -> list[str]:
-        """`typed` has the source's gap where two neighbours are the source's own. It is kept in `R&D`, not in `Zoe!`."""
+        """`typed` has the source's gap where both neighbours are the source's. It is kept in `R&D`, not in `Zoe!`."""
         return [
             gap
             if gap is not None and not (_is_punctuation(left) or _is_punctuation(right))
