@@ -12,6 +12,7 @@ from seqlens.data.tokens import SPLITTERS
 from seqlens.models.config import DECODERS, ENCODERS, ModelConfig
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig
 from seqlens.nn.cells import CELLS
+from seqlens.nn.embedding import INPUTS
 from seqlens.nn.outputs import OUTPUTS
 from seqlens.nn.positions import POSITIONS
 from seqlens.phrases.config import PhraseConfig
@@ -36,6 +37,7 @@ FAMILIES = {
     "`model.encoder`": ENCODERS,
     "`model.decoder`": DECODERS,
     "`model.encoder.cell`, `model.decoder.cell`": CELLS,
+    "`model.inputs`": INPUTS,
     "`model.positions`": POSITIONS,
     "`model.attention.score`": SCORES,
     "`model.attention.weighting`": WEIGHTINGS,

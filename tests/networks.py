@@ -12,6 +12,7 @@ from seqlens.models.config import DECODERS, ENCODERS
 from seqlens.models.network import Network
 from seqlens.nn.attention import SCORES, WEIGHTINGS
 from seqlens.nn.cells import CELLS
+from seqlens.nn.embedding import INPUTS
 from seqlens.nn.outputs import OUTPUTS
 from seqlens.nn.positions import POSITIONS
 from seqlens.presets import list_presets
@@ -43,7 +44,14 @@ def _variants():
         yield f"self-{kind}", "transformer", {"encoder.attention.score": kind, "decoder.attention.score": kind}
     for encoder in ENCODERS:
         for decoder in DECODERS:
-            yield f"{encoder}-{decoder}", "lstm", {"encoder": encoder, "decoder": decoder, "tie_embeddings": "all"}
+            tied = "all" if decoder in ("recurrent", "transformer") else "none"  # the others have no map to that width
+            yield f"{encoder}-{decoder}", "lstm", {"encoder": encoder, "decoder": decoder, "tie_embeddings": tied}
+    for kind in INPUTS:
+        yield f"inputs-{kind}", "lstm", {"inputs": kind}
+    plain = {"decoder": "plain", "decoder.layers": 2, "tie_embeddings": "none"}
+    yield "plain-reading", "lstm", plain | {"decoder.encoding": "input", "encoder.learned_start": True}
+    continuing = {"decoder.encoding": "state", "encoder.bidirectional": False, "encoder.layers": 2}
+    yield "plain-continuing", "lstm", plain | continuing | {"decoder.attends": True}
     yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False, "decoder.output": 10}
 
 
@@ -55,8 +63,8 @@ def tiny_config(preset, settings):
     model = resolve(*layers).model
     small = {"width": 8, "dropout": 0.0}
     for name in ("encoder", "decoder"):
-        stack = getattr(model, name)
-        small[name] = {"layers": min(stack.layers, 2)} | ({"hidden": 12} if hasattr(stack, "hidden") else {})
+        sizes = dict(getattr(model, name))
+        small[name] = {key: min(sizes[key], most) for key, most in (("layers", 2), ("hidden", 12)) if key in sizes}
     return resolve(*layers, {"model": small})
 
 

@@ -1,6 +1,6 @@
 import torch
 import torch.nn.functional as F
-from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_network
+from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_config, tiny_network
 from torch.testing import assert_close
 
 from seqlens.core.batch import Batch
@@ -32,13 +32,12 @@ def test_an_example_scores_the_same_alone_in_a_batch_and_under_padding(variant):
 def test_stepping_gives_the_probabilities_and_attention_of_the_whole_pass(variant):
     network = tiny_network(*variant)
     whole = network.output.log_probs(network.read(BATCH))
-    attention = attention_of(network)
-    top = [site for site in attention if site.site == "cross"][-1].weights.mean(dim=1)
+    cross = [site for site in attention_of(network) if site.site == "cross"]
     context, state = network.start(BATCH)
     for position, tokens in enumerate(BATCH.decoder_inputs.T):
         log_probs, attention, state = network.step(context, state, tokens, position)
         assert_close(log_probs, whole[:, position], **CLOSE)
-        assert_close(attention, top[:, position], **CLOSE)
+        assert_close(attention, cross[-1].weights.mean(dim=1)[:, position] if cross else None, **CLOSE)
         assert_close(log_probs.exp().sum(dim=1), torch.ones(len(tokens)))
 
 
@@ -63,7 +62,7 @@ def test_the_training_path_equals_the_plain_one_in_loss_and_gradients(variant):
 @every_variant
 def test_a_trace_rebuilds_the_scores_and_the_weights(variant):
     attention = attention_of(tiny_network(*variant))
-    assert any(site.site == "cross" for site in attention)
+    assert any(site.site == "cross" for site in attention) == tiny_config(*variant).model.decoder.has_attention
     for site in attention:
         assert not site.weights.masked_select(~site.mask).any()
         if site.bilinear:

@@ -1,7 +1,7 @@
 """Examples as tensors, before and after the encoder."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -48,3 +48,4 @@ class Memory(NamedTuple):
     states: Float[Tensor, "batch source width"]
     mask: Bool[Tensor, "batch source"]
     summary: Float[Tensor, "batch width"]
+    last: list[Any] | None = None  # the last state of each recurrent layer, for a decoder that goes on from there

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 Site = Literal["cross", "encoder", "decoder"]
-Name = Literal["inputs", "states", "queries", "keys", "values", "scores", "weights", "heads"]
+Name = Literal["embeddings", "inputs", "states", "queries", "keys", "values", "scores", "weights", "heads"]
 SITES: tuple[Site, ...] = get_args(Site)
 NAMES: tuple[Name, ...] = get_args(Name)
 Place = tuple[Site, int]  # one layer's attention
@@ -39,8 +39,9 @@ class Operands(NamedTuple):
 class Point:
     """A place in a network.
 
-    `inputs` and `states` are [batch, time, width], at the bottom and the top of the encoder or the decoder. The rest
-    belong to the attention of one layer and are [batch, head, time, ...]; `heads` is the output of each head.
+    `inputs` and `states` are [batch, time, width], at the bottom and the top of the encoder or the decoder, and
+    `embeddings` are the inputs before positions are added. The rest belong to the attention of one layer and are
+    [batch, head, time, ...]; `heads` is the output of each head.
     `step` is the position of the first time step, which is above 0 only while decoding.
     """
 

@@ -31,6 +31,8 @@ def check_exportable(config: ModelConfig) -> tuple[TransformerEncoderConfig, Tra
         raise refusal("needs as many heads in the decoder's self-attention as in its cross-attention")
     if config.output.kind != "softmax":
         raise refusal(f"has no {config.output.kind} output layer")
+    if config.inputs.kind != "embedded":
+        raise refusal(f"has no {config.inputs.kind} inputs")
     rotates = config.positions and config.positions.kind == "rotary"
     if rotates and any(config.width // stack.attention.heads % 2 for stack in (encoder, decoder)):
         raise refusal("rotates only heads of even width")

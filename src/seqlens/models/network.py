@@ -12,8 +12,9 @@ from seqlens.core.probe import NO_PROBE, Probe
 from seqlens.core.special import PAD
 from seqlens.core.steppable import Step, Tree
 from seqlens.models.config import ModelConfig
+from seqlens.models.initial import start_as_aitken
 from seqlens.models.stacks import Frame, StackConfig
-from seqlens.nn.embedding import TokenInputs, embedding_table
+from seqlens.nn.embedding import Side, TokenInputs, embedding_table
 from seqlens.nn.outputs import Loss, Readout
 from seqlens.nn.positions import PositionsConfig, SinusoidalConfig
 
@@ -28,26 +29,28 @@ class _Context(NamedTuple):
 class Network(nn.Module):
     def __init__(self, config: ModelConfig, source_size: int, target_size: int) -> None:
         super().__init__()
-        source_table = embedding_table(source_size, config.width)
-        target_table = embedding_table(target_size, config.width)
+        source_frame = _frame(config, config.encoder, source_size)
+        target_frame = _frame(config, config.decoder, target_size)
+        self.source_inputs = _inputs(config, "source", source_size, source_frame)
+        self.target_inputs = _inputs(config, "target", target_size, target_frame)
         if config.tie_embeddings == "all":
-            source_table = target_table
-        source_frame, target_frame = _frame(config, config.encoder), _frame(config, config.decoder)
-        self.source_inputs = TokenInputs(source_table, source_frame.positions, config.dropout)
-        self.target_inputs = TokenInputs(target_table, target_frame.positions, config.dropout)
+            self.source_inputs.table = self.target_inputs.table
         self.encoder = config.encoder.build(source_frame)
         self.decoder = config.decoder.build(target_frame, config.attention, self.encoder.width)
-        tied = config.tie_embeddings != "none"
+        tied = None if config.tie_embeddings == "none" else self.target_inputs.table
         if tied and self.decoder.width != config.width:
             raise SeqlensError(
                 f"Tied embeddings of width {config.width} cannot read a decoder output of width {self.decoder.width}. "
                 "Make the two equal, or set model.tie_embeddings=none."
             )
-        self.output = config.output.build(target_table if tied else embedding_table(target_size, self.decoder.width))
+        readout = tied or embedding_table(target_size, self.decoder.width)
+        self.output = config.output.build(readout)
+        if config.initial == "aitken":
+            start_as_aitken(self, None if tied else readout)
 
     @property
     def device(self) -> torch.device:
-        return self.target_inputs.table.weight.device
+        return next(self.parameters()).device
 
     def forward(self, batch: Batch, label_smoothing: float = 0.0) -> Loss:
         return self.output.loss(self.read(batch), batch, label_smoothing)
@@ -64,7 +67,7 @@ class Network(nn.Module):
 
     def start(self, batch: Batch, probe: Probe = NO_PROBE) -> tuple[Tree, Tree]:
         source, probe = batch.sources["source"], probe.at("encoder")
-        memory = self.encoder(probe("inputs", self.source_inputs(source)), source != PAD, probe)
+        memory = self.encoder(self.source_inputs(source, 0, probe, self.encoder.tokenwise()), source != PAD, probe)
         context, state = self.decoder.start(memory, probe)
         return _Context(context, memory, source), state
 
@@ -79,11 +82,17 @@ class Network(nn.Module):
         self, context: _Context, state: Tree, tokens: Tensor, step: int, probe: Probe, need_attention: bool
     ) -> tuple[Readout, Tree]:
         probe = probe.at("decoder")
-        inputs = probe("inputs", self.target_inputs(tokens, step), step)
+        inputs = self.target_inputs(tokens, step, probe, self.decoder.tokenwise())
         states, attention, state = self.decoder(inputs, context.decoder, state, step, probe, need_attention)
         return Readout(states, attention, context.memory, context.source), state
 
 
-def _frame(config: ModelConfig, stack: StackConfig) -> Frame:
-    positions = config.positions or (SinusoidalConfig() if stack.has_self_attention else PositionsConfig())
-    return Frame(config.width, config.dropout, positions.build(config.width))
+def _inputs(config: ModelConfig, side: Side, size: int, frame: Frame) -> TokenInputs:
+    return config.inputs.build(side, size, frame.width, frame.positions, frame.dropout)
+
+
+def _frame(config: ModelConfig, stack: StackConfig, size: int) -> Frame:
+    width = config.inputs.width_for(size, config.width)
+    orderless = stack.has_self_attention or stack.needs_positions
+    positions = config.positions or (SinusoidalConfig() if orderless else PositionsConfig())
+    return Frame(width, config.dropout, positions.build(width), config.decoder.continues_encoder)

@@ -1,14 +1,16 @@
 """A deep, optionally bidirectional recurrent encoder (Schuster and Paliwal 1997; Sutskever et al. 2014)."""
 
+from itertools import pairwise
 from typing import Annotated, final
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
+from seqlens.core.steppable import Tree
 from seqlens.models.stacks import Encoder, EncoderConfig, Frame
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig
@@ -25,6 +27,8 @@ class RecurrentEncoderConfig(EncoderConfig):
     bidirectional: bool = True
     shortcuts: bool = False
     """Add each upper layer's input to its output, normalise the top, and add a map of the embedding to it."""
+    learned_start: bool = False
+    """Train the state in which each cell starts, which is otherwise zero."""
 
     def describe(self) -> str:
         direction = "bidirectional " if self.bidirectional else ""
@@ -48,6 +52,9 @@ class RecurrentEncoder(Encoder):
         self.dropout = Dropout(frame.dropout)
         self.norm = nn.LayerNorm(self.width) if config.shortcuts else nn.Identity()
         self.shortcut = Linear(frame.width, self.width, bias=False) if config.shortcuts else None
+        starts = torch.zeros(config.layers * (1 + config.bidirectional) * self.hidden)
+        self.starts = nn.Parameter(starts) if config.learned_start else None
+        self.hands_over = frame.hands_over
 
     def forward(
         self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
@@ -63,19 +70,40 @@ class RecurrentEncoder(Encoder):
         def mirrored(states: Tensor) -> Tensor:
             return states.flatten(0, 1).index_select(0, mirror).view(states.shape)
 
-        states = inputs
-        for layer in range(len(self.forwards)):
+        states, last = inputs, []
+        for layer, cell in enumerate(self.forwards):
             below = self.dropout(states) if layer else states
-            output = self._run(self.forwards[layer], below)
+            first = self._start(cell, layer, below)
+            if self.hands_over:
+                output, state = _run_to_ends(cell, below, first, mask.sum(dim=1))
+                last.append(state)
+            else:
+                output = cell(below, first)[0]
             if self.backwards:
-                output = torch.cat([output, mirrored(self._run(self.backwards[layer], mirrored(below)))], dim=-1)
+                first = self._start(self.backwards[layer], len(self.forwards) + layer, below)
+                output = torch.cat([output, mirrored(self.backwards[layer](mirrored(below), first)[0])], dim=-1)
             states = states + output if layer and self.shortcut else output
         if self.shortcut:
             states = self.norm(states) + self.shortcut(inputs)
         states = probe("states", states)
         ends = [states.flatten(0, 1).index_select(0, lasts)[:, : self.hidden], states[:, 0, self.hidden :]]
-        return Memory(self.dropout(states), mask, torch.cat(ends, dim=-1))
+        return Memory(self.dropout(states), mask, torch.cat(ends, dim=-1), last or None)
 
-    def _run(self, cell: nn.Module, inputs: Tensor) -> Tensor:
+    def _start(self, cell: nn.Module, number: int, inputs: Tensor) -> Tree:
         assert isinstance(cell, Cell)
-        return cell(inputs, cell.start(inputs.new_zeros(len(inputs), self.hidden)))[0]
+        hidden = inputs.new_zeros(len(inputs), self.hidden)
+        return cell.start(hidden if self.starts is None else hidden + self.starts.view(-1, self.hidden)[number])
+
+
+def _run_to_ends(cell: nn.Module, inputs: Tensor, state: Tree, lengths: Int[Tensor, " batch"]) -> tuple[Tensor, Tree]:
+    """The outputs, and each example's state after its own last input."""
+    if isinstance(state, Tensor):  # the state is the output
+        output = cell(inputs, state)[0]
+        return output, output[torch.arange(len(output), device=output.device), lengths - 1]
+    # A fused kernel shows the rest of its state only where it stops, so it is stopped wherever an example ends.
+    outputs, last = [], state
+    for begin, end in pairwise(sorted({0, *lengths.tolist(), inputs.shape[1]})):
+        output, state = cell(inputs[:, begin:end], state)
+        outputs.append(output)
+        last = tuple(torch.where(lengths[:, None] == end, new, old) for new, old in zip(state, last, strict=True))
+    return torch.cat(outputs, dim=1), last

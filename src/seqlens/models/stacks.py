@@ -22,10 +22,15 @@ class Frame:
     width: int  # of its inputs
     dropout: float
     positions: Positions
+    hands_over: bool = False  # the decoder needs `Memory.last`
 
 
 class Stack(nn.Module, ABC):
     width: int  # of its outputs
+
+    def tokenwise(self) -> nn.Module | None:
+        """A first layer that takes each input on its own. It is run with the embedding, and `forward` gets its output."""
+        return None
 
     def attentions(self) -> dict[tuple[Site, int], Attention]:
         """Each attention, by the site and layer under which it reports to a probe."""
@@ -65,6 +70,7 @@ class Decoder(Stack):
 
 class StackConfig(Part, ABC):
     has_self_attention: ClassVar[bool] = False
+    needs_positions: ClassVar[bool] = False  # has no other sense of order, as is also so with self-attention
 
     @abstractmethod
     def describe(self) -> str:
@@ -77,5 +83,18 @@ class EncoderConfig(StackConfig):
 
 
 class DecoderConfig(StackConfig):
+    @property
+    def has_attention(self) -> bool:
+        """Whether it attends to the source."""
+        return True
+
+    @property
+    def continues_encoder(self) -> bool:
+        """Whether its first state is the encoder's last."""
+        return False
+
+    def check_encoder(self, encoder: EncoderConfig) -> None:
+        """Raise a ValueError, with the reason, if the two cannot work together."""
+
     @abstractmethod
     def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder: ...

@@ -43,8 +43,11 @@ class Sinusoidal(Positions):
         self.timescale = timescale
 
     def mark_inputs(self, inputs: Float[Tensor, "batch time width"], start: int) -> Float[Tensor, "batch time width"]:
-        angles = _angles(inputs, start, self.timescale)
-        return inputs + torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, : inputs.shape[-1]]
+        return inputs + self._waves(inputs, start)
+
+    def _waves(self, like: Tensor, start: int) -> Float[Tensor, "time width"]:
+        angles = _angles(like, start, self.timescale)
+        return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, : like.shape[-1]]
 
 
 class SinusoidalConfig(PositionsConfig):
@@ -54,6 +57,30 @@ class SinusoidalConfig(PositionsConfig):
 
     def build(self, width: int) -> Positions:
         return Sinusoidal(self.timescale)
+
+
+class Rotated(Sinusoidal):
+    """The same waves times a random orthonormal matrix, so that none lies along a one-hot input (Aitken et al. 2021)."""
+
+    rotation: Tensor
+
+    def __init__(self, timescale: float, width: int) -> None:
+        super().__init__(timescale)
+        # A seed of its own gives the encoder and the decoder the same matrix.
+        chance = torch.Generator().manual_seed(0)
+        self.register_buffer("rotation", nn.init.orthogonal_(torch.empty(width, width), generator=chance))
+
+    def _waves(self, like: Tensor, start: int) -> Float[Tensor, "time width"]:
+        return super()._waves(like, start) @ self.rotation
+
+
+class RotatedConfig(SinusoidalConfig):
+    """Sinusoidal positions in a random orthonormal basis, for one-hot inputs."""
+
+    kind: str = "rotated"
+
+    def build(self, width: int) -> Positions:
+        return Rotated(self.timescale, width)
 
 
 class Learned(Positions):
@@ -101,4 +128,4 @@ class RotaryConfig(SinusoidalConfig):
         return Rotary(self.timescale)
 
 
-POSITIONS = Registry[PositionsConfig](PositionsConfig, SinusoidalConfig, LearnedConfig, RotaryConfig)
+POSITIONS = Registry[PositionsConfig](PositionsConfig, SinusoidalConfig, RotatedConfig, LearnedConfig, RotaryConfig)

@@ -4,7 +4,8 @@ from seqlens.core.registry import Registry
 from seqlens.nn.cells.base import Cell, CellConfig
 from seqlens.nn.cells.gru import GRUConfig
 from seqlens.nn.cells.lstm import LSTMConfig
+from seqlens.nn.cells.update_gated import UGRNNConfig
 
-CELLS = Registry[CellConfig](LSTMConfig, GRUConfig)
+CELLS = Registry[CellConfig](LSTMConfig, GRUConfig, UGRNNConfig)
 
 __all__ = ["CELLS", "Cell", "CellConfig"]

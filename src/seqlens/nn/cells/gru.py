@@ -1,6 +1,6 @@
-"""The gated recurrent unit (Cho et al. 2014), with the reset gate after the recurrent matrix, as in cuDNN."""
+"""The gated recurrent unit (Cho et al. 2014), with its reset gate before the recurrent matrix or after it."""
 
-from typing import final
+from typing import Literal, final
 
 import torch
 from jaxtyping import Float
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
 from seqlens.nn.cells.base import Cell, CellConfig, run_fused
+from seqlens.nn.cells.update_gated import UpdateGated
 from seqlens.nn.linear import linear
 
 
@@ -38,6 +39,8 @@ class GRU(Cell):
 
 class GRUConfig(CellConfig):
     kind: str = "gru"
+    reset: Literal["after", "before"] = "after"
+    """Where the reset gate acts: before the recurrent matrix, as published, or after it, which cuDNN can fuse."""
 
     def build(self, inputs: int, hidden: int) -> Cell:
-        return GRU(inputs, hidden)
+        return GRU(inputs, hidden) if self.reset == "after" else UpdateGated(inputs, hidden, resets=True)

@@ -1,0 +1,91 @@
+"""Attention only: an encoder and a decoder that see one token and its position (Aitken et al. 2021, equation 3)."""
+
+from typing import ClassVar, final
+
+from jaxtyping import Bool, Float
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from seqlens.core.batch import Memory
+from seqlens.core.probe import Probe, Site
+from seqlens.core.steppable import Tree
+from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Encoder, EncoderConfig, Frame, StackConfig
+from seqlens.nn.attention import Attention, AttentionConfig
+from seqlens.nn.cells.cut import CutCell, CutKind
+from seqlens.nn.dropout import Dropout
+
+
+class _FeedForwardConfig(StackConfig):
+    kind: str = "feedforward"
+    needs_positions: ClassVar[bool] = True
+    cell: CutKind = "gru"
+    """The cell whose recurrence is cut. `tanh` has no gate."""
+    hidden: PositiveInt = 256
+
+    def describe(self) -> str:
+        return f"feed-forward {'tanh' if self.cell == 'tanh' else self.cell.upper()} of {self.hidden}"
+
+
+class FeedForwardEncoderConfig(_FeedForwardConfig, EncoderConfig):
+    """One layer over each token and its position."""
+
+    def build(self, frame: Frame) -> Encoder:
+        return FeedForwardEncoder(self, frame)
+
+
+class FeedForwardDecoderConfig(_FeedForwardConfig, DecoderConfig):
+    """One layer makes a query of the last token and its position. The output layer sees only the context."""
+
+    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return FeedForwardDecoder(self, frame, attention, memory_width)
+
+
+@final
+class FeedForwardEncoder(Encoder):
+    def __init__(self, config: FeedForwardEncoderConfig, frame: Frame) -> None:
+        super().__init__()
+        self.width = config.hidden
+        self.cell = CutCell(config.cell, frame.width, config.hidden)
+        self.dropout = Dropout(frame.dropout)
+
+    def tokenwise(self) -> nn.Module:
+        return self.cell
+
+    def forward(
+        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
+    ) -> Memory:
+        states = probe("states", inputs)
+        shares = (mask / mask.sum(dim=1, keepdim=True)).to(states.dtype)
+        return Memory(self.dropout(states), mask, (shares[:, None] @ states)[:, 0])
+
+
+@final
+class FeedForwardDecoder(Decoder):
+    def __init__(self, config: FeedForwardDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+        super().__init__()
+        self.cell = CutCell(config.cell, frame.width, config.hidden)
+        self.attention = Attention(attention, config.hidden, memory)
+        self.width = self.attention.width
+        self.dropout = Dropout(frame.dropout)
+
+    def tokenwise(self) -> nn.Module:
+        return self.cell
+
+    def attentions(self) -> dict[tuple[Site, int], Attention]:
+        return {("cross", 0): self.attention}
+
+    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
+        return self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross")), None
+
+    def forward(
+        self,
+        inputs: Float[Tensor, "rows time width"],
+        context: Tree,
+        state: Tree,
+        step: int,
+        probe: Probe,
+        need_attention: bool,
+    ) -> Decoded:
+        hidden = probe("states", inputs, step)
+        output, weights, state = self.attention(hidden, context, probe.at("cross"), state, step, need_attention)
+        return Decoded(self.dropout(output), weights.mean(dim=1) if need_attention else None, state)
