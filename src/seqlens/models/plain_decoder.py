@@ -27,7 +27,7 @@ class PlainDecoderConfig(DecoderConfig):
     layers: PositiveInt = 1
     hidden: PositiveInt = 256
     encoding: Literal["mapped", "state", "input"] = "mapped"
-    """The first state is a learned map of the encoding, or the encoder's last `state`. `input` adds it to every step."""
+    """The first state is a map of the encoding, or the encoder's last `state`. `input` also reads it at every step."""
     attends: bool = False
     """Attend from the top state, and give the output layer the state and the context side by side."""
 

@@ -29,7 +29,7 @@ class Stack(nn.Module, ABC):
     width: int  # of its outputs
 
     def tokenwise(self) -> nn.Module | None:
-        """A first layer that takes each input on its own. It is run with the embedding, and `forward` gets its output."""
+        """A first layer that takes each input on its own. The embedding runs it, and `forward` gets its output."""
         return None
 
     def attentions(self) -> dict[tuple[Site, int], Attention]:

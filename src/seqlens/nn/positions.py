@@ -60,7 +60,7 @@ class SinusoidalConfig(PositionsConfig):
 
 
 class Rotated(Sinusoidal):
-    """The same waves times a random orthonormal matrix, so that none lies along a one-hot input (Aitken et al. 2021)."""
+    """The waves times a random orthonormal matrix, so that none lies along a one-hot input (Aitken et al. 2021)."""
 
     rotation: Tensor
 
