@@ -41,6 +41,7 @@ def test_splitting_loses_nothing_but_spaces_and_escaping_nothing_at_all(text):
             "Paris has 3.5% of the dogs.",
         ],
         ["L'homme dit\u00a0: «\u00a0non\u00a0»\u00a0!", "Et l'homme de M. Dupont\u00a0? Il dort, et il rêve."],
+        ["Non. Il dit que non, etc. et il dort.", "Oui. Et puis non."],
         ["犬が好きです。", "猫は、寝ています。"],
         ["all is lower case .", "and tokenised , too ."],
     ],

@@ -1,13 +1,14 @@
 """Capitals owed to a word's place are taken off for training, and put back in the output (Lita et al. 2003)."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 Style = Literal["upper", "capital", "lower", "none"]
 _STOPS = frozenset(".!?")
-_SHORTEST_SENTENCE_END = 3  # letters; a shorter word before a full stop is taken for an abbreviation
+_LONGEST_ABBREVIATION = 4
 
 
 def style_of(tokens: Sequence[str]) -> Style:
@@ -18,15 +19,23 @@ def style_of(tokens: Sequence[str]) -> Style:
     return "capital" if first.isupper() else "lower" if first.islower() else "none"
 
 
-def sentence_starts(tokens: Sequence[str]) -> Iterator[int]:
+def sentence_starts(tokens: Sequence[str], abbreviations: Container[str]) -> Iterator[int]:
     waiting = True
     for index, token in enumerate(tokens):
         if waiting and token[0].isalnum():
             yield index
             waiting = False
         elif token in _STOPS and index:
-            before = tokens[index - 1]
-            waiting = token != "." or (len(before) >= _SHORTEST_SENTENCE_END and before.islower() and "." not in before)
+            waiting = token != "." or tokens[index - 1].lower() not in abbreviations
+
+
+def _abbreviations(texts: Sequence[Sequence[str]]) -> list[str]:
+    """Words that mostly have a full stop after them, where the text goes on. Short ones only: `hon`, `etc`, `u.s`."""
+    dotted = Counter(text[at - 1].lower() for text in texts for at in range(1, len(text) - 1) if text[at] == ".")
+    totals = Counter(map(str.lower, chain.from_iterable(texts)))
+    return sorted(
+        word for word, count in dotted.items() if 2 * count > totals[word] and len(word) <= _LONGEST_ABBREVIATION
+    )
 
 
 @dataclass(frozen=True)
@@ -34,26 +43,28 @@ class Casing:
     usual: dict[str, str]  # from lower case to how a word is mostly written inside a sentence
     styles: dict[Style, Style]  # the commonest style of a target, by that of its source
     after_stops: bool  # whether a later sentence of a target mostly starts with a capital
+    abbreviations: list[str]
 
     @staticmethod
-    def learn(pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> "Casing":
+    def learn(source_styles: Sequence[Style], targets: Sequence[Sequence[str]]) -> "Casing":
+        abbreviations = _abbreviations(targets)
         inside, later_starts = Counter[str](), Counter[bool]()
         styles: dict[Style, Counter[Style]] = defaultdict(Counter)
-        for source, target in pairs:
+        for given, target in zip(source_styles, targets, strict=True):
             if (style := style_of(target)) != "none":
-                styles[style_of(source)][style] += 1
+                styles[given][style] += 1
             if style != "upper":
-                starts = list(sentence_starts(target))
+                starts = list(sentence_starts(target, abbreviations))
                 inside.update(target)
                 inside.subtract(target[index] for index in starts)
                 later_starts.update(target[index][0].isupper() for index in starts[1:])
         usual = {word.lower(): word for word, count in reversed(inside.most_common()) if count}
         commonest = {style: counts.most_common(1)[0][0] for style, counts in styles.items()}
-        return Casing(usual, commonest, later_starts[True] >= later_starts[False])
+        return Casing(usual, commonest, later_starts[True] >= later_starts[False], abbreviations)
 
     def remove(self, tokens: Sequence[str]) -> list[str]:
         plain = list(tokens)
-        for index in range(len(tokens)) if style_of(tokens) == "upper" else sentence_starts(tokens):
+        for index in range(len(tokens)) if style_of(tokens) == "upper" else sentence_starts(tokens, self.abbreviations):
             plain[index] = self.usual.get(tokens[index].lower(), tokens[index])
         return plain
 
@@ -64,7 +75,7 @@ class Casing:
         if style == "upper":
             return [token if copy else token.upper() for token, copy in zip(tokens, copied, strict=True)]
         cased = list(tokens)
-        for number, index in enumerate(sentence_starts(tokens) if style == "capital" else ()):
+        for number, index in enumerate(sentence_starts(tokens, self.abbreviations) if style == "capital" else ()):
             if (
                 tokens[index].islower()
                 and (self.after_stops or not number)

@@ -8,7 +8,7 @@ from typing import Any
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
 from seqlens.phrases.config import PhraseTokensConfig
-from seqlens.phrases.text.casing import Casing
+from seqlens.phrases.text.casing import Casing, style_of
 from seqlens.phrases.text.spacing import Spacing
 from seqlens.phrases.text.tokens import choose_units, gaps_before, split
 
@@ -32,7 +32,8 @@ class Writing:
         target_units = choose_units(targets) if config.target == "auto" else config.target
         if target_units != "words":
             sample, targets = [], []
-        casing = Casing.learn((split(each.source, source_units), split(each.target or "", "words")) for each in sample)
+        styles = [style_of(split(example.source, source_units)) for example in sample]
+        casing = Casing.learn(styles, [split(example.target or "", "words") for example in sample])
         return Writing(source_units, target_units, casing, Spacing.learn(targets))
 
     def source_key(self, token: str) -> str:
