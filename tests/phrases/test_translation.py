@@ -178,3 +178,10 @@ def test_tuning_helps_on_real_text(tmp_path):
     model = train(pairs("train", 2000), tmp_path, {"language_model.classes": 50}, valid=pairs("val", 200))
     first = json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[0])["valid_score"]
     assert model.validation["bleu"] > max(first + 0.5, 33)
+
+
+def test_the_report_keeps_reordered_phrases_on_one_line(tmp_path):
+    model = train(PAIRS, tmp_path, {"table.longest": 1, "tuning.rounds": 1})
+    (section,) = model.predictor.sections(model.parse(["Paul sees the red wolf."]))
+    blocks = [[(each.target, each.moved) for each in block] for block in section.blocks[0].data[0]["blocks"]]
+    assert blocks[2:] == [[("le", False)], [("loup", True), ("rouge", True)], [(".", False)]]

@@ -24,7 +24,7 @@ class ShownPhrase:
 def phrase_section(predictions: Sequence[Prediction], weights: Mapping[str, float]) -> Section:
     answered = [(each.source_tokens, best) for each in predictions for best in each.candidates[:1]]
     examples = [_shown(tokens, best) for tokens, best in answered if isinstance(best, PhraseCandidate) and best.phrases]
-    drawn = [{"phrases": phrases[:_PHRASES_DRAWN], "more": len(phrases[_PHRASES_DRAWN:])} for phrases in examples]
+    drawn = [{"blocks": _blocks(each[:_PHRASES_DRAWN]), "more": len(each[_PHRASES_DRAWN:])} for each in examples]
     rows = [[name, MEANINGS[name], f"{weight:+.3f}".replace("-", "−")] for name, weight in weights.items()]
     note = (
         "The decoder looks for the output with the highest weighted sum. Features differ in scale, so weights do too."
@@ -33,7 +33,8 @@ def phrase_section(predictions: Sequence[Prediction], weights: Mapping[str, floa
         "Phrases",
         "Phrases and their order",
         "The model cuts each source into phrases, translates each one, and may reorder them. The source is above and "
-        "the output below. Under each phrase stand its probability and how often training showed the pair.",
+        "the output below. Under each phrase stand its probability and how often training showed the pair. Phrases "
+        "that changed places are orange.",
         [
             Partial("phrases.html.j2", drawn, ["phrases.css"]),
             Table("Feature weights", ["Feature", "Measures", "Weight"], rows, text_columns=2, note=note, wide=True),
@@ -52,6 +53,18 @@ def _shown(source: Sequence[str], best: PhraseCandidate) -> list[ShownPhrase]:
         shown.append(ShownPhrase(*texts, place, place != index or furthest > place, phrase.probability, phrase.count))
         furthest = max(furthest, place)
     return shown
+
+
+def _blocks(phrases: Sequence[ShownPhrase]) -> list[list[ShownPhrase]]:
+    """The shortest runs that no reordering leaves. A line may break between them."""
+    blocks: list[list[ShownPhrase]] = []
+    furthest = -1
+    for index, phrase in enumerate(phrases):
+        if furthest < index:
+            blocks.append([])
+        blocks[-1].append(phrase)
+        furthest = max(furthest, phrase.place)
+    return blocks
 
 
 def _findings(examples: Sequence[Sequence[ShownPhrase]], tokens: int) -> list[Finding]:
