@@ -1,0 +1,47 @@
+"""The additive score, vᵀ tanh(W q + U k) (Bahdanau et al. 2015)."""
+
+from typing import final
+
+import torch
+from jaxtyping import Float
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from seqlens.core.steppable import Tree
+from seqlens.nn.attention.head_maps import HeadMaps
+from seqlens.nn.attention.parts import Lookup, Score, ScoreConfig
+
+
+@final
+class Additive(Score):
+    """tanh(x) is taken as 2 σ(2x) − 1, since torch's sigmoid is up to three times as fast on a CPU."""
+
+    timeless = True
+
+    def __init__(self, heads: int, query_width: int, key_width: int, width: int) -> None:
+        super().__init__()
+        self.query_map = HeadMaps(heads, query_width, width, bias=True)
+        self.key_map = HeadMaps(heads, key_width, width)
+        self.vector = nn.Parameter(torch.randn(heads, width) * width**-0.5)
+
+    def prepare_queries(self, queries: Tensor) -> Tensor:
+        return 2 * self.query_map(queries)
+
+    def prepare_keys(self, keys: Tensor) -> Tensor:
+        return 2 * self.key_map(keys)
+
+    def forward(self, lookup: Lookup, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
+        sums = (lookup.queries.unsqueeze(3) + lookup.keys.unsqueeze(2)).sigmoid_()
+        # A matrix-vector product for each head is six times as fast as one broadcast product.
+        heads = [sums.squeeze(1)] if len(self.vector) == 1 else sums.unbind(1)
+        logits = [head @ (2 * vector) - vector.sum() for head, vector in zip(heads, self.vector, strict=True)]
+        return torch.stack(logits, dim=1), None
+
+
+class AdditiveConfig(ScoreConfig):
+    kind: str = "additive"
+    width: PositiveInt | None = None
+    """Width of the hidden layer; by default that of a query."""
+
+    def build(self, heads: int, query_width: int, key_width: int) -> Score:
+        return Additive(heads, query_width, key_width, self.width or query_width)
