@@ -1,6 +1,3 @@
-import copy
-
-import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
@@ -53,19 +50,32 @@ def test_soap_is_adam_until_it_has_a_basis(monkeypatch):
     assert_close(ours.state_dict(), theirs.state_dict())
 
 
-@pytest.mark.parametrize("name", ["soap", "muon"])
-def test_correlated_inputs_are_fitted_in_fewer_steps_than_by_adam(name):
-    start = layers((8, 8))[0]
-    inputs = torch.randn(200, 8) * torch.logspace(0, -2, 8) @ torch.linalg.qr(torch.randn(8, 8)).Q
-    targets = inputs @ torch.randn(8, 8)
+def literal_soap(weight, gradients, rate):
+    """One block, with covariances at every second step and new bases at steps 2 and 8."""
+    left, right = torch.eye(4), torch.eye(4)
+    rows, columns, mean, square = torch.zeros(4, 4, 4)
+    for step, gradient in enumerate(gradients, 1):
+        if step % 2 == 0:
+            rows, columns = rows.lerp(gradient @ gradient.T, 0.05), columns.lerp(gradient.T @ gradient, 0.05)
+        if step in (2, 8):
+            new_left, new_right = torch.linalg.eigh(rows).eigenvectors, torch.linalg.eigh(columns).eigenvectors
+            square = (new_left.T @ left).square() @ square @ (right.T @ new_right).square()
+            left, right = new_left, new_right
+        mean, square = mean.lerp(gradient, 0.1), square.lerp((left.T @ gradient @ right).square(), 0.02)
+        change = left.T @ mean @ right / (1 - 0.9**step) / (square / (1 - 0.98**step)).sqrt()
+        weight = weight - rate * left @ change @ right.T
+    return weight
 
-    def final_loss(name):
-        network = copy.deepcopy(start)
-        rule = optimizer(network, name, weight_decay=0)
-        for step in range(1, 201):
-            loss = (network(inputs) - targets).square().mean()
-            loss.backward()
-            rule.step(step, 0.1 * (1 - step / 201))
-        return loss.item()
 
-    assert final_loss(name) < final_loss("adam") / 3
+def test_soap_is_adam_in_each_blocks_eigenbasis(monkeypatch):
+    monkeypatch.setattr(soap, "_BLOCK", 4)
+    monkeypatch.setattr(soap, "_BASIS_EVERY", 8)
+    network = layers((8, 12), (4, 8))
+    rule, weight = optimizer(network, "soap", weight_decay=0), network[0].weight
+    block = slice(4, 8), slice(8, 12)
+    start, gradients = weight.detach()[block].clone(), []
+    for step in range(1, 13):
+        give_gradients(network, step)
+        gradients.append(weight.grad[block].clone())
+        rule.step(step, 0.01)
+    assert_close(weight.detach()[block], literal_soap(start, gradients, 0.01), atol=1e-5, rtol=0)

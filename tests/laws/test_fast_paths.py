@@ -5,14 +5,19 @@ from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_network
 from torch.testing import assert_close
 
 from seqlens.core.hardware import has_fast_bfloat16
+from seqlens.core.threads import side_by_side
+from seqlens.models.fused_feeding import FedLayers
 from seqlens.nn import linear as linear_module
+from seqlens.nn.attention.additive import AdditiveConfig
+from seqlens.nn.attention.parts import Lookup
 from seqlens.nn.cells import CELLS
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.embedding import embedding_table
-from seqlens.nn.linear import linear, repeated_weights
+from seqlens.nn.linear import fixed_weights, linear, repeated_weights
 from seqlens.nn.outputs import Readout, softmax
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
+CPU = torch.device("cpu")
 
 
 @pytest.fixture(params=["blas", "onednn"])
@@ -72,6 +77,57 @@ def test_the_gru_is_the_one_that_a_gpu_runs(engine):
     assert_close(cell.run(inputs, torch.zeros(3, 6))[0], cell.kernel(inputs)[0], **CLOSE)
 
 
+@pytest.mark.parametrize("kind", list(CELLS))
+def test_a_cell_steps_alike_without_gradients(engine, kind):
+    cell = CELLS[kind]().build(5, 6)
+    inputs, state = torch.randn(3, 5), cell.step(torch.randn(3, 5), cell.start(torch.randn(3, 6)))[1]
+    plain = cell.step(inputs, state)
+    with torch.no_grad(), fixed_weights():
+        assert_close(cell.step(inputs, state), plain, **CLOSE)
+
+
+def test_the_additive_score_is_its_equation():
+    torch.manual_seed(0)
+    score, queries, keys = AdditiveConfig(width=7).build(2, 4, 6), torch.randn(3, 2, 5, 4), torch.randn(3, 2, 8, 6)
+    mask = torch.ones(3, 1, 1, 8, dtype=torch.bool)
+    fast, _ = score(Lookup(score.prepare_queries(queries), score.prepare_keys(keys), mask, 0), None)
+    hidden = (score.query_map(queries)[:, :, :, None] + score.key_map(keys)[:, :, None]).tanh()
+    assert_same_function(fast, torch.einsum("bhqkw,hw->bhqk", hidden, score.vector), list(score.parameters()))
+
+
+class SameDropoutAtEveryStep(torch.nn.Module):
+    def forward(self, inputs):
+        return inputs * (torch.arange(inputs.shape[-1]) % 3)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("score", ["additive", "multiplicative", "scaled"])
+def test_the_fused_pass_of_input_feeding(engine, monkeypatch, score, normalize):
+    settings = {"decoder.input_feeding": True, "decoder.normalize": normalize, "attention.score": score}
+    network = tiny_network("lstm", settings | {"encoder.bidirectional": score != "scaled"}).train()
+    network.decoder.dropout = SameDropoutAtEveryStep()
+    batch = batch_of(SOURCES, TARGETS)
+    fast = network.read(batch).states
+    monkeypatch.setattr(FedLayers, "can_fuse", lambda _: False)
+    plain = network.read(batch).states
+    assert "FedLSTM" in fast.grad_fn.name() and "FedLSTM" not in plain.grad_fn.name()
+    assert_same_function(fast, plain, [p for p in network.parameters() if p is not network.output.bias])
+
+
+def test_workers_keep_the_order_the_context_and_the_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with fixed_weights():
+            seen = side_by_side(lambda n: (n, torch.get_num_threads(), linear_module._fixed.get()), range(6), CPU)
+        assert seen == [(n, 1, {}) for n in range(6)]
+        with pytest.raises(ZeroDivisionError):
+            side_by_side(lambda n: 1 / n, range(6), CPU)
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
+
+
 @pytest.mark.parametrize("smoothing", [0.0, 0.2])
 def test_the_loss_in_several_chunks(engine, monkeypatch, smoothing):
     monkeypatch.setattr(softmax, "_CHUNK_LOGITS", 1)
@@ -93,7 +149,7 @@ def test_bfloat16_gives_nearly_the_float32_gradient(variant):
             loss = network(batch, 0.1).terms["cross_entropy"]
         return torch.cat([each.flatten() for each in torch.autograd.grad(loss, list(network.parameters()))])
 
-    if not has_fast_bfloat16(torch.device("cpu")):
+    if not has_fast_bfloat16(CPU):
         pytest.skip("this processor has no bfloat16")
     exact = gradient(mixed=False)
     assert 0 < (gradient(mixed=True) - exact).norm() < 0.2 * exact.norm()

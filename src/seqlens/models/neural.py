@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from typing import final
 
 import torch
@@ -16,6 +17,7 @@ from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.probe import Probe
 from seqlens.core.special import END, PAD, SPECIAL_LABELS, START, UNKNOWN
+from seqlens.core.threads import side_by_side
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
 from seqlens.data.batching import pad
@@ -23,6 +25,7 @@ from seqlens.data.tokens import Tokenizer, Tokenizers
 from seqlens.models.instrumented import Instrumented, Pairs, like_lengths
 from seqlens.models.network import Network
 from seqlens.models.probed import Probed
+from seqlens.nn.linear import fixed_weights
 from seqlens.search.beam import Hypothesis, beam_search
 from seqlens.search.config import SearchConfig
 from seqlens.search.ensemble import Ensemble
@@ -54,10 +57,12 @@ class NeuralPredictor(Instrumented):
         penalty = self.config.length_penalty if options.length_penalty is None else options.length_penalty
         model = self.networks[0] if len(self.networks) == 1 else Ensemble(self.networks)
         sources = [self.tokenizers.encode_source(example) for example in examples]
-        answers: dict[int, Prediction] = {}
         batch_size = options.batch_size or max(1, _SEARCH_ROWS // beam)
-        for rows in like_lengths(sources, sources, _SEARCH_TOKENS // beam, batch_size):
-            found = beam_search(
+        # The longest go first, so that the workers finish together.
+        batches = list(like_lengths(sources, sources, _SEARCH_TOKENS // beam, batch_size))[::-1]
+
+        def search_batch(rows: list[int]) -> list[list[Hypothesis]]:
+            return beam_search(
                 model,
                 Batch.of(pad([sources[row] for row in rows])).to(self.device),
                 torch.tensor([self.config.limit(len(sources[row])) for row in rows], device=self.device),
@@ -66,10 +71,14 @@ class NeuralPredictor(Instrumented):
                 length_penalty=penalty,
                 banned=self.tokenizers.never_output,
             )
-            for row, hypotheses in zip(rows, found, strict=True):
-                labels = self.tokenizers.source_labels(examples[row])
-                unknown = [label for label, index in zip(labels, sources[row], strict=True) if index == UNKNOWN]
-                answers[row] = Prediction([self._candidate(hypothesis) for hypothesis in hypotheses], labels, unknown)
+
+        with fixed_weights() if self.device.type == "cpu" and len(batches) > 1 else nullcontext():
+            found = side_by_side(search_batch, batches, self.device)
+        answers: dict[int, Prediction] = {}
+        for row, hypotheses in zip(chain(*batches), chain(*found), strict=True):
+            labels = self.tokenizers.source_labels(examples[row])
+            unknown = [label for label, index in zip(labels, sources[row], strict=True) if index == UNKNOWN]
+            answers[row] = Prediction([self._candidate(hypothesis) for hypothesis in hypotheses], labels, unknown)
         return [
             answers.get(row)
             or Prediction([], problem=f"it has {len(ids) - 1:,} tokens, and the limit is {MAX_TOKENS:,}")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe, Site
 from seqlens.core.steppable import Tree
+from seqlens.models.fused_feeding import FedLayers
 from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Frame
 from seqlens.nn.attention import Attention, AttentionConfig, Source
 from seqlens.nn.cells import CELLS, Cell, CellConfig
@@ -85,10 +86,17 @@ class RecurrentDecoder(Decoder):
     ) -> Decoded:
         if not self.config.input_feeding or inputs.shape[1] == 1:
             return self._layers(inputs, context, state, step, probe, need_attention)
+        fed = FedLayers(self.cells, self.attention, self.combine, self.squash, self.dropout)
+        unobserved = self.training and probe.hook is None and not need_attention
+        if unobserved and step == 0 and inputs.is_cpu and not torch.is_autocast_enabled("cpu") and fed.can_fuse():
+            states, cell = fed.run(inputs, context, state.cells[0])
+            return Decoded(states, None, _State([cell], None, states[:, -1:]))
         outputs, weights = [], []
         with repeated_weights():
             for offset, step_inputs in enumerate(inputs.split(1, dim=1)):
-                output, attention, state = self._layers(step_inputs, context, state, step + offset, probe, True)
+                output, attention, state = self._layers(
+                    step_inputs, context, state, step + offset, probe, need_attention
+                )
                 outputs.append(output)
                 weights.append(cast(Tensor, attention))
         return Decoded(torch.cat(outputs, dim=1), torch.cat(weights, dim=1) if need_attention else None, state)

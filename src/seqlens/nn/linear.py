@@ -15,6 +15,7 @@ from seqlens.core.hardware import onednn_beats_blas
 _ONEDNN_FROM = 1 << 20  # multiplications; below this, setting the call up costs more than it saves
 _Uses = list[tuple[Tensor, Tensor]]  # the input and the output's gradient, for each use of a weight
 _shared: ContextVar[dict[int, tuple[Tensor, _Uses]] | None] = ContextVar("shared_weights", default=None)
+_fixed: ContextVar[dict[int, tuple[Tensor, Tensor]] | None] = ContextVar("fixed_weights", default=None)
 
 
 class Linear(nn.Linear):
@@ -29,7 +30,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
             shared[id(weight)] = _WeightGradient.apply(in_compute_type(weight), uses), uses
         return _Linear.apply(in_compute_type(inputs), *shared[id(weight)], bias)
     if torch.is_autocast_enabled(inputs.device.type) or not _suits_onednn(inputs, weight):
-        return F.linear(inputs, weight, bias)
+        return F.linear(inputs, _laid_out(weight), bias)
     if torch.is_grad_enabled():
         return _Linear.apply(inputs, weight, None, bias)
     return product(inputs, weight, bias)
@@ -43,6 +44,24 @@ def repeated_weights() -> Iterator[None]:
         yield
     finally:
         _shared.reset(token)
+
+
+@contextmanager
+def fixed_weights() -> Iterator[None]:
+    """For a long search: each weight is copied once into the layout that a CPU multiplies by fastest."""
+    token = _fixed.set({})
+    try:
+        yield
+    finally:
+        _fixed.reset(token)
+
+
+def _laid_out(weight: Tensor) -> Tensor:
+    if (fixed := _fixed.get()) is None or not isinstance(weight, nn.Parameter) or torch.is_grad_enabled():
+        return weight
+    if id(weight) not in fixed:  # the weight is kept too, so that its id stays its own
+        fixed[id(weight)] = weight, weight.T.contiguous().T
+    return fixed[id(weight)][1]
 
 
 def in_compute_type(tensor: Tensor) -> Tensor:
@@ -63,6 +82,13 @@ def outer_sum(left: Float[Tensor, "rows m"], right: Float[Tensor, "rows n"]) -> 
     if left.shape[1] > right.shape[1] and _suits_onednn(right.T, left.T):
         return product(right.T, left.T).T
     return product(left.T, right.T)
+
+
+def add_outer_sum(total: Float[Tensor, "m n"], left: Float[Tensor, "rows m"], right: Float[Tensor, "rows n"]) -> None:
+    if left.dtype == total.dtype and not _suits_onednn(left.T, right.T):
+        total.addmm_(left.T, right)
+    else:
+        total += outer_sum(left, right)
 
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:

@@ -45,6 +45,8 @@ def tuned_process(device: torch.device) -> Iterator[None]:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+    # A validation sets the threads, which also fixes MKL's choice of them. Steps before it must round as those after.
+    torch.set_num_threads(torch.get_num_threads())
     torch.set_flush_denormal(True)
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
-from seqlens.nn.linear import in_compute_type, linear, outer_sum, product
+from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, product
 from seqlens.nn.outputs.base import Loss, Output, OutputConfig, Readout
 
 _CHUNK_LOGITS = 1 << 21  # about what a processor's cache holds
@@ -63,13 +63,13 @@ class _ChunkedLoss(torch.autograd.Function):
         narrow_weight, narrow_bias = in_compute_type(weight), in_compute_type(bias)
         for chunk, wanted in zip(in_compute_type(states).split(rows), targets[:, None].split(rows), strict=True):
             logits = product(chunk, narrow_weight, narrow_bias)
-            probs = logits.softmax(dim=1)
             target_logits.append(logits.gather(1, wanted))
+            probs = torch.softmax(logits, dim=1, out=logits)
             target_probs.append(probs.gather(1, wanted))
             # The gradient at the logits is the predicted distribution less the smoothed target.
             gradient = probs.scatter_(1, wanted, target_probs[-1] - (1 - smoothing))
             for_states.append(product(gradient, narrow_weight.T))
-            for_weight += outer_sum(gradient, chunk)
+            add_outer_sum(for_weight, gradient, chunk)
             for_bias += gradient.sum(0)
         nll = -torch.cat(target_probs).to(bias.dtype).clamp(min=torch.finfo(bias.dtype).tiny).log().sum()
 
