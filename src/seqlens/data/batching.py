@@ -9,9 +9,10 @@ from torch import Tensor
 
 from seqlens.core.special import PAD
 
-# Examples are sorted within pools, not over the whole corpus, so that each epoch has other batches.
-_POOL_BATCHES = 200
-_POOLS_AT_LEAST = 4
+# Examples are sorted within pools. Large corpora need them to bound the sort's memory, and small ones, where few
+# examples have equal lengths, so that each epoch has other batches.
+_POOL_BATCHES = 1000
+_SMALL_BELOW, _SMALL_POOLS = 200, 4
 
 
 def cut_batches(widths: np.ndarray, max_tokens: int, max_examples: int | None) -> Iterator[slice]:
@@ -38,7 +39,8 @@ def shuffled_batches(
     widths = np.maximum(sources, targets)
     batch_size = max(1, min(max_examples or len(widths), int(max_tokens / widths.mean())))
     batch_count = len(widths) // batch_size
-    pools = max(batch_count // _POOL_BATCHES, min(_POOLS_AT_LEAST, batch_count // _POOLS_AT_LEAST), 1)
+    small = batch_count < _SMALL_BELOW
+    pools = max(1, min(_SMALL_POOLS, batch_count // _SMALL_POOLS) if small else batch_count // _POOL_BATCHES)
     shuffled = random.permutation(np.arange(len(widths), dtype=np.uint32))
     ordered = [pool[length_order(sources[pool], targets[pool])] for pool in np.array_split(shuffled, pools)]
     # Every other pool is reversed, so that a batch that spans two of them still has examples of like length.

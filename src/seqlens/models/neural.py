@@ -14,6 +14,7 @@ from seqlens.core.batch import Batch
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.limits import MAX_TOKENS
+from seqlens.core.memory import keep_freed_memory, paused_collector
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.probe import Probe
 from seqlens.core.special import END, PAD, SPECIAL_LABELS, START, UNKNOWN
@@ -52,6 +53,7 @@ class NeuralPredictor(Instrumented):
     def target_units(self) -> Units:
         return self.tokenizers.target.config.units
 
+    @paused_collector()
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
         beam = options.beam or max(self.config.beam, options.nbest)
         penalty = self.config.length_penalty if options.length_penalty is None else options.length_penalty
@@ -72,6 +74,7 @@ class NeuralPredictor(Instrumented):
                 banned=self.tokenizers.never_output,
             )
 
+        keep_freed_memory()
         with fixed_weights() if self.device.type == "cpu" and len(batches) > 1 else nullcontext():
             found = side_by_side(search_batch, batches, self.device)
         answers: dict[int, Prediction] = {}
@@ -142,7 +145,7 @@ class NeuralPredictor(Instrumented):
             target.decode(hypothesis.tokens),
             hypothesis.log_prob,
             hypothesis.score,
-            [target.splitter.label(target.tokens[index]) for index in hypothesis.tokens],
+            [target.token_labels[index] for index in hypothesis.tokens],
             list(map(math.exp, hypothesis.token_log_probs)),
             hypothesis.source_positions,
             hypothesis.truncated,

@@ -1,7 +1,5 @@
 """Settings of the whole process that hold while a run trains."""
 
-import ctypes
-import platform
 import signal
 import threading
 from collections.abc import Iterator
@@ -10,7 +8,7 @@ from types import FrameType
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
+from seqlens.core.memory import keep_freed_memory
 
 
 class StopRequest:
@@ -40,11 +38,7 @@ def deferred_signals() -> Iterator[StopRequest]:
 @contextmanager
 def tuned_process(device: torch.device) -> Iterator[None]:
     """Flush denormals, which are many times slower, and hand the caller's random state back afterwards."""
-    if platform.libc_ver()[0] == "glibc":
-        # By default, large blocks go back to the system when freed, and every step faults their pages in again.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+    keep_freed_memory()
     # A validation sets the threads, which also fixes MKL's choice of them. Steps before it must round as those after.
     torch.set_num_threads(torch.get_num_threads())
     torch.set_flush_denormal(True)

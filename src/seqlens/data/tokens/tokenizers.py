@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -48,7 +49,12 @@ class Tokenizer:
         return self.splitter.join([self.tokens[index] for index in ids])
 
     def labels(self, text: str) -> list[str]:
-        return [self.splitter.label(token) for token in self.splitter.split(text)]
+        return list(map(self.splitter.label, self.splitter.split(text)))
+
+    @cached_property
+    def token_labels(self) -> list[str]:
+        """By id."""
+        return list(map(self.splitter.label, self.tokens))
 
     def as_json(self) -> dict[str, Any]:
         return {"tokens": self.vocabulary, "complete": self.complete, "learned": self.splitter.learned}
