@@ -1,6 +1,8 @@
 """A tiny network for every preset and every registered part, so that a new part is tested without a new test."""
 
+import json
 import random
+from functools import cache
 
 import pytest
 import torch
@@ -21,15 +23,26 @@ from seqlens.workflows.config import preset_layer, resolve, settings_layer
 VOCABULARY = 7
 FIRST_TOKEN = END + 1
 NEURAL_PRESETS = [name for name in list_presets() if preset_layer(name).get("method", "neural") == "neural"]
+ATTENTION_PARTS = {"score": SCORES, "weighting": WEIGHTINGS}
 
 
 def _variants():
     for preset in NEURAL_PRESETS:
         yield preset, preset, {}
     for preset in ("lstm", "transformer"):
-        for key, kinds in [("attention.score", SCORES), ("attention.weighting", WEIGHTINGS), ("output", OUTPUTS)]:
-            for kind in kinds:
-                yield f"{preset}-{kind}", preset, {key: kind, "attention.heads": 2, "attention.projections": True}
+        heads = {"attention.heads": 2, "attention.projections": True}
+        for family, kinds in ATTENTION_PARTS.items():
+            for kind in (kind for kind in kinds if "cross" in kinds[kind].sites):
+                yield f"{preset}-{kind}", preset, heads | {f"attention.{family}": kind}
+        for kind in OUTPUTS:
+            yield f"{preset}-{kind}", preset, heads | {"output": kind}
+    looking_again = {"attention.hops": 2, "attention.coverage": True}
+    yield "hops-coverage", "lstm", looking_again | {"decoder.input_feeding": True, "output": "marginal"}
+    everywhere = {stack + key: value for stack in ("", "encoder.", "decoder.") for key, value in looking_again.items()}
+    yield "self-hops-coverage", "transformer", everywhere | {"encoder.layers": 1, "decoder.layers": 1}
+    expected = {"attention.weighting": {"kind": "monotonic", "decoding": "expected"}, "output": "pointer-generator"}
+    yield "expected-pointer", "lstm", expected
+    yield "narrow-window", "lstm", {"attention.weighting": {"kind": "local-m", "radius": 1}}
     for kind in CELLS:
         cells = {"encoder.cell": kind, "decoder.cell": kind}
         yield (
@@ -40,11 +53,15 @@ def _variants():
         yield f"{kind}-fed", "lstm", cells | {"decoder.input_feeding": True, "encoder.bidirectional": False}
     for kind in POSITIONS:
         yield f"positions-{kind}", "transformer", {"positions": kind}
-    for kind in SCORES:
-        yield f"self-{kind}", "transformer", {"encoder.attention.score": kind, "decoder.attention.score": kind}
+    for family, kinds in ATTENTION_PARTS.items():
+        for kind in kinds:
+            parts = {f"{site}.attention.{family}": kind for site in kinds[kind].sites if site != "cross"}
+            yield f"self-{kind}", "transformer", parts | {"encoder.layers": 1, "decoder.layers": 1}
     for encoder in ENCODERS:
         for decoder in DECODERS:
-            tied = "all" if decoder in ("recurrent", "transformer") else "none"  # the others have no map to that width
+            tied = (
+                "all" if decoder in ("recurrent", "transformer", "bahdanau") else "none"
+            )  # the others have no map to that width
             yield f"{encoder}-{decoder}", "lstm", {"encoder": encoder, "decoder": decoder, "tie_embeddings": tied}
     for kind in INPUTS:
         yield f"inputs-{kind}", "lstm", {"inputs": kind}
@@ -55,10 +72,13 @@ def _variants():
     yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False, "decoder.output": 10}
 
 
-every_variant = pytest.mark.parametrize("variant", [pytest.param(rest, id=name) for name, *rest in _variants()])
-
-
 def tiny_config(preset, settings):
+    return _tiny_config(preset, json.dumps(settings))
+
+
+@cache
+def _tiny_config(preset, settings):
+    settings = json.loads(settings)
     layers = [preset_layer(preset), {"model": settings_layer(settings)}]
     model = resolve(*layers).model
     small = {"width": 8, "dropout": 0.0}
@@ -68,13 +88,25 @@ def tiny_config(preset, settings):
     return resolve(*layers, {"model": small})
 
 
+# Variants that come to the same network are tested once.
+_DISTINCT = {tiny_config(*rest).model: pytest.param(rest, id=name) for name, *rest in reversed(list(_variants()))}
+every_variant = pytest.mark.parametrize("variant", list(_DISTINCT.values())[::-1])
+
+
 def tiny_network(preset, settings=None):
     torch.manual_seed(0)
     network = Network(tiny_config(preset, settings or {}).model, VOCABULARY, VOCABULARY).eval()
     with torch.no_grad():
-        for weight in network.parameters():  # zero biases and unit gains would hide mistakes
+        for name, weight in network.named_parameters():  # zero biases and unit gains would hide mistakes
+            weight *= not name.endswith("weighting.offset")  # as would a monotonic attention that never stops
             weight += 0.2 * torch.randn_like(weight)
     return network
+
+
+def gradient_of(loss, network):
+    """As one vector. A weight that only a hard choice depends on has zeros."""
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    return torch.cat([each.to_dense().flatten() for each in torch.autograd.grad(loss, weights, materialize_grads=True)])
 
 
 def random_sequences(lengths, seed):

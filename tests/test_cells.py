@@ -66,7 +66,7 @@ def test_a_table_of_every_token_at_every_position_changes_nothing():
 @pytest.mark.parametrize("cell", ["lstm", "ugrnn"])
 def test_a_decoder_starts_in_the_whole_state_that_ends_each_source(cell):
     network = tiny_network("lstm", PLAIN | {"encoder.cell": cell, "decoder.cell": cell})
-    (first,), _ = network.start(batch_of(SOURCES))[1]
+    (first,), _ = network.start(batch_of(SOURCES))[1].decoder
     for row, source in enumerate(SOURCES):
         encoder = network.encoder.forwards[0]
         last = encoder(network.source_inputs(torch.tensor([source])), encoder.start(torch.zeros(1, 12)))[1]

@@ -1,7 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_network
+from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tiny_network
 from torch.testing import assert_close
 
 from seqlens.core.hardware import has_fast_bfloat16
@@ -90,7 +90,7 @@ def test_the_additive_score_is_its_equation():
     torch.manual_seed(0)
     score, queries, keys = AdditiveConfig(width=7).build(2, 4, 6), torch.randn(3, 2, 5, 4), torch.randn(3, 2, 8, 6)
     mask = torch.ones(3, 1, 1, 8, dtype=torch.bool)
-    fast, _ = score(Lookup(score.prepare_queries(queries), score.prepare_keys(keys), mask, 0), None)
+    fast, _ = score(Lookup(score.prepare_queries(queries), score.prepare_keys(keys, mask), mask, 0), None)
     hidden = (score.query_map(queries)[:, :, :, None] + score.key_map(keys)[:, :, None]).tanh()
     assert_same_function(fast, torch.einsum("bhqkw,hw->bhqk", hidden, score.vector), list(score.parameters()))
 
@@ -147,7 +147,7 @@ def test_bfloat16_gives_nearly_the_float32_gradient(variant):
     def gradient(mixed):
         with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
             loss = network(batch, 0.1).terms["cross_entropy"]
-        return torch.cat([each.flatten() for each in torch.autograd.grad(loss, list(network.parameters()))])
+        return gradient_of(loss, network)
 
     if not has_fast_bfloat16(CPU):
         pytest.skip("this processor has no bfloat16")

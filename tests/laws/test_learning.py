@@ -15,7 +15,7 @@ from seqlens.workflows.folder import ModelFolder
 PAIRS = reversal_pairs(1100)
 SHRUNK = {
     "auto": {},
-    "lstm": SMALL,
+    **dict.fromkeys(["lstm", "sutskever", "bahdanau", "luong", "copynet", "pointer-generator"], SMALL),
     "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2, "model.dropout": 0},
 }
 
@@ -31,7 +31,9 @@ def test_each_neural_preset_learns_to_reverse_unseen_words(preset, tmp_path):
 def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
     config = tiny_config(*variant).model_copy(update={"search": described(trained).config.search})
     examples = [Example(*pair) for pair in PAIRS[:4]]
-    tokenizers = Tokenizers.fit(config.tokens, examples, examples, joint=config.model.tie_embeddings == "all")
+    tokenizers = Tokenizers.fit(
+        config.tokens, examples, examples, config.model.joint_vocabulary, config.model.output.copies
+    )
     description = replace(described(trained), config=config, tokenizers=tokenizers)
     network = description.build().eval()
     with torch.no_grad():

@@ -1,6 +1,6 @@
 import torch
 import torch.nn.functional as F
-from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_config, tiny_network
+from networks import SOURCES, TARGETS, VOCABULARY, batch_of, every_variant, gradient_of, tiny_config, tiny_network
 from torch.testing import assert_close
 
 from seqlens.core.batch import Batch
@@ -45,28 +45,34 @@ def test_stepping_gives_the_probabilities_and_attention_of_the_whole_pass(varian
 def test_the_training_path_equals_the_plain_one_in_loss_and_gradients(variant):
     """A hook turns fused attention off, and `log_probs` has no chunks."""
     network = tiny_network(*variant)
-    fast = network(BATCH, 0.1)
-    log_probs = network.output.log_probs(network.read(BATCH, Probe(lambda point, tensor: tensor)))
-    plain = F.cross_entropy(log_probs.mT, BATCH.target, ignore_index=PAD, label_smoothing=0.1, reduction="sum")
+    smoothing = 0.0 if network.config.output.kind == "hierarchical" else 0.1  # which smooths its decisions instead
+    fast = network(BATCH, smoothing)
+    log_probs = network.output.log_probs(network.read(BATCH, Probe(lambda point, tensor: tensor)))[..., :VOCABULARY]
+    plain = F.cross_entropy(log_probs.mT, BATCH.target, ignore_index=PAD, label_smoothing=smoothing, reduction="sum")
     assert_close(fast.terms["cross_entropy"], plain, **CLOSE)
     assert_close(fast.nll, -network.target_log_probs(BATCH).sum(), **CLOSE)
-    weights = list(network.parameters())
-    assert_close(
-        torch.autograd.grad(fast.terms["cross_entropy"], weights),
-        torch.autograd.grad(plain, weights),
-        atol=1e-4,
-        rtol=1e-3,
-    )
+    assert_close(gradient_of(fast.terms["cross_entropy"], network), gradient_of(plain, network), atol=1e-4, rtol=1e-3)
+
+
+@every_variant
+def test_a_training_pass_gives_every_weight_a_finite_gradient(variant):
+    """Several processes would wait for ever for a weight that has none."""
+    network = tiny_network(*variant).train()
+    sum(network(BATCH, 0.1).terms.values()).backward()
+    for name, weight in network.named_parameters():
+        assert not weight.requires_grad or weight.grad.to_dense().isfinite().all(), name
 
 
 @every_variant
 def test_a_trace_rebuilds_the_scores_and_the_weights(variant):
     attention = attention_of(tiny_network(*variant))
-    assert any(site.site == "cross" for site in attention) == tiny_config(*variant).model.decoder.has_attention
+    config = tiny_config(*variant).model
+    layers = config.decoder.attending_layers * config.attention.hops + (config.output.kind == "marginal")
+    assert [site.layer for site in attention if site.site == "cross"] == list(range(layers))
     for site in attention:
         assert not site.weights.masked_select(~site.mask).any()
         if site.bilinear:
-            assert_close(site.queries @ site.keys.mT, site.scores, **CLOSE)
+            assert_close(site.queries @ site.keys.mT * site.mask, site.scores * site.mask, **CLOSE)
         if site.softmax:
             assert_close(site.scores.masked_fill(~site.mask, -torch.inf).softmax(dim=-1), site.weights, **CLOSE)
 
@@ -77,7 +83,7 @@ def test_a_hook_edits_the_live_tensors(variant):
         return torch.zeros_like(tensor) if (point.site, point.name) == ("encoder", "inputs") else tensor
 
     network = tiny_network(*variant)
-    batch = batch_of([[4, 5, 3], [6, 6, 3]], [[5, 4, 3]] * 2)
+    batch = batch_of([[4, 5, 3], [5, 5, 3]], [[6, 6, 3]] * 2)  # nothing here can be copied
     assert not torch.allclose(*network.target_log_probs(batch))
     assert_close(*network.target_log_probs(batch, Probe(blind)), **CLOSE)
 

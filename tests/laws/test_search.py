@@ -4,8 +4,9 @@ import pytest
 import torch
 from networks import FIRST_TOKEN, SOURCES, VOCABULARY, batch_of, every_variant, tiny_network
 
+from seqlens.core.probe import Probe
 from seqlens.core.special import END, PAD, START, UNKNOWN
-from seqlens.models.tracing import trace_batch
+from seqlens.models.tracing import Recorder
 from seqlens.nn.attention import WEIGHTINGS, Weighting, WeightingConfig
 from seqlens.search.beam import beam_search
 from seqlens.search.ensemble import Ensemble
@@ -24,13 +25,17 @@ def check_against_forcing(network):
     sources = [source for source in SOURCES for _ in range(3)]
     hypotheses = [hypothesis for each in found for hypothesis in each]
     batch = batch_of(sources, [[*hypothesis.tokens, END] for hypothesis in hypotheses])
-    trace = trace_batch(network, batch, list(range(len(sources))), ([], [], []), None)
-    attention = [site for site in trace.attention if site.site == "cross"][-1].weights.mean(dim=1)
-    for hypothesis, log_probs, weights in zip(hypotheses, trace.log_probs, attention, strict=True):
+    forced = network.target_log_probs(batch, Probe(recorder := Recorder()))
+    cross = [site for site in recorder.attention() if site.site == "cross"]
+    for row, (hypothesis, log_probs) in enumerate(zip(hypotheses, forced, strict=True)):
         length = len(hypothesis.tokens)
         assert hypothesis.log_prob == pytest.approx(log_probs.sum().item(), abs=1e-4)
         assert hypothesis.score == pytest.approx(hypothesis.log_prob / (length + 1), abs=1e-5)
         assert hypothesis.token_log_probs == pytest.approx(log_probs[:length].tolist(), abs=1e-4)
+        if not cross:
+            assert hypothesis.source_positions is None
+            continue
+        weights = cross[-1].weights[row].mean(dim=0)
         pointed = weights[range(length), hypothesis.source_positions]
         assert pointed.tolist() == pytest.approx(weights[:length].max(dim=1).values.tolist(), abs=1e-5)
 

@@ -10,6 +10,13 @@ from torch import Tensor
 from seqlens.core.special import PAD, START
 
 
+class LocalVocabulary(NamedTuple):
+    """Some of the target tokens, a batch's own among them."""
+
+    tokens: Int[Tensor, " size"]  # rising
+    log_chances: Float[Tensor, " size"]  # that each is in such a vocabulary
+
+
 @dataclass(frozen=True)
 class Batch:
     """Named source fields and a target, padded on the right. Every sequence ends with the end token."""
@@ -18,6 +25,7 @@ class Batch:
     target: Int[Tensor, "batch target"] | None = None
     # Where the flattened target is not padding. Found on the host, since a GPU would have to be waited for.
     real_targets: Int[Tensor, " tokens"] | None = None
+    vocabulary: LocalVocabulary | None = None  # for a sampled softmax
 
     @staticmethod
     def of(source: Int[Tensor, "batch source"], target: Int[Tensor, "batch target"] | None = None) -> "Batch":
@@ -39,6 +47,7 @@ class Batch:
             {name: move(field) for name, field in self.sources.items()},
             None if self.target is None else move(self.target),
             None if self.real_targets is None else move(self.real_targets),
+            None if self.vocabulary is None else LocalVocabulary(*map(move, self.vocabulary)),
         )
 
 

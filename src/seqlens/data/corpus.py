@@ -1,7 +1,8 @@
 """A tokenised corpus in two files, mapped into memory, so that it may be larger than the memory."""
 
+import math
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,11 +13,13 @@ from seqlens.core.batch import Batch
 from seqlens.core.examples import Example
 from seqlens.core.files import replacing
 from seqlens.core.special import PAD, UNKNOWN
+from seqlens.data.batching import cut_batches
 from seqlens.data.tokens import Tokenizers
 
 FILE_NAMES = ("corpus.tokens", "corpus.lengths")
 _BUFFERED_TOKENS = 1 << 20
 _LINES_LISTED = 5
+_SAMPLED_PAIRS, _SAMPLED_BATCH_TOKENS = 1_000_000, 20_000
 
 
 @dataclass
@@ -74,6 +77,17 @@ class Corpus:
         return Batch.of(
             self._padded(starts, source_lengths), self._padded(starts + source_lengths, self.target_lengths[rows])
         )
+
+    def sample(self) -> Iterator[Batch]:
+        """All of a corpus, or evenly spaced pairs of a large one."""
+        rows = np.arange(0, len(self), math.ceil(len(self) / _SAMPLED_PAIRS))
+        widths = np.maximum(self.source_lengths[rows], self.target_lengths[rows])
+        yield from (self.batch(rows[run]) for run in cut_batches(widths, _SAMPLED_BATCH_TOKENS, None))
+
+    def distinct_targets(self, rows: np.ndarray) -> np.ndarray:
+        """In rising order."""
+        targets = self._padded(self._starts[rows] + self.source_lengths[rows], self.target_lengths[rows]).numpy()
+        return np.unique(targets[targets != PAD])
 
     def _padded(self, starts: np.ndarray, lengths: np.ndarray) -> torch.Tensor:
         steps = np.arange(lengths.max())

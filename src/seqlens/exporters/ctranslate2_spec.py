@@ -27,6 +27,8 @@ def check_exportable(config: ModelConfig) -> tuple[TransformerEncoderConfig, Tra
     for attention in (encoder.attention, decoder.attention, config.attention):
         if (attention.score.kind, attention.weighting.kind, attention.projections) != ("scaled", "soft", True):
             raise refusal("has only soft attention with the scaled score and projections")
+        if attention.hops > 1 or attention.coverage or not attention.output_map:
+            raise refusal("has only attention with one hop, an output map and no coverage")
     if decoder.attention.heads != config.attention.heads:
         raise refusal("needs as many heads in the decoder's self-attention as in its cross-attention")
     if config.output.kind != "softmax":

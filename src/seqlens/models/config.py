@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt, model_validator
 
 from seqlens.core.registry import Registry, Settings
+from seqlens.models.bahdanau_decoder import BahdanauDecoderConfig
 from seqlens.models.feedforward import FeedForwardDecoderConfig, FeedForwardEncoderConfig
 from seqlens.models.plain_decoder import PlainDecoderConfig
 from seqlens.models.recurrent_decoder import RecurrentDecoderConfig
@@ -19,7 +20,11 @@ from seqlens.nn.positions import POSITIONS, PositionsConfig
 
 ENCODERS = Registry[EncoderConfig](RecurrentEncoderConfig, TransformerEncoderConfig, FeedForwardEncoderConfig)
 DECODERS = Registry[DecoderConfig](
-    RecurrentDecoderConfig, TransformerDecoderConfig, PlainDecoderConfig, FeedForwardDecoderConfig
+    RecurrentDecoderConfig,
+    TransformerDecoderConfig,
+    BahdanauDecoderConfig,
+    PlainDecoderConfig,
+    FeedForwardDecoderConfig,
 )
 
 
@@ -47,7 +52,7 @@ class ModelConfig(Settings):
 
     @model_validator(mode="after")
     def _positions_have_a_place(self) -> "ModelConfig":
-        self_attention = self.encoder.has_self_attention or self.decoder.has_self_attention
+        self_attention = self.encoder.self_attention or self.decoder.self_attention
         if self.positions and self.positions.needs_self_attention and not self_attention:
             raise ValueError(
                 f"{self.positions.kind} positions act in self-attention, which this model lacks. "
@@ -55,11 +60,29 @@ class ModelConfig(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _attention_fits(self) -> "ModelConfig":
+        self.attention.check_site("cross")
+        if self.encoder.self_attention:
+            self.encoder.self_attention.check_site("encoder")
+        if self.decoder.self_attention:
+            self.decoder.self_attention.check_site("decoder")
+        if self.output.needs_attention and not self.decoder.has_attention:
+            raise ValueError(
+                f"the {self.output.kind} output points with the decoder's attention, and this decoder has none. "
+                "Set model.decoder.attends=true, or model.output=copynet."
+            )
+        return self
+
+    @property
+    def joint_vocabulary(self) -> bool:
+        return self.tie_embeddings == "all" or self.output.copies
+
     def describe(self) -> str:
-        heads = f"{self.attention.heads} head{'s' * (self.attention.heads > 1)}"
-        attention = f"{self.attention.score.kind} attention with {heads}"
         return (
             f"encoder {self.encoder.describe()}, decoder {self.decoder.describe()}, "
-            f"{attention if self.decoder.has_attention else 'no attention'}, "
+            f"{self.attention.describe() if self.decoder.has_attention else 'no attention'}, "
             + ("one-hot inputs" if self.inputs.kind == "one-hot" else f"width {self.width}")
+            + ", inputs from characters" * (self.inputs.kind == "characters")
+            + f", {self.output.kind} output" * (self.output.kind != "softmax")
         )

@@ -7,10 +7,10 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe, Site
+from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
 from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Encoder, EncoderConfig, Frame, StackConfig
-from seqlens.nn.attention import Attention, AttentionConfig
+from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.cells.cut import CutCell, CutKind
 from seqlens.nn.dropout import Dropout
 
@@ -64,15 +64,12 @@ class FeedForwardDecoder(Decoder):
     def __init__(self, config: FeedForwardDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
         self.cell = CutCell(config.cell, frame.width, config.hidden)
-        self.attention = Attention(attention, config.hidden, memory)
-        self.width = self.attention.width
+        self.attention = build_attention(attention, config.hidden, memory)
+        self.width, self.input_width = self.attention.width, config.hidden
         self.dropout = Dropout(frame.dropout)
 
     def tokenwise(self) -> nn.Module:
         return self.cell
-
-    def attentions(self) -> dict[tuple[Site, int], Attention]:
-        return {("cross", 0): self.attention}
 
     def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
         return self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross")), None

@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqlens.nn.attention import Attention, Source
+from seqlens.nn.attention import Attention, Hops, Source
 from seqlens.nn.attention.additive import Additive
 from seqlens.nn.cells.lstm import LSTM, open_gates, quick_tanh
 from seqlens.nn.linear import linear, outer_sum, product
@@ -24,13 +24,15 @@ class FedLayers(NamedTuple):
     """The decoder's modules."""
 
     cells: nn.ModuleList
-    attention: Attention
+    attention: Attention | Hops
     combine: nn.Linear
     squash: nn.Module
     dropout: nn.Module
 
     def can_fuse(self) -> bool:
         """Luong's decoder: one LSTM layer and one head of soft attention, with no projections."""
+        if isinstance(self.attention, Hops) or self.attention.coverage is not None:
+            return False
         attention, score = self.attention, self.attention.score
         return (
             [type(cell) for cell in self.cells] == [LSTM]
@@ -44,6 +46,7 @@ class FedLayers(NamedTuple):
         self, inputs: Float[Tensor, "batch time width"], source: Source, state: tuple[Tensor, Tensor]
     ) -> tuple[Float[Tensor, "batch time output"], tuple[Tensor, Tensor]]:
         """From the first step on. The last state that it returns has no gradient."""
+        assert isinstance(self.attention, Attention)
         batch, time, width = inputs.shape
         w, u, w_bias, u_bias = self.cells[0].parameters()
         from_inputs, from_fed = w.split([width, w.shape[1] - width], dim=1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import chain
 from typing import final
 
@@ -26,6 +27,7 @@ from seqlens.data.tokens import Tokenizer, Tokenizers
 from seqlens.models.instrumented import Instrumented, Pairs, like_lengths
 from seqlens.models.network import Network
 from seqlens.models.probed import Probed
+from seqlens.nn.character_cnn import LONGEST_SPELLING, spell
 from seqlens.nn.linear import fixed_weights
 from seqlens.search.beam import Hypothesis, beam_search
 from seqlens.search.config import SearchConfig
@@ -34,6 +36,7 @@ from seqlens.search.ensemble import Ensemble
 _SEARCH_TOKENS = 24_000  # source tokens × beam in a batch
 _SEARCH_ROWS = 1280  # hypotheses in a batch, unless a batch size is given
 _FORCED_TOKENS = 2000
+_MOST_LOGITS = 1 << 27  # in a batch; only very large vocabularies reach this
 _END = Token(END, SPECIAL_LABELS[END], special=True)
 
 
@@ -44,6 +47,7 @@ class NeuralPredictor(Instrumented):
     def __init__(self, networks: Sequence[Network], tokenizers: Tokenizers, config: SearchConfig) -> None:
         self.networks, self.tokenizers, self.config = list(networks), tokenizers, config
         self.device = networks[0].device
+        self._most_rows = max(1, _MOST_LOGITS // tokenizers.target_size)
 
     @property
     def source_units(self) -> Units:
@@ -59,14 +63,14 @@ class NeuralPredictor(Instrumented):
         penalty = self.config.length_penalty if options.length_penalty is None else options.length_penalty
         model = self.networks[0] if len(self.networks) == 1 else Ensemble(self.networks)
         sources = [self.tokenizers.encode_source(example) for example in examples]
-        batch_size = options.batch_size or max(1, _SEARCH_ROWS // beam)
+        batch_size = options.batch_size or max(1, min(_SEARCH_ROWS, self._most_rows) // beam)
         # The longest go first, so that the workers finish together.
         batches = list(like_lengths(sources, sources, _SEARCH_TOKENS // beam, batch_size))[::-1]
 
         def search_batch(rows: list[int]) -> list[list[Hypothesis]]:
             return beam_search(
                 model,
-                Batch.of(pad([sources[row] for row in rows])).to(self.device),
+                self._batch([examples[row] for row in rows], [sources[row] for row in rows]),
                 torch.tensor([self.config.limit(len(sources[row])) for row in rows], device=self.device),
                 beam=beam,
                 nbest=options.nbest,
@@ -81,7 +85,7 @@ class NeuralPredictor(Instrumented):
         for row, hypotheses in zip(chain(*batches), chain(*found), strict=True):
             labels = self.tokenizers.source_labels(examples[row])
             unknown = [label for label, index in zip(labels, sources[row], strict=True) if index == UNKNOWN]
-            answers[row] = Prediction([self._candidate(hypothesis) for hypothesis in hypotheses], labels, unknown)
+            answers[row] = Prediction([self._candidate(each, examples[row]) for each in hypotheses], labels, unknown)
         return [
             answers.get(row)
             or Prediction([], problem=f"it has {len(ids) - 1:,} tokens, and the limit is {MAX_TOKENS:,}")
@@ -92,7 +96,6 @@ class NeuralPredictor(Instrumented):
         found: list[list[float] | None] = [None] * len(examples)
         for rows, batch, lengths in self._forced_batches(examples):
             with torch.inference_mode():
-                batch = batch.to(self.device)
                 each = torch.stack([network.target_log_probs(batch) for network in self.networks])
                 log_probs = each.logsumexp(dim=0) - math.log(len(each))
             for row, values, length in zip(rows, log_probs.tolist(), lengths, strict=True):
@@ -108,24 +111,43 @@ class NeuralPredictor(Instrumented):
         start = Token(START, SPECIAL_LABELS[START], special=True)
         sources = [self._source_tokens(example) for example in examples]
         targets = [[*_tokens(self.tokenizers.target, example.target or ""), _END] for example in examples]
-        for rows in like_lengths(sources, targets, _FORCED_TOKENS):
+        for rows in like_lengths(sources, targets, min(_FORCED_TOKENS, self._most_rows)):
+            chosen = [examples[row] for row in rows]
             outputs = Tokens.of([targets[row] for row in rows], PAD)
+            if self.tokenizers.copies:
+                outputs = replace(outputs, ids=pad(list(map(self.tokenizers.encode_target, chosen))))
             inputs = Tokens.of([[start, *targets[row][:-1]] for row in rows], PAD)
-            yield Pairs(rows, Tokens.of([sources[row] for row in rows], PAD), inputs, outputs, outputs.mask)
+            yield Pairs(rows, Tokens.of([sources[row] for row in rows], PAD), inputs, outputs, outputs.mask, chosen)
 
     def run(self, pairs: Pairs, probe: Probe, wanted: Bool[Tensor, "batch target"] | None) -> Tensor | None:
         network = self.networks[0]
         # cuDNN's recurrent layers give no gradients in evaluation mode.
         with torch.backends.cudnn.flags(enabled=False) if torch.is_grad_enabled() else nullcontext():
-            readout = network.read(Batch.of(pairs.source.ids, pairs.outputs.ids).to(self.device), probe)
+            readout = network.read(self._batch_of(pairs, pairs.outputs.ids), probe)
         return None if wanted is None else network.output.log_probs(readout)[wanted]
 
     def greedy(self, pairs: Pairs, probe: Probe, limits: Int[Tensor, " batch"] | None) -> list[str]:
-        model, batch = Probed(self.networks[0], probe), Batch.of(pairs.source.ids).to(self.device)
+        model, batch = Probed(self.networks[0], probe), self._batch_of(pairs, None)
         own = torch.tensor([self.config.limit(length) for length in pairs.source.mask.sum(1).tolist()])
         limits = own if limits is None else own.minimum(limits)
         found = beam_search(model, batch, limits.to(self.device), banned=self.tokenizers.never_output)
-        return [self.tokenizers.target.decode(best.tokens) for best, *_ in found]
+        return [self._candidate(best, example).text for (best, *_), example in zip(found, pairs.extra, strict=True)]
+
+    def _batch_of(self, pairs: Pairs, target: Tensor | None) -> Batch:
+        """In `pairs` a source token that can only be copied is unknown, as the analyses should see it."""
+        sources = (
+            map(self.tokenizers.encode_source, pairs.extra) if self.tokenizers.copies else pairs.source.ids.tolist()
+        )
+        return self._batch(pairs.extra, list(sources), target)
+
+    def _batch(self, examples: Sequence[Example], sources: Sequence[list[int]], target: Tensor | None = None) -> Batch:
+        batch = Batch.of(source := pad(sources), target)
+        if any(network.source_inputs.reads_spellings for network in self.networks):
+            spellings = batch.sources["spellings"] = torch.zeros(*source.shape, LONGEST_SPELLING, dtype=torch.int32)
+            for row, example in enumerate(examples):
+                tokens = self.tokenizers.source.splitter.split(example.source)
+                spellings[row, : len(tokens)] = spell(tokens)
+        return batch.to(self.device)
 
     def _source_tokens(self, example: Example) -> list[Token]:
         text = _tokens(self.tokenizers.source, example.source)
@@ -135,17 +157,22 @@ class NeuralPredictor(Instrumented):
     def _forced_batches(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Batch, list[int]]]:
         sources = [self.tokenizers.encode_source(example) for example in examples]
         targets = [self.tokenizers.encode_target(example) for example in examples]
-        for rows in like_lengths(sources, targets, _FORCED_TOKENS):
-            batch = Batch.of(pad([sources[row] for row in rows]), pad([targets[row] for row in rows]))
+        for rows in like_lengths(sources, targets, min(_FORCED_TOKENS, self._most_rows)):
+            chosen, target = [examples[row] for row in rows], pad([targets[row] for row in rows])
+            batch = self._batch(chosen, [sources[row] for row in rows], target)
             yield rows, batch, [len(targets[row]) for row in rows]
 
-    def _candidate(self, hypothesis: Hypothesis) -> Candidate:
-        target = self.tokenizers.target
+    def _candidate(self, hypothesis: Hypothesis, example: Example) -> Candidate:
+        target, tokens = self.tokenizers.target, self.tokenizers.output_tokens(hypothesis.tokens, example)
+        if self.tokenizers.copies:
+            labels = list(map(target.splitter.label, tokens))
+        else:
+            labels = [target.token_labels[index] for index in hypothesis.tokens]
         return Candidate(
-            target.decode(hypothesis.tokens),
+            target.splitter.join(tokens),
             hypothesis.log_prob,
             hypothesis.score,
-            [target.token_labels[index] for index in hypothesis.tokens],
+            labels,
             list(map(math.exp, hypothesis.token_log_probs)),
             hypothesis.source_positions,
             hypothesis.truncated,

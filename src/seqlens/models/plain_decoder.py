@@ -8,11 +8,11 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe, Site
+from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
 from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
 from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, EncoderConfig, Frame
-from seqlens.nn.attention import Attention, AttentionConfig
+from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig
 from seqlens.nn.dropout import Dropout
@@ -48,6 +48,11 @@ class PlainDecoderConfig(DecoderConfig):
                 "both must read one way with the same cell, layers and hidden. Set these for model.encoder and "
                 "model.decoder alike, or set model.decoder.encoding=mapped."
             )
+        if self.continues_encoder and self.cell.state_grows:
+            raise ValueError(
+                f"the state of an {self.cell.kind} grows with the source, so a batch of them cannot be handed to the "
+                "decoder. Set model.decoder.encoding=mapped."
+            )
 
     def describe(self) -> str:
         return f"{self.layers}-layer {self.cell.kind.upper()} of {self.hidden}"
@@ -66,12 +71,9 @@ class PlainDecoder(Decoder):
         widths = [frame.width + memory * self.reads_encoding] + [config.hidden] * (config.layers - 1)
         self.cells = nn.ModuleList(config.cell.build(width, config.hidden) for width in widths)
         self.bridge = None if config.continues_encoder else Linear(memory, config.hidden)
-        self.attention = Attention(attention, config.hidden, memory) if config.attends else None
+        self.attention = build_attention(attention, config.hidden, memory) if config.attends else None
         self.width = config.hidden + (self.attention.width if self.attention else 0)
         self.dropout = Dropout(frame.dropout)
-
-    def attentions(self) -> dict[tuple[Site, int], Attention]:
-        return {("cross", 0): self.attention} if self.attention else {}
 
     def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
         source = self.attention and self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross"))

@@ -21,13 +21,13 @@ class Probed:
         self._network, self._probe = network, probe
 
     def start(self, batch: Batch) -> tuple[Tree, Tree]:
-        source = batch.sources["source"]
+        source = self._network.known(batch.sources["source"])
         read = source[:, :0]
         context, state = self._network.start(batch, self._probe.having_read(Reading(source, source != PAD, read)))
         return (context, source), (state, read)
 
     def step(self, context: Tree, state: Tree, tokens: Int[Tensor, " hypotheses"], position: int) -> Step:
-        source, read = context[1], torch.cat([state[1], tokens[:, None]], dim=1)
+        source, read = context[1], torch.cat([state[1], self._network.known(tokens)[:, None]], dim=1)
         probe = self._probe.having_read(Reading(source, source != PAD, read))
         step = self._network.step(context[0], state[0], tokens, position, probe)
         return step._replace(state=(step.state, read))

@@ -8,11 +8,11 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe, Site
+from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
 from seqlens.models.fused_feeding import FedLayers
 from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Frame
-from seqlens.nn.attention import Attention, AttentionConfig, Source
+from seqlens.nn.attention import AttentionConfig, Source, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig
 from seqlens.nn.dropout import Dropout
@@ -56,7 +56,7 @@ class RecurrentDecoder(Decoder):
         super().__init__()
         self.config = config
         self.width = config.output or frame.width
-        self.attention = Attention(attention, config.hidden, memory)
+        self.attention = build_attention(attention, config.hidden, memory)
         joined = config.hidden + self.attention.width
         widths = [frame.width + self.width * config.input_feeding]
         widths += [config.hidden] * (config.layers - 1) + [joined] * config.layers_above
@@ -65,9 +65,6 @@ class RecurrentDecoder(Decoder):
         self.combine = Linear(joined, self.width)
         self.squash = nn.LayerNorm(self.width) if config.normalize else nn.Tanh()
         self.dropout = Dropout(frame.dropout)
-
-    def attentions(self) -> dict[tuple[Site, int], Attention]:
-        return {("cross", 0): self.attention}
 
     def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
         source = self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross"))

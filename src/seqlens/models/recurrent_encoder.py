@@ -5,7 +5,7 @@ from typing import Annotated, final
 
 import torch
 from jaxtyping import Bool, Float, Int
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
@@ -25,13 +25,24 @@ class RecurrentEncoderConfig(EncoderConfig):
     hidden: PositiveInt = 256
     """Width of each direction."""
     bidirectional: bool = True
+    reverse: bool = False
+    """Read the source from its end to its start (Sutskever et al. 2014). For an encoder that reads one way."""
     shortcuts: bool = False
     """Add each upper layer's input to its output, normalise the top, and add a map of the embedding to it."""
     learned_start: bool = False
     """Train the state in which each cell starts, which is otherwise zero."""
 
+    @model_validator(mode="after")
+    def _one_way_is_reversed(self) -> "RecurrentEncoderConfig":
+        if self.reverse and self.bidirectional:
+            raise ValueError(
+                "a bidirectional encoder reads both ways, so `reverse` would change nothing. "
+                "Set model.encoder.bidirectional=false or model.encoder.reverse=false."
+            )
+        return self
+
     def describe(self) -> str:
-        direction = "bidirectional " if self.bidirectional else ""
+        direction = "bidirectional " if self.bidirectional else "backward " if self.reverse else ""
         return f"{self.layers}-layer {direction}{self.cell.kind.upper()} of {self.hidden}"
 
     def build(self, frame: Frame) -> Encoder:
@@ -54,7 +65,7 @@ class RecurrentEncoder(Encoder):
         self.shortcut = Linear(frame.width, self.width, bias=False) if config.shortcuts else None
         starts = torch.zeros(config.layers * (1 + config.bidirectional) * self.hidden)
         self.starts = nn.Parameter(starts) if config.learned_start else None
-        self.hands_over = frame.hands_over
+        self.hands_over, self.reverse = frame.hands_over, config.reverse
 
     def forward(
         self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
@@ -70,7 +81,7 @@ class RecurrentEncoder(Encoder):
         def mirrored(states: Tensor) -> Tensor:
             return states.flatten(0, 1).index_select(0, mirror).view(states.shape)
 
-        states, last = inputs, []
+        states, last = mirrored(inputs) if self.reverse else inputs, []
         for layer, cell in enumerate(self.forwards):
             below = self.dropout(states) if layer else states
             first = self._start(cell, layer, below)
@@ -83,6 +94,8 @@ class RecurrentEncoder(Encoder):
                 first = self._start(self.backwards[layer], len(self.forwards) + layer, below)
                 output = torch.cat([output, mirrored(self.backwards[layer](mirrored(below), first)[0])], dim=-1)
             states = states + output if layer and self.shortcut else output
+        if self.reverse:
+            states, lasts = mirrored(states), firsts
         if self.shortcut:
             states = self.norm(states) + self.shortcut(inputs)
         states = probe("states", states)

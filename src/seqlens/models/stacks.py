@@ -8,10 +8,10 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe, Site
+from seqlens.core.probe import Probe
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention import Attention, AttentionConfig
+from seqlens.nn.attention import AttentionConfig
 from seqlens.nn.positions import Positions
 
 
@@ -27,14 +27,11 @@ class Frame:
 
 class Stack(nn.Module, ABC):
     width: int  # of its outputs
+    input_width: int | None = None  # of what `forward` gets, where `tokenwise` changes that
 
     def tokenwise(self) -> nn.Module | None:
         """A first layer that takes each input on its own. The embedding runs it, and `forward` gets its output."""
         return None
-
-    def attentions(self) -> dict[tuple[Site, int], Attention]:
-        """Each attention, by the site and layer under which it reports to a probe."""
-        return {}
 
 
 class Encoder(Stack):
@@ -69,8 +66,11 @@ class Decoder(Stack):
 
 
 class StackConfig(Part, ABC):
-    has_self_attention: ClassVar[bool] = False
-    needs_positions: ClassVar[bool] = False  # has no other sense of order, as is also so with self-attention
+    needs_positions: ClassVar[bool] = False  # has no other sense of order
+
+    @property
+    def self_attention(self) -> AttentionConfig | None:
+        return None
 
     @abstractmethod
     def describe(self) -> str:
@@ -87,6 +87,10 @@ class DecoderConfig(StackConfig):
     def has_attention(self) -> bool:
         """Whether it attends to the source."""
         return True
+
+    @property
+    def attending_layers(self) -> int:
+        return int(self.has_attention)
 
     @property
     def continues_encoder(self) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from seqlens.core.probe import Hook, Name, Operands, Place, Point, Site
@@ -42,12 +43,18 @@ class Recorder:
             keys=_joined([last.keys]),
             values=_joined([last.values]),
             bias=None if last.bias is None else _joined([step.bias for step in steps if step.bias is not None]),
-            mask=last.mask.cpu(),
-            scores=_joined(self._steps[place, "scores"]),
-            weights=_joined(self._steps[place, "weights"]),
+            mask=_joined(_widened([step.mask for step in steps])).bool() if place[0] == "decoder" else last.mask.cpu(),
+            scores=_joined(_widened(self._steps[place, "scores"])),
+            weights=_joined(_widened(self._steps[place, "weights"])),
             bilinear=last.rescore is None,
             softmax=last.softmax,
         )
+
+
+def _widened(steps: list[Tensor]) -> list[Tensor]:
+    """A decoder that goes one step at a time has one more key of its own at each."""
+    keys = steps[-1].shape[-1]
+    return [step if step.shape[-1] == keys else F.pad(step, (0, keys - step.shape[-1])) for step in steps]
 
 
 def _joined(steps: list[Tensor]) -> Tensor:

@@ -8,17 +8,17 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe, Site
+from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
 from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Encoder, EncoderConfig, Frame, StackConfig
-from seqlens.nn.attention import Attention, AttentionConfig, Source
+from seqlens.nn.attention import AttentionConfig, Source, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
 
 
 class _TransformerConfig(StackConfig):
     kind: str = "transformer"
-    has_self_attention: ClassVar[bool] = True
+    needs_positions: ClassVar[bool] = True
     layers: PositiveInt = 3
     feed_forward: PositiveInt | None = None
     """Width inside each feed-forward block; by default four times `model.width`."""
@@ -26,6 +26,10 @@ class _TransformerConfig(StackConfig):
     """Dropout inside each feed-forward block. `model.dropout` acts on the blocks' outputs."""
     attention: AttentionConfig = AttentionConfig()
     """The self-attention."""
+
+    @property
+    def self_attention(self) -> AttentionConfig:
+        return self.attention
 
     def describe(self) -> str:
         return f"{self.layers}-layer Transformer"
@@ -37,6 +41,10 @@ class TransformerEncoderConfig(_TransformerConfig, EncoderConfig):
 
 
 class TransformerDecoderConfig(_TransformerConfig, DecoderConfig):
+    @property
+    def attending_layers(self) -> int:
+        return self.layers
+
     def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
         return TransformerDecoder(self, frame, attention, memory_width)
 
@@ -47,7 +55,7 @@ class _Layer(nn.Module):
     def __init__(self, config: _TransformerConfig, frame: Frame) -> None:
         super().__init__()
         self.attention_norm = nn.LayerNorm(frame.width)
-        self.attention = Attention(config.attention, frame.width, frame.width, frame.positions)
+        self.attention = build_attention(config.attention, frame.width, frame.width, frame.positions)
         self.feed_forward_norm = nn.LayerNorm(frame.width)
         self.expand = Linear(frame.width, config.feed_forward or 4 * frame.width, bias=False)
         self.contract = Linear(self.expand.out_features, frame.width, bias=False)
@@ -75,9 +83,6 @@ class TransformerEncoder(Encoder):
         self.layers = nn.ModuleList(_EncoderLayer(config, frame) for _ in range(config.layers))
         self.norm = nn.LayerNorm(frame.width)
 
-    def attentions(self) -> dict[tuple[Site, int], Attention]:
-        return {("encoder", depth): cast(_Layer, layer).attention for depth, layer in enumerate(self.layers)}
-
     def forward(
         self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
     ) -> Memory:
@@ -101,7 +106,7 @@ class _DecoderLayer(_Layer):
     def __init__(self, config: _TransformerConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
         super().__init__(config, frame)
         self.cross_norm = nn.LayerNorm(frame.width)
-        self.cross_attention = Attention(attention, frame.width, memory)
+        self.cross_attention = build_attention(attention, frame.width, memory)
         fits = self.cross_attention.width == frame.width
         self.cross_output = nn.Identity() if fits else Linear(self.cross_attention.width, frame.width, bias=False)
 
@@ -128,12 +133,6 @@ class TransformerDecoder(Decoder):
         self.width = frame.width
         self.layers = nn.ModuleList(_DecoderLayer(config, frame, attention, memory) for _ in range(config.layers))
         self.norm = nn.LayerNorm(frame.width)
-
-    def attentions(self) -> dict[tuple[Site, int], Attention]:
-        found: dict[tuple[Site, int], Attention] = {}
-        for depth, layer in enumerate(cast(list[_DecoderLayer], self.layers)):
-            found["decoder", depth], found["cross", depth] = layer.attention, layer.cross_attention
-        return found
 
     def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
         sources = [

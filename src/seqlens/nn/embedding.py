@@ -2,15 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Literal, final
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, final
 
 import torch
 from jaxtyping import Float, Int
+from pydantic import Field
 from torch import Tensor, nn
 
 from seqlens.core.probe import NO_PROBE, Probe
 from seqlens.core.registry import Part, Registry
-from seqlens.core.special import START
+from seqlens.core.special import START, UNKNOWN
+from seqlens.nn.character_cnn import LONGEST_SPELLING, CharacterCNN, spell
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import in_compute_type
 from seqlens.nn.positions import Positions
@@ -29,6 +32,7 @@ class TokenInputs(nn.Module, ABC):
     """A vector for each of `size` tokens, marked with its position."""
 
     table: nn.Embedding | None  # what an output layer can share
+    reads_spellings: ClassVar[bool] = False
 
     def __init__(self, size: int, positions: Positions, dropout: float, table: nn.Embedding | None = None) -> None:
         super().__init__()
@@ -39,12 +43,25 @@ class TokenInputs(nn.Module, ABC):
     @abstractmethod
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]: ...
 
+    def study(self, tokens: Sequence[str]) -> None:
+        """See how each token is written, once, before training."""
+
+    def with_unknown(self, vectors: Tensor, tokens: Tensor, spellings: Int[Tensor, "batch time length"]) -> Tensor:
+        """With `reads_spellings`: better vectors for the unknown tokens."""
+        return vectors
+
     def forward(
-        self, tokens: Int[Tensor, "batch time"], start: int = 0, probe: Probe = NO_PROBE, then: nn.Module | None = None
+        self,
+        tokens: Int[Tensor, "batch time"],
+        start: int = 0,
+        probe: Probe = NO_PROBE,
+        then: nn.Module | None = None,
+        spellings: Int[Tensor, "batch time length"] | None = None,
     ) -> Float[Tensor, "batch time width"]:
         """`then` is a layer that takes each input on its own."""
-        if then is None:
-            return self._inputs(tokens, start, probe)
+        if then is None or spellings is not None:
+            inputs = self._inputs(tokens, start, probe, spellings)
+            return inputs if then is None else then(inputs)
         batch, time = tokens.shape
         if self.size >= batch or probe.wants("embeddings", "inputs") or (self.training and self.dropout.threshold):
             return then(self._inputs(tokens, start, probe))
@@ -54,8 +71,10 @@ class TokenInputs(nn.Module, ABC):
         table = then(self._inputs(every, start, probe)).flatten(0, 1)
         return table.index_select(0, entries.flatten()).unflatten(0, (batch, time))
 
-    def _inputs(self, tokens: Tensor, start: int, probe: Probe) -> Tensor:
-        inputs = self.positions.mark_inputs(probe("embeddings", self.vectors(tokens), start), start)
+    def _inputs(self, tokens: Tensor, start: int, probe: Probe, spellings: Tensor | None = None) -> Tensor:
+        vectors = self.vectors(tokens)
+        vectors = vectors if spellings is None else self.with_unknown(vectors, tokens, spellings)
+        inputs = self.positions.mark_inputs(probe("embeddings", vectors, start), start)
         return probe("inputs", self.dropout(in_compute_type(inputs)), start)
 
 
@@ -110,4 +129,42 @@ class OneHotConfig(InputsConfig):
         return OneHot(size, width, positions, dropout)
 
 
-INPUTS = Registry[InputsConfig](EmbeddedConfig, OneHotConfig)
+@final
+class Spelled(TokenInputs):
+    """Until `study`, a token's spelling is its id."""
+
+    reads_spellings = True
+    spellings: Tensor
+
+    def __init__(self, size: int, cnn: CharacterCNN, positions: Positions, dropout: float) -> None:
+        super().__init__(size, positions, dropout)
+        self.cnn = cnn
+        self.register_buffer("spellings", spell(list(map(str, range(size)))))
+
+    def study(self, tokens: Sequence[str]) -> None:
+        self.spellings.copy_(spell(tokens))
+        self.cnn.learn_alphabet(self.spellings)
+
+    def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
+        distinct, places = tokens.unique(return_inverse=True)
+        return nn.functional.embedding(places, self.cnn(self.spellings[distinct]))
+
+    def with_unknown(self, vectors: Tensor, tokens: Tensor, spellings: Int[Tensor, "batch time length"]) -> Tensor:
+        spelled = (tokens == UNKNOWN) & (spellings[..., 0] != 0)
+        return vectors.index_put((spelled,), self.cnn(spellings[spelled]))
+
+
+class CharactersConfig(InputsConfig):
+    """A CNN over each source token's characters, so unknown words differ (Kim et al. 2016). Targets are embedded."""
+
+    kind: str = "characters"
+    windows: tuple[Annotated[int, Field(ge=1, le=LONGEST_SPELLING)], ...] = Field((2, 3, 4, 5), min_length=1)
+    """Characters that the filters span. They share `model.width` equally."""
+
+    def build(self, side: Side, size: int, width: int, positions: Positions, dropout: float) -> TokenInputs:
+        if side == "target":
+            return EmbeddedConfig().build(side, size, width, positions, dropout)
+        return Spelled(size, CharacterCNN(width, self.windows[:width]), positions, dropout)
+
+
+INPUTS = Registry[InputsConfig](EmbeddedConfig, OneHotConfig, CharactersConfig)

@@ -27,6 +27,9 @@ class TrainingConfig(Settings):
     """Pairs with a longer side are left out of training, and counted."""
     copy_variants: NonNegativeInt = 0
     """Made-up pairs for each real one, with letters that the target copies swapped for others on both sides."""
+    source_vectors: str | None = None
+    """A text file of GloVe or word2vec, from which the source's embeddings start. `model.width` must be its width."""
+    target_vectors: str | None = None
 
     optimizer: Literal["soap", "muon", "adam"] = "soap"
     """The rule for the hidden matrices. Embeddings and vectors always use Adam."""

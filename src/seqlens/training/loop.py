@@ -12,8 +12,10 @@ from torch import Tensor
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.data.batching import shuffled_batches
 from seqlens.data.corpus import Corpus
+from seqlens.data.partitions import Partitions
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.models.network import Network
+from seqlens.nn.outputs.sampled import SampledConfig
 from seqlens.training.budget import Budget
 from seqlens.training.config import TrainingConfig
 from seqlens.training.process import deferred_signals
@@ -51,7 +53,7 @@ class Trainer:
         self._origin = self.started - progress.seconds
         self._saved_at = self._shown_at = self._tick()
         self._shown_tokens, self._speed = progress.tokens, 0.0
-        self._batches = self._plan_epoch()
+        self._begin_epoch()
         per_step = self.config.accumulate * self.team.size
         (fraction,) = self.team.largest(self._fraction())
         # A run ends only on a validation, so even a budget that is spent at the start allows one step.
@@ -87,6 +89,12 @@ class Trainer:
     def _fraction(self) -> float:
         return min(1.0, self.budget.fraction(self.progress, self.progress.position / len(self._batches)))
 
+    def _begin_epoch(self) -> None:
+        self._batches, network = self._plan_epoch(), self.updater.network
+        self._partitions = None
+        if isinstance(output := network.config.output, SampledConfig):
+            self._partitions = Partitions(self.corpus, self._batches, output.local, network.target_inputs.size)
+
     def _plan_epoch(self) -> list[np.ndarray]:
         lengths = self.corpus.source_lengths, self.corpus.target_lengths
         seed = self.config.seed, self.progress.epoch
@@ -96,12 +104,14 @@ class Trainer:
         progress = self.progress
         batches = self._batches[progress.position : progress.position + batch_count]
         self._learning_rate = self.budget.learning_rate(progress)
-        progress.tokens += self.updater.update(batches, progress.step + 1, self._learning_rate)
+        numbers = range(progress.position, progress.position + len(batches))
+        vocabularies = list(map(self._partitions.vocabulary_of, numbers)) if self._partitions else ()
+        progress.tokens += self.updater.update(batches, progress.step + 1, self._learning_rate, vocabularies)
         progress.step += 1
         progress.position += len(batches)
         if progress.position == len(self._batches):
             progress.epoch, progress.position = progress.epoch + 1, 0
-            self._batches = self._plan_epoch()
+            self._begin_epoch()
         self._tick()
 
     def _report_status(self) -> None:

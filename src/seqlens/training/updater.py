@@ -3,16 +3,19 @@
 import copy
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from seqlens.core.batch import Batch, LocalVocabulary
 from seqlens.core.hardware import has_fast_bfloat16
 from seqlens.data.corpus import Corpus
 from seqlens.models.network import Network
 from seqlens.training.config import TrainingConfig
 from seqlens.training.optimizers import Optimizer
+from seqlens.training.optimizers.lazy import sparse_weights
 from seqlens.training.team import Team
 
 
@@ -27,29 +30,46 @@ class Updater:
     def __init__(self, network: Network, corpus: Corpus, config: TrainingConfig, team: Team) -> None:
         self.network, self._corpus, self._config, self._team = network, corpus, config, team
         # Copied on the host and then moved, which lays recurrent weights out as cuDNN wants them.
-        self.averaged = (copy.deepcopy(network) if config.average else network).to(team.device)
+        # Sparse tables are shared and not copied, since averaging them would touch every row at every step.
+        self._shared = sparse_weights(network)
+        self.averaged = (copy.deepcopy(network, dict(self._shared)) if config.average else network).to(team.device)
         network.to(team.device)
-        self._weights: list[Tensor] = list(network.parameters())
-        self._averages: list[Tensor] = list(self.averaged.parameters())
+        self._weights: list[Tensor] = [each for each in network.parameters() if id(each) not in self._shared]
+        self._averages: list[Tensor] = [each for each in self.averaged.parameters() if id(each) not in self._shared]
         self._compute_type = compute_type(config, team.device)
         self._optimizer = Optimizer(network, config, self._compute_type)
+        if team.size > 1 or team.device.type == "mps":  # neither NCCL nor MPS has sparse gradients
+            for table in (module for module in network.modules() if isinstance(module, nn.Embedding)):
+                table.sparse = False
         self._parallel = nn.parallel.DistributedDataParallel(network) if team.size > 1 else None
         self.loss_sums: dict[str, Tensor] = {}
         self._tokens = 0
 
-    def update(self, batches: Sequence[np.ndarray], step: int, learning_rate: float) -> int:
+    def update(
+        self,
+        batches: Sequence[np.ndarray],
+        step: int,
+        learning_rate: float,
+        vocabularies: Sequence[LocalVocabulary] = (),
+    ) -> int:
         """Learn from the rows of the whole team's batches for step `step`, from 1. Returns their target tokens."""
         if not self.network.training:
             self.network.train()
         tokens = [int(self._corpus.target_lengths[rows].sum()) for rows in batches]
+
+        def batch(index: int, size: int | None = None) -> Batch:
+            return replace(
+                self._corpus.batch(batches[index][:size]), vocabulary=vocabularies[index] if vocabularies else None
+            )
+
         own = range(self._team.rank, len(batches), self._team.size)
         for index in own:
             self._seed_noise(step, index)
             self._tokens += tokens[index]
             # DistributedDataParallel divides by the number of processes; the loss is a mean over all their tokens.
-            self._backward(batches[index], self._team.size / sum(tokens), last=index == own[-1])
+            self._backward(batch(index), self._team.size / sum(tokens), last=index == own[-1])
         if not own:  # the end of an epoch may leave a process idle, yet it must join the exchange
-            self._backward(batches[0][:1], 0.0, last=True)
+            self._backward(batch(0, 1), 0.0, last=True)
         self._optimizer.step(step, learning_rate)
         if self._config.average:
             with torch.no_grad():
@@ -63,18 +83,18 @@ class Updater:
         return taken
 
     def is_finite(self) -> bool:
-        return bool(torch.stack([weight.isfinite().all() for weight in self._weights]).all())
+        return bool(torch.stack([weight.isfinite().all() for weight in self.network.parameters()]).all())
 
     def tensors(self) -> dict[str, Tensor]:
         """Live tensors: save them to make a checkpoint, and copy into them to restore one."""
         groups: dict[str, Mapping[str, Tensor]] = {"optimizer": self._optimizer.state}
-        groups["weights"] = dict(self.network.named_parameters())
+        groups["weights"] = self.network.named_tensors()
         if self._config.average:
-            groups["averaged"] = dict(self.averaged.named_parameters())
+            groups["averaged"] = {n: t for n, t in self.averaged.named_tensors().items() if id(t) not in self._shared}
         return {f"{group}/{name}": tensor.data for group, named in groups.items() for name, tensor in named.items()}
 
-    def _backward(self, rows: np.ndarray, scale: float, last: bool) -> None:
-        batch = self._corpus.batch(rows).to(self._team.device)
+    def _backward(self, batch: Batch, scale: float, last: bool) -> None:
+        batch = batch.to(self._team.device)
         mixed = self._compute_type != torch.float32
         with nullcontext() if last or self._parallel is None else self._parallel.no_sync():
             with torch.autocast(self._team.device.type, self._compute_type) if mixed else nullcontext():

@@ -29,6 +29,12 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _joint_vocabulary_has_one_splitter(self) -> Self:
+        if self.model.output.copies and self.tokens.source != self.tokens.target:
+            raise ValueError(
+                f"model.output={self.model.output.kind} copies tokens, so both sides need the same ones, but "
+                f"tokens.source and tokens.target differ ({self.tokens.source.kind}, {self.tokens.target.kind}). "
+                "Make them equal, as with --set tokens.source=words --set tokens.target=words."
+            )
         if self.model.tie_embeddings == "all" and self.tokens.source != self.tokens.target:
             raise ValueError(
                 "model.tie_embeddings=all needs one vocabulary, but tokens.source and tokens.target differ "

@@ -169,8 +169,7 @@ class ModelFolder:
 
 
 def _weights(network: Network) -> dict[str, Tensor]:
-    """Tied weights appear once."""
-    return {name: tensor.data for name, tensor in [*network.named_parameters(), *network.named_buffers()]}
+    return {name: tensor.data for name, tensor in network.named_tensors().items()}
 
 
 def _serialize(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:

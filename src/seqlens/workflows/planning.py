@@ -36,8 +36,13 @@ class Request:
 
 
 def plan_new(request: Request, data: TrainingData, columns: Columns, team: Team) -> Description:
-    config = request.over(_automatic(request, data, team))
-    tokenizers = Tokenizers.fit(config.tokens, data.sample, data, joint=config.model.tie_embeddings == "all")
+    automatic = _automatic(request, data, team)
+    if _model_copies(request, automatic):
+        automatic["tokens"]["source"] = automatic["tokens"]["target"]
+    config = request.over(automatic)
+    tokenizers = Tokenizers.fit(
+        config.tokens, data.sample, data, config.model.joint_vocabulary, config.model.output.copies
+    )
     return Description(config, tokenizers, request.preset, columns, data.fingerprint, data.size)
 
 
@@ -54,6 +59,8 @@ def plan_fine_tuning(
     for key in changed_keys(base.config, config):
         if key.startswith(("model.", "tokens.")) and key != "model.dropout":
             raise SeqlensError(f"--init keeps the model's network and tokens, so {key} cannot be changed.")
+    if config.training.source_vectors or config.training.target_vectors:
+        raise SeqlensError("--init keeps the model's embeddings, so it takes no file of vectors.")
     return replace(base, config=config, columns=columns, fingerprint=data.fingerprint, pairs=data.size)
 
 
@@ -67,6 +74,11 @@ def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, s
     if changed := [key for key in changed_keys(saved.config, config) if key not in _FREE_ON_RESUME]:
         raise SeqlensError(f"{folder.path} was started with another {changed[0]}. {advice}")
     return replace(saved, config=config)
+
+
+def _model_copies(request: Request, automatic: Table) -> bool:
+    layers = automatic, preset_layer(request.preset), request.layer
+    return resolve(*({"model": layer.get("model", {})} for layer in layers)).model.output.copies
 
 
 def _automatic(request: Request, data: TrainingData, team: Team) -> Table:

@@ -19,6 +19,7 @@ from seqlens.workflows.claim import run_files
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import warn_of, with_prefix
 from seqlens.workflows.planning import Request, plan_fine_tuning, plan_new, plan_resumption
+from seqlens.workflows.starting import start_network, study_data
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def prepare(
         log.info("%s holds nothing to resume, so the run starts anew.", folder.path)
     if base is None:
         description = plan_new(request, material.data, material.columns, team)
-        network = description.build()
+        network = start_network(description)
     else:
         inherited = base.read_description()
         description = plan_fine_tuning(request, material.data, material.columns, team, inherited)
@@ -90,6 +91,8 @@ def prepare(
             folder.held_out_file, "".join(json_line(example.as_json()) + "\n" for example in material.data.valid)
         )
     corpus = tokenize(folder.checkpoint_folder, description, material.data)
+    if base is None:
+        study_data(network, description, corpus)
     search = description.config.search.fitted(corpus.source_lengths, corpus.target_lengths)
     description = replace(description, config=description.config.model_copy(update={"search": search}))
     folder.save_description(description)
@@ -108,7 +111,11 @@ def _prepare_resumption(request: Request, material: Material, folder: ModelFolde
     new_budget = description.config.training.budget != saved.config.training.budget
     if not has_corpus(folder.checkpoint_folder):
         tokenize(folder.checkpoint_folder, description, material.data)
-    return Prepared(description, description.build(), folder.checkpoint_file.exists(), new_budget)
+    if folder.checkpoint_file.exists():
+        return Prepared(description, description.build(), True, new_budget)
+    network = start_network(description)
+    study_data(network, description, Corpus(folder.checkpoint_folder))
+    return Prepared(description, network, False, new_budget)
 
 
 def tokenize(folder: Path, description: Description, data: TrainingData) -> Corpus:

@@ -66,15 +66,24 @@ class Tokenizer:
 
 @dataclass(frozen=True)
 class Tokenizers:
-    """Features follow the source's text, with ids of their own: the tag N is not the letter N."""
+    """Features follow the source's text, with ids of their own: the tag N is not the letter N.
+
+    With `copies`, an unknown token that first stands at position i of the source is `target_size` + i on both sides.
+    """
 
     source: Tokenizer
     target: Tokenizer
     features: dict[str, int]
+    copies: bool = False
 
     @classmethod
     def fit(
-        cls, config: TokensConfig, sample: Sequence[Example], examples: Iterable[Example], joint: bool
+        cls,
+        config: TokensConfig,
+        sample: Sequence[Example],
+        examples: Iterable[Example],
+        joint: bool,
+        copies: bool = False,
     ) -> "Tokenizers":
         """Learn the splitters from a sample, and count tokens over all the examples."""
         sources, targets = [example.source for example in sample], [example.target or "" for example in sample]
@@ -88,11 +97,13 @@ class Tokenizers:
             features.update(split_features(example.features))
         first = Tokenizer.counted(config.source, source, source_counts)
         second = first if joint else Tokenizer.counted(config.target, target, target_counts)
-        return cls._with_features(first, second, sorted(features))
+        return cls._with_features(first, second, sorted(features), copies)
 
     @classmethod
-    def _with_features(cls, source: Tokenizer, target: Tokenizer, features: Sequence[str]) -> "Tokenizers":
-        return cls(source, target, {feature: index for index, feature in enumerate(features, len(source))})
+    def _with_features(
+        cls, source: Tokenizer, target: Tokenizer, features: Sequence[str], copies: bool
+    ) -> "Tokenizers":
+        return cls(source, target, {feature: index for index, feature in enumerate(features, len(source))}, copies)
 
     @property
     def source_size(self) -> int:
@@ -108,10 +119,29 @@ class Tokenizers:
 
     def encode_source(self, example: Example) -> list[int]:
         features = (self.features.get(feature, UNKNOWN) for feature in split_features(example.features))
-        return [*self.source.encode(example.source), *features, END]
+        text = self._copyable(example.source, example) if self.copies else self.source.encode(example.source)
+        return [*text, *features, END]
 
     def encode_target(self, example: Example) -> list[int]:
-        return [*self.target.encode(example.target or ""), END]
+        text = example.target or ""
+        return [*(self._copyable(text, example) if self.copies else self.target.encode(text)), END]
+
+    def _copyable(self, text: str, example: Example) -> list[int]:
+        tokens = self.source.splitter.split(text)
+        if UNKNOWN not in (ids := self.source.ids(tokens)):
+            return ids
+        firsts: dict[str, int] = {}
+        for index, token in enumerate(self.source.splitter.split(example.source), self.target_size):
+            firsts.setdefault(token, index)
+        return [
+            firsts.get(token, index) if index == UNKNOWN else index for token, index in zip(tokens, ids, strict=True)
+        ]
+
+    def output_tokens(self, ids: Iterable[int], example: Example) -> list[str]:
+        """Copied tokens come back as the source has them."""
+        known, size = self.target.tokens, self.target_size
+        given = self.source.splitter.split(example.source) if self.copies else []
+        return [known[index] if index < size else given[index - size] for index in ids]
 
     def source_labels(self, example: Example) -> list[str]:
         return [*self.source.labels(example.source), *split_features(example.features), SPECIAL_LABELS[END]]
@@ -128,10 +158,12 @@ class Tokenizers:
 
     def as_json(self) -> dict[str, Any]:
         target = None if self.source is self.target else self.target.as_json()
-        return {"source": self.source.as_json(), "target": target, "features": list(self.features)}
+        return {"source": self.source.as_json(), "target": target, "features": list(self.features)} | (
+            {"copies": True} if self.copies else {}
+        )
 
     @classmethod
     def from_json(cls, config: TokensConfig, saved: dict[str, Any]) -> "Tokenizers":
         source = Tokenizer.from_json(config.source, saved["source"])
         target = source if saved["target"] is None else Tokenizer.from_json(config.target, saved["target"])
-        return cls._with_features(source, target, saved["features"])
+        return cls._with_features(source, target, saved["features"], saved.get("copies", False))

@@ -1,6 +1,8 @@
 """Attention = score × weighting × heads."""
 
-from seqlens.nn.attention.heads import Attention, AttentionConfig, Source
+from seqlens.nn.attention.config import AttentionConfig
+from seqlens.nn.attention.heads import Attention, Source
+from seqlens.nn.attention.hops import Hops, build_attention
 from seqlens.nn.attention.parts import Lookup, Score, ScoreConfig, Weighting, WeightingConfig
 from seqlens.nn.attention.scores import SCORES
 from seqlens.nn.attention.weightings import WEIGHTINGS
@@ -10,10 +12,12 @@ __all__ = [
     "WEIGHTINGS",
     "Attention",
     "AttentionConfig",
+    "Hops",
     "Lookup",
     "Score",
     "ScoreConfig",
     "Source",
     "Weighting",
     "WeightingConfig",
+    "build_attention",
 ]

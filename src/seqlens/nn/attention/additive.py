@@ -3,7 +3,8 @@
 from typing import final
 
 import torch
-from jaxtyping import Float
+import torch.nn.functional as F
+from jaxtyping import Bool, Float
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
@@ -17,6 +18,7 @@ class Additive(Score):
     """tanh(x) is taken as 2 σ(2x) − 1, since torch's sigmoid is up to three times as fast on a CPU."""
 
     timeless = True
+    pointwise = True
 
     def __init__(self, heads: int, query_width: int, key_width: int, width: int) -> None:
         super().__init__()
@@ -27,18 +29,21 @@ class Additive(Score):
     def prepare_queries(self, queries: Tensor) -> Tensor:
         return 2 * self.query_map(queries)
 
-    def prepare_keys(self, keys: Tensor) -> Tensor:
+    def prepare_keys(self, keys: Tensor, mask: Bool[Tensor, "#batch 1 #query seen"]) -> Tensor:
         return 2 * self.key_map(keys)
 
     def forward(self, lookup: Lookup, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         sums = (lookup.queries.unsqueeze(3) + lookup.keys.unsqueeze(2)).sigmoid_()
         # A matrix-vector product for each head is six times as fast as one broadcast product.
         heads = [sums.squeeze(1)] if len(self.vector) == 1 else sums.unbind(1)
-        logits = [head @ (2 * vector) - vector.sum() for head, vector in zip(heads, self.vector, strict=True)]
+        vectors = F.normalize(self.vector, dim=1) if self.normalized else self.vector
+        logits = [head @ (2 * vector) - vector.sum() for head, vector in zip(heads, vectors, strict=True)]
         return torch.stack(logits, dim=1), None
 
 
 class AdditiveConfig(ScoreConfig):
+    """vᵀ tanh(W q + U k) (Bahdanau et al. 2015)."""
+
     kind: str = "additive"
     width: PositiveInt | None = None
     """Width of the hidden layer; by default that of a query."""

@@ -1,30 +1,20 @@
 """Multi-head attention with any score and any weighting (Vaswani et al. 2017)."""
 
-from typing import Annotated, NamedTuple, final
+from typing import NamedTuple, final
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import Operands, Probe
-from seqlens.core.registry import Settings
 from seqlens.core.steppable import Tree, map_tree
-from seqlens.nn.attention.parts import Lookup, ScoreConfig, WeightingConfig
-from seqlens.nn.attention.scores import SCORES, ScaledConfig
-from seqlens.nn.attention.weightings import WEIGHTINGS, SoftConfig
+from seqlens.nn.attention.config import AttentionConfig
+from seqlens.nn.attention.coverage import Coverage
+from seqlens.nn.attention.parts import Lookup
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
-
-
-class AttentionConfig(Settings):
-    score: Annotated[ScoreConfig, SCORES] = ScaledConfig()
-    weighting: Annotated[WeightingConfig, WEIGHTINGS] = SoftConfig()
-    heads: PositiveInt = 4
-    projections: bool = True
-    """Learn query, key, value and output maps. Without them, each head reads its own slice of the states."""
 
 
 class Source(NamedTuple):
@@ -41,6 +31,12 @@ class Attended(NamedTuple):
     state: Tree
 
 
+class _State(NamedTuple):
+    score: Tree = None
+    weighting: Tree = None
+    covered: Tree = None
+
+
 @final
 class Attention(nn.Module):
     """contextᵢ = Σⱼ weighting(score(qᵢ, k))ⱼ vⱼ for each head."""
@@ -49,6 +45,7 @@ class Attention(nn.Module):
         self, config: AttentionConfig, query_width: int, key_width: int, positions: Positions | None = None
     ) -> None:
         super().__init__()
+        assert config.hops == 1, "use build_attention"
         self.heads = config.heads
         self.width = query_width if config.projections else key_width
         _check_widths(config, query_width, self.width)
@@ -56,10 +53,16 @@ class Attention(nn.Module):
         def projection(inputs: int) -> nn.Module:
             return Linear(inputs, query_width, bias=False) if config.projections else nn.Identity()
 
-        self.query, self.output = projection(query_width), projection(query_width)
+        self.query = projection(query_width)
+        self.output = projection(query_width) if config.output_map else nn.Identity()
         self.key, self.value = projection(key_width), projection(key_width)
         self.score = config.score.build(self.heads, query_width // self.heads, self.width // self.heads)
-        self.weighting = config.weighting.build(self.heads, query_width // self.heads)
+        with torch.no_grad():  # a score may prepare queries and keys of any width
+            queries = self.score.prepare_queries(self._split(torch.zeros(1, 1, query_width)))
+            keys = self.score.prepare_keys(self._split(torch.zeros(1, 1, self.width)), torch.ones(1, 1, 1, 1) > 0)
+        self.weighting = config.weighting.build(self.heads, queries.shape[-1])
+        self.score.normalized = self.weighting.has_gain
+        self.coverage = Coverage(self.heads, keys.shape[-1], config.coverage_loss) if config.coverage else None
         self.positions = positions or Positions()
 
     def read(
@@ -69,7 +72,7 @@ class Attention(nn.Module):
         probe: Probe,
         step: int = 0,
     ) -> Source:
-        keys = self.positions.mark_heads(self.score.prepare_keys(self._split(self.key(states))), step)
+        keys = self.positions.mark_heads(self.score.prepare_keys(self._split(self.key(states)), mask), step)
         return Source(probe("keys", keys, step), probe("values", self._split(self.value(states)), step), mask)
 
     def forward(
@@ -85,35 +88,72 @@ class Attention(nn.Module):
         queries = self.positions.mark_heads(self.score.prepare_queries(self._split(self.query(states))), step)
         queries = probe("queries", queries, step)
         beam = len(queries) // len(source.keys)
-        shares_keys = beam > 1 and self.score.timeless and self.weighting.timeless and probe.hook is None
+        unobserved = probe.hook is None and self.coverage is None
+        seeks = self.weighting.seeks and self.score.pointwise and unobserved and queries.shape[2] == 1
+        shares_keys = beam > 1 and self.score.timeless and self.weighting.timeless and unobserved
         if shares_keys:
             queries = queries.squeeze(2).unflatten(0, (-1, beam)).transpose(1, 2)
-        elif beam > 1:
+        elif beam > 1 and not seeks:
             source = map_tree(lambda tensor: tensor.repeat_interleave(beam, dim=0), source)
 
-        if self.score.bilinear and self.weighting.softmax and not need_weights and not probe.wants("scores", "weights"):
+        fusable = self.score.bilinear and self.weighting.softmax and self.coverage is None
+        if fusable and not need_weights and not probe.wants("scores", "weights"):
             heads, weights = _fused_attention(queries, source), None
+        elif seeks:
+            heads, weights, state = self._seek(queries, source, state or _State(), step)
         else:
-            lookup = Lookup(queries, source.keys, source.mask, step)
-            score_state, weighting_state = state or (None, None)
-            logits, next_score_state = self.score(lookup, score_state)
-            if probe.wants("scores"):
-                logits = probe("scores", logits, step, self._operands(lookup, source, score_state))
-            weights, weighting_state = self.weighting(logits, lookup, weighting_state)
-            weights = probe("weights", weights, step)
-            heads, state = weights @ source.values, (next_score_state, weighting_state)
+            weigh = self._weigh if self.coverage is None else self._weigh_in_turn
+            weights, state = weigh(queries, source, probe, state or _State(), step)
+            heads = weights @ source.values
         heads = probe("heads", heads, step)
 
         if shares_keys and weights is not None:
             weights = weights.transpose(1, 2).flatten(0, 1).unsqueeze(2)
         return Attended(self.output(heads.transpose(1, 2).reshape(*states.shape[:2], -1)), weights, state)
 
-    def _operands(self, lookup: Lookup, source: Source, state: Tree) -> Operands:
-        def rescore(queries: Tensor, keys: Tensor) -> Tensor:
-            return self.score(lookup._replace(queries=queries, keys=keys), state)[0]
+    def _weigh(self, queries: Tensor, source: Source, probe: Probe, state: _State, step: int) -> tuple[Tensor, _State]:
+        def score(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tree]:
+            keys = keys if self.coverage is None else self.coverage.mark(keys, state.covered)
+            return self.score(Lookup(queries, keys, source.mask, step), state.score)
 
-        other = None if self.score.bilinear else rescore
-        return Operands(lookup.queries, *source, softmax=self.weighting.softmax, rescore=other)
+        logits, score_state = score(queries, source.keys)
+        if probe.wants("scores"):
+            rescore = None if self.score.bilinear and self.coverage is None else lambda *both: score(*both)[0]
+            operands = Operands(queries, *source, softmax=self.weighting.softmax, rescore=rescore)
+            logits = probe("scores", logits, step, operands)
+        lookup = Lookup(queries, source.keys, source.mask, step)
+        weights, weighting_state = self.weighting(logits, lookup, state.weighting)
+        return probe("weights", weights, step), _State(score_state, weighting_state, state.covered)
+
+    def _weigh_in_turn(
+        self, queries: Tensor, source: Source, probe: Probe, state: _State, step: int
+    ) -> tuple[Tensor, _State]:
+        """With coverage, each query's weights change the next one's scores."""
+        assert self.coverage is not None
+        masks = source.mask.expand(-1, -1, queries.shape[2], -1).split(1, dim=2)
+        covered, rows = self.coverage.so_far(state.covered, source.keys), []
+        for now, (query, mask) in enumerate(zip(queries.split(1, dim=2), masks, strict=True), step):
+            weights, state = self._weigh(query, source._replace(mask=mask), probe, state._replace(covered=covered), now)
+            covered = self.coverage.add(weights, covered, now)
+            rows.append(weights)
+        return torch.cat(rows, dim=2), state._replace(covered=covered)
+
+    def _seek(self, queries: Tensor, source: Source, state: _State, step: int) -> tuple[Tensor, Tensor, _State]:
+        """One step that reads only the keys which the weighting asks for, and one value."""
+        rows, heads, keys = (torch.arange(n, device=queries.device) for n in (*queries.shape[:2], source.keys.shape[2]))
+        examples = rows // (len(queries) // len(source.keys))
+
+        def pick(tensor: Tensor, positions: Tensor) -> Tensor:
+            return tensor[examples[:, None, None], heads[:, None], positions]
+
+        def logits_at(positions: Tensor) -> Tensor:
+            seen = source.mask.new_ones(1, 1, 1, positions.shape[2])
+            return self.score(Lookup(queries, pick(source.keys, positions), seen, step), None)[0][:, :, 0]
+
+        lengths = source.mask.sum(dim=(2, 3)).expand(len(source.keys), self.heads)[examples]
+        positions, weighting_state = self.weighting.seek(logits_at, lengths, state.weighting)
+        values = pick(source.values, positions.minimum(lengths - 1)[..., None]) * (positions < lengths)[..., None, None]
+        return values, (positions[..., None, None] == keys).to(values.dtype), _State(None, weighting_state)
 
     def _split(self, states: Float[Tensor, "batch time width"]) -> Float[Tensor, "batch head time head_width"]:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -2,12 +2,13 @@
 
 from typing import ClassVar, final
 
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from seqlens.core.registry import Registry
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.additive import AdditiveConfig
+from seqlens.nn.attention.convolutional import ConvolutionalConfig
 from seqlens.nn.attention.head_maps import HeadMaps
 from seqlens.nn.attention.parts import Lookup, Score, ScoreConfig
 
@@ -18,6 +19,7 @@ class Bilinear(Score):
 
     bilinear = True
     timeless = True
+    pointwise = True
 
     def __init__(self, scale: float = 1.0, key_map: nn.Module | None = None) -> None:
         super().__init__()
@@ -27,7 +29,7 @@ class Bilinear(Score):
     def prepare_queries(self, queries: Tensor) -> Tensor:
         return queries if self.scale == 1 else queries * self.scale
 
-    def prepare_keys(self, keys: Tensor) -> Tensor:
+    def prepare_keys(self, keys: Tensor, mask: Bool[Tensor, "#batch 1 #query seen"]) -> Tensor:
         return self.key_map(keys)
 
     def forward(self, lookup: Lookup, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
@@ -62,4 +64,4 @@ class MultiplicativeConfig(ScoreConfig):
         return Bilinear(key_map=HeadMaps(heads, key_width, query_width))
 
 
-SCORES = Registry[ScoreConfig](DotConfig, ScaledConfig, MultiplicativeConfig, AdditiveConfig)
+SCORES = Registry[ScoreConfig](DotConfig, ScaledConfig, MultiplicativeConfig, AdditiveConfig, ConvolutionalConfig)

@@ -2,33 +2,39 @@
 
 from typing import final
 
-import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from seqlens.core.registry import Registry
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig
+from seqlens.nn.attention.chain import ChainConfig
+from seqlens.nn.attention.hard import HardConfig
+from seqlens.nn.attention.local import LocalConfig, LocalMConfig, LocalPConfig
+from seqlens.nn.attention.monotonic import MonotonicConfig
+from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.attention.trees import TreeConfig
 
 
 @final
 class Soft(Weighting):
-    """α = softmax(a) over the keys (Bahdanau et al. 2015)."""
-
     softmax = True
     timeless = True
 
     def forward(
         self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        return torch.where(lookup.mask, logits, -torch.inf).softmax(dim=-1), None
+        return masked_softmax(logits, lookup.mask), None
 
 
 class SoftConfig(WeightingConfig):
+    """α = softmax(a) over the keys (Bahdanau et al. 2015)."""
+
     kind: str = "soft"
 
     def build(self, heads: int, query_width: int) -> Weighting:
         return Soft()
 
 
-WEIGHTINGS = Registry[WeightingConfig](SoftConfig)
+WEIGHTINGS = Registry[WeightingConfig](
+    SoftConfig, HardConfig, LocalMConfig, LocalPConfig, LocalConfig, MonotonicConfig, ChainConfig, TreeConfig
+)

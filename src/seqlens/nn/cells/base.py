@@ -1,6 +1,7 @@
 """What every recurrent cell does."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import torch
 from jaxtyping import Float
@@ -42,6 +43,8 @@ class Cell(nn.Module, ABC):
 
 
 class CellConfig(Part, ABC):
+    state_grows: ClassVar[bool] = False  # with each step, so that the states of two sequences may differ in size
+
     @abstractmethod
     def build(self, inputs: int, hidden: int) -> Cell: ...
 

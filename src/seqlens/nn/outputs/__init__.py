@@ -1,9 +1,16 @@
 """Output layers: from the decoder's state to the probability of each token."""
 
 from seqlens.core.registry import Registry
-from seqlens.nn.outputs.base import Loss, Output, OutputConfig, Readout
+from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputConfig, Readout, Surroundings
+from seqlens.nn.outputs.copynet import CopyNetConfig
+from seqlens.nn.outputs.hierarchical import HierarchicalConfig
+from seqlens.nn.outputs.marginal import MarginalConfig
+from seqlens.nn.outputs.pointer_generator import PointerGeneratorConfig
+from seqlens.nn.outputs.sampled import SampledConfig
 from seqlens.nn.outputs.softmax import SoftmaxConfig
 
-OUTPUTS = Registry[OutputConfig](SoftmaxConfig)
+OUTPUTS = Registry[OutputConfig](
+    SoftmaxConfig, HierarchicalConfig, SampledConfig, CopyNetConfig, PointerGeneratorConfig, MarginalConfig
+)
 
-__all__ = ["OUTPUTS", "Loss", "Output", "OutputConfig", "Readout"]
+__all__ = ["OUTPUTS", "LargeVocabularyConfig", "Loss", "Output", "OutputConfig", "Readout", "Surroundings"]

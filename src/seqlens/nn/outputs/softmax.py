@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
 from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, product
-from seqlens.nn.outputs.base import Loss, Output, OutputConfig, Readout
+from seqlens.nn.outputs.base import Loss, Output, OutputConfig, Readout, Surroundings
 
 _CHUNK_LOGITS = 1 << 21  # about what a processor's cache holds
 _CHUNK_ROWS_AT_LEAST = 128
@@ -30,20 +30,24 @@ class Softmax(Output):
         assert batch.target is not None and batch.real_targets is not None
         states = readout.states.flatten(0, 1).index_select(0, batch.real_targets)
         targets = batch.target.flatten()[batch.real_targets]
-        if states.is_cpu and torch.is_grad_enabled():
-            loss, nll = _ChunkedLoss.apply(states, self.table.weight, self.bias, targets, label_smoothing)
-        else:
-            log_probs = _log_softmax(linear(states, self.table.weight, self.bias))
-            nll = -log_probs.gather(1, targets[:, None]).sum()
-            loss = (1 - label_smoothing) * nll - label_smoothing * log_probs.mean(dim=1).sum()
-        return Loss({"cross_entropy": loss}, nll.detach())
+        return cross_entropy(states, self.table.weight, self.bias, targets, label_smoothing)
 
 
 class SoftmaxConfig(OutputConfig):
     kind: str = "softmax"
 
-    def build(self, table: nn.Embedding) -> Output:
+    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
         return Softmax(table)
+
+
+def cross_entropy(states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Loss:
+    if states.is_cpu and torch.is_grad_enabled():
+        loss, nll = _ChunkedLoss.apply(states, weight, bias, targets, smoothing)
+    else:
+        log_probs = _log_softmax(linear(states, weight, bias))
+        nll = -log_probs.gather(1, targets[:, None]).sum()
+        loss = (1 - smoothing) * nll - smoothing * log_probs.mean(dim=1).sum()
+    return Loss({"cross_entropy": loss}, nll.detach())
 
 
 def _log_softmax(logits: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from seqlens.training.config import TrainingConfig
 from seqlens.training.optimizers.adam import Adam
+from seqlens.training.optimizers.lazy import LazyTable, sparse_weights
 from seqlens.training.optimizers.muon import Muon
 from seqlens.training.optimizers.rule import Rule
 from seqlens.training.optimizers.soap import Soap
@@ -22,7 +23,9 @@ class Optimizer:
 
     def __init__(self, network: nn.Module, config: TrainingConfig, compute_type: torch.dtype) -> None:
         self._config = config
-        self._weights: list[Tensor] = list(network.parameters())
+        lazy = sparse_weights(network)
+        self._lazy = [LazyTable(weight, config) for weight in lazy.values()]
+        self._weights: list[Tensor] = [weight for weight in network.parameters() if id(weight) not in lazy]
         self._decayed = [weight for weight in self._weights if weight.ndim == 2]
         tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
         groups: dict[tuple[type[Rule], tuple[int, ...]], list[Tensor]] = defaultdict(list)
@@ -33,17 +36,22 @@ class Optimizer:
 
     @property
     def state(self) -> dict[str, Tensor]:
-        return {f"{n}/{name}": tensor for n, rule in enumerate(self._rules) for name, tensor in rule.state.items()}
+        states = [each.state for each in self._rules] + [each.state for each in self._lazy]
+        return {f"{n}/{name}": tensor for n, state in enumerate(states) for name, tensor in state.items()}
 
     @torch.no_grad()
     def step(self, step: int, learning_rate: float) -> None:
         """Clip the gradients, decay and update the weights, and clear the gradients. Steps count from 1."""
+        rows = [table.take_rows() for table in self._lazy]
+        weights = self._weights + rows
         if self._config.clip:
-            nn.utils.clip_grad_norm_(self._weights, self._config.clip, foreach=self._weights[0].device.type != "mps")
+            nn.utils.clip_grad_norm_(weights, self._config.clip, foreach=weights[0].device.type != "mps")
         if self._config.weight_decay:
-            torch._foreach_mul_(self._decayed, 1 - learning_rate * self._config.weight_decay)
+            torch._foreach_mul_(self._decayed + rows, 1 - learning_rate * self._config.weight_decay)
         for rule in self._rules:
             gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in rule.weights]
             rule.update(gradients, step, learning_rate)
+        for table in self._lazy:
+            table.update(step, learning_rate)
         for weight in self._weights:
             weight.grad = None

@@ -1,0 +1,46 @@
+"""The settings of one attention."""
+
+from typing import Annotated
+
+from pydantic import NonNegativeFloat, PositiveInt
+
+from seqlens.core.probe import Site
+from seqlens.core.registry import Settings
+from seqlens.nn.attention.parts import ScoreConfig, WeightingConfig
+from seqlens.nn.attention.scores import SCORES, ScaledConfig
+from seqlens.nn.attention.weightings import WEIGHTINGS, SoftConfig
+
+KEYS: dict[Site, str] = {
+    "cross": "model.attention",
+    "encoder": "model.encoder.attention",
+    "decoder": "model.decoder.attention",
+}
+
+
+class AttentionConfig(Settings):
+    score: Annotated[ScoreConfig, SCORES] = ScaledConfig()
+    weighting: Annotated[WeightingConfig, WEIGHTINGS] = SoftConfig()
+    heads: PositiveInt = 4
+    projections: bool = True
+    """Learn query, key, value and output maps. Without them, each head reads its own slice of the states."""
+    output_map: bool = True
+    """With `projections`: false leaves the output map out."""
+    hops: PositiveInt = 1
+    """Look this many times, each time with what was found added to the query (Sukhbaatar et al. 2015)."""
+    coverage: bool = False
+    """Show the score how much weight each key has had so far (See et al. 2017). Queries then go one at a time."""
+    coverage_loss: NonNegativeFloat = 1.0
+    """With `coverage`: weight of the loss for attending to a key again."""
+
+    def check_site(self, site: Site) -> None:
+        for family, part in (("score", self.score), ("weighting", self.weighting)):
+            if site not in part.sites:
+                raise ValueError(
+                    f"{KEYS[site]}.{family} cannot be {part.kind}: {part.why_not_elsewhere}. It works in "
+                    f"{' and '.join(KEYS[each] for each in part.sites)}; --preset transformer has all three."
+                )
+
+    def describe(self) -> str:
+        weighting = "" if isinstance(self.weighting, SoftConfig) else f"{self.weighting.kind} "
+        extras = [f"{self.heads} head{'s' * (self.heads > 1)}", *[f"{self.hops} hops"] * (self.hops > 1)]
+        return f"{weighting}{self.score.kind} attention with {' and '.join(extras + ['coverage'] * self.coverage)}"
