@@ -39,7 +39,7 @@ def _tokens(kind: str) -> Settings:
 
 _FAST = {"training.learning_rate": 0.01}
 _SMALL = _FAST | _model(
-    width=64, encoder__hidden=96, decoder__hidden=96, attention__score="scaled", attention__projections=True
+    width=64, encoder__hidden=64, decoder__hidden=64, attention__score="scaled", attention__projections=True
 )
 _TRANSFORMER = _FAST | _model(width=64, encoder__layers=2, decoder__layers=2)
 _UNGATED = ("sigmoid", "tanh", "relu")
@@ -90,7 +90,7 @@ TABLES = {
         "french",
         {"steps": 400},
         measures.by_length,
-        _encodings(_FAST | _model(width=64, encoder__hidden=96, decoder__hidden=96)),
+        _encodings(_FAST | _model(width=64, encoder__hidden=64, decoder__hidden=64)),
     ),
     "encoding-sentences": Table("multi30k", {"steps": 2000}, measures.by_length, _encodings({})),
     "rare-words": Table(
