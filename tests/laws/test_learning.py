@@ -15,7 +15,8 @@ from seqlens.workflows.folder import ModelFolder
 PAIRS = reversal_pairs(1100)
 SHRUNK = {
     "auto": {},
-    **dict.fromkeys(["lstm", "sutskever", "bahdanau", "luong", "copynet", "pointer-generator"], SMALL),
+    **dict.fromkeys(["lstm", "bahdanau", "luong", "copynet", "pointer-generator"], SMALL),
+    "sutskever": SMALL | {"model.encoder.hidden": 48, "model.decoder.hidden": 48, "model.dropout": 0},
     "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2, "model.dropout": 0},
 }
 
