@@ -117,6 +117,12 @@ def test_each_model_finds_planted_links(settings):
     assert sum(ours == theirs for ours, theirs in zip(found, planted, strict=True)) >= 396
 
 
+def test_a_word_seen_once_is_linked_to_its_own_spelling():
+    pairs = [("s1 Oslo 1984 s2", "t1 1984 Oslo t2"), *shuffled_pairs(100)[0]]
+    assert seqlens.align(pairs).links[0] == [(0, 0), (1, 2), (2, 1), (3, 3)]
+    assert (1, 2) not in seqlens.align(pairs, settings={"alignment.alike": 1}).links[0]
+
+
 def test_the_ways_to_symmetrize_nest():
     pairs = [(" ".join(map(str, s)), " ".join(f"t{w}" for w in t)) for s, t in zip(SOURCES, TARGETS, strict=True)]
     found = {

@@ -8,9 +8,10 @@ from seqlens.core.examples import Example
 from seqlens.phrases.building import Corpus, build_system
 from seqlens.phrases.config import DecoderConfig, PhraseConfig
 from seqlens.phrases.language.model import END, advance
-from seqlens.phrases.search.features import first_weights
+from seqlens.phrases.search.features import DISTORTION, first_weights
 from seqlens.phrases.search.future import Future, estimate_future, future_score
 from seqlens.phrases.search.options import collect_options
+from seqlens.phrases.text.punctuation import FREE, WALL, bonds
 from seqlens.phrases.text.writing import Writing
 
 
@@ -24,7 +25,7 @@ def system():
             Example(" ".join(f"s{word}" for word in words), " ".join(f"t{word}" for word in written) or "t0")
         )
     tables = {"table": {"longest": 3, "translations": 2}, "language_model": {"order": 3, "classes": 3}}
-    config = PhraseConfig.model_validate(tables)
+    config = PhraseConfig.model_validate(tables | {"tokens": {"source": "words", "target": "words"}})
     return build_system(Corpus.of(examples, Writing.learn(examples, config.tokens)), config, None, None)[0]
 
 
@@ -61,6 +62,15 @@ def derivations(phrases, left, last_end, limit):
             yield from ([phrase, *rest] for rest in derivations(phrases, left - set(range(start, end)), end, limit))
 
 
+def respects(derivation, bonds):
+    order = [word for start, end, *_ in derivation for word in range(start, end)]
+    return all(
+        set(order[:place]) == set(range(word)) if bonds[word] == WALL else order[place - 1 : place] == [word - 1]
+        for place, word in enumerate(order)
+        if bonds[word] != FREE
+    )
+
+
 def features_of(derivation, words, automaton):
     jumps, before, after = 0, np.zeros(3), np.zeros(3)
     edge = np.zeros(6)
@@ -79,16 +89,17 @@ def features_of(derivation, words, automaton):
     return tuple(tokens[:, 0]), np.array([*own, jumps, *before, *after, *language])
 
 
-@pytest.mark.parametrize("limit", [0, 2, 6])
-@pytest.mark.parametrize("sentence", ["s0", "s1 s0 s2", "s0 new s3 s0", "s0 s0 s1 s0"])
+@pytest.mark.parametrize("limit", [0, 2, 3, 6])
+@pytest.mark.parametrize("sentence", ["s0", "s1 s0 s2", "s0 new s3 s0", "s0 s0 s1 s0", "s1 s0 ; s2 s0", "s1 ( s2 ) s3"])
 def test_an_unpruned_search_equals_exhaustive_search(system, sentence, limit):
     weights = np.array([*first_weights(system.language_models).values()])
     weights += np.random.default_rng(len(sentence) + limit).normal(0, 0.2, len(weights))
     source, words = system.encode([sentence.split()], system.outputs()), len(sentence.split())
     best = {}
     for derivation in derivations([*phrases_of(system, source)], set(range(words)), 0, limit):
-        output, features = features_of(derivation, words, system.decoder.automaton)
-        best[output] = max(best.get(output, -np.inf), features @ weights)
+        if respects(derivation, source.bonds):
+            output, features = features_of(derivation, words, system.decoder.automaton)
+            best[output] = max(best.get(output, -np.inf), features @ weights)
 
     decoder = replace(system.decoder, config=DecoderConfig(distortion=limit))
     (found,) = decoder.decode(source, weights, beam=1000, nbest=20)
@@ -96,6 +107,20 @@ def test_an_unpruned_search_equals_exhaustive_search(system, sentence, limit):
     assert found.features @ weights == pytest.approx(found.scores, abs=1e-4)
     outputs = np.split(found.outputs.words, found.outputs.starts[1:-1])
     assert [best[tuple(output)] for output in outputs] == pytest.approx(found.scores, abs=1e-4)
+
+
+def test_punctuation_never_leads_the_narrowest_search_into_a_dead_end(system):
+    weights = np.array([*first_weights(system.language_models).values()])
+    weights[DISTORTION] = 1  # jumps wherever it may
+    spellings = ["s0", '"', "s1", "s2", "."]
+    sentences = [[spellings[word] for word in words] for words in random_sentences(200, 5, 14, seed=5)]
+    found = system.decoder.decode(system.encode(sentences, system.outputs()), weights, beam=1, nbest=1)
+    for tokens, each in zip(sentences, found, strict=True):
+        ends = each.sources + np.where(each.entries < 0, 1, system.table.lengths[each.entries, 0])
+        assert sorted(word for span in zip(each.sources, ends, strict=True) for word in range(*span)) == [
+            *range(len(tokens))
+        ]
+        assert respects(zip(each.sources, ends, strict=True), bonds(tokens))
 
 
 def test_the_future_score_is_that_of_the_best_cover_of_the_gaps(system):

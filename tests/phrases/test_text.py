@@ -4,6 +4,7 @@ from hypothesis import given, strategies
 from seqlens.core.examples import Example
 from seqlens.phrases.config import PhraseTokensConfig
 from seqlens.phrases.escaping import escape, unescape
+from seqlens.phrases.text.punctuation import bonds
 from seqlens.phrases.text.tokens import choose_units, split
 from seqlens.phrases.text.writing import Writing
 
@@ -63,6 +64,11 @@ def test_only_capitals_that_are_owed_to_the_place_are_taken_off():
         ["Paris", "is"],
         ["the", "Paris", "cat"],
     ]
+
+
+def test_marks_are_walls_and_a_short_quotation_is_tied():
+    tokens = split('A "big hit" hat, he said: (so it was, then). It\'s 3.5', "words")
+    assert "".join("-|+"[bond] for bond in bonds(tokens)) == "--+++----||-----||---"
 
 
 def test_units_follow_from_the_data():

@@ -36,6 +36,12 @@ def test_unknown_words_pass_through_as_typed(translator):
     assert found.text == "Le chien voit McZork&Co|||." and found.unknown == ["McZork", "&", "Co", "|||"]
 
 
+def test_a_sign_keeps_its_place_and_its_spaces_despite_one_odd_pair(tmp_path):
+    odd = [("Paul sees &.", "Paul voit zut."), ("Marie sees R+D.", "Marie voit R+D.")]
+    model = train(PAIRS + odd, tmp_path, {"tuning.rounds": 0}, valid=PAIRS[:3])
+    assert model.predict(["The cat & the dog + the wolf."]) == ["Le chat & le chien + le loup."]
+
+
 def test_json_has_distinct_candidates_with_their_phrases(translator, cli, tmp_path):
     (tmp_path / "in.txt").write_text("The red wolf sees the cat.\n\n")
     status, out, _ = cli("predict", translator.path, tmp_path / "in.txt", "--nbest", 5)

@@ -34,6 +34,8 @@ class AlignmentConfig(Settings):
     """The prior chance that a word translates nothing."""
     stem: NonNegativeInt = 0
     """Tell words apart by only this many first letters; 0 for all of them."""
+    alike: float = Field(100.0, ge=1, le=1e6)
+    """How many times likelier EM starts out thinking that a word translates as itself, as names and numbers do."""
     symmetrize: Symmetrization = "posterior"
     """How the two directions become one set of links."""
     threshold: float = Field(0.5, gt=0, lt=1)
@@ -85,6 +87,8 @@ class DecoderConfig(Settings):
     """Hypotheses kept in each stack. Ten times as many are scored."""
     distortion: int = Field(6, ge=0, le=60)
     """The longest jump between phrases, in source tokens; 0 keeps their order."""
+    walls: bool = True
+    """Move no phrase across the end of a sentence, a colon, a bracket or a quote. Short quotations move as one."""
     translations: PositiveInt = 20
     """Of each source phrase that the search tries."""
 

@@ -18,6 +18,7 @@ from seqlens.phrases.search.decoder import Decoder
 from seqlens.phrases.search.options import Source
 from seqlens.phrases.sentences import Sentences, Vocabulary
 from seqlens.phrases.table.scoring import PhraseTable
+from seqlens.phrases.text.punctuation import FREE, bonds
 from seqlens.phrases.text.tokens import split
 from seqlens.phrases.text.writing import Writing
 
@@ -87,7 +88,12 @@ class System:
         words = np.array([outputs[token] for token in typed], np.int32)
         copies = self.alone[np.where(words < len(self.alone), words, UNKNOWN)]
         copies[:, 0] = words
-        return Source(numbered.renamed(np.array(keys)), copies[numbered.words])
+        prose = self.writing.source_units == self.writing.target_units == "words"
+        letterless = np.array([prose and not any(map(str.isalpha, token)) for token in typed], bool)
+        limits = np.full(len(numbered.words), FREE, np.int8)
+        if prose and self.config.search.walls:
+            limits[:] = [bond for tokens in sentences for bond in bonds(tokens)]
+        return Source(numbered.renamed(np.array(keys)), copies[numbered.words], letterless[numbered.words], limits)
 
     def encode_references(self, texts: Sequence[str], outputs: Outputs) -> Sentences:
         typed = Vocabulary()

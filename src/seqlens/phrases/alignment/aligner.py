@@ -45,6 +45,7 @@ class Aligner:
         pieces = _Pieces(*(_stemmed(text, stems, config) for text in (source, target)))
         grid = Grid.of(pieces.source, pieces.target)
         parameters = Parameters.uniform(grid)
+        parameters.translation[grid.pair_source == grid.pair_target] *= config.alike
         for stage in _schedule(config):
             parameters, _ = improve(grid, parameters, stage)
         kept = np.flatnonzero(np.maximum(*parameters.translation.T) > _KEPT)

@@ -3,30 +3,36 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float32, Float64, Int32, Int64
+from jaxtyping import Bool, Float32, Float64, Int8, Int32, Int64
 
 from seqlens.phrases.compiled import kernel
 from seqlens.phrases.language.model import Automaton, advance
 from seqlens.phrases.search.features import DISTORTION, LANGUAGE
 from seqlens.phrases.sentences import Sentences, look_up, pair_keys, spread, starts_of
 from seqlens.phrases.table.scoring import PhraseTable, best_in_groups
+from seqlens.phrases.text.punctuation import TIED, WALL
 
 _COPY_ORIENTATIONS = np.log([0.6, 0.2, 0.2] * 2)
+_TRUSTED_FROM = 3  # occurrences; a rarer translation of a number or a sign is more likely a wrong link
 
 
 class Source(NamedTuple):
     sentences: Sentences
     copies: Int32[np.ndarray, "token model"]  # what each language model reads if the word is passed through
+    letterless: Bool[np.ndarray, " token"]
+    bonds: Int8[np.ndarray, " token"]
 
     def select(self, rows: Int64[np.ndarray, " chosen"]) -> "Source":
         tokens = spread(self.sentences.starts[rows], self.sentences.lengths[rows])
-        return Source(self.sentences.select(rows), self.copies[tokens])
+        return Source(self.sentences.select(rows), self.copies[tokens], self.letterless[tokens], self.bonds[tokens])
 
 
 class Options(NamedTuple):
     """The span of n words from token t of the batch has the number t × longest + n - 1."""
 
     longest: int
+    before_wall: Int64[np.ndarray, " token+1"]  # how many words from each one on may be reordered
+    tied: Int64[np.ndarray, " token+1"]  # and how many must follow without a jump
     firsts: Int64[np.ndarray, " span+1"]  # of each span's options
     span: Int64[np.ndarray, " option"]
     entry: Int64[np.ndarray, " option"]  # in the phrase table; -1 for a word that is passed through
@@ -49,9 +55,11 @@ def collect_options(
 ) -> Options:
     phrases = find_phrases(source.sentences, table, longest)
     sizes = np.where(phrases > 0, table.firsts[phrases + 1] - table.firsts[phrases], 0)
-    copied = sizes == 0
-    copied[:, 1:] = False
-    sizes = (sizes + copied).ravel()
+    seen = np.zeros(len(sizes), np.int64)
+    seen[sizes[:, 0] > 0] = table.counts[table.firsts[phrases[sizes[:, 0] > 0, 0]]]
+    copied = np.zeros(sizes.shape, bool)
+    copied[:, 0] = seen < np.where(source.letterless, _TRUSTED_FROM, 1)
+    sizes = np.where(copied, 1, sizes).ravel()
     span = np.repeat(np.arange(len(sizes)), sizes)
     listed = ~copied.ravel()[span]
     entry = np.where(listed, spread(table.firsts[phrases.ravel()], sizes), -1)
@@ -77,6 +85,8 @@ def collect_options(
     orientations[listed[kept]] = table.orientations[entry[kept][listed[kept]]]
     return Options(
         longest,
+        _steps_to(source.bonds == WALL),
+        _steps_to(source.bonds != TIED),
         starts_of(np.minimum(sizes, limit)),
         span[kept],
         entry[kept],
@@ -87,6 +97,12 @@ def collect_options(
         starts_of(lengths[kept]),
         tokens[spread(starts[kept], lengths[kept])],
     )
+
+
+def _steps_to(marked: Bool[np.ndarray, " token"]) -> Int64[np.ndarray, " token+1"]:
+    """From each token to the next marked one, or to the end."""
+    positions, goals = np.arange(len(marked) + 1), np.flatnonzero(np.append(marked, True))
+    return goals[np.searchsorted(goals, positions)] - positions
 
 
 def find_phrases(sentences: Sentences, table: PhraseTable, longest: int) -> Int64[np.ndarray, "token longest"]:

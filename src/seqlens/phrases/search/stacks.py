@@ -114,29 +114,29 @@ def _order_score(problem: Problem, last_option: int, jump: int, kind: int) -> fl
 def _enqueue(problem: Problem, first_token: int, words: int, covered: int, lattice: Lattice) -> int:
     """Queue every span that takes a hypothesis of an earlier stack to `covered` words."""
     options, limit, count = problem.options, problem.distortion, 0
+    tied = options.tied[first_token:]
     for length in range(1, min(options.longest, covered) + 1):
         for previous in lattice.stacks[covered - length, : lattice.sizes[covered - length]]:
             last = lattice.hypotheses[previous]
-            for start in range(last["gap"], min(last["gap"] + max(limit - length, 0), words - length) + 1):
+            window = min(limit, options.before_wall[first_token + last["gap"]])
+            for start in range(last["gap"], min(last["gap"] + max(window - length, 0), words - length) + 1):
                 span, end = (first_token + start) * options.longest + length - 1, start + length
                 option, taken = options.firsts[span], last["mask"] >> start - last["gap"] & (1 << length) - 1
                 if taken or option == options.firsts[span + 1] or abs(start - last["end"]) > limit:
                     continue
+                # Tied words are neither entered nor left by a jump, and none may lie beyond the window.
+                if start != last["end"] and (tied[start] or tied[last["end"]]):
+                    continue
+                if start > last["gap"] and end + tied[end] - last["gap"] > window:
+                    continue
                 gap, mask = cover(last["gap"], last["mask"], start, end)
-                kind, future = (
-                    orientation(last["start"], last["end"], start, end),
-                    future_score(lattice.future, gap, mask),
-                )
+                kind = orientation(last["start"], last["end"], start, end)
+                future = future_score(lattice.future, gap, mask)
                 # A jump ahead must be paid for again on the way back (Moore and Quirk 2007).
                 future += problem.weights[DISTORTION] * abs(end - gap) * (gap < words)
                 new = lattice.extensions[count]
-                new["previous"], new["option"], new["start"], new["end"], new["future"] = (
-                    previous,
-                    option,
-                    start,
-                    end,
-                    future,
-                )
+                new["previous"], new["option"], new["start"], new["end"] = previous, option, start, end
+                new["future"] = future
                 new["base"] = last["score"] + _order_score(problem, last["option"], start - last["end"], kind) + future
                 count = push(lattice.queue, count, new["base"] + options.estimate[option], count)
     return count

@@ -11,6 +11,7 @@ import regex
 from seqlens.phrases.text.tokens import UNSPACED, gaps_before, split
 
 _UNSPACED = regex.compile(UNSPACED)
+_SIGN = regex.compile(r"[\p{S}&/*#@]+")
 _QUOTES = ('"', "'")
 _OPENING, _CLOSING = ("Ps", "Pi"), ("Pe", "Pf")  # Unicode categories
 _CLINGING = frozenset(".,;:!?%…'’")
@@ -30,13 +31,23 @@ class Spacing:
         return Spacing({shapes: gaps.most_common(1)[0][0] for shapes, gaps in counts.items()})
 
     def between(self, tokens: Sequence[str], typed: Sequence[str | None]) -> list[str]:
-        """`typed` has the source's gap where both neighbours are the source's. It is kept in `R&D`, not in `Zoe!`."""
+        """A `typed` gap is kept in `R&D`, but not in `Zoe!`, where the target's custom holds."""
         return [
             gap
             if gap is not None and not (_is_punctuation(left) or _is_punctuation(right))
             else self.gaps.get(f"{left} {right}", _customary(left, right) if gap is None else gap)
             for (left, right), gap in zip(_neighbours(tokens), typed, strict=True)
         ]
+
+
+def typed_gaps(source: str, tokens: Sequence[str], copies: Sequence[int | None]) -> list[str | None]:
+    """The source's gap between two copied neighbours, and around a copied sign that stood alone, such as `&`."""
+    before = [*gaps_before(source, tokens), ""]
+    alone = {at for at, token in enumerate(tokens) if before[at] and before[at + 1] and _SIGN.fullmatch(token)}
+    return [
+        before[right] and " " if right is not None and left == right - 1 else " " if alone & {left, right} else None
+        for left, right in pairwise(copies)
+    ]
 
 
 def _is_punctuation(shape: str) -> bool:

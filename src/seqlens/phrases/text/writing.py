@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from itertools import pairwise
 from typing import Any
 
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
 from seqlens.phrases.config import PhraseTokensConfig
 from seqlens.phrases.text.casing import Casing, style_of
-from seqlens.phrases.text.spacing import Spacing
-from seqlens.phrases.text.tokens import choose_units, gaps_before, split
+from seqlens.phrases.text.spacing import Spacing, typed_gaps
+from seqlens.phrases.text.tokens import choose_units, split
 
 _LOOKED_AT = 20_000
 
@@ -53,12 +52,7 @@ class Writing:
         if self.target_units != "words":
             return list(tokens), ("" if self.target_units == "characters" else " ").join(tokens)
         cased = self.casing.restore(tokens, source_tokens, [copy is not None for copy in copies])
-        before = gaps_before(source, source_tokens)
-        typed = [
-            before[right] and " " if right is not None and left == right - 1 else None
-            for left, right in pairwise(copies)
-        ]
-        gaps = ["", *self.spacing.between(cased, typed)]
+        gaps = ["", *self.spacing.between(cased, typed_gaps(source, source_tokens, copies))]
         return cased, "".join(gap + token for gap, token in zip(gaps, cased, strict=False))
 
     def as_json(self) -> dict[str, Any]:
