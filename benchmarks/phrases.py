@@ -23,6 +23,12 @@ from seqlens.metrics.alignment import alignment_scores, parse_gold
 SEQLENS = [sys.executable, "-m", "seqlens"]
 PHRASE_BASED = ["--preset", "phrase-based"]
 EFLOMAL = "eflomal==2.0.0"
+_VARIANTS = [
+    "--symmetrize intersection",
+    "--symmetrize grow-diag-final-and",
+    "--set alignment.hmm=0",
+    "--set alignment.model1=5 --set alignment.model2=0 --set alignment.hmm=0",
+]
 _MULTI30K = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
 
 
@@ -56,9 +62,8 @@ def alignment(options: argparse.Namespace) -> None:
 
     rows, kernels = [], work / "kernels"
     shutil.rmtree(kernels, ignore_errors=True)
-    variants = {"seqlens, first run: Numba compiles": [], "seqlens": []} | {
-        flags: flags.split() for flags in options.variant
-    }
+    variants = {"seqlens, first run: Numba compiles": [], "seqlens": []}
+    variants |= {flags: flags.split() for flags in options.variant or _VARIANTS}
     for name, flags in variants.items():
         command = [*SEQLENS, "align", *sides, "--output", work / "links", *flags]
         cost = measure(command, work / "align.log", NUMBA_CACHE_DIR=str(kernels))
@@ -150,9 +155,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=os.environ.get("SEQLENS_DATA"), help="by default SEQLENS_DATA")
     parser.add_argument("--work", type=Path, default=Path("runs/bench/phrases"))
     parser.add_argument("--split", choices=["test", "trial"], default="test", help="the gold links to score against")
-    parser.add_argument("--variant", action="append", default=[], help="flags for one more run of seqlens align")
+    parser.add_argument("--variant", action="append", help="flags for a run of seqlens align, in place of ours")
     parser.add_argument("--pairs", type=int, nargs="+", default=[1000, 5000, 29_000], help="the curve's sizes")
-    parser.add_argument("--minutes", type=float, nargs="+", default=[1, 2, 5], help="the network's budget at each size")
+    parser.add_argument("--minutes", type=float, nargs="+", default=[1, 2, 10], help="the network's, at each size")
     parser.add_argument("--systems", nargs="+", choices=["phrase-based", "neural"], default=["phrase-based", "neural"])
     options = parser.parse_args()
     if options.data is None or len(options.pairs) != len(options.minutes):

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SMALL
+from helpers import SMALL, write_pairs
 from phrases.toy import QUICK, random_sentences, sentence_pairs
 
 import seqlens
@@ -82,3 +82,15 @@ def test_models_that_held_out_other_pairs_need_a_test_set(translator, tmp_path):
     other = seqlens.train(sentence_pairs(50), out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
     with pytest.raises(seqlens.SeqlensError, match=r"held out other pairs .* --test"):
         seqlens.compare([translator, other])
+
+
+def test_a_pretrained_model_alone_gets_the_prefix_and_the_languages(translator, tmp_path, cli):
+    from pretrained.tiny import save_tiny
+
+    mbart, test = save_tiny("mbart", tmp_path / "mbart"), write_pairs(tmp_path / "test.tsv", sentence_pairs(4))
+    flags = ["--prefix", "a man: ", "--source-language", "en_XX", "--target-language", "fr_XX"]
+    assert cli("compare", translator.path, mbart, "--test", test, "--out", tmp_path, *flags)[0] == 0
+    phrased, pretrained = json.loads((tmp_path / "comparison.json").read_text(encoding="utf-8"))["models"]
+    assert phrased["scores"]["accuracy"] == 100 and sum(pretrained["attention"]["labels"].values()) == 4
+    status, out, _ = cli("align", test, "--model", mbart, *flags)
+    assert status == 0 and [bool(line) for line in out.splitlines()] == [True] * 4

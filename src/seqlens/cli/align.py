@@ -28,6 +28,8 @@ def align(
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
     output: str | None = None,
     prefix: Prefix = "",
+    source_language: str | None = None,
+    target_language: str | None = None,
     device: Device = "auto",
     reading: Reading = ReadOptions(),
 ) -> None:
@@ -51,6 +53,10 @@ def align(
         KEY=VALUE for the aligner, such as alignment.hmm=5. May be repeated.
     output
         A file for the links. The scores then go to standard output, not to standard error.
+    source_language
+        For mBART and M2M100: the language that the model reads, in its own code.
+    target_language
+        And the language that it writes.
     """
     inputs = [Path(path) for path in (*data, *(extra or ()), gold) if path]
     if output and Path(output).exists() and any(path.exists() and path.samefile(output) for path in inputs):
@@ -67,6 +73,8 @@ def align(
             symmetrize=symmetrize,
             settings=settings or (),
             prefix=prefix,
+            source_language=source_language,
+            target_language=target_language,
             device=device,
             reading=reading,
         )

@@ -24,6 +24,8 @@ def compare(
     limit: int = 300,
     extra: Paths = None,
     prefix: Prefix = "",
+    source_language: str | None = None,
+    target_language: str | None = None,
     device: Device = "auto",
     reading: Reading = ReadOptions(),
 ) -> None:
@@ -46,13 +48,27 @@ def compare(
         Inputs to measure attention on, at most. Scores use all of them.
     extra
         More pairs for the word aligner that attention is compared with, such as the training data.
+    source_language
+        For mBART and M2M100: the language that they read, in its own code.
+    target_language
+        And the language that they write.
     """
     if Path(out).exists() and not Path(out).is_dir():
         raise SeqlensError(f"--out {out} is a file. Give the path of a folder.")
     from seqlens.workflows.comparing import compare
 
     comparison = compare(
-        models, test, metric=metric, beam=beam, limit=limit, extra=extra, prefix=prefix, device=device, reading=reading
+        models,
+        test,
+        metric=metric,
+        beam=beam,
+        limit=limit,
+        extra=extra,
+        prefix=prefix,
+        source_language=source_language,
+        target_language=target_language,
+        device=device,
+        reading=reading,
     )
     print(comparison)
     print(f"Page: {comparison.save(out)}")

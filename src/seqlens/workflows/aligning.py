@@ -49,6 +49,8 @@ def align(
     symmetrize: Symmetrization | None = None,
     settings: Mapping[str, Any] | Iterable[str] = (),
     prefix: str = "",
+    source_language: str | None = None,
+    target_language: str | None = None,
     device: str = "auto",
     reading: ReadOptions | None = None,
 ) -> Alignment:
@@ -57,13 +59,15 @@ def align(
         raise SeqlensError(
             "--extra, --symmetrize and --set are for the aligner that learns from the data. Leave --model out."
         )
-    if model is None and prefix:
-        raise SeqlensError("--prefix is for a model. Give --model too, or leave it out.")
+    if model is None and (prefix or source_language or target_language):
+        raise SeqlensError("--prefix and the languages are for a model. Give --model too, or leave them out.")
     config, reading = _config(symmetrize, settings), reading or ReadOptions()
     if model is not None and not isinstance(model, Model):
         from seqlens.workflows.loading import load  # without a model, nothing waits for torch
 
-        model = load(model, device=device, prefix=prefix)
+        model = load(
+            model, device=device, prefix=prefix, source_language=source_language, target_language=target_language
+        )
     dataset = open_data(data, reading, remembered=model.origin.columns if model else None)
     pairs = _rows(dataset)
     expected = None if gold is None else read_gold(gold, gold_base, pairs)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references
@@ -23,6 +24,7 @@ from seqlens.workflows.aligning import learned_links, model_links
 from seqlens.workflows.attending import attending, picture
 from seqlens.workflows.comparison import Comparison
 from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.foreign import is_pretrained
 from seqlens.workflows.loading import load
 from seqlens.workflows.mishaps import Mishaps
 from seqlens.workflows.model import Model, warn_of
@@ -42,6 +44,8 @@ def compare(
     limit: int = 300,
     extra: Data | None = None,
     prefix: str = "",
+    source_language: str | None = None,
+    target_language: str | None = None,
     device: str = "auto",
     reading: ReadOptions | None = None,
 ) -> Comparison:
@@ -54,7 +58,7 @@ def compare(
     if limit < 1:
         raise SeqlensError(f"--limit must be at least 1, not {limit}.")
     options = SearchOptions(beam)
-    loaded = [each if isinstance(each, Model) else load(each, device=device, prefix=prefix) for each in models]
+    loaded = _open(models, device, prefix=prefix, source_language=source_language, target_language=target_language)
     names, examples = _names(loaded), _test_examples(loaded, test, reading or ReadOptions())
     inputs, references = group_references(examples)
     metric = _metric(metric, applicable_metrics(references), loaded[0].predictor)
@@ -101,6 +105,17 @@ class _Timed:
         predictions = self._model.predictor.search(examples, options)
         self.seconds = time.perf_counter() - started
         return predictions
+
+
+def _open(models: Sequence[Model | str | Path], device: str, **prompting: Any) -> list[Model]:
+    """Beside pretrained models, which may need a prefix or languages, those of seqlens get the sources as they are."""
+    pretrained = [not isinstance(each, Model) and is_pretrained(each) for each in models]
+    if prompting["prefix"] and any(pretrained) and not all(pretrained):
+        log.info("Only the pretrained models get the prefix.")
+    return [
+        each if isinstance(each, Model) else load(each, device=device, **(prompting if gets else {}))
+        for each, gets in zip(models, pretrained if any(pretrained) else [True] * len(models), strict=True)
+    ]
 
 
 def _names(models: Sequence[Model]) -> list[str]:
