@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
@@ -107,9 +107,9 @@ def _rows(dataset: Dataset) -> list[Example]:
 
 
 def _config(symmetrize: Symmetrization | None, settings: Mapping[str, Any] | Iterable[str]) -> AlignmentConfig:
-    if not symmetrize and not settings:
-        return AlignmentConfig()
-    from seqlens.workflows.config import resolve_as, settings_layer
+    flag = {"symmetrize": symmetrize} if symmetrize else {}
+    if not settings and symmetrize in (None, *get_args(Symmetrization)):
+        return AlignmentConfig.model_validate(flag)
+    from seqlens.workflows.config import resolve_as, settings_layer  # imports torch
 
-    flag = {"alignment": {"symmetrize": symmetrize}} if symmetrize else {}
-    return resolve_as(_Options, settings_layer(settings), flag).alignment
+    return resolve_as(_Options, settings_layer(settings), {"alignment": flag}).alignment
