@@ -16,7 +16,7 @@ from benchmarks.corpora import write_lines
 from benchmarks.errors import BenchmarkError
 from benchmarks.hardware import describe_hardware
 from benchmarks.phrases_data import read_lines, write_hansards
-from benchmarks.phrases_plot import plot_curve
+from benchmarks.phrases_plot import SIZES, plot_curve
 from benchmarks.table import print_table
 from seqlens.metrics.alignment import alignment_scores, parse_gold
 
@@ -135,7 +135,8 @@ def curve(options: argparse.Namespace) -> None:
         for pairs, point in by_size.items()
     ]
     print_table(["Model", "Pairs", "BLEU", "Seconds"], rows)
-    plot_curve(points, options.work / "phrases-curve.svg")
+    scores = {system: {int(pairs): each[pairs]["bleu"] for pairs in each} for system, each in points.items()}
+    plot_curve(scores, options.work / "phrases-curve.svg")
 
 
 def _multi30k(options: argparse.Namespace, pairs: int) -> dict[str, list[Path]]:
@@ -156,7 +157,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("runs/bench/phrases"))
     parser.add_argument("--split", choices=["test", "trial"], default="test", help="the gold links to score against")
     parser.add_argument("--variant", action="append", help="flags for a run of seqlens align, in place of ours")
-    parser.add_argument("--pairs", type=int, nargs="+", default=[1000, 5000, 29_000], help="the curve's sizes")
+    parser.add_argument("--pairs", type=int, nargs="+", default=SIZES, help="the curve's sizes")
     parser.add_argument("--minutes", type=float, nargs="+", default=[1, 2, 10], help="the network's, at each size")
     parser.add_argument("--systems", nargs="+", choices=["phrase-based", "neural"], default=["phrase-based", "neural"])
     options = parser.parse_args()

@@ -104,7 +104,7 @@ def _attention(contest: Contest) -> list[Block]:
     }
     note = (
         "The figures are those of the sharpest head that is no sink: its largest weight, how often its most attended "
-        "token moves forward, and the shares of its score. `seqlens explain` shows every head."
+        "token moves forward, and the shares of its score. The report of seqlens explain has every head."
     )
     tables: list[Block] = [_table("Heads", contest, columns, note, text_columns=2)]
     if rows := [
