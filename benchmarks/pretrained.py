@@ -1,6 +1,7 @@
 """What `explain` and `align --model` achieve on published models: python -m benchmarks.pretrained DATA [ROW]...
 
-DATA is a folder with multi30k/val.{en,fr}.gz and hansards-gold/test.{src-tgt,gold}.gz.
+DATA is a folder with multi30k/val.{en,fr}.gz, multi30k/test_2016_flickr.en.gz and
+hansards-gold/test.{src-tgt,gold}.gz.
 """
 
 import gzip
@@ -22,11 +23,7 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.hardware import describe_hardware
 from benchmarks.pretrained_speech import synthesise, word_time_errors
 from seqlens.analysis.census import take_census
-from seqlens.core.examples import Example
 from seqlens.core.probe import SITES
-from seqlens.metrics.alignment import alignment_scores
-from seqlens.workflows.attention_links import attention_links
-from seqlens.workflows.gold import read_gold
 from seqlens.workflows.studying import Plan, census_of
 
 T5, PREFIX = "google-t5/t5-small", "translate English to French: "
@@ -44,10 +41,10 @@ def _lines(path: Path) -> list[str]:
 
 def exactness(data: Path, work: Path) -> Figures:
     """The largest error of rebuilt weights, and how far a constant added to all keys moves a share."""
-    clips = synthesise(_lines(_files(data)[0])[:8], work)[0]
+    clips = synthesise(_lines(_files(data)[0])[:6], work)[0]
     for name, prefix in ((T5, PREFIX), ("facebook/bart-base", ""), ("openai/whisper-tiny", "")):
         model = seqlens.load(name, prefix=prefix, device="cpu")
-        examples = model.read(clips if model.origin.hears else _files(data), None)[:100]
+        examples = model.read(clips if model.origin.hears else _files(data), None)[:40]
         plain, shifted = (
             take_census(list(model.predictor.trace(examples, hook))).heads
             for hook in (None, lambda point, tensor: tensor + 1 if point.name == "keys" else tensor)
@@ -134,15 +131,13 @@ def _browse(report: Path) -> tuple[float, float]:
 
 
 def alignment(data: Path, work: Path) -> Figures:
-    pairs = [Example(*line.split("|||")) for line in _lines(data / "hansards-gold" / "test.src-tgt.gz")]
-    pairs = [Example(pair.source.strip(), pair.target.strip()) for pair in pairs]
-    links = attention_links(seqlens.load(T5, prefix=PREFIX), pairs)
-    scores = alignment_scores(links, read_gold(data / "hansards-gold" / "test.gold.gz", 1, pairs).links)
+    pairs, gold = (data / "hansards-gold" / f"test.{name}.gz" for name in ("src-tgt", "gold"))
+    scores = seqlens.align(pairs, model=T5, prefix=PREFIX, gold=gold, gold_base=1).scores
     yield "Hansards test: AER; precision; recall", "{aer:.1f}; {precision:.1f}; {recall:.1f}".format(**scores)
 
 
 def speech(data: Path, work: Path, name: str = "openai/whisper-tiny") -> Figures:
-    clips, starts = synthesise(_lines(_files(data)[0])[:60], work)
+    clips, starts = synthesise(_lines(data / "multi30k" / "test_2016_flickr.en.gz")[:40], work)
     ours = seqlens.explain(seqlens.load(name, source_language="en"), clips, held_out=0).summary["alignment_heads"]
     theirs = transformers.GenerationConfig.from_pretrained(name).alignment_heads
     yield f"{name}: our heads; published; both", f"{len(ours)}; {len(theirs)}; {sum(head in theirs for head in ours)}"

@@ -81,19 +81,23 @@ def word_time_errors(name: str, clips: Path, starts: list[dict[int, float]], *se
     """
     processor = transformers.WhisperProcessor.from_pretrained(name)
     model = transformers.WhisperForConditionalGeneration.from_pretrained(name, attn_implementation="eager").eval()
+    fused_encoder = transformers.WhisperModel.from_pretrained(name).get_encoder().eval()
     errors: list[list[float]] = [[] for _ in sets]
     for clip, true_starts in zip(seqlens.open_data(clips), starts, strict=True):
         samples = read_sound(str(clips.parent / clip.source), 16000, 30).numpy()
         inputs = processor(samples, sampling_rate=16000, return_tensors="pt", return_attention_mask=True)
+        with torch.no_grad():
+            heard = fused_encoder(inputs["input_features"])
+        model.get_encoder().forward = lambda *_, heard=heard, **__: heard  # the same for every set of heads
         for heads, found in zip(sets, errors, strict=True):
             model.generation_config.alignment_heads = heads
             with quietly():
                 output = model.generate(**inputs, language="en", return_token_timestamps=True, max_new_tokens=64)
             words, times = _words(processor.tokenizer, output["sequences"][0], output["token_timestamps"][0])
-            for said, heard, size in Levenshtein.editops(
+            for said, written, size in Levenshtein.editops(
                 _plain(clip.target.split()), _plain(words)
             ).as_matching_blocks():
-                matched = [(said + step, heard + step) for step in range(size)]
+                matched = [(said + step, written + step) for step in range(size)]
                 found += [
                     abs(times[ours] - true_starts[word]) for word, ours in matched if ours and word in true_starts
                 ]

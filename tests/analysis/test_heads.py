@@ -18,9 +18,7 @@ from analysis.planted import (
 )
 
 from seqlens.analysis.census import take_census
-from seqlens.analysis.habits import Habits
 from seqlens.analysis.heads import Missing
-from seqlens.analysis.labels import label
 from seqlens.analysis.maps import example_maps
 from seqlens.analysis.replay import Replay
 from seqlens.core.errors import SeqlensError
@@ -136,8 +134,20 @@ def test_only_so_many_tokens_get_an_input_component(monkeypatch):
     assert head.missing_keys.tokens > 0.8 * head.missing_keys.total and head.terms.max_error < 1e-5
 
 
-def test_nine_equal_shares_are_mixed():
-    assert label({"position": 1 / 9, "tokens": 3 / 9, "context": 5 / 9}, Habits(0.9, 0.1, 0.1)) == "mixed"
+def test_the_lead_splits_as_it_was_planted_and_ignores_a_resting_place():
+    def blend(*tokens):
+        parts = zip(*(head(*tokens) for head in (positional, lexical, contextual)), strict=True)
+        return tuple(torch.cat(side, dim=1) for side in parts)
+
+    def half_resting(*tokens):
+        """On the end token, which its position gives away, as strongly as on the equal word."""
+        return tuple(torch.cat(side, dim=1) for side in zip(lexical(*tokens), sink(*tokens), strict=True))
+
+    [head] = analyse_heads(make_traces(random_samples([blend], 600, 9, 9), batch_size=300))
+    assert head.label == "mixed" and list(head.terms.lead.values()) == pytest.approx([1 / 3] * 3, abs=0.06)
+    [head] = analyse_heads(make_traces(random_samples([half_resting], 600, 9, 9), batch_size=300))
+    assert 0.4 < head.habits.on_special < 0.6 and head.terms.groups["tokens"] < 0.6
+    assert head.label == "lexical" and head.terms.lead["tokens"] > 0.9
 
 
 def test_the_paths_of_a_positional_head_meet_and_give_its_attention():

@@ -51,6 +51,12 @@ def test_explain_follows_references_or_else_generates_first(cli, tiny_folder, tm
     assert (summary["traced_along"], summary["scores"], summary["interventions"]) == ("outputs", None, [])
 
 
+def test_a_model_of_many_languages_is_told_them_by_flags(cli, tiny_folder, tmp_path):
+    line = "score", tiny_folder("mbart"), write_pairs(tmp_path / "pairs.tsv", PAIRS[:1]), "--source-language", "en_XX"
+    french, english = (float(cli(*line, "--target-language", code)[1]) for code in ("fr_XX", "en_XX"))
+    assert french != english
+
+
 def test_whisper_reads_the_files_beside_its_table_and_leaves_its_padding_out(cli, tiny_folder, tmp_path):
     write_sounds(tmp_path, 4)
     soundfile.write(tmp_path / "long.wav", np.zeros(16000), 8000)

@@ -1,7 +1,9 @@
 """All heads of a model, measured in two passes over its traces: one to fit the components, one to use them."""
 
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 
@@ -15,6 +17,7 @@ from seqlens.analysis.positions import COUNTINGS
 from seqlens.analysis.shares import TermMeasures, TermSums
 from seqlens.analysis.sites import FOLDS, STREAMS, Layer, Stream, fold_of, layers, streams
 from seqlens.analysis.terms import Fits
+from seqlens.analysis.threads import layer_threads
 from seqlens.analysis.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import SITES, Place, Site
@@ -38,26 +41,35 @@ class Census:
 def take_census(traces: Iterable[Trace], sites: Collection[Site] = SITES, merge_words: bool = False) -> Census:
     """`traces` is read twice, so it is a list or a `Replay`."""
     assert iter(traces) is not traces, "an iterator can be read only once"
+    lexicon = Lexicon(merge_words)
+    with layer_threads() as pool:
+        fitting, traced = _first_pass(traces, sites, lexicon, pool)
+        has_halves = len(fold_of(torch.tensor(traced, dtype=torch.long)).unique()) == len(FOLDS)
+        places, words = list(fitting), list(lexicon.numbers)
+        # Popped, so that each layer's sums are freed as its components are made.
+        fitted = pool.map(lambda place: _Measuring(fitting.pop(place), has_halves, words), places)
+        measuring = dict(zip(places, fitted, strict=True))
+        for trace in traces if measuring else ():
+            list(pool.map(lambda layer: measuring[layer.place].add(layer), layers(trace, sites)))
+        heads = list(chain(*pool.map(lambda place: measuring[place].heads(*place), places)))
+    fits = {place: sums.others[0] for place, sums in measuring.items() if sums.others is not None}
+    return Census(heads, sorted(traced), fits)
+
+
+def _first_pass(
+    traces: Iterable[Trace], sites: Collection[Site], lexicon: Lexicon, pool: Executor
+) -> tuple[dict[Place, "_Fitting"], list[int]]:
     seen = {stream: Occurrences(len(COUNTINGS), len(FOLDS), MAX_FITTED_TOKENS) for stream in STREAMS["cross"]}
-    lexicon, traced = Lexicon(merge_words), []
-    fitting: dict[Place, _Fitting] = {}
+    fitting, traced = dict[Place, _Fitting](), []
     for trace in traces:
         traced += trace.indices
         folds, words = fold_of(torch.tensor(trace.indices)), lexicon.read(trace)
         slots = {name: seen[name].add(places, read.mask, folds) for name, (read, places) in streams(trace).items()}
-        for layer in layers(trace, sites):
-            if layer.place not in fitting:
-                fitting[layer.place] = _Fitting(layer, seen)
-            fitting[layer.place].add(layer, slots, words)
-    has_halves = len(fold_of(torch.tensor(traced, dtype=torch.long)).unique()) == len(FOLDS)
-    # Popped, so that each layer's sums are freed as its components are made.
-    measuring = {place: _Measuring(fitting.pop(place), has_halves, list(lexicon.numbers)) for place in list(fitting)}
-    for trace in traces if measuring else ():
-        for layer in layers(trace, sites):
-            measuring[layer.place].add(layer)
-    heads = [head for place, sums in measuring.items() for head in sums.heads(*place)]
-    fits = {place: sums.others[0] for place, sums in measuring.items() if sums.others is not None}
-    return Census(heads, sorted(traced), fits)
+        of_batch = list(layers(trace, sites))
+        fitting = fitting or {layer.place: _Fitting(layer, seen) for layer in of_batch}
+        for job in [pool.submit(fitting[layer.place].add, layer, slots, words) for layer in of_batch]:
+            job.result()
+    return fitting, traced
 
 
 class _Fitting:

@@ -52,7 +52,7 @@ class Head:
 
     @property
     def label(self) -> Label | None:
-        return label(self.terms.groups, self.habits)
+        return label(self.terms.lead, self.habits)
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -9,12 +9,7 @@ LABELS: tuple[Label, ...] = get_args(Label)
 
 # Many heads rest only while they have nothing to find. t5-small's best at linking words does so half of the time.
 SINK_WEIGHT = 2 / 3
-# Five of the nine terms hold a delta, so nine equal shares would already give the context more than half.
-THRESHOLDS: dict[Label, tuple[str, float]] = {
-    "positional": ("position", 1 / 2),
-    "lexical": ("tokens", 1 / 2),
-    "contextual": ("context", 2 / 3),
-}
+_LABEL_OF_GROUP: dict[str, Label] = {"position": "positional", "tokens": "lexical", "context": "contextual"}
 
 
 class Rest(NamedTuple):
@@ -38,10 +33,14 @@ def resting_place(habits: Habits) -> Rest:
     return next(rest for rest in rests if rest.weight > max(other.weight for other in rests) - 0.01)
 
 
-def label(groups: dict[str, float] | None, habits: Habits) -> Label | None:
-    """None where the head is no sink and has no shares to judge by."""
+def label(lead: dict[str, float] | None, habits: Habits) -> Label | None:
+    """None where the head is no sink and has no lead to judge by.
+
+    Shares would not do: they count terms that cancel, and a prefix among the top keys makes any head look positional.
+    """
     if resting_place(habits).weight > SINK_WEIGHT:
         return "sink"
-    if groups is None:
+    if lead is None:
         return None
-    return next((name for name, (group, least) in THRESHOLDS.items() if groups[group] > least), "mixed")
+    group = max(lead, key=lead.__getitem__)
+    return _LABEL_OF_GROUP[group] if lead[group] > 1 / 2 else "mixed"

@@ -15,6 +15,7 @@ from seqlens.analysis.terms import BIAS, GROUPS, TERMS, Fits, bias_of, key_mean,
 
 TOP_KEYS = 5
 _LEAST_SIZE = 1e-30
+_LEAST_LEAD = 1e-6  # for each query; any less is rounding
 
 Shares = dict[str, dict[str, float]]  # query component → key component → fraction
 
@@ -31,6 +32,8 @@ class TermMeasures:
     max_error: float | None = None
     # How often the top key stays the top key when only these terms are kept.
     agreement: dict[str, float] | None = None
+    # What each group gives of the lead that the attended keys have over the average key. Sums to one, and has signs.
+    lead: dict[str, float] | None = None
 
 
 class TermSums:
@@ -43,6 +46,7 @@ class TermSums:
         self._max_error: Tensor | None = None
         self._agreeing = torch.zeros(2, heads, dtype=torch.float64)
         self._queries = torch.zeros(heads, dtype=torch.float64)
+        self._leads = torch.zeros(3, heads, dtype=torch.float64)  # of position, of the tokens as well, and of all terms
 
     def add(self, layer: Layer) -> None:
         for fold in FOLDS:
@@ -55,18 +59,18 @@ class TermSums:
 
         visible, whole_bias = cut(layer.visible), bias_of(layer)
         bias = None if whole_bias is None else torch.where(visible, cut(whole_bias), 0)
-        hidden = torch.where(visible, 0, -torch.inf)
-        scores, top = torch.where(visible, cut(layer.attention.scores), -torch.inf).topk(min(TOP_KEYS, hidden.shape[3]))
+        hidden, weights = torch.where(visible, 0, -torch.inf), cut(layer.weights)
+        all_scores = torch.where(visible, cut(layer.attention.scores), 0)
+        scores, top = (all_scores + hidden).topk(min(TOP_KEYS, hidden.shape[3]))
         has_choice = (visible.sum(-1) > 1).expand(top.shape[:3])
         counted = (scores > -torch.inf) & has_choice[..., None]
-        hidden_and_bias = hidden if bias is None else hidden + bias
         top_of_terms = top[:, :, None, None].expand(-1, -1, 3, 3, -1, -1)
 
         terms = self._pooled.terms(layer, rows, steps)
         paper_shares = _shares(terms.gather(-1, top_of_terms).flatten(2, 3), counted)
         self._paper_shares.add(*paper_shares, layer.indices[rows], steps.start)
         if layer.attention.softmax:
-            self._check((terms.sum(2).sum(2) + hidden_and_bias).softmax(-1), cut(layer.weights))
+            self._check((terms.sum(2).sum(2) + (hidden if bias is None else hidden + bias)).softmax(-1), weights)
         if other is None:
             return
 
@@ -79,11 +83,17 @@ class TermSums:
         shares = _shares(torch.cat([at_top.flatten(2, 3), bias_at_top[:, :, None]], dim=2), counted)
         self._shares.add(*shares, layer.indices[rows], steps.start)
 
-        position = terms[:, :, 0, 0] + hidden_and_bias
+        position = terms[:, :, 0, 0] if bias is None else terms[:, :, 0, 0] + bias
         with_tokens = position + terms[:, :, 0, 1] + terms[:, :, 1, 0] + terms[:, :, 1, 1]
         self._queries += has_choice.sum((0, 2))
         for agreeing, kept in zip(self._agreeing, (position, with_tokens), strict=True):
-            agreeing += ((kept.max(-1).indices == top[..., 0]) & has_choice).sum((0, 2))
+            agreeing += (((kept + hidden).max(-1).indices == top[..., 0]) & has_choice).sum((0, 2))
+
+        # Among the example's own tokens, so that a head that often rests is judged by what it does when it works.
+        own = visible & layer.key_tokens.ordinary[rows, None, None]
+        own &= ~layer.query_tokens.prefix[rows, None, steps, None]
+        preference = (weights - key_mean(weights, own)) * own
+        self._leads += torch.stack([(kept * preference).sum((0, 2, 3)) for kept in (position, with_tokens, all_scores)])
 
     def _check(self, rebuilt: Tensor, weights: Tensor) -> None:
         # A query has no weights if it is padding, or if all of them lie on the padding of a sound.
@@ -101,6 +111,10 @@ class TermSums:
         if "shares" in fields:
             agreeing = (self._agreeing[:, head] / self._queries[head]).tolist()
             fields["agreement"] = dict(zip(("position", "position_and_tokens"), agreeing, strict=True))
+            if (leads := self._leads[:, head])[-1] > _LEAST_LEAD * self._queries[head]:
+                fields["lead"] = dict(
+                    zip(GROUPS, (leads.diff(prepend=leads[:1] * 0) / leads[-1]).tolist(), strict=True)
+                )
         max_error = None if self._max_error is None else float(self._max_error[head])
         return TermMeasures(**fields, intervals=intervals or None, max_error=max_error)
 

@@ -25,11 +25,16 @@ class Loading:
     ] = ()
     prefix: Prefix = ""
     device: Device = "auto"
+    source_language: Annotated[
+        str | None, Parameter(help="For mBART, M2M100 and Whisper: the language that it reads, in its own code.")
+    ] = None
+    target_language: Annotated[str | None, Parameter(help="And the language that it writes.")] = None
 
     def load(self, path: str) -> "Model":
         from seqlens.workflows.loading import load
 
-        return load(path, *self.others, device=self.device, prefix=self.prefix)
+        languages = {"source_language": self.source_language, "target_language": self.target_language}
+        return load(path, *self.others, device=self.device, prefix=self.prefix, **languages)
 
 
 @Parameter(name="*", group="Search")

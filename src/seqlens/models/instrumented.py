@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from seqlens.core.examples import Example
 from seqlens.core.limits import MAX_TOKENS
@@ -18,6 +19,7 @@ from seqlens.data.batching import cut_batches, length_order
 from seqlens.models.tracing import RECORDED, Recorder
 
 _SPARE_STEPS = 4
+_LOGITS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Instrumented(ABC):
     def greedy(self, pairs: Pairs, probe: Probe, limits: Int[Tensor, " batch"] | None) -> list[str]:
         """Outputs for the sources, of at most `limits` tokens and within the model's own limits."""
 
+    def decoding_batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+        """A step holds one token of each example, so these may be larger."""
+        return self.batches(examples)
+
     def trace(
         self, examples: Sequence[Example], hook: Hook | None = None, sites: Collection[Site] = SITES
     ) -> Iterator[Trace]:
@@ -66,13 +72,16 @@ class Instrumented(ABC):
         logits = self.run(pairs, probe.having_read(pairs.reading), pairs.scored)
         assert logits is not None
         targets, scored = pairs.outputs.ids, pairs.scored
-        losses = torch.nn.functional.cross_entropy(logits.float(), targets[scored].to(logits.device), reduction="none")
+        # In pieces that stay in the cache: the softmax of a whole batch would be one more array of many megabytes.
+        rows = max(1, _LOGITS_AT_ONCE // logits.shape[1]) if logits.is_cpu and not logits.requires_grad else len(logits)
+        pieces = zip(logits.split(rows), targets[scored].to(logits.device).split(rows), strict=True)
+        losses = torch.cat([cross_entropy(piece.float(), ids, reduction="none") for piece, ids in pieces])
         log_probs = torch.zeros(scored.shape).masked_scatter(scored, -losses.cpu())
         return Forced(pairs.indices, log_probs, targets.masked_scatter(scored, _argmax(logits.detach())), scored)
 
     def decode(self, examples: Sequence[Example], probe: Probe = NO_PROBE) -> list[str]:
         outputs = [""] * len(examples)
-        for pairs in self.batches(examples):
+        for pairs in self.decoding_batches(examples):
             has_targets = all(examples[index].target is not None for index in pairs.indices)
             limits = pairs.scored.sum(1) * 5 // 4 + _SPARE_STEPS if has_targets else None
             with torch.no_grad():

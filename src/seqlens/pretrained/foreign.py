@@ -71,6 +71,9 @@ class Foreign(Instrumented):
     def batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
         return self._batches(examples, _FORCED_TOKENS, self.max_rows, {})
 
+    def decoding_batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+        return self._batches(examples, _SEARCH_TOKENS, self.max_rows, {})
+
     def greedy(self, pairs: Pairs, probe: Probe, limits: Tensor | None) -> list[str]:
         return [best.text for best, *_ in self.generate(pairs, limits, SearchOptions(1, 1, 1.0), probe)]
 

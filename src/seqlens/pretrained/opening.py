@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 import transformers
+from torch import nn
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.messages import log
@@ -26,6 +27,8 @@ def open_pretrained(
         log.info("Loading %s.", name)
         model, tokenizer, extractor = _parts(name, family)
     model = model.to(device).eval().requires_grad_(False)
+    if device.type == "cpu":
+        _lay_out_by_columns(model)
     _check_probe(model, find_attention(model))
     if extractor is None:
         return TextModel(model, tokenizer, source_language, target_language)
@@ -69,6 +72,13 @@ def _parts(name: str, family: str) -> tuple[Any, Any, Any]:
     if len(tokenizer.get_vocab().keys() - tokenizer.all_special_tokens) < 4:
         raise SeqlensError(f"{name} has no tokenizer. Add it with `tokenizer.save_pretrained`.")
     return model, tokenizer, extractor
+
+
+def _lay_out_by_columns(model: nn.Module) -> None:
+    """A CPU multiplies faster by such weights. An output layer that was tied to the embeddings gets its own copy."""
+    for module in model.modules():
+        if isinstance(module, nn.Linear):
+            module.weight = nn.Parameter(module.weight.T.contiguous().T, requires_grad=False)
 
 
 @torch.no_grad()

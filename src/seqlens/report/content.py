@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 from seqlens.analysis.alignment import Aligner
@@ -113,6 +114,8 @@ class Content:
     @property
     def main_metric(self) -> str:
         """Whole sentences are rarely equal to their reference, so accuracy says little about them."""
+        if self.hears:
+            return "edit_error"
         has_bleu = self.evaluation is not None and "bleu" in self.evaluation.scores
         return "bleu" if has_bleu and self.target_units == "words" else "accuracy"
 
@@ -138,4 +141,5 @@ class Content:
         return next((example for example in self.examples if example.map is not None and fits(example.map)), None)
 
     def source_text(self, source: str) -> str:
-        return source.removeprefix(self.prefix)
+        """As it is shown. A sound's folder is no business of the report's readers."""
+        return PurePath(source).name if self.hears else source.removeprefix(self.prefix)

@@ -18,7 +18,7 @@ _NOTABLE_WEIGHT = 0.3
 def describe(head: Head) -> str:
     habits, sentences = head.habits, []
     if head.label in RELIANCE:
-        sentences.append(f"Its scores {RELIANCE[head.label]}.")
+        sentences.append(f"Its choices {RELIANCE[head.label]}.")
     if (rest := resting_place(habits)).weight > _NOTABLE_WEIGHT:
         by_norm = "" if rest.by_norm is None else f", or {percent(rest.by_norm)} when weighted by the values’ norms"
         sentences.append(f"{percent(rest.weight)} of its weight rests on {rest.place}{by_norm}.")

@@ -23,6 +23,9 @@ def _quality(content: Content) -> Finding:
         return Finding("Its outputs are not scored.", f"The {inputs} came without references.")
     scores, inputs = content.evaluation.scores, count(len(content.evaluation.inputs), "input")
     exact = score_text("accuracy", scores["accuracy"])
+    if content.main_metric == "edit_error":
+        rate = score_text("edit_error", scores["edit_error"])
+        return Finding(f"Its word error rate is {rate} on {inputs}.", "Capitals and punctuation count.")
     if content.main_metric == "bleu":
         return Finding(
             f"It scores {scores['bleu']:.1f} BLEU on {inputs}.", f"{exact} of its outputs equal a reference."

@@ -15,6 +15,7 @@ _DIFFUSE = 0.3
 _SELDOM = 0.2
 _ONE_WAY_RATIO = 4
 _FEW_CHOICES = 0.02  # an intervention that changes fewer of the model's choices counts as harmless
+_LITTLE_LOSS = 0.05  # of the model's own loss
 
 
 def head_findings(study: Study) -> list[Finding]:
@@ -59,14 +60,16 @@ def _movement(study: Study) -> Finding | None:
 
 def _reliance(study: Study) -> Finding | None:
     head, heads = study.first_head, study.census.heads
-    groups, agreement = head.terms.groups, head.terms.agreement
-    if groups is None or agreement is None:
+    lead, agreement = head.terms.lead, head.terms.agreement
+    if agreement is None:
         return Finding("Its attention scores were not split into terms.", head.note or "")
     if len(heads) == 1:
-        split = listed([f"{percent(share)} {group}" for group, share in groups.items()])
+        if lead is None or head.label not in RELIANCE:
+            return None
+        split = listed([f"{percent(part)} from {group}" for group, part in lead.items() if part > 0])
         alone = f"Position alone, counted {COUNTED[head.counting]}, picks the same source token"
-        detail = f"By size they are {split}. {alone} at {percent(agreement['position'])} of steps."
-        return Finding(f"Its attention scores {RELIANCE[head.label]}.", detail) if head.label in RELIANCE else None
+        detail = f"The attended token’s lead is {split}. {alone} at {percent(agreement['position'])} of steps."
+        return Finding(f"Its choices of where to look {RELIANCE[head.label]}.", detail)
     labels = Counter(each.label or "unlabelled" for each in heads).most_common()
     if len(labels) == 1:
         headline = f"All {len(heads)} heads are labelled {labels[0][0]}."
@@ -74,10 +77,10 @@ def _reliance(study: Study) -> Finding | None:
         headline = f"Its {len(heads)} heads: {listed([f'{number} {label}' for label, number in labels])}."
     by_site: dict[str, list[float]] = {}
     for each in heads:
-        if each.terms.groups is not None:
-            by_site.setdefault(SITE_NAMES[each.site], []).append(each.terms.groups["position"])
-    shares = listed([f"{percent(fmean(position))} in {site}" for site, position in by_site.items()])
-    return Finding(headline, f"On average, position’s share of a score is {shares}.")
+        if each.terms.lead is not None:
+            by_site.setdefault(SITE_NAMES[each.site], []).append(each.terms.lead["position"])
+    parts = listed([f"{percent(max(fmean(position), 0))} in {site}" for site, position in by_site.items()])
+    return Finding(headline, f"On average, position’s part in where a head looks is {parts}." if parts else "")
 
 
 def _needs(proof: Proof) -> Finding | None:
@@ -110,9 +113,15 @@ def _most_needed(proof: Proof) -> Finding | None:
     tried = f"the {len(proof.removals)} heads that were removed in turn"
     if effect.loss_change_interval[0] <= 0:
         return Finding("No single head proved to be needed.", f"Of {tried}, none clearly raised the loss.")
+    moved = f"by {signed(effect.loss_change)} nats a token"
+    if effect.loss_change < _LITTLE_LOSS * proof.loss:
+        return Finding(
+            "No single head matters much.",
+            f"Of {tried}, it misses {head_name(head)} most: the loss moves {moved}.",
+        )
     return Finding(
         f"It misses {head_name(head)} most.",
-        f"Of {tried}, this one moves the loss furthest: by {signed(effect.loss_change)} nats a token. "
+        f"Of {tried}, this one moves the loss furthest: {moved}. "
         f"Without it, {percent(effect.outputs_changed)} of the outputs change.",
     )
 

@@ -4,6 +4,7 @@ import base64
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from seqlens.analysis.grouping import merged
 from seqlens.analysis.heads import HeadId
 from seqlens.analysis.maps import LayerMap
 from seqlens.analysis.word_pairs import Step
+from seqlens.core.probe import Place
 from seqlens.core.trace import Forced, Tokens, Trace
 from seqlens.report.text import visible
 
@@ -73,7 +75,7 @@ def pack_maps(
         source, inputs, outputs = (
             Side.of(tokens, row) for tokens in (trace.source, trace.decoder_inputs, trace.outputs)
         )
-        chunks, size = _pack_layers(layers, room // (count - len(packed)))
+        chunks, size = _pack_layers(layers, next(iter(cover))[:2], room // (count - len(packed)))
         room -= size
         index, mean = trace.indices[row], _mean_of(cover, layers)
         packed[index] = PackedMap(source, inputs, outputs, confidences[index][: len(outputs.labels)], chunks, mean)
@@ -87,15 +89,22 @@ def _mean_of(heads: Mapping[HeadId, Step], layers: Sequence[LayerMap]) -> Float[
     return torch.stack([rows[step](weights[head[:2]][head.head]) for head, step in heads.items()]).mean(0)
 
 
-def _pack_layers(layers: Sequence[LayerMap], room: int) -> tuple[dict[str, dict[str, dict[str, Any]]], int]:
-    """Weights before terms, and cross-attention before the rest. What does not fit keeps its first queries."""
+def _stages(layers: Sequence[LayerMap], first: Place) -> list[tuple[str, list[LayerMap]]]:
+    """Weights before terms and cross-attention before the rest, but for the terms of the layer that is shown first."""
+    sites = [list(of_site) for _, of_site in groupby(layers, lambda each: each.layer.place[0])]
+    shown = [each for each in layers if each.planes and each.layer.place == first]
+    others = [[each for each in of_site if each.planes and each.layer.place != first] for of_site in sites]
+    stages = [*(("weights", of_site) for of_site in sites), *(("terms", of_site) for of_site in others)]
+    return [(kind, chosen) for kind, chosen in [stages[0], ("terms", shown), *stages[1:]] if chosen]
+
+
+def _pack_layers(
+    layers: Sequence[LayerMap], first: Place, room: int
+) -> tuple[dict[str, dict[str, dict[str, Any]]], int]:
+    """What does not fit keeps its first queries."""
     chunks: dict[str, dict[str, dict[str, Any]]] = {_name(layer): {} for layer in layers}
-    left = room
-    stages = [(kind, site) for kind in _PACKERS for site in dict.fromkeys(layer.layer.place[0] for layer in layers)]
-    for number, (kind, site) in enumerate(stages, 1):
-        chosen = [layer for layer in layers if layer.layer.place[0] == site and (kind == "weights" or layer.planes)]
-        if not chosen:
-            continue
+    left, stages = room, _stages(layers, first)
+    for number, (kind, chosen) in enumerate(stages, 1):
         pack, queries = _PACKERS[kind], chosen[0].shape[1]
         tried = min(queries, _TRIAL_ROWS)
         row_bytes = len(pack(chosen[len(chosen) // 2], tried)) * len(chosen) / tried

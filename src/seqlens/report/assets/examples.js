@@ -56,7 +56,7 @@ function showTermSwitches(head, { terms, meanOfHeads }, hasTerms) {
   const reason = meanOfHeads
     ? "Choose one head to switch its terms."
     : head.max_error && head.shares
-      ? "This example’s terms are left out here, to keep the page small."
+      ? "This layer’s terms are left out here, to keep the page small."
       : "This head’s weights cannot be rebuilt from terms.";
   one("#terms-note").textContent = hasTerms ? "Switch terms off to see what the others give." : reason;
 }

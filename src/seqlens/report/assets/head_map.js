@@ -1,9 +1,10 @@
 // The layer × head map. Each cell shows its head's mean attention, or is shaded by one measure.
+const leadOf = (head, group) => head.lead && clamp(head.lead[group], 0, 1);
 const MEASURES = {
   importance: { of: (head) => head.importance.gradient, format: (value) => value.toFixed(3), tone: "accent" },
-  position: { of: (head) => head.groups?.position, format: percent, tone: "position" },
-  tokens: { of: (head) => head.groups?.tokens, format: percent, tone: "tokens" },
-  context: { of: (head) => head.groups?.context, format: percent, tone: "context" },
+  position: { of: (head) => leadOf(head, "position"), format: percent, tone: "position" },
+  tokens: { of: (head) => leadOf(head, "tokens"), format: percent, tone: "tokens" },
+  context: { of: (head) => leadOf(head, "context"), format: percent, tone: "context" },
   special: { of: (head) => head.attention.on_special + head.attention.on_prefix + head.attention.on_padding, format: percent, tone: "sink" },
 };
 

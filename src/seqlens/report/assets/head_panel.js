@@ -10,6 +10,7 @@ function showHead(head, shareKind) {
   one("#head-label").replaceChildren(html("span", { class: `label ${head.label ?? ""}` }, head.label ?? "no label"));
   one("#head-description").textContent = head.description;
   one("#share-table").replaceChildren(...(head[shareKind] ? shares(head, shareKind) : [note(head.note ?? "Not measured.")]));
+  one("#head-lead").replaceChildren(...(head.lead ? lead(head) : []));
   one("#word-pairs").replaceChildren(...wordPairs(head));
   one("#head-proof")?.replaceChildren(...proof(head));
   one("#head-measures").replaceChildren(measures(head));
@@ -36,20 +37,19 @@ function shares(head, kind) {
   );
   if (kind !== "shares") return [table, note("Uncentred, fitted on the measured examples, and counted from the start.")];
   const bias = head.bias_share ? ` A position bias has the other ${percent(head.bias_share)}.` : "";
-  const part = ([group, share]) => html("span", { class: group, style: `flex: ${share}` });
-  const name = ([group, share]) => html("li", { class: group }, `${group} `, html("b", {}, percent(share)));
-  const groups = Object.keys(data.groups).map((group) => [group, head.groups[group]]);
-  return [
-    table,
-    html("div", { class: "stack" }, groups.map(part)),
-    html("ul", { class: "legend" }, groups.map(name)),
-    note(`Small figures are 95% intervals.${bias}`),
-  ];
+  return [table, note(`Each term’s size at the five top keys, with its 95% interval.${bias}`)];
+}
+
+function lead(head) {
+  const part = (group) => html("span", { class: group, style: `flex: ${leadOf(head, group)}` });
+  const name = (group) => html("li", { class: group }, `${group} `, html("b", {}, percent(head.lead[group]).replace("-", "−")));
+  const groups = Object.keys(data.groups);
+  return [html("h4", {}, "What decides where it looks"), html("div", { class: "stack" }, groups.map(part)), html("ul", { class: "legend" }, groups.map(name))];
 }
 
 function wordPairs({ site, attention, word_pairs: { step, pairs } }) {
-  if (attention.on_padding !== null) return [note("Its keys are frames of sound, which have no words.")];
-  if (!pairs.length) return [note("No pair took a fair part of its weight twice.")];
+  if (attention.on_padding !== null) return [note("Its keys are frames. A class of sound stands in for each one’s token, so there are no word pairs to list.")];
+  if (!pairs.length) return [note("No pair of words took a fair part of its weight twice.")];
   const query = site !== "cross" ? "From" : step === "writing" ? "Writing" : "Having read";
   const row = (pair) =>
     html(
@@ -59,7 +59,7 @@ function wordPairs({ site, attention, word_pairs: { step, pairs } }) {
       [pair.count.toLocaleString("en"), percent(pair.weight)].map((number) => html("td", { class: "number" }, number)),
     );
   const headings = [query, "it looks at", "Times", "Weight"].map((text, index) => html("th", index > 1 ? { class: "number" } : {}, text));
-  return [html("table", { class: "list pairs" }, html("tr", {}, headings), pairs.map(row))];
+  return [html("table", { class: "list pairs", "aria-label": "Typical pairs" }, html("tr", {}, headings), pairs.map(row))];
 }
 
 function proof(head) {

@@ -6,6 +6,7 @@ function drawHeatmap(parent, grid, { cell, fontSize, hint, describe, deepest = d
   const rowTicks = grid.rowTicks ?? timeTicks(rows, grid.rowSeconds, height, 28);
   const label = (text) => html("div", {}, html("bdi", {}, text));
   const [columnLabels, rowLabels] = [(columnTicks ?? columns).map(label), (rowTicks ?? rows).map(label)];
+  if (grid.columnSeconds) columnLabels[0].classList.add("flush");
   if (!columnTicks) {
     const tooWide = columns.map((token) => widest([token], fontSize) > width - 1);
     const turnsAll = tooWide.filter(Boolean).length > columns.length / 2;

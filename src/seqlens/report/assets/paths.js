@@ -2,10 +2,11 @@
 const COUNTED = { start: "from the start", end: "from the end", relative: `in ${data.partsOfSource}ths of the source` };
 
 function showPaths(head) {
-  const { queries, keys, variance, attention, meanAttention } = head.paths;
+  const { queries, keys, strides, variance, attention, meanAttention } = head.paths;
   drawPaths(one("#path-plot"), queries, keys);
   one("#path-caption").textContent =
-    `The mean query and the mean key at each position, in two principal components with ${percent(variance)} of the variance.`;
+    `The mean query and the mean key at each position, in two principal components with ${percent(variance)} of the variance.` +
+    ["queries", "keys"].map((side, index) => (strides[index] > 1 ? ` A point of the ${side} stands for ${strides[index]} positions.` : "")).join("");
   const [real, fromPaths] = [meanAttention, attention ?? ""].map((packed) => weightsOf(bytesOf(packed)));
   const deepest = deepestOf(real, fromPaths);
   drawByPosition(one("#mean-attention"), head, real, deepest);
