@@ -1,9 +1,10 @@
 """All heads of a model, measured in two passes over its traces: one to fit the components, one to use them."""
 
 from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from operator import call
 
 import torch
 
@@ -17,14 +18,16 @@ from seqlens.analysis.positions import COUNTINGS
 from seqlens.analysis.shares import TermMeasures, TermSums
 from seqlens.analysis.sites import FOLDS, STREAMS, Layer, Stream, fold_of, layers, streams
 from seqlens.analysis.terms import Fits
-from seqlens.analysis.threads import layer_threads
 from seqlens.analysis.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
 from seqlens.core.errors import SeqlensError
+from seqlens.core.memory import keep_freed_memory
 from seqlens.core.probe import SITES, Place, Site
+from seqlens.core.threads import side_by_side
 from seqlens.core.trace import Trace
 
 FEW_AT_A_STEP = 10
 MAX_FITTED_TOKENS = 4096  # on each side: the first that occur. Any later token has no input component
+_CPU = torch.device("cpu")  # where all traces are
 _NOT_BILINEAR = "The score is not a product of query and key, so it does not split into nine terms."
 _ONE_EXAMPLE = "Shares need components fitted on other examples, and there were none."
 _NO_CHOICE = "No step had two keys with different scores to choose between."
@@ -41,23 +44,23 @@ class Census:
 def take_census(traces: Iterable[Trace], sites: Collection[Site] = SITES, merge_words: bool = False) -> Census:
     """`traces` is read twice, so it is a list or a `Replay`."""
     assert iter(traces) is not traces, "an iterator can be read only once"
+    keep_freed_memory()
     lexicon = Lexicon(merge_words)
-    with layer_threads() as pool:
-        fitting, traced = _first_pass(traces, sites, lexicon, pool)
-        has_halves = len(fold_of(torch.tensor(traced, dtype=torch.long)).unique()) == len(FOLDS)
-        places, words = list(fitting), list(lexicon.numbers)
-        # Popped, so that each layer's sums are freed as its components are made.
-        fitted = pool.map(lambda place: _Measuring(fitting.pop(place), has_halves, words), places)
-        measuring = dict(zip(places, fitted, strict=True))
-        for trace in traces if measuring else ():
-            list(pool.map(lambda layer: measuring[layer.place].add(layer), layers(trace, sites)))
-        heads = list(chain(*pool.map(lambda place: measuring[place].heads(*place), places)))
+    fitting, traced = _first_pass(traces, sites, lexicon)
+    has_halves = len(fold_of(torch.tensor(traced, dtype=torch.long)).unique()) == len(FOLDS)
+    places, words = list(fitting), list(lexicon.numbers)
+    # Popped, so that each layer's sums are freed as its components are made.
+    fitted = side_by_side(lambda place: _Measuring(fitting.pop(place), has_halves, words), places, _CPU)
+    measuring = dict(zip(places, fitted, strict=True))
+    for trace in traces if measuring else ():
+        side_by_side(lambda layer: measuring[layer.place].add(layer), list(layers(trace, sites)), _CPU)
+    heads = list(chain(*side_by_side(lambda place: measuring[place].heads(*place), places, _CPU)))
     fits = {place: sums.others[0] for place, sums in measuring.items() if sums.others is not None}
     return Census(heads, sorted(traced), fits)
 
 
 def _first_pass(
-    traces: Iterable[Trace], sites: Collection[Site], lexicon: Lexicon, pool: Executor
+    traces: Iterable[Trace], sites: Collection[Site], lexicon: Lexicon
 ) -> tuple[dict[Place, "_Fitting"], list[int]]:
     seen = {stream: Occurrences(len(COUNTINGS), len(FOLDS), MAX_FITTED_TOKENS) for stream in STREAMS["cross"]}
     fitting, traced = dict[Place, _Fitting](), []
@@ -67,8 +70,7 @@ def _first_pass(
         slots = {name: seen[name].add(places, read.mask, folds) for name, (read, places) in streams(trace).items()}
         of_batch = list(layers(trace, sites))
         fitting = fitting or {layer.place: _Fitting(layer, seen) for layer in of_batch}
-        for job in [pool.submit(fitting[layer.place].add, layer, slots, words) for layer in of_batch]:
-            job.result()
+        side_by_side(call, [partial(fitting[layer.place].add, layer, slots, words) for layer in of_batch], _CPU)
     return fitting, traced
 
 
