@@ -72,6 +72,8 @@ def test_whisper_reads_the_files_beside_its_table_and_leaves_its_padding_out(cli
     assert summary["alignment_heads"] and all(
         layer == 1 and head in (0, 1) for layer, head in summary["alignment_heads"]
     )
+    assert "word error rate" in summary["findings"][0]
+    assert str(tmp_path / "0.wav") not in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert cross["missing_from_fit"]["keys"]["total"] == 15 + 19 + 22 + 26  # frames of 20 ms, not 4 × 50
     assert 0 < cross["attention"]["on_padding"] < 1 and "3 examples could not be traced" in " ".join(
         summary["cautions"]

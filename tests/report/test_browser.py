@@ -70,6 +70,7 @@ def test_a_click_on_the_map_opens_a_head(page):
     assert "Loss without it" in page.locator("#head-proof").inner_text()
     page.locator(".head-cell").nth(1).click()
     assert page.locator("#head-label").inner_text() == "lexical"
+    assert int(page.locator("#head-lead li.tokens b").inner_text().strip(">%")) > 50
     assert page.locator("#word-pairs tr").count() == 9 and page.locator("#path-plot circle").count() > 10
     corrected = page.locator(".nine").inner_text()
     page.get_by_role("button", name="As in the paper").click()

@@ -82,8 +82,9 @@ def listed(items: Sequence[str]) -> str:
 
 
 def quoted(token: str) -> str:
-    """Isolated, so that a right-to-left token does not reorder the sentence around it."""
-    return f"“\u2068{visible(token)}\u2069”"
+    """A right-to-left token is isolated, so that it does not reorder the sentence around it."""
+    runs_leftward = any(unicodedata.bidirectional(character) in ("R", "AL") for character in token)
+    return f"“\u2068{visible(token)}\u2069”" if runs_leftward else f"“{visible(token)}”"
 
 
 def signed(value: float, digits: int = 2) -> str:
