@@ -37,7 +37,7 @@ function shares(head, kind) {
   );
   if (kind !== "shares") return [table, note("Uncentred, fitted on the measured examples, and counted from the start.")];
   const bias = head.bias_share ? ` A position bias has the other ${percent(head.bias_share)}.` : "";
-  return [table, note(`Each term’s size at the five top keys, with its 95% interval.${bias}`)];
+  return [table, note(`Sizes at the five top keys, with 95% intervals.${bias}`)];
 }
 
 function lead(head) {
