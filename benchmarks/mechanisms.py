@@ -82,9 +82,9 @@ def report(rows: list[Row], figures: dict[str, Figures], table: Table | None) ->
     return held
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None) -> int:
     parser = build_parser()
-    args = parser.parse_args()
+    args = parser.parse_args(arguments)
     table, workspace = TABLES.get(args.table), Workspace(args.work, args.data)
     rows = table.rows if table else VOCABULARY_ROWS
     if unknown := set(args.rows or ()) - {row.name for row in rows}:

@@ -13,6 +13,7 @@ from seqlens.models.neural import NeuralPredictor
 from seqlens.workflows.folder import ModelFolder
 
 PAIRS = reversal_pairs(1100)
+SLOW_STEPS = ("bahdanau", "luong", "copynet", "pointer-generator")
 SHRUNK = {
     "auto": {},
     **dict.fromkeys(["lstm", "bahdanau", "luong", "copynet", "pointer-generator"], SMALL),
@@ -23,8 +24,9 @@ SHRUNK = {
 
 @pytest.mark.parametrize("preset", NEURAL_PRESETS)
 def test_each_neural_preset_learns_to_reverse_unseen_words(preset, tmp_path):
-    settings = {"training.batch_tokens": 250} | SHRUNK[preset]
-    model = seqlens.train(PAIRS[100:], out=tmp_path, preset=preset, settings=settings, steps=300, report=False)
+    steps = 150 if preset in SLOW_STEPS else 300
+    settings = {"training.batch_tokens": 250, "training.validate_every": steps} | SHRUNK[preset]
+    model = seqlens.train(PAIRS[100:], out=tmp_path, preset=preset, settings=settings, steps=steps, report=False)
     assert model.evaluate(PAIRS[:100])["accuracy"] >= 90
 
 

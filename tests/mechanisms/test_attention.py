@@ -82,7 +82,7 @@ def test_tree_marginals_equal_enumeration():
 def test_the_expected_monotonic_alignment_equals_enumeration():
     """Every way in which the coins of the process can fall."""
     part, logits = weighting(kind="monotonic", decoding="expected"), random_logits(1, 1, 3, 4)
-    stops = (logits[0, 0, :, :3] - 1).sigmoid()
+    stops = (4 * logits[0, 0, :, :3] - 1).sigmoid()
     coins = torch.tensor(list(product([0, 1], repeat=9))).view(-1, 3, 3)
     visits = torch.zeros(len(coins), 3, 4, dtype=torch.float64)
     for fall, visited in zip(coins.tolist(), visits, strict=True):
@@ -103,7 +103,7 @@ def test_hard_monotonic_attention_is_the_expectation_of_firm_decisions():
 
 
 def test_monotonic_decoding_scores_a_number_of_keys_that_is_linear():
-    config = AttentionConfig(score="additive", weighting={"kind": "monotonic", "offset": -0.2}, heads=1)
+    config = AttentionConfig(score="additive", weighting={"kind": "monotonic", "gain": 1, "offset": -0.2}, heads=1)
     attention, length, scored = build_attention(config, 8, 8).eval(), 200, []
     states, queries = torch.randn(2, 1, length, 8)
     source = attention.read(states, torch.ones(1, 1, 1, length, dtype=torch.bool), NO_PROBE)
@@ -192,7 +192,7 @@ def test_a_later_hop_asks_with_what_the_earlier_found():
 @pytest.mark.parametrize("site", ["cross", "encoder"])
 def test_the_estimate_of_hard_attention_is_the_exact_gradient_in_expectation(site):
     """With input feeding, or in the encoder, a choice also bears on later choices and tokens."""
-    hard = {"weighting": {"kind": "hard", "soft_share": 0, "entropy": 0}, "heads": 1}
+    hard = {"weighting": {"kind": "hard", "soft_share": 0, "entropy": 0, "reinforce": 1}, "heads": 1}
     encoder = {"encoder": {"kind": "transformer", "layers": 1, "attention": hard}}
     network = tiny_network("lstm", {"attention": hard, "decoder.input_feeding": True} if site == "cross" else encoder)
     source, target, copies = [4, 5, 3], [6, 4, 3], 20_000

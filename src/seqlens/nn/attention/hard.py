@@ -17,8 +17,8 @@ class HardConfig(WeightingConfig):
     """One key, drawn from the softmax in training and the likeliest afterwards (Xu et al. 2015)."""
 
     kind: str = "hard"
-    reinforce: NonNegativeFloat = 1.0
-    """Weight of the REINFORCE term. At 1 the gradient is that of the expected log-likelihood."""
+    reinforce: NonNegativeFloat = 0.1
+    """λᵣ: weight of the REINFORCE term. At 1 the gradient has no bias, but is so noisy that learning is slow."""
     entropy: NonNegativeFloat = 0.01
     """Weight of the reward for uncertain choices, which keeps the model exploring."""
     soft_share: float = Field(0.5, ge=0, le=1)

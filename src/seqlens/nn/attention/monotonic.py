@@ -6,7 +6,7 @@ from typing import Literal, final
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
@@ -22,9 +22,11 @@ class MonotonicConfig(WeightingConfig):
     """Moves on from the last key until it decides to stop, and never goes back (Raffel et al. 2017)."""
 
     kind: str = "monotonic"
+    gain: PositiveFloat = 4.0
+    """g at the start. The paper starts lower and has less noise, so its decisions take longer to become firm."""
     offset: float = -1.0
     """r at the start. Below zero, so that the first steps reach beyond the first few keys."""
-    noise: NonNegativeFloat = 1.0
+    noise: NonNegativeFloat = 3.0
     """Standard deviation of the noise before the sigmoid, which teaches the model to decide firmly."""
     decoding: Literal["hard", "expected"] = "hard"
     """After training: one key for each step, in linear time, or the expected alignment as in training."""
@@ -45,7 +47,7 @@ class Monotonic(Weighting):
     def __init__(self, config: MonotonicConfig, heads: int) -> None:
         super().__init__()
         self.config = config
-        self.gain = nn.Parameter(torch.ones(heads, 1, 1))
+        self.gain = nn.Parameter(torch.full((heads, 1, 1), config.gain))
         self.offset = nn.Parameter(torch.full((heads, 1, 1), config.offset))
 
     @property
