@@ -13,10 +13,11 @@ from seqlens.models.neural import NeuralPredictor
 from seqlens.workflows.folder import ModelFolder
 
 PAIRS = reversal_pairs(1100)
-SLOW_STEPS = ("bahdanau", "luong", "copynet", "pointer-generator")
+FEWER_STEPS = {"bahdanau": 150, "copynet": 150}
 SHRUNK = {
     "auto": {},
-    **dict.fromkeys(["lstm", "bahdanau", "luong", "copynet", "pointer-generator"], SMALL),
+    **dict.fromkeys(["lstm", "luong", "pointer-generator"], SMALL),
+    **dict.fromkeys(FEWER_STEPS, SMALL | {"training.validate_every": 150}),
     "sutskever": SMALL | {"model.encoder.hidden": 48, "model.decoder.hidden": 48, "model.dropout": 0},
     "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2, "model.dropout": 0},
 }
@@ -24,8 +25,7 @@ SHRUNK = {
 
 @pytest.mark.parametrize("preset", NEURAL_PRESETS)
 def test_each_neural_preset_learns_to_reverse_unseen_words(preset, tmp_path):
-    steps = 150 if preset in SLOW_STEPS else 300
-    settings = {"training.batch_tokens": 250, "training.validate_every": steps} | SHRUNK[preset]
+    settings, steps = {"training.batch_tokens": 250} | SHRUNK[preset], FEWER_STEPS.get(preset, 300)
     model = seqlens.train(PAIRS[100:], out=tmp_path, preset=preset, settings=settings, steps=steps, report=False)
     assert model.evaluate(PAIRS[:100])["accuracy"] >= 90
 

@@ -90,10 +90,8 @@ class Marginal(Output):
         def score(queries: Tensor, keys: Tensor) -> Tensor:
             return self.score(Lookup(queries, keys, mask[:, None], step), None)[0] + self.offset
 
-        queries, keys = (
-            self.score.prepare_queries(readout.states[:, None]),
-            for_each_row(readout.context.keys, len(mask)),
-        )
+        queries = self.score.prepare_queries(readout.states[:, None])
+        keys = for_each_row(readout.context.keys, len(mask))
         operands = Operands(queries, keys, keys, mask[:, None], softmax=False, rescore=score)
         logits = in_full_precision(probe("scores", score(queries, keys), step, operands))[:, 0]
         is_last = mask.cumsum(dim=2) == mask.sum(dim=2, keepdim=True)
