@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from seqlens.workflows.foreign import wrap
     from seqlens.workflows.loading import load
     from seqlens.workflows.model import Model
+    from seqlens.workflows.reproduction.reproducing import reproduce
+    from seqlens.workflows.tasks import task
     from seqlens.workflows.training import train
 
 # Imported on first use, so that `seqlens --help` does not wait for torch.
@@ -39,6 +41,8 @@ _HOMES = {
     "export": "workflows.exporting",
     "load": "workflows.loading",
     "open_data": "data.reading",
+    "reproduce": "workflows.reproduction.reproducing",
+    "task": "workflows.tasks",
     "train": "workflows.training",
     "wrap": "workflows.foreign",
 }
@@ -59,6 +63,8 @@ __all__ = [
     "export",
     "load",
     "open_data",
+    "reproduce",
+    "task",
     "train",
     "wrap",
 ]

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from seqlens.cli.align import align
 from seqlens.cli.compare import compare
+from seqlens.cli.data import data
 from seqlens.cli.demo import demo
 from seqlens.cli.evaluate import evaluate
 from seqlens.cli.explain import explain
@@ -18,6 +19,7 @@ from seqlens.cli.inspect import inspect
 from seqlens.cli.predict import predict
 from seqlens.cli.presets import presets
 from seqlens.cli.reading_flags import UnknownFlag
+from seqlens.cli.reproduce import reproduce
 from seqlens.cli.score import score
 from seqlens.cli.train import train
 from seqlens.core.errors import Interrupted, SeqlensError, suggest
@@ -40,7 +42,9 @@ _COMMANDS: list[Callable[..., None]] = [
     explain,
     compare,
     align,
+    reproduce,
     inspect,
+    data,
     presets,
     export,
 ]

@@ -11,8 +11,8 @@ class SeqlensError(Exception):
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after the run had saved itself."""
 
-    def __init__(self, signal: int, message: str) -> None:
-        super().__init__(f"{message} To go on, run the same command with --resume.")
+    def __init__(self, signal: int, message: str, how: str = "with --resume") -> None:
+        super().__init__(f"{message} To go on, run the same command {how}.")
         self.signal = signal
 
 

@@ -49,6 +49,14 @@ def shuffled_batches(
     return [batches[index] for index in random.permutation(len(batches))]
 
 
+def random_batches(
+    sources: np.ndarray, targets: np.ndarray, max_tokens: int, max_examples: int | None, seed: Sequence[int]
+) -> list[np.ndarray]:
+    """The same without regard to length, which costs padding."""
+    order = np.random.default_rng(seed).permutation(np.arange(len(sources), dtype=np.uint32))
+    return [order[run] for run in cut_batches(np.maximum(sources, targets)[order], max_tokens, max_examples)]
+
+
 def pad(sequences: Sequence[Sequence[int]]) -> Int[Tensor, "batch time"]:
     longest = max(map(len, sequences))
     return torch.from_numpy(np.array([[*ids, *[PAD] * (longest - len(ids))] for ids in sequences], dtype=np.int64))

@@ -63,9 +63,15 @@ def has_corpus(folder: Path) -> bool:
 
 class Corpus:
     def __init__(self, folder: Path) -> None:
-        self._ids = np.memmap(folder / FILE_NAMES[0], dtype=np.int32, mode="r").view(np.ndarray)
-        lengths = np.fromfile(folder / FILE_NAMES[1], dtype=np.int32).reshape(-1, 2)
-        self.source_lengths, self.target_lengths = lengths.T
+        ids = np.memmap(folder / FILE_NAMES[0], dtype=np.int32, mode="r").view(np.ndarray)
+        self._hold(ids, np.fromfile(folder / FILE_NAMES[1], dtype=np.int32))
+
+    def begin_epoch(self, epoch: int) -> None:
+        """A stored corpus is the same in every epoch."""
+
+    def _hold(self, ids: np.ndarray, lengths: np.ndarray) -> None:
+        self._ids = ids
+        self.source_lengths, self.target_lengths = lengths.reshape(-1, 2).T
         sizes = self.source_lengths + self.target_lengths
         self._starts = np.cumsum(sizes, dtype=np.int64) - sizes
 

@@ -39,6 +39,8 @@ class Budget(ABC):
         warmup = (progress.step + 1) / max(self.config.warmup, 1)
         if self.config.schedule == "constant":
             return self.config.learning_rate * min(warmup, 1)
+        if self.config.schedule == "exponential":
+            return self.config.learning_rate * min(warmup, 1) * self.config.decay_rate**progress.step
         return (
             self.config.learning_rate * min(max(warmup, progress.fraction / _WARMUP_SHARE), 1) * self._decay(progress)
         )

@@ -21,6 +21,7 @@ class TrainingConfig(Settings):
     """Examples × their longest sequence, at most, in one batch."""
     batch_size: PositiveInt | None = None
     """Examples, at most, in one batch."""
+    batching: Literal["like-lengths", "random"] = "like-lengths"
     accumulate: PositiveInt = 1
     """Batches that each process adds up for one step."""
     max_tokens: int = Field(1000, ge=1, le=MAX_TOKENS)
@@ -34,8 +35,10 @@ class TrainingConfig(Settings):
     optimizer: Literal["soap", "muon", "adam"] = "soap"
     """The rule for the hidden matrices. Embeddings and vectors always use Adam."""
     learning_rate: PositiveFloat = 0.003
-    schedule: Literal["decay", "constant"] = "decay"
+    schedule: Literal["decay", "exponential", "constant"] = "decay"
     """`decay` falls linearly to zero over the budget. With no budget it halves when validation stalls."""
+    decay_rate: float = Field(0.9997, gt=0, le=1)
+    """Under `exponential`, each step multiplies the learning rate by this, whatever the budget."""
     warmup: NonNegativeInt = 50
     """Steps over which the learning rate rises; under `decay`, a tenth of the budget at most."""
     beta1: float = Field(0.9, ge=0, lt=1)
@@ -43,6 +46,10 @@ class TrainingConfig(Settings):
     epsilon: PositiveFloat = 1e-8
     weight_decay: NonNegativeFloat = 0.05
     """Decoupled, on matrices only."""
+    l2: NonNegativeFloat = 0
+    """Adds this times the sum of all squared weights to the loss."""
+    mean_over: Literal["tokens", "padded"] = "tokens"
+    """The loss is divided by the target tokens, or by the examples × their longest target."""
     clip: NonNegativeFloat = 1.0
     """Largest norm of the gradient; 0 for no limit."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
@@ -53,6 +60,8 @@ class TrainingConfig(Settings):
 
     metric: Literal["accuracy", "token_accuracy", "edit_error", "bleu", "chrf"] = "accuracy"
     """The validation score."""
+    keep: Literal["best", "last"] = "best"
+    """The weights that become the model: those of the last record in validation, or those of the last step."""
     validate_every: PositiveInt | None = None
     """Steps between validations. By default about ten a budget, or else one an epoch."""
     patience: PositiveInt = 6

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from seqlens.core.errors import Interrupted, SeqlensError
-from seqlens.data.batching import shuffled_batches
+from seqlens.data.batching import random_batches, shuffled_batches
 from seqlens.data.corpus import Corpus
 from seqlens.data.partitions import Partitions
 from seqlens.metrics.scores import LOWER_IS_BETTER
@@ -96,9 +96,11 @@ class Trainer:
             self._partitions = Partitions(self.corpus, self._batches, output.local, network.target_inputs.size)
 
     def _plan_epoch(self) -> list[np.ndarray]:
+        self.corpus.begin_epoch(self.progress.epoch)
         lengths = self.corpus.source_lengths, self.corpus.target_lengths
         seed = self.config.seed, self.progress.epoch
-        return shuffled_batches(*lengths, self.config.batch_tokens, self.config.batch_size, seed)
+        batches = random_batches if self.config.batching == "random" else shuffled_batches
+        return batches(*lengths, self.config.batch_tokens, self.config.batch_size, seed)
 
     def _step(self, batch_count: int) -> None:
         progress = self.progress
@@ -134,7 +136,7 @@ class Trainer:
         score, loss = self.team.from_leader(self.validator)
         self.budget.validation_took(self._tick() - before)
         self._require_finite(math.isfinite(loss))
-        best = progress.judge(-score if metric in LOWER_IS_BETTER else score, loss)
+        best = progress.judge(-score if metric in LOWER_IS_BETTER else score, loss) or self.config.keep == "last"
         if best and self.team.leads:
             self.store.save_weights(self.updater.averaged)
         losses = {name: total / progress.loss_tokens for name, total in progress.loss_sums.items()}

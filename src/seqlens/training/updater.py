@@ -55,7 +55,10 @@ class Updater:
         """Learn from the rows of the whole team's batches for step `step`, from 1. Returns their target tokens."""
         if not self.network.training:
             self.network.train()
-        tokens = [int(self._corpus.target_lengths[rows].sum()) for rows in batches]
+        lengths = [self._corpus.target_lengths[rows] for rows in batches]
+        tokens = [int(each.sum()) for each in lengths]
+        padded = self._config.mean_over == "padded"
+        places = sum(len(each) * int(each.max()) for each in lengths) if padded else sum(tokens)
 
         def batch(index: int, size: int | None = None) -> Batch:
             return replace(
@@ -67,7 +70,7 @@ class Updater:
             self._seed_noise(step, index)
             self._tokens += tokens[index]
             # DistributedDataParallel divides by the number of processes; the loss is a mean over all their tokens.
-            self._backward(batch(index), self._team.size / sum(tokens), last=index == own[-1])
+            self._backward(batch(index), self._team.size / places, last=index == own[-1])
         if not own:  # the end of an epoch may leave a process idle, yet it must join the exchange
             self._backward(batch(0, 1), 0.0, last=True)
         self._optimizer.step(step, learning_rate)

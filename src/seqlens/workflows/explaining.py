@@ -67,6 +67,7 @@ def explain(
         decoded_again=_DECODED_AGAIN if is_foreign else held_out,
         interventions=asked,
         all_heads=all_heads,
+        states=True,
         prefix=model.prefix,
         page_bytes=_PAGE_BYTES,
     )

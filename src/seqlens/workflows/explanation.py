@@ -16,11 +16,13 @@ from seqlens.core.predictor import Predictor, Reporter, Traceable
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.alignment_sections import alignment_sections
 from seqlens.report.content import Content, ShownExample, Study
+from seqlens.report.dynamics_sections import dynamics_sections
 from seqlens.report.figures import draw_figures
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
 from seqlens.report.packing import pack_maps
 from seqlens.report.page import render_page
 from seqlens.report.summary import summary
+from seqlens.workflows.dynamics import dynamics_for_report
 from seqlens.workflows.sampling import along_outputs, along_references, decode, own_output
 from seqlens.workflows.studying import Plan, check_interventions, study, traces_of
 
@@ -107,6 +109,7 @@ def build_explanation(
     if isinstance(model, Traceable):
         studied = study(model, sample, plan, merge_words=model.target_units == "words")
         shown = _with_maps(model, shown, answered, studied, plan)
+    dynamics = dynamics_for_report(model, sample, studied, plan.decoded_again) if plan.states else None
     own_sections = model.sections([outcome.example for outcome in answered]) if isinstance(model, Reporter) else ()
     return Explanation(
         Content(
@@ -121,7 +124,7 @@ def build_explanation(
             examples=shown,
             errors=common_errors(sample.outcomes),
             history=history,
-            sections=[*alignment_sections(studied), *own_sections],
+            sections=[*alignment_sections(studied), *dynamics_sections(dynamics), *own_sections],
         )
     )
 

@@ -20,7 +20,7 @@ def model_facts(description: Description, network: Network) -> dict[str, str]:
         "Parameters": f"{sum(parameter.numel() for parameter in network.parameters()):,}",
         "Regularisation": (
             f"dropout {config.model.dropout:g}, label smoothing {training.label_smoothing:g}, "
-            f"weight decay {training.weight_decay:g}"
+            f"weight decay {training.weight_decay:g}" + f", L2 {training.l2:g}" * bool(training.l2)
         ),
         "Optimiser": f"{training.optimizer.title()} at {training.learning_rate:.2g}, batches of up to {batch}",
     }

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from seqlens.core.messages import log
 from seqlens.data.corpus import Corpus, has_corpus
-from seqlens.data.survey import TrainingData
+from seqlens.data.drawn import DrawnCorpus
 from seqlens.models.neural import NeuralPredictor
 from seqlens.training.budget import choose_budget
 from seqlens.training.loop import Trainer
@@ -20,7 +20,7 @@ from seqlens.workflows.claim import corpus_files
 from seqlens.workflows.facts import model_facts, run_facts
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model
-from seqlens.workflows.preparation import Prepared, tokenize
+from seqlens.workflows.preparation import Material, Prepared, tokenize
 from seqlens.workflows.stored import neural_model
 
 # What follows training, in greedy validations and seconds. Timed on the data sets of docs/benchmarks.md.
@@ -30,18 +30,20 @@ _REPORT_VALIDATIONS, _REPORT_SECONDS = 1.0, 2.0
 
 def fit(
     prepared: Prepared,
-    data: TrainingData,
+    material: Material,
     folder: ModelFolder,
     team: Team,
     started: float,
     report: bool,
     tensorboard: bool,
 ) -> Model:
-    description, config = prepared.description, prepared.description.config
+    description, config, data = prepared.description, prepared.description.config, material.data
     for label, fact in (model_facts(description, prepared.network) | run_facts(config.training, team)).items():
         log.info("%s: %s", label, fact)
     with ExitStack() as stack:
-        if has_corpus(folder.checkpoint_folder):
+        if material.task:
+            corpus: Corpus = DrawnCorpus(material.task, description.tokenizers, config.training.seed, material.prefix)
+        elif has_corpus(folder.checkpoint_folder):
             corpus = Corpus(folder.checkpoint_folder)
         else:  # on a machine that does not share the leader's disk
             corpus = tokenize(Path(stack.enter_context(TemporaryDirectory())), description, data)

@@ -44,7 +44,7 @@ class Description:
     preset: str
     columns: Columns  # of the training data; the default for later data
     fingerprint: str  # of the training and validation examples
-    pairs: int
+    pairs: int  # 0 where a task generated them
 
     def build(self) -> Network:
         """A network with its first weights, which depend on the seed alone."""

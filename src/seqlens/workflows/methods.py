@@ -38,7 +38,7 @@ def _neural(run: Run) -> Method:
 
     def train(material: Material, team: Team) -> Model:
         prepared = team.from_leader(lambda: prepare(run.request, material, run.folder, team, run.base, run.resume))
-        return fit(prepared, material.data, run.folder, team, run.started, run.report, run.tensorboard)
+        return fit(prepared, material, run.folder, team, run.started, run.report, run.tensorboard)
 
     return train
 

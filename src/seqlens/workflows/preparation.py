@@ -13,6 +13,7 @@ from seqlens.data.copying import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.survey import TrainingData
+from seqlens.data.tasks import Task
 from seqlens.models.network import Network
 from seqlens.training.team import Team
 from seqlens.workflows.claim import run_files
@@ -20,6 +21,8 @@ from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import warn_of, with_prefix
 from seqlens.workflows.planning import Request, plan_fine_tuning, plan_new, plan_resumption
 from seqlens.workflows.starting import start_network, study_data
+
+_TASK_SAMPLE, _TASK_VALID = 2000, 500
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,17 @@ class Material:
     columns: Columns
     held_out: bool  # the validation pairs were taken from the training data
     files: list[Path]
+    task: Task | None = None  # generates the pairs to train on; `data` is then a sample of them
+    prefix: str = ""
 
 
-def read_material(data: Data, valid: Data | None, reading: ReadOptions, prefix: str) -> Material:
+def read_material(data: Data | Task, valid: Data | None, reading: ReadOptions, prefix: str) -> Material:
+    if isinstance(data, Task):
+        sample = open_data([*data.pieces(), *data.pairs(_TASK_SAMPLE, "sample")], ReadOptions())
+        checked = open_data(list(data.pairs(_TASK_VALID, "validation")) if valid is None else valid, reading)
+        surveyed = TrainingData(_Prefixed(sample, prefix), list(_Prefixed(checked, prefix)), data.kind)
+        log.info(f"Pairs: {data.kind}, generated as they are needed; {len(surveyed.valid):,} to validate")
+        return Material(surveyed, sample.columns, valid is None, [], data, prefix)
     training_set, valid_examples = open_data(data, reading), None
     if valid is not None:
         valid_set = open_data(valid, reading, remembered=training_set.columns)
@@ -81,6 +92,8 @@ def prepare(
         description = plan_fine_tuning(request, material.data, material.columns, team, inherited)
         network = base.read_network(description)
     _check_lengths(description, material.data)
+    if material.task:
+        description = replace(description, pairs=0)
 
     for file in run_files(folder):
         if file.resolve() not in material.files:

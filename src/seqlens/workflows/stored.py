@@ -30,6 +30,7 @@ def open_folders(folders: Sequence[ModelFolder], device: torch.device) -> Model:
 
 def neural_model(networks: Sequence[Network], description: Description, folder: ModelFolder) -> Model:
     config = description.config
-    facts = model_facts(description, networks[0]) | {"Training pairs": f"{description.pairs:,}"}
+    pairs = f"{description.pairs:,}" if description.pairs else "generated as they were needed"
+    facts = model_facts(description, networks[0]) | {"Training pairs": pairs}
     origin = Origin(folder.path, config.model.describe(), facts, description.columns, folder.read_history())
     return Model(NeuralPredictor(networks, description.tokenizers, config.search), origin)

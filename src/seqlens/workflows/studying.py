@@ -35,6 +35,7 @@ class Plan:
     decoded_again: int = 0  # how many of those are also decoded under each intervention
     interventions: Sequence[Intervention] = ()
     all_heads: bool = False
+    states: bool = False  # also analyse the hidden states, which takes several more passes
     prefix: str = ""
     page_bytes: int = 1_500_000  # for the examples' attention
 

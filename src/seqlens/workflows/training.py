@@ -11,6 +11,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.messages import log
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.reading import Data, ReadOptions
+from seqlens.data.tasks import Task
 from seqlens.training.process import tuned_process
 from seqlens.training.team import join_team
 from seqlens.training.watchers import require_tensorboard
@@ -25,7 +26,7 @@ from seqlens.workflows.preparation import read_material
 
 
 def train(
-    data: Data,
+    data: Data | Task,
     *,
     out: str | Path,
     valid: Data | None = None,
@@ -49,6 +50,7 @@ def train(
     """Train a model in the folder `out` and return it, with its validation scores in `.validation`.
 
     The arguments are the flags of `seqlens train`. `settings` maps dotted keys to values, as `--set` does.
+    `data` may be a `seqlens.task`, which generates new pairs as training goes on.
     `started` is the `time.monotonic()` from which `minutes` count, by default that of the call.
     """
     started = time.monotonic() if started is None else started

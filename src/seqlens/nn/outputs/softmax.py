@@ -7,21 +7,29 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
+from seqlens.core.special import PAD, START, UNKNOWN
 from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, product
 from seqlens.nn.outputs.base import Loss, Output, OutputConfig, Readout, Surroundings
 
 _CHUNK_LOGITS = 1 << 21  # about what a processor's cache holds
 _CHUNK_ROWS_AT_LEAST = 128
+_NEVER = -30.0
 
 
 @final
 class Softmax(Output):
     """p = softmax(E h + b)."""
 
-    def __init__(self, table: nn.Embedding) -> None:
+    bias: Tensor
+
+    def __init__(self, table: nn.Embedding, learns_bias: bool = True) -> None:
         super().__init__()
         self.table = table
-        self.bias = nn.Parameter(torch.zeros(table.num_embeddings))
+        bias = torch.zeros(table.num_embeddings)
+        if learns_bias:
+            self.bias = nn.Parameter(bias)
+        else:  # or the readouts would have to keep these tokens down, and would all lean one way
+            self.register_buffer("bias", bias.index_fill(0, torch.tensor([PAD, UNKNOWN, START]), _NEVER))
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
         return _log_softmax(linear(readout.states, self.table.weight, self.bias))
@@ -35,9 +43,11 @@ class Softmax(Output):
 
 class SoftmaxConfig(OutputConfig):
     kind: str = "softmax"
+    bias: bool = True
+    """Without it the readouts alone give the logits, and the unknown token is never written."""
 
     def build(self, table: nn.Embedding, around: Surroundings) -> Output:
-        return Softmax(table)
+        return Softmax(table, self.bias)
 
 
 def cross_entropy(states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Loss:

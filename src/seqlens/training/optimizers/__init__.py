@@ -44,6 +44,10 @@ class Optimizer:
         """Clip the gradients, decay and update the weights, and clear the gradients. Steps count from 1."""
         rows = [table.take_rows() for table in self._lazy]
         weights = self._weights + rows
+        if self._config.l2:  # a term of the loss, so its gradient is clipped with the rest
+            for weight in weights:
+                if weight.grad is not None:
+                    weight.grad.add_(weight, alpha=2 * self._config.l2)
         if self._config.clip:
             nn.utils.clip_grad_norm_(weights, self._config.clip, foreach=weights[0].device.type != "mps")
         if self._config.weight_decay:

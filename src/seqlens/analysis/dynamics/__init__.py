@@ -1,0 +1,1 @@
+"""What the hidden states of an encoder and a decoder do: the analyses of Aitken et al. 2021 beyond the shares."""

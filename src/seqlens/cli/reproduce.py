@@ -1,0 +1,56 @@
+"""seqlens reproduce"""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from seqlens.cli.flags import Device, Switch
+from seqlens.cli.reading_flags import Reading
+from seqlens.data.reading import ReadOptions
+
+
+def reproduce(
+    *experiments: str,
+    out: str,
+    quick: Switch = False,
+    steps: int | None = None,
+    corpus: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    jobs: int | None = None,
+    train: bool = True,
+    device: Device = "auto",
+    reading: Reading = ReadOptions(),
+) -> None:
+    """Run the experiments of "Understanding How Encoder-Decoder Architectures Attend" (Aitken et al. 2021).
+
+    Parameters
+    ----------
+    experiments
+        Any of one-to-one, escan, cells, autonomous, learned, non-gated, readouts, tree and translation; or all, which
+        is the default.
+    out
+        The folder for the models, the figures and the page. What is finished there is kept, and the rest goes on.
+    quick
+        Use shortened schedules. With no experiment named, train only AED and AO on one-to-one.
+    steps
+        Train each model for this many steps. 30000 is the paper's for translation, which otherwise gets 20 minutes.
+    corpus
+        Sentence pairs for translation, as one table or two files.
+    jobs
+        Models trained at once; by default one for each core, or one on a GPU.
+    train
+        With --no-train, only write the page of the models that are done.
+    """
+    from seqlens.workflows.reproduction.reproducing import reproduce
+
+    result = reproduce(
+        experiments,
+        out=out,
+        quick=quick,
+        steps=steps,
+        corpus=corpus,
+        jobs=jobs,
+        train=train,
+        device=device,
+        reading=reading,
+    )
+    print(*result.findings, f"Page: {result.page}", sep="\n")

@@ -1,0 +1,10 @@
+"""Tasks whose pairs are made by a rule, as many as are wanted."""
+
+from seqlens.core.registry import Registry
+from seqlens.data.tasks.base import Pair, Task
+from seqlens.data.tasks.escan import ExtendedScan
+from seqlens.data.tasks.one_to_one import OneToOne, Reversed, Sorted
+
+TASKS = Registry[Task](OneToOne, Reversed, Sorted, ExtendedScan)
+
+__all__ = ["TASKS", "Pair", "Task"]
