@@ -9,6 +9,7 @@ from seqlens.core.examples import Example
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.readouts import find_readouts
+from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
 from seqlens.report.content import Study
 from seqlens.workflows.sampling import Sample
 
@@ -20,7 +21,9 @@ def dynamics_of(
     model: NeuralPredictor, followed: Sequence[Example], judged: Sequence[Example], head: int = 0
 ) -> Dynamics:
     typical = sorted(followed, key=lambda example: len(example.target or ""))[len(followed) // 2]
-    return survey_dynamics(model, followed, judged, find_readouts(model, typical), model.target_units, head)
+    encoder = model.networks[0].config.encoder
+    forwards = isinstance(encoder, RecurrentEncoderConfig) and not (encoder.bidirectional or encoder.reverse)
+    return survey_dynamics(model, followed, judged, find_readouts(model, typical), model.target_units, forwards, head)
 
 
 def dynamics_for_report(model: object, sample: Sample, study: Study | None, decoded: int) -> Dynamics | None:

@@ -22,11 +22,13 @@ def survey_dynamics(
     judged: Sequence[Example],
     readouts: Readouts | None,
     units: Units,
+    reads_forwards: bool,
     head: int = 0,
 ) -> Dynamics:
     """States are taken along the targets of `followed`, and outputs are scored against those of `judged`.
 
-    The model must report its embeddings and states to a probe.
+    The model must report its embeddings and states to a probe. If it `reads_forwards`, each encoder state follows from
+    the tokens up to it, so the states may form a tree.
     """
     seen = observe(model.trace(followed), head)
     looking = seen.looking
@@ -43,7 +45,7 @@ def survey_dynamics(
         autonomy=autonomy(model, followed, seen),
         blinding=blinding(model, judged, units) if judged else None,
         two_readouts=two_readouts(seen, readouts) if readouts else None,
-        tree=None if looking else tree(seen),
+        tree=tree(seen) if reads_forwards and not looking else None,
         shifts=shifts(looking, seen.outputs) if looking else [],
     )
 
