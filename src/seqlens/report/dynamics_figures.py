@@ -87,6 +87,11 @@ def clouds(axes: Axes, found: Clouds, with_state_readouts: bool = False) -> None
     _key(axes, [_line(visible(word), colour, "X") for word, colour in colours.items()])
 
 
+def side_clouds(axes: Axes, found: Clouds) -> None:
+    clouds(axes, found, with_state_readouts=True)
+    axes.set_ylabel("Along the mean readout of the state")
+
+
 def tree(axes: Axes, found: Tree, in_time: bool) -> None:
     _plane(axes)
     axes.set_aspect("auto")

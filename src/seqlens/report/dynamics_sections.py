@@ -29,6 +29,7 @@ _ENTRIES, _SHIFTS = 12, 8
 _DRAWN_ONLY = {
     "paths": True,
     "example": True,
+    "side_clouds": True,
     "clouds": {"encoder", "decoder", "readouts", "state_readouts"},
     "autonomy": {side: {"temporal", "null"} for side in ("encoder", "decoder")},
     "tree": {"prefixes", "paths", "paths_in_time"},

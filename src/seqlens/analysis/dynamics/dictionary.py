@@ -56,8 +56,13 @@ def distinctive_partners(pairs: Iterable[tuple[str, str]], count: int) -> dict[s
     }
 
 
-def clouds(seen: Observation, readouts: Readouts, dictionary: Sequence[Entry]) -> Clouds | None:
-    """Without attention, the encoder's states are drawn against the readouts of the decoder's."""
+def clouds(
+    seen: Observation, readouts: Readouts, dictionary: Sequence[Entry], from_side: bool = False
+) -> Clouds | None:
+    """Without attention, the encoder's states are drawn against the readouts of the decoder's.
+
+    `from_side` turns the plane, so that its second axis is the way in which the state's readouts leave it.
+    """
     values = seen.encoder if seen.looking is None else seen.looking.values
     main = readouts.of_state if seen.looking is None else readouts.of_context
     words = [word for word, _ in values.text.commonest[:_WORDS_DRAWN]]
@@ -65,6 +70,13 @@ def clouds(seen: Observation, readouts: Readouts, dictionary: Sequence[Entry]) -
         return None
     words.sort(key=values.text.labels.__getitem__)
     plane = principal_plane(values.input_components(words))
+    one_space = seen.decoder.width == values.width and values.vectors.equal(seen.encoder.vectors)
+    of_state = readouts.of_state if seen.looking and one_space else None
+    if from_side:
+        if of_state is None:
+            return None
+        mean = _centred(of_state)[readouts.ordinary].mean(0)
+        plane = torch.stack([plane[:, 0], torch.nn.functional.normalize(mean - plane @ (mean @ plane), dim=0)], dim=1)
     meanings = {entry.word: entry.translation for entry in dictionary}
     encoder = [_cluster(values, word, plane, meanings.get(values.text.labels[word], "")) for word in words]
     written = {seen.outputs.labels[word] for word, _ in seen.outputs.commonest[:_WORDS_DRAWN]}
@@ -75,14 +87,13 @@ def clouds(seen: Observation, readouts: Readouts, dictionary: Sequence[Entry]) -
         rows = [] if vectors is None else zip(readouts.labels, (_centred(vectors) @ plane).tolist(), strict=True)
         return {label: row for label, row in sorted(rows) if label in shown}
 
-    one_space = seen.decoder.width == values.width and values.vectors.equal(seen.encoder.vectors)
     read = [(word, label) for word, label in seen.decoder.text.labels.items() if label in shown and one_space]
     _, of_input, delta = values.parts(values.text.ordinary.nonzero()[:, 0]).square().sum((0, 2)).sqrt().tolist()
     return Clouds(
         encoder=encoder,
         decoder=[_cluster(seen.decoder, word, plane, label) for word, label in read],
         readouts=rays(main),
-        state_readouts=rays(readouts.of_state if seen.looking and one_space else None),
+        state_readouts=rays(of_state),
         scatter=delta / max(of_input, TINY),
     )
 

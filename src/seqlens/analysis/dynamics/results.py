@@ -120,6 +120,7 @@ class Dynamics(Result):
     on_last_state: list[float]  # the mean weight on the last encoder state, at each step
     dictionary: list[Entry]
     clouds: Clouds | None
+    side_clouds: Clouds | None  # the same from the side, where the readouts of the state stand out
     autonomy: Autonomy
     blinding: Blinding | None
     two_readouts: TwoReadouts | None

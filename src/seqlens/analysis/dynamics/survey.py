@@ -42,6 +42,7 @@ def survey_dynamics(
         on_last_state=seen.outputs.step_means(looking.on_last).tolist() if looking else [],
         dictionary=dictionary,
         clouds=clouds(seen, readouts, dictionary) if readouts else None,
+        side_clouds=clouds(seen, readouts, dictionary, from_side=True) if readouts else None,
         autonomy=autonomy(model, followed, seen),
         blinding=blinding(model, judged, units) if judged else None,
         two_readouts=two_readouts(seen, readouts) if readouts else None,

@@ -40,6 +40,8 @@ def findings(verdicts: Sequence[Verdict], runs: Sequence[Run], results: Results)
     rest = f"{len(open_)} are not measured yet. " * bool(open_) + (
         f"Missed: {misses}." if missed else "None is missed."
     )
+    if partly := sum(len(each.values) < len(each.claim.runs) for each in met):
+        rest = f"For {partly} of them some seeds are still to come. {rest}"
     shortened = sum(run.name in results and results[run.name].steps < PAPER_STEPS[run.task] for run in runs)
     schedule = f"{shortened} of them on a shortened schedule." if shortened else "All on the paper's schedule."
     return [

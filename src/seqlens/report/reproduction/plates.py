@@ -57,7 +57,9 @@ def _autonomous(found: Dynamics) -> Iterator[Panel]:
 
 def _readouts(found: Dynamics) -> Iterator[Panel]:
     if found.clouds:
-        yield Panel("Both readouts", partial(draw.clouds, found=found.clouds, with_state_readouts=True))
+        yield Panel("In the plane of the words", partial(draw.clouds, found=found.clouds, with_state_readouts=True))
+    if found.side_clouds:
+        yield Panel("From the side", partial(draw.side_clouds, found=found.side_clouds))
 
 
 def _tree(found: Dynamics) -> Iterator[Panel]:
