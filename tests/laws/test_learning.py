@@ -26,7 +26,7 @@ SHRUNK = {
 # The paper's presets are made for its one-to-one task, and attention alone cannot reverse words of several lengths.
 NARROW = {"model.encoder.hidden": 32, "model.decoder.hidden": 32, "training.batch_size": 64}
 SHORT = {"shortest": 2, "longest": 4}
-OF_THE_PAPER = {"ved": (SHORT, NARROW, 400), "aed": (SHORT, NARROW, 400), "ao": ({}, {}, 300)}
+OF_THE_PAPER = {"ved": (SHORT, NARROW, 400), "aed": (SHORT, NARROW, 400), "ao": ({}, {}, 250)}
 
 
 @pytest.mark.parametrize("preset", OF_THE_PAPER)
