@@ -2,6 +2,7 @@
 
 import random
 import re
+import resource
 import subprocess
 import sys
 import time
@@ -29,7 +30,7 @@ def measure_scale(millions: Sequence[float], workspace: Workspace) -> bool:
         rows.append([f"{size:g}", f"{megabytes:,.0f}", f"{seconds:.0f}", f"{seconds / size:.0f}", f"{peak / 1e6:,.0f}"])
         peaks.append(peak)
         data.unlink()
-    print_table(["Million pairs", "File, MB", "Seconds", "Seconds a million", "Own memory, MB"], rows)
+    print_table(["Million pairs", "File, MB", "Processor seconds", "The same, a million", "Own memory, MB"], rows)
     return max(peaks) < _MEMORY_LIMIT
 
 
@@ -45,15 +46,20 @@ def _write_corpus(path: Path, size: int, workspace: Workspace) -> Path:
 
 
 def _train(data: Path, folder: Path) -> tuple[float, int]:
-    """Seconds from launch to exit, and the peak of anonymous memory. Mapped files are the system's to drop."""
+    """Processor seconds from launch to exit, and the peak of anonymous memory. Mapped files are the system's to drop."""
     command = [sys.executable, "-m", "seqlens", "train", data, "--out", folder / "model", "--steps", str(_STEPS)]
-    start, peak = time.perf_counter(), 0
+    start, peak = _seconds_of_children(), 0
     with (folder / "train.log").open("w") as log:
         process = subprocess.Popen([*command, "--no-report", "--device", "cpu"], stdout=log, stderr=log)
         while process.poll() is None:
             if found := re.search(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text()):
                 peak = max(peak, 1024 * int(found[1]))
-            time.sleep(0.02)
+            time.sleep(0.05)
     if process.returncode:
         raise BenchmarkError(f"Training ended with status {process.returncode}. See {folder / 'train.log'}.")
-    return time.perf_counter() - start, peak
+    return _seconds_of_children() - start, peak
+
+
+def _seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

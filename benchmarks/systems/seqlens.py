@@ -45,7 +45,7 @@ class Seqlens(System):
 
     def train_transformer(self, corpus: Corpus, folder: Path) -> None:
         """The preset, for long enough to give real translations."""
-        self._train(corpus, folder, ["--preset", "transformer", "--steps", "500", "--no-report"])
+        self._train(corpus, folder, ["--preset", "transformer", "--steps", "300", "--no-report"])
 
     def _train(self, corpus: Corpus, folder: Path, flags: list[str]) -> Training:
         train, valid = ([str(corpus.text(split, side)) for side in SIDES] for split in ("train", "valid"))

@@ -104,7 +104,9 @@ class Minutes(Budget):
         if self.config.validate_every:
             return super().validation_due(progress, epoch_steps)
         usual = min(self.seconds / _VALIDATIONS, self._SECONDS_BETWEEN_AT_MOST)
-        gap = max(usual, self._TRAINING_PER_VALIDATION * self._validation_seconds)
+        # The first validation may be slow by chance, and alone it would end the run far too early.
+        spacing = self._TRAINING_PER_VALIDATION * self._validation_seconds
+        gap = max(usual, min(spacing, self.seconds / 3) if len(progress.history) == 1 else spacing)
         last = progress.history[-1]["seconds"] if progress.history else (self._origin or (0, 0))[0]
         return progress.seconds - last >= gap and self.seconds - progress.seconds >= gap
 

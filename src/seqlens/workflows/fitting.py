@@ -23,7 +23,7 @@ from seqlens.workflows.model import Model
 from seqlens.workflows.preparation import Material, Prepared, tokenize
 from seqlens.workflows.stored import neural_model
 
-# What follows training, in greedy validations and seconds. Timed on the data sets of docs/benchmarks.md.
+# What follows training, in greedy validations and seconds. docs/benchmarks.md shows how near the budget runs end.
 _BEAM_VALIDATIONS = 2.5
 _REPORT_VALIDATIONS, _REPORT_SECONDS = 1.0, 2.0
 

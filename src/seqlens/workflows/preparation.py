@@ -16,7 +16,7 @@ from seqlens.data.survey import TrainingData
 from seqlens.data.tasks import Task
 from seqlens.models.network import Network
 from seqlens.training.team import Team
-from seqlens.workflows.claim import run_files
+from seqlens.workflows.claim import clear
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import warn_of, with_prefix
 from seqlens.workflows.planning import Request, plan_fine_tuning, plan_new, plan_resumption
@@ -95,9 +95,7 @@ def prepare(
     if material.task:
         description = replace(description, pairs=0)
 
-    for file in run_files(folder):
-        if file.resolve() not in material.files:
-            file.unlink(missing_ok=True)
+    clear(folder, material.files)
     folder.save_description(description)
     if material.held_out and folder.held_out_file.resolve() not in material.files:
         write_text(
