@@ -46,7 +46,7 @@ def _write_corpus(path: Path, size: int, workspace: Workspace) -> Path:
 
 
 def _train(data: Path, folder: Path) -> tuple[float, int]:
-    """Processor seconds from launch to exit, and the peak of anonymous memory. Mapped files are the system's to drop."""
+    """Processor seconds from launch to exit, and peak anonymous memory. Mapped files are the system's to drop."""
     command = [sys.executable, "-m", "seqlens", "train", data, "--out", folder / "model", "--steps", str(_STEPS)]
     start, peak = _seconds_of_children(), 0
     with (folder / "train.log").open("w") as log:
