@@ -167,3 +167,12 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
     assert outputs.mean().item() == pytest.approx(1, abs=0.01)
     assert_close(torch.autograd.grad(outputs.sum(), inputs)[0], outputs.detach())
     assert dropout.eval()(inputs) is inputs
+
+
+@pytest.mark.parametrize("rate", [0, 0.3])
+def test_dropout_joined_with_a_relu(rate):
+    inputs, dropout = torch.randn(9, 31, requires_grad=True), Dropout(rate)
+    torch.manual_seed(0)
+    fast = dropout.after_relu(inputs.clone())
+    torch.manual_seed(0)
+    assert_same_function(fast, dropout(inputs.relu()), [inputs])

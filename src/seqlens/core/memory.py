@@ -16,7 +16,7 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 1536 << 20)
 
 
 @contextmanager

@@ -63,7 +63,7 @@ class _Layer(nn.Module):
         self.inner_dropout = Dropout(config.inner_dropout)
 
     def feed_forward(self, states: Tensor) -> Tensor:
-        inner = self.inner_dropout(self.expand(self.feed_forward_norm(states)).relu())
+        inner = self.inner_dropout.after_relu(self.expand(self.feed_forward_norm(states)))
         return states + self.dropout(self.contract(inner))
 
 

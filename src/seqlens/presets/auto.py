@@ -37,7 +37,7 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine) -> Table:
 
     seconds = 60 * (asked.minutes or _OPEN_MINUTES)
     if asked.steps or asked.epochs:
-        tokens = asked.steps * _USUAL_BATCH if asked.steps else (asked.epochs or 0) * data_tokens
+        tokens = asked.steps * _step_tokens(asked, length) if asked.steps else (asked.epochs or 0) * data_tokens
         affordable = tokens / _TOKENS_PER_PARAMETER
     else:  # a token costs six operations for each parameter
         affordable = math.sqrt(seconds * machine.flops / (6 * _TOKENS_PER_PARAMETER))
@@ -50,7 +50,7 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine) -> Table:
     epochs = tokens / data_tokens
     batch = _USUAL_BATCH if asked.steps else _within(tokens / _STEPS_WANTED, _USUAL_BATCH, 8000)
     batch = max(min(batch, data_tokens / 8), 16 * length)
-    rate = 0.01 * math.sqrt(128 / max(hidden, 128)) * min(1, (1500 * batch / tokens) ** 0.25)
+    rate = 0.01 * math.sqrt(128 / max(hidden, 128)) * min(1, (1500 / (asked.steps or tokens / batch)) ** 0.25)
     spelled = source["kind"] == target["kind"] == "characters"
     return {
         "tokens": {"source": source, "target": target},
@@ -66,6 +66,11 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine) -> Table:
         },
         "search": {"length_penalty": 1.0 if sentences or length > 10 else 0.0},
     }
+
+
+def _step_tokens(asked: TrainingConfig, length: float) -> float:
+    tokens = asked.batch_tokens if "batch_tokens" in asked.model_fields_set else _USUAL_BATCH
+    return asked.accumulate * min(tokens, (asked.batch_size or math.inf) * length)
 
 
 def _splitter(side: Side, examples: int, is_target: bool) -> Table:
