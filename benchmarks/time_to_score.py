@@ -10,8 +10,7 @@ from benchmarks.system import System
 from benchmarks.workspace import Result, Workspace
 
 PEER_MINUTES = 5.0
-# The rungs 1.15 and 2.4 leave a few seconds for start-up within a quarter and a half of the peers' time.
-LADDER = (0.5, 0.75, 1.0, 1.15, 1.5, 2.0, 2.4, 3.5, 5.0)
+LADDER = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.5, 5.0)
 BEAM = 5
 CORPORA = {"score-cmudict": "cmudict", "score-multi30k": "multi30k-4k"}
 

@@ -162,17 +162,18 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
     dropout = Dropout(rate)
     outputs = dropout(inputs)
     dropped = (outputs == 0).float()
-    for byte in range(8):  # each byte of a random word must be as random as the others
-        assert dropped.flatten()[byte::8].mean().item() == pytest.approx(rate, abs=0.012)
+    assert dropped.mean().item() == pytest.approx(rate, abs=0.005)
+    again = (dropout(inputs) == 0).float()
+    assert (dropped * again).mean().item() == pytest.approx(rate**2, abs=0.005)  # two masks are independent
     assert outputs.mean().item() == pytest.approx(1, abs=0.01)
     assert_close(torch.autograd.grad(outputs.sum(), inputs)[0], outputs.detach())
     assert dropout.eval()(inputs) is inputs
 
 
 @pytest.mark.parametrize("rate", [0, 0.3])
-def test_dropout_joined_with_a_relu(rate):
+def test_dropout_joined_with_a_relu_or_a_sum(rate):
     inputs, dropout = torch.randn(9, 31, requires_grad=True), Dropout(rate)
     torch.manual_seed(0)
-    fast = dropout.after_relu(inputs.clone())
+    fast = dropout.added(inputs, dropout.after_relu(inputs.clone()))
     torch.manual_seed(0)
-    assert_same_function(fast, dropout(inputs.relu()), [inputs])
+    assert_same_function(fast, inputs + dropout(dropout(inputs.relu())), [inputs])

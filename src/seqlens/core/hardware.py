@@ -31,7 +31,8 @@ def useful_flops(device: torch.device, compute_type: torch.dtype) -> float:
     """A rough guess at what training a small model makes use of each second. A timing would vary between runs."""
     if device.type != "cpu":
         return {"cuda": 2e12}.get(device.type, 4e11)
-    return (1.1e11 if compute_type == torch.bfloat16 else 6e10) * torch.get_num_threads() ** 0.7
+    one_thread = 3.2e10 if torch.backends.cpu.get_cpu_capability() == "AVX2" else 6e10
+    return (1.1e11 if compute_type == torch.bfloat16 else one_thread) * torch.get_num_threads() ** 0.7
 
 
 @cache

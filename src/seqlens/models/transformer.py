@@ -64,7 +64,7 @@ class _Layer(nn.Module):
 
     def feed_forward(self, states: Tensor) -> Tensor:
         inner = self.inner_dropout.after_relu(self.expand(self.feed_forward_norm(states)))
-        return states + self.dropout(self.contract(inner))
+        return self.dropout.added(states, self.contract(inner))
 
 
 @final
@@ -72,7 +72,7 @@ class _EncoderLayer(_Layer):
     def forward(self, states: Tensor, mask: Tensor, probe: Probe) -> Tensor:
         normed = self.attention_norm(states)
         attended = self.attention(normed, self.attention.read(normed, mask, probe), probe)
-        return self.feed_forward(states + self.dropout(attended.context))
+        return self.feed_forward(self.dropout.added(states, attended.context))
 
 
 @final
@@ -118,11 +118,11 @@ class _DecoderLayer(_Layer):
         if past.keys is not None and past.values is not None:
             keys, values = torch.cat([past.keys, keys], dim=2), torch.cat([past.values, values], dim=2)
         own = self.attention(normed, Source(keys, values, causal), probe, past.attention, step)
-        states = states + self.dropout(own.context)
+        states = self.dropout.added(states, own.context)
         cross = self.cross_attention(
             self.cross_norm(states), source, probe.at("cross", probe.layer), past.cross_attention, step, weigh
         )
-        states = self.feed_forward(states + self.dropout(self.cross_output(cross.context)))
+        states = self.feed_forward(self.dropout.added(states, self.cross_output(cross.context)))
         return states, cross.weights, _LayerState(keys, values, own.state, cross.state)
 
 

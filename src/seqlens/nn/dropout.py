@@ -1,5 +1,6 @@
 """Dropout (Srivastava et al. 2014)."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -7,41 +8,57 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
+_PLACES = 1 << 20  # at which a mask may start
+
 
 class Dropout(nn.Module):
-    """On the CPU a mask takes one random byte an entry, not one random number, so the rate is rounded to 1/256."""
+    """On a CPU, drawing a mask costs more than using it, so each is cut at a random place from one long draw."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
-        self.threshold = min(round(rate * 256), 255)
-        self._scale = 256 / (256 - self.threshold)
+
+    @property
+    def active(self) -> bool:
+        return self.training and self.rate > 0
 
     def forward(self, inputs: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        if not self.training or self.threshold == 0:
+        if not self.active:
             return inputs
-        if not inputs.is_cpu:
-            return F.dropout(inputs, self.rate)
-        return inputs * self._kept(inputs).mul_(self._scale)
+        return inputs * self._factors(inputs) if inputs.is_cpu else F.dropout(inputs, self.rate)
+
+    def added(self, base: Float[Tensor, "*shape"], inputs: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
+        """base + dropout(inputs)."""
+        if not (self.active and inputs.is_cpu):
+            return base + self(inputs)
+        return torch.addcmul(base, inputs, self._factors(inputs))
 
     def after_relu(self, inputs: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        """Dropout of the ReLU of `inputs`, which it overwrites."""
-        if not self.training or self.threshold == 0 or not inputs.is_cpu:
+        """dropout(relu(inputs)), which overwrites `inputs`."""
+        if not (self.active and inputs.is_cpu):
             return self(inputs.relu_())
-        return _DroppedReLU.apply(inputs, self._kept(inputs), self._scale)
+        return _DroppedReLU.apply(inputs, self._factors(inputs), 1 / (1 - self.rate))
 
-    def _kept(self, inputs: Tensor) -> Tensor:
-        words = torch.empty((inputs.numel() + 7) // 8, dtype=torch.int64).random_(-(2**63), None)
-        return words.view(torch.uint8)[: inputs.numel()].ge_(self.threshold).view(inputs.shape).to(inputs.dtype)
+    def _factors(self, inputs: Tensor) -> Tensor:
+        start, size = int(torch.randint(_PLACES, ())), inputs.numel()
+        room = max(_PLACES, 1 << (size - 1).bit_length())
+        return _long_draw(self.rate, _PLACES + room, inputs.dtype)[start : start + size].view(inputs.shape)
+
+
+@lru_cache(8)
+def _long_draw(rate: float, length: int, dtype: torch.dtype) -> Tensor:
+    """0 or 1 / (1 − rate). It has a seed of its own, so a run's noise depends on nothing that came before."""
+    with torch.inference_mode(False):
+        kept = torch.rand(length, generator=torch.Generator().manual_seed(0), dtype=torch.float32) >= rate
+        return (kept / (1 - rate)).to(dtype)
 
 
 class _DroppedReLU(torch.autograd.Function):
-    """Keeps no mask: an entry passes its gradient on exactly where its output is positive."""
+    """Reads no mask on the way back: an entry passes its gradient on exactly where its output is positive."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, kept: Tensor, scale: float) -> Tensor:
-        torch.addcmul(inputs.new_zeros(()), inputs, kept, value=scale, out=inputs).relu_()
-        ctx.mark_dirty(inputs)
+    def forward(ctx: Any, inputs: Tensor, factors: Tensor, scale: float) -> Tensor:
+        ctx.mark_dirty(inputs.mul_(factors).relu_())
         ctx.save_for_backward(inputs)
         ctx.scale = scale
         return inputs

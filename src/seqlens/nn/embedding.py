@@ -63,7 +63,7 @@ class TokenInputs(nn.Module, ABC):
             inputs = self._inputs(tokens, start, probe, spellings)
             return inputs if then is None else then(inputs)
         batch, time = tokens.shape
-        if self.size >= batch or probe.wants("embeddings", "inputs") or (self.training and self.dropout.threshold):
+        if self.size >= batch or probe.wants("embeddings", "inputs") or self.dropout.active:
             return then(self._inputs(tokens, start, probe))
         # With fewer tokens than examples, it is less work to run the layer on every token at every position.
         every = torch.arange(self.size, device=tokens.device)[:, None].expand(-1, time)

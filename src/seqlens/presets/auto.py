@@ -13,7 +13,7 @@ from seqlens.training.config import TrainingConfig
 Table = dict[str, Any]
 
 _WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 512, 768)
-_TOKENS_PER_PARAMETER = 2.5  # trained on, where time is what limits a model
+_TOKENS_PER_PARAMETER = 3.2  # trained on, where time is what limits a model
 _PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is
 _OPEN_EPOCHS, _OPEN_MINUTES = 30, 30  # what a run without a budget is sized for
 _STEPS_WANTED = 3000
@@ -51,10 +51,11 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine) -> Table:
     batch = _USUAL_BATCH if asked.steps else _within(tokens / _STEPS_WANTED, _USUAL_BATCH, 8000)
     batch = max(min(batch, data_tokens / 8), 16 * length)
     rate = 0.01 * math.sqrt(128 / max(hidden, 128)) * min(1, (1500 / (asked.steps or tokens / batch)) ** 0.25)
+    dropout = round(min(0.1 * math.log2(epochs / 2.5), 0.35), 2) if epochs > 4 else 0.0
     spelled = source["kind"] == target["kind"] == "characters"
     return {
         "tokens": {"source": source, "target": target},
-        "model": {"dropout": round(_within(0.1 * math.log2(epochs / 2.5), 0, 0.35), 2)} | _network(hidden, sentences),
+        "model": {"dropout": dropout} | _network(hidden, sentences),
         "training": {
             "batch_tokens": 50 * math.ceil(batch / 50),
             # SOAP needs the fewest steps, but its eigenvectors are found on the host, which a GPU would wait for.
