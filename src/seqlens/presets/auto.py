@@ -81,7 +81,9 @@ def _splitter(side: Side, examples: int, is_target: bool) -> Table:
         return {"kind": "symbols"}
     words = side.words * examples
     if side.words >= 3 and words >= 10_000:
-        return {"kind": "bpe", "size": int(round(_within(6.5 * math.sqrt(words), 500, 16_000), -2))}
+        # Source subwords cost no output layer, so more of them pay once there is text enough to learn them.
+        factor = 1 if is_target or words < 100_000 else 2
+        return {"kind": "bpe", "size": factor * int(round(_within(6.5 * math.sqrt(words), 500, 16_000), -2))}
     # Hangul's thousands of syllables are a few dozen letters.
     return {"kind": "characters", "decompose": side.decomposed_alphabet < 0.6 * len(side.alphabet)}
 
