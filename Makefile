@@ -12,7 +12,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 # The benchmarks read their data from the folder in SEQLENS_DATA; see docs/benchmarks.md.
 bench: $(VENV)/installed-dev

@@ -18,10 +18,10 @@ CASES = {
 }
 
 
-def small_transformer(pairs, out, settings):
+def small_transformer(pairs, out, settings, steps=60):
     small = {"model.width": 32, "model.encoder.layers": 2, "model.decoder.layers": 2, "training.batch_tokens": 250}
     small |= {"model.dropout": 0, "training.learning_rate": 0.01, "training.copy_variants": 0}
-    return seqlens.train(pairs, out=out, preset="transformer", settings=small | settings, steps=60, report=False)
+    return seqlens.train(pairs, out=out, preset="transformer", settings=small | settings, steps=steps, report=False)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -34,7 +34,8 @@ def test_greedy_output_in_float32_equals_ours(case, tmp_path):
 
 def test_int8_is_smaller_and_nearly_the_same_and_features_stay_apart_from_letters(cli, tmp_path):
     rows = [(source, target if n % 2 else source, "ab"[n % 2]) for n, (source, target) in enumerate(WORDS)]
-    model, inputs = small_transformer(rows[40:], tmp_path, {}), [(source, tag) for source, _, tag in rows[:40]]
+    model = small_transformer(rows[40:], tmp_path, {}, steps=250)  # until few of its choices are near ties
+    inputs = [(source, tag) for source, _, tag in rows[:40]]
     assert cli("export", tmp_path, "--format", "ctranslate2")[0] == 0
     assert cli("export", tmp_path, "--quantization", "int8", "--out", tmp_path / "int8")[0] == 0
     folders = tmp_path / "ctranslate2", tmp_path / "int8"

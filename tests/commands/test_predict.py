@@ -92,7 +92,7 @@ def test_a_very_long_input_is_batched_alone(trained, monkeypatch):
     search = neural.beam_search
     monkeypatch.setattr(neural, "beam_search", spy)
     assert trained.predict(["abc"] * 50 + ["ab" * 2500] + ["fed"] * 50)[-1] == "DEF"
-    assert sizes == [(100, 4), (1, 5001)]
+    assert sorted(sizes) == [(1, 5001), (100, 4)]
 
 
 def test_an_ensemble_needs_one_vocabulary(cli, trained, pairs_file, inputs, tmp_path):

@@ -124,7 +124,8 @@ def test_the_demo_shows_unseen_words_and_a_second_call_trains_nothing(cli, tmp_p
 
 
 def test_help_imports_no_torch():
-    program = "import sys, seqlens.cli as c; c.run(['train', '--help']); print({'torch', 'numpy'} & set(sys.modules))"
+    program = "import sys, seqlens.cli as c; c.run(['train', '--help']); "
+    program += "print({'torch', 'numpy', 'pydantic'} & set(sys.modules))"
     output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "--minutes" in output
     assert output.endswith("set()\n")

@@ -52,7 +52,7 @@ def test_accumulating_makes_the_update_of_the_joined_batch(trained, pairs_file, 
     for batches in ([np.arange(30)], [np.arange(4), np.arange(4, 30)]):
         network = description.build()
         for module in network.modules():
-            module.threshold = 0  # no dropout, whose masks depend on the batch
+            module.rate = 0  # no dropout, whose masks depend on the batch
         Updater(network, Corpus(tmp_path), config, Team(torch.device("cpu"))).update(batches, 1, 0.1)
         results.append(network.state_dict())
     assert_close(*results, atol=1e-6, rtol=1e-4)

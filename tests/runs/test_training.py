@@ -37,8 +37,8 @@ def after_step(monkeypatch):
     def arrange(at, action):
         update, pending = Updater.update, {at: action}
 
-        def watched(self, batches, step, learning_rate):
-            tokens = update(self, batches, step, learning_rate)
+        def watched(self, batches, step, *rest):
+            tokens = update(self, batches, step, *rest)
             pending.pop(step, lambda _: None)(self)
             return tokens
 
@@ -211,7 +211,7 @@ def truncate(file):
         ("config.json", os.remove, "has no config.json"),
         ("config.json", edit_config(format_version=2), "Upgrade seqlens"),
         ("config.json", edit_config(model={"width": 8}), "does not fit"),
-        ("config.json", lambda file: file.write_text('{"model_type": "t5"}'), "another program's model"),
+        ("config.json", lambda file: file.write_text('{"architecture": "rnn"}'), "another program's model"),
     ],
 )
 def test_a_damaged_foreign_or_newer_folder_gets_a_clear_message(name, damage, message, trained, tmp_path):

@@ -13,7 +13,7 @@ from seqlens.cli.scores import score_line
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import replacing
 from seqlens.data.reading import ReadOptions
-from seqlens.phrases.config import Symmetrization
+from seqlens.phrases.symmetrization import Symmetrization
 
 
 def align(

@@ -14,5 +14,7 @@ def presets(name: str | None = None, /) -> None:
     if name is not None:
         print(preset_text(name), end="")
         return
-    for each, summary in list_presets().items():
-        print(f"{each:<14}{summary}")
+    summaries = list_presets()
+    width = max(map(len, summaries))
+    for each, summary in summaries.items():
+        print(f"{each:<{width}}  {summary}")

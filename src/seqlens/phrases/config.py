@@ -14,9 +14,9 @@ from pydantic import (
 
 from seqlens.core.limits import MAX_BEAM, MAX_TOKENS
 from seqlens.core.registry import Settings
+from seqlens.phrases.symmetrization import Symmetrization
 
 Tokens = Literal["auto", "words", "symbols", "characters"]
-Symmetrization = Literal["posterior", "intersection", "grow-diag-final-and", "union", "forward", "reverse"]
 
 
 class AlignmentConfig(Settings):

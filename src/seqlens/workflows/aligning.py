@@ -11,7 +11,8 @@ from seqlens.core.examples import Example
 from seqlens.core.registry import Settings
 from seqlens.data.reading import Data, Dataset, ReadOptions, open_data
 from seqlens.metrics.alignment import Link, Linker, Links, alignment_scores
-from seqlens.phrases.config import AlignmentConfig, Symmetrization
+from seqlens.phrases.config import AlignmentConfig
+from seqlens.phrases.symmetrization import Symmetrization
 from seqlens.workflows.gold import read_gold
 from seqlens.workflows.model import Model, warn_of
 

@@ -9,8 +9,8 @@ from seqlens.metrics.alignment import Links
 from seqlens.phrases.alignment.em import Parameters, Room, Stage, find_posteriors
 from seqlens.phrases.alignment.grid import Grid
 from seqlens.phrases.compiled import in_threads, inner, kernel
-from seqlens.phrases.config import Symmetrization
 from seqlens.phrases.sentences import starts_of
+from seqlens.phrases.symmetrization import Symmetrization
 
 _METHODS = get_args(Symmetrization)
 _POSTERIOR, _INTERSECTION, _GROWN, _UNION, _ONLY_FORWARD, _ONLY_REVERSE = range(len(_METHODS))
