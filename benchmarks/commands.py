@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import product
 
 from benchmarks import time_to_score
 from benchmarks.rows import OURS, PEERS, SPEED_ROWS, Row, SpeedRow
@@ -21,9 +22,10 @@ def speed(rows: Sequence[SpeedRow], names: Sequence[str] | None, workspace: Work
             workspace.forget(row.name)
     # Row by row, so that the two sides of a ratio meet the machine in the same state.
     for row in rows:
-        for name in names or (*row.peers, OURS):
-            if name in SYSTEMS and name in (OURS, *row.peers, *row.slower_peers):
-                _measure(row, name, workspace)
+        allowed = (OURS, *row.peers, *row.slower_peers)
+        chosen = [name for name in names or (*row.peers, OURS) if name in SYSTEMS and name in allowed]
+        for turn, name in product(range(row.rounds), chosen):
+            _measure(row, name, workspace, keep_best=turn > 0)
 
 
 def score(
@@ -38,10 +40,13 @@ def score(
                 time_to_score.measure_peer(row.name, system, workspace, again)
 
 
-def _measure(row: SpeedRow, name: str, workspace: Workspace) -> None:
+def _measure(row: SpeedRow, name: str, workspace: Workspace, keep_best: bool = False) -> None:
     if row.needs and name not in workspace.load(row.needs):
         _measure(next(needed for needed in SPEED_ROWS if needed.name == row.needs), name, workspace)
     system = SYSTEMS[name](workspace.work)
     version = system.install()
     print(f"{row.name}: measuring {name}", file=sys.stderr)
-    workspace.save(row.name, name, row.measure(system, workspace) | {"version": version})
+    results = [*([workspace.load(row.name)[name]] if keep_best else []), row.measure(system, workspace)]
+    print(f"{row.name}: {name} {results[-1]['value']:,.6g}", file=sys.stderr)
+    best = (min if row.lower_is_better else max)(results, key=lambda result: result["value"])
+    workspace.save(row.name, name, best | {"version": version})

@@ -39,6 +39,7 @@ class SpeedRow(Row):
     measure: Callable[[System, Workspace], Result]
     peers: tuple[str, ...] = ("eole",)  # measured by default
     slower_peers: tuple[str, ...] = ("joeynmt", "yoyodyne")  # measured when asked for by name
+    rounds: int = 1  # the systems take turns and each keeps its best, since a shared machine has slow spells
     needs: str | None = None  # the row whose model or result this one uses
 
 
@@ -56,7 +57,9 @@ def _peers(results: dict[str, Result]) -> list[Result]:
 
 
 SPEED_ROWS = [
-    SpeedRow("train-lstm", "Training, LSTM on CMUdict, tokens/s", 1.5, 2, measure=partial(speed.training, LSTM)),
+    SpeedRow(
+        "train-lstm", "Training, LSTM on CMUdict, tokens/s", 1.5, 2, measure=partial(speed.training, LSTM), rounds=2
+    ),
     SpeedRow(
         "train-transformer",
         "Training, 3+3 Transformer on Multi30k, tokens/s",
@@ -76,7 +79,13 @@ SPEED_ROWS = [
         needs="train-transformer",
     ),
     SpeedRow(
-        "greedy", "Decoding CMUdict, greedy, words/s", 2, 3, measure=partial(speed.decoding, 1), needs="train-lstm"
+        "greedy",
+        "Decoding CMUdict, greedy, words/s",
+        2,
+        3,
+        measure=partial(speed.decoding, 1),
+        needs="train-lstm",
+        rounds=3,
     ),
     SpeedRow("beam", "Decoding CMUdict, beam 5, words/s", 2, 3, measure=partial(speed.decoding, 5), needs="train-lstm"),
     *(

@@ -10,7 +10,7 @@ from benchmarks.system import System
 from benchmarks.workspace import Result, Workspace
 
 PEER_MINUTES = 5.0
-LADDER = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.25, 2.45, 3.0, 4.0, 5.0)
+LADDER = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.25, 2.4, 3.0, 4.0, 5.0)
 BEAM = 5
 CORPORA = {"score-cmudict": "cmudict", "score-multi30k": "multi30k-4k"}
 

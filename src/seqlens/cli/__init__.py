@@ -1,5 +1,6 @@
 """Flags in, messages out. Each command is a thin call of the Python API, which it imports only when it runs."""
 
+import gc
 import io
 import os
 import signal
@@ -81,6 +82,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 20)  # at the default, importing torch and reading data spend much time collecting
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # whatever the locale
     sys.exit(run(sys.argv[1:]))

@@ -25,7 +25,7 @@ from seqlens.workflows.stored import neural_model
 
 # What follows training, in greedy validations and seconds. docs/benchmarks.md shows how near the budget runs end.
 _BEAM_VALIDATIONS = 2.5
-_REPORT_VALIDATIONS, _REPORT_SECONDS = 1.0, 2.0
+_REPORT_VALIDATIONS, _REPORT_SECONDS = 1.0, 4.0
 
 
 def fit(
