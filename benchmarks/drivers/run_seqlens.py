@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def train(plan):
-    from seqlens.cli import run
+    from seqlens.cli import main
     from seqlens.training.updater import Updater
 
     steps, update = [], Updater.update
@@ -19,8 +19,12 @@ def train(plan):
         return tokens
 
     Updater.update = recorded
-    if status := run(plan["arguments"]):
-        sys.exit(status)
+    sys.argv = ["seqlens", *plan["arguments"]]
+    try:
+        main()
+    except SystemExit as end:
+        if end.code:
+            raise
     from safetensors import safe_open
 
     with safe_open(Path(plan["model"], "model.safetensors"), "np") as weights:

@@ -42,7 +42,7 @@ def tuned_process(device: torch.device) -> Iterator[None]:
     # A validation sets the threads, which also fixes MKL's choice of them. Steps before it must round as those after.
     torch.set_num_threads(torch.get_num_threads())
     torch.set_flush_denormal(True)
-    # cuDNN plans its attention anew for each shape, and batches of like length have hundreds of shapes.
+    # cuDNN plans its attention anew for each shape, and batches of like length have many shapes.
     cudnn_attention = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:
