@@ -29,6 +29,7 @@ bench-quality: $(VENV)/installed-dev
 
 reference: $(VENV)/installed-dev
 	$(BIN)/python docs/options.py > docs/options.md
+	$(BIN)/python tests/compatibility/surface.py
 
 $(VENV)/installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

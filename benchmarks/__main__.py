@@ -1,7 +1,6 @@
 """Measures seqlens and its peers side by side. Exits with 1 if a ratio is below its floor, and 2 on an error."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from benchmarks.scale import MILLIONS, measure_scale
 from benchmarks.systems import SYSTEMS
 from benchmarks.table import report
 from benchmarks.time_to_score import LADDER
-from benchmarks.workspace import Workspace
+from benchmarks.workspace import Workspace, usual_data_folder
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -24,8 +23,9 @@ def build_parser() -> argparse.ArgumentParser:
     def add_command(name: str, summary: str, rows: Sequence[Row | Task], systems: str = "") -> argparse.ArgumentParser:
         command = subparsers.add_parser(name, help=summary, description=summary)
         command.set_defaults(all_rows=rows, rows=None)
-        data = os.environ.get("SEQLENS_DATA") or None
-        command.add_argument("--data", type=Path, default=data, help="folder of data sets ($SEQLENS_DATA)")
+        command.add_argument(
+            "--data", type=Path, default=usual_data_folder(), help="folder of data sets ($SEQLENS_DATA)"
+        )
         command.add_argument("--work", type=Path, default="runs/bench", help="for peers and results (%(default)s)")
         if rows:
             command.add_argument("--rows", nargs="+", choices=[row.name for row in rows], help="only these rows")

@@ -1,6 +1,5 @@
 """The two data sets, as plain text and as the same tokens for every system."""
 
-import gzip
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Literal
 import sacrebleu
 import sentencepiece
 
+from benchmarks import datasets
 from benchmarks.errors import BenchmarkError
 from seqlens.data.cmudict import cmudict_splits
 
@@ -94,15 +94,8 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def _read_multi30k(data: Path | None) -> dict[str, Pairs]:
-    if data is None:
-        raise BenchmarkError("This row needs Multi30k. Give the folder that holds multi30k/ as --data or SEQLENS_DATA.")
-
     def read(name: str) -> list[str]:
-        plain, packed = data / "multi30k" / name, data / "multi30k" / f"{name}.gz"
-        if not plain.exists() and not packed.exists():
-            raise BenchmarkError(f"Found neither {plain} nor {packed}. Give the folder that holds multi30k/ as --data.")
-        content = plain.read_bytes() if plain.exists() else gzip.decompress(packed.read_bytes())
-        return [" ".join(line.split()) for line in content.decode().removesuffix("\n").split("\n")]
+        return [" ".join(line.split()) for line in datasets.lines(data, f"multi30k/{name}")]
 
     return {
         split: list(zip(read(f"{stem}.en"), read(f"{stem}.fr"), strict=True)) for split, stem in _MULTI30K_STEMS.items()

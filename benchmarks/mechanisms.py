@@ -1,105 +1,154 @@
 """Measures a table of docs/models.md, keeping finished rows. Exits with 1 if a floor is missed, and 2 on an error."""
 
-import argparse
-import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
-from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
-import seqlens
-from benchmarks.errors import BenchmarkError
-from benchmarks.mechanisms_data import Figures, load
-from benchmarks.mechanisms_tables import LOWER_IS_BETTER, TABLES, Row, Table
+from benchmarks import mechanisms_measures as measures
 from benchmarks.mechanisms_vocabulary import measure_step
-from benchmarks.table import print_table
-from benchmarks.workspace import Workspace
-from seqlens.core.errors import SeqlensError
-from seqlens.workflows.config import flatten, settings_layer
-
-_TRIAL_VALIDATION = 50  # pairs, where one validation at the end has nothing to choose
-_LARGE = {"Speed-up": 10, "Peak GB": 8}
-VOCABULARY_ROWS = [Row("softmax", "lstm"), *(Row(kind, "lstm", {}, _LARGE) for kind in ("sampled", "hierarchical"))]
+from benchmarks.runner import Figures, Job, Row, Settings, Table, main, trained
+from benchmarks.runner import model_settings as _model
+from seqlens.nn.attention import SCORES
+from seqlens.nn.cells import CELLS
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.mechanisms", description=__doc__)
-    parser.add_argument("table", choices=[*TABLES, "vocabulary"])
-    parser.add_argument("--rows", nargs="*", help="measure only these; with none, only print what is saved")
-    parser.add_argument("--steps", type=int, help="a short trial in place of the table's budget, validated once")
-    parser.add_argument("--split", choices=["dev", "test"], default="test", help="what is scored (%(default)s)")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every row")
-    parser.add_argument("--again", action="store_true", help="measure finished rows again")
-    parser.add_argument("--data", type=Path, default=os.environ.get("SEQLENS_DATA") or None, help="($SEQLENS_DATA)")
-    parser.add_argument("--work", type=Path, default="runs/bench", help="for models and results (%(default)s)")
-    return parser
+def _tokens(kind: str) -> Settings:
+    return {"tokens.source": kind, "tokens.target": kind}
 
 
-def train_and_score(table: Table, row: Row, args: argparse.Namespace, folder: Path) -> Figures:
-    splits = load(row.data or table.data, args.data)
-    budget = {"steps": args.steps, "validate_every": args.steps} if args.steps else table.budget
-    changes = dict(flatten(settings_layer(args.set)))
-    model = seqlens.train(
-        splits.train,
-        valid=splits.dev[:_TRIAL_VALIDATION] if args.steps or table.relative else splits.dev,
-        out=folder,
-        preset=row.preset,
-        settings=row.settings | changes | {f"training.{key}": value for key, value in budget.items()},
-        overwrite=True,
-        report=False,
+_FAST = {"training.learning_rate": 0.01}
+_NARROW = _FAST | _model(width=64, encoder__hidden=64, decoder__hidden=64)
+_SMALL = _NARROW | _model(attention__score="scaled", attention__projections=True)
+_TRANSFORMER = _FAST | _model(width=64, encoder__layers=2, decoder__layers=2)
+_UNGATED = ("sigmoid", "tanh", "relu")
+_WORDS = _tokens("words") | {"training.metric": "bleu", "search.length_penalty": 1.0}
+_LANGUAGE_MODEL = _model(width=128, decoder__hidden=128, dropout=0.1)
+
+
+def _part(name: str, floor: float | None = 15, preset: str = "lstm", **changes: Any) -> Row:
+    settings = {"lstm": _SMALL, "transformer": _TRANSFORMER}.get(preset, {}) | _model(**changes)
+    run = trained("french", preset, settings, {"minutes": 2}, measures.word_error)
+    return Row(name, run, most={} if floor is None else {"Word error": floor})
+
+
+_PARTS = [
+    *(_part(kind, None if kind in _UNGATED else 15, encoder__cell=kind, decoder__cell=kind) for kind in CELLS),
+    *(_part(kind, attention__score=kind) for kind in SCORES if kind != "scaled"),
+    _part("hard", 25, attention__weighting="hard"),
+    # The usual radius of 10 would span whole words.
+    *(_part(kind, attention__weighting={"kind": kind, "radius": 4}) for kind in ("local-m", "local-p")),
+    _part("monotonic", attention__weighting="monotonic", attention__score="additive"),
+    _part("structured", attention__weighting="structured"),
+    _part("tree", preset="transformer", encoder__attention__weighting="tree"),
+    _part("transformer", preset="transformer"),
+    _part("heads", attention__heads=4),
+    _part("hops", attention__hops=2),
+    _part("coverage", attention__coverage=True),
+    _part("marginal", output="marginal", decoder="plain", tie_embeddings="none"),
+]
+
+
+def _encodings(data: str, steps: int, settings: Settings) -> Table:
+    changes = {
+        "forward": _model(encoder__reverse=False),
+        "reversed": {},
+        "attention": _model(decoder__attends=True, attention__heads=1),
+    }
+    runs = (
+        trained(data, "sutskever", settings | each, {"steps": steps}, measures.by_length) for each in changes.values()
     )
-    return table.measure(model, getattr(splits, args.split), splits.train)
+    return Table(list(map(Row, changes, runs)))
 
 
-def measure(row: Row, args: argparse.Namespace, folder: Path) -> Figures:
-    if args.table in TABLES:
-        return train_and_score(TABLES[args.table], row, args, folder)
+def _scan(name: str, split: str, least: Figures) -> Row:
+    return Row(name, trained(f"scan/{split}", "lstm", _SMALL, {"steps": 1500}, measures.accuracy), least)
+
+
+def _copying(name: str, preset: str, least: Figures, **changes: Any) -> Row:
+    return Row(
+        name, trained("e2e", preset, _WORDS | _model(**changes), {"minutes": 10}, measures.names_and_bleu), least
+    )
+
+
+def _inflection(output: str) -> Row:
+    return Row(
+        output, trained("turkish", "auto", _model(output=output), {"minutes": 5}, measures.accuracy), {"Accuracy": 85}
+    )
+
+
+def _perplexity(output: Settings, most: Figures) -> Row:
+    run = trained(
+        "ptb", "language-model", _LANGUAGE_MODEL | _model(output=output), {"steps": 1500}, measures.exact_perplexity
+    )
+    return Row(output["kind"], run, most=most)
+
+
+def _step(output: str, job: Job) -> Figures:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(
-            measure_step, row.name, args.data, args.steps or (3 if row.name == "softmax" else 100)
-        ).result()
+        steps = job.args.steps or (3 if output == "softmax" else 100)
+        return pool.submit(measure_step, output, job.args.data, steps).result()
 
 
-def report(rows: list[Row], figures: dict[str, Figures], table: Table | None) -> bool:
-    """Prints the table, and returns whether every row that was measured holds its floors."""
-    if first := figures.get(rows[0].name):
-        for each in figures.values():
-            if table is None:
-                each["Speed-up"] = first["Step, ms"] / each["Step, ms"]
-            elif table.relative:
-                each["Ratio"] = each[table.relative] / first[table.relative]
-    columns, lines, held = list(dict.fromkeys(key for each in figures.values() for key in each)), [], True
-    for row in rows:
-        found, verdicts = figures.get(row.name, {}), []
-        for key, floor in row.floors.items():
-            missed = key in found and (found[key] > floor if key in LOWER_IS_BETTER else found[key] < floor)
-            verdicts.append(f"{key} {floor:g}" + " MISSED" * missed)
-            held &= not missed
-        cells = [f"{found[key]:.{2 if key == 'Ratio' else 1}f}" if key in found else "–" for key in columns]
-        lines.append([row.name, *cells, ", ".join(verdicts)])
-    print_table(["Row", *columns, "Floors"], lines)
-    return held
-
-
-def main(arguments: list[str] | None = None) -> int:
-    parser = build_parser()
-    args = parser.parse_args(arguments)
-    table, workspace = TABLES.get(args.table), Workspace(args.work, args.data)
-    rows = table.rows if table else VOCABULARY_ROWS
-    if unknown := set(args.rows or ()) - {row.name for row in rows}:
-        parser.error(f"{args.table} has no row {min(unknown)}. It has: {', '.join(row.name for row in rows)}.")
-    # A trial is kept apart from the table proper.
-    name = quote("-".join(["mechanisms", args.table, args.split, str(args.steps or "full"), *args.set]), safe="=")
-    try:
-        for row in (row for row in rows if args.rows is None or row.name in args.rows):
-            if args.again or row.name not in workspace.load(name):
-                workspace.save(name, row.name, {"figures": measure(row, args, workspace.folder(name, row.name))})
-    except (BenchmarkError, SeqlensError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    return 0 if report(rows, {row: saved["figures"] for row, saved in workspace.load(name).items()}, table) else 1
-
+_COPIES = {"Unseen name": 90, "BLEU": 60}
+TABLES = {
+    "parts": Table(_PARTS),
+    "encoding": _encodings("french", 600, _NARROW),
+    "rare-words": Table(
+        [
+            Row(name, trained("multi30k", "auto", settings, {"steps": 1500}, measures.rare_words))
+            for name, settings in (("words", _WORDS), ("bpe", _tokens("bpe")))
+        ]
+    ),
+    "sets": Table(
+        [
+            Row(
+                kind,
+                trained(
+                    "french",
+                    "transformer",
+                    _TRANSFORMER | _model(positions=kind),
+                    {"steps": 500},
+                    measures.under_shuffling,
+                ),
+            )
+            for kind in ("sinusoidal", "none")
+        ]
+    ),
+    "scan": Table(
+        [
+            _scan("simple", "simple", {"Accuracy": 99}),
+            _scan("length", "length", {}),
+            _scan("add-jump", "addprim_jump", {}),
+        ]
+    ),
+    "copying": Table(
+        [
+            _copying("plain", "pointer-generator", {}, output="softmax", attention__coverage=False),
+            *(_copying(name, name, _COPIES) for name in ("copynet", "pointer-generator")),
+        ]
+    ),
+    "inflection": Table([_inflection(kind) for kind in ("softmax", "pointer-generator", "copynet")]),
+    "vocabulary": Table(
+        [
+            Row("softmax", partial(_step, "softmax")),
+            *(
+                Row(kind, partial(_step, kind), {"Speed-up": 10}, {"Peak GB": 8})
+                for kind in ("sampled", "hierarchical")
+            ),
+        ],
+        lambda row, first: {"Speed-up": first["Step, ms"] / row["Step, ms"]},
+    ),
+    "perplexity": Table(
+        [
+            _perplexity({"kind": "softmax"}, {}),
+            _perplexity({"kind": "sampled", "local": 2000}, {"Ratio": 1.15}),
+            _perplexity({"kind": "hierarchical"}, {"Ratio": 1.3}),
+        ],
+        lambda row, first: {"Ratio": row["Perplexity"] / first["Perplexity"]},
+    ),
+}
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main("mechanisms", __doc__, TABLES))

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from benchmarks.mechanisms_data import Figures, lines
+from benchmarks.datasets import lines
+from benchmarks.runner import Figures
 from seqlens.core.special import END
 from seqlens.data.batching import shuffled_batches
 from seqlens.data.corpus import FILE_NAMES, Corpus

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 import seqlens
 from benchmarks.corpora import write_lines
+from benchmarks.datasets import lines as read_lines
 from benchmarks.errors import BenchmarkError
 from benchmarks.hardware import describe_hardware
-from benchmarks.phrases_data import read_lines, write_hansards
+from benchmarks.phrases_data import write_hansards
 from benchmarks.phrases_plot import SIZES, plot_curve
 from benchmarks.table import print_table
+from benchmarks.workspace import usual_data_folder
 from seqlens.metrics.alignment import alignment_scores, parse_gold
 
 SEQLENS = [sys.executable, "-m", "seqlens"]
@@ -153,7 +155,7 @@ def main() -> None:
     rows = {row.__name__: row for row in (alignment, translation, memory, curve)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.phrases", description=__doc__)
     parser.add_argument("rows", nargs="+", choices=rows)
-    parser.add_argument("--data", type=Path, default=os.environ.get("SEQLENS_DATA"), help="by default SEQLENS_DATA")
+    parser.add_argument("--data", type=Path, default=usual_data_folder(), help="by default SEQLENS_DATA")
     parser.add_argument("--work", type=Path, default=Path("runs/bench/phrases"))
     parser.add_argument("--split", choices=["test", "trial"], default="test", help="the gold links to score against")
     parser.add_argument("--variant", action="append", help="flags for a run of seqlens align, in place of ours")
@@ -161,8 +163,8 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, nargs="+", default=[1, 2, 10], help="the network's, at each size")
     parser.add_argument("--systems", nargs="+", choices=["phrase-based", "neural"], default=["phrase-based", "neural"])
     options = parser.parse_args()
-    if options.data is None or len(options.pairs) != len(options.minutes):
-        parser.error("give --data or set SEQLENS_DATA, and give as many --minutes as --pairs")
+    if len(options.pairs) != len(options.minutes):
+        parser.error("give as many --minutes as --pairs")
     options.work.mkdir(parents=True, exist_ok=True)
     try:
         for name in options.rows:

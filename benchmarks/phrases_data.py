@@ -1,12 +1,11 @@
 """The Hansards and their gold links, normalised alike: lower case, no accents, tokenised, French elisions undone."""
 
-import gzip
 import re
 import unicodedata
 from pathlib import Path
 
 from benchmarks.corpora import write_lines
-from benchmarks.errors import BenchmarkError
+from benchmarks.datasets import lines as read_lines
 
 _TOKEN = re.compile(r"(?:mrs?|ms|hon|no|m)\.(?= \w)|\d+(?:[.,]\d+)+|'s\b|\w+'(?=\w)(?!s\b)|\w+|\S")
 # As the gold text spells them.
@@ -14,14 +13,6 @@ _UNDONE = {
     f"{start}'": f"{start}e" for start in ("c", "d", "j", "l", "m", "n", "s", "t", "qu", "jusqu", "lorsqu", "puisqu")
 }
 _UNDONE |= {"du": "de le", "des": "de les", "au": "a le", "aux": "a les"}
-
-
-def read_lines(data: Path, name: str) -> list[str]:
-    plain, packed = data / name, data / f"{name}.gz"
-    if not plain.exists() and not packed.exists():
-        raise BenchmarkError(f"Found neither {plain} nor {packed}. Give the folder of the data sets as --data.")
-    content = plain.read_bytes() if plain.exists() else gzip.decompress(packed.read_bytes())
-    return content.decode().removesuffix("\n").split("\n")
 
 
 def write_hansards(data: Path, folder: Path, split: str) -> None:

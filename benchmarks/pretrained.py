@@ -4,7 +4,6 @@ DATA is a folder with multi30k/val.{en,fr}.gz, multi30k/test_2016_flickr.en.gz a
 hansards-gold/test.{src-tgt,gold}.gz.
 """
 
-import gzip
 import json
 import os
 import shutil
@@ -19,6 +18,7 @@ import torch
 import transformers
 
 import seqlens
+from benchmarks.datasets import find, lines
 from benchmarks.errors import BenchmarkError
 from benchmarks.hardware import describe_hardware
 from benchmarks.pretrained_speech import synthesise, word_time_errors
@@ -31,17 +31,12 @@ Figures = Iterator[tuple[str, str]]
 
 
 def _files(data: Path) -> list[Path]:
-    return [data / "multi30k" / f"val.{language}.gz" for language in ("en", "fr")]
-
-
-def _lines(path: Path) -> list[str]:
-    with gzip.open(path, "rt", encoding="utf-8") as file:
-        return file.read().splitlines()
+    return [find(data, f"multi30k/val.{language}") for language in ("en", "fr")]
 
 
 def exactness(data: Path, work: Path) -> Figures:
     """The largest error of rebuilt weights, and how far a constant added to all keys moves a share."""
-    clips = synthesise(_lines(_files(data)[0])[:6], work)[0]
+    clips = synthesise(lines(data, "multi30k/val.en")[:6], work)[0]
     for name, prefix in ((T5, PREFIX), ("facebook/bart-base", ""), ("openai/whisper-tiny", "")):
         model = seqlens.load(name, prefix=prefix, device="cpu")
         examples = model.read(clips if model.origin.hears else _files(data), None)[:40]
@@ -84,7 +79,7 @@ def command(data: Path, work: Path) -> Figures:
 
 def long_source(data: Path, work: Path) -> Figures:
     tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
-    ids = tokenizer(PREFIX + " ".join(_lines(_files(data)[0])[:60]), verbose=False).input_ids[:511]
+    ids = tokenizer(PREFIX + " ".join(lines(data, "multi30k/val.en")[:60]), verbose=False).input_ids[:511]
     text = tokenizer.decode(ids).removeprefix(PREFIX)
     yield from _explained("512 tokens", work, *_files(data), "--limit", "40", "--held-out", "0", "--text", text)
 
@@ -131,13 +126,13 @@ def _browse(report: Path) -> tuple[float, float]:
 
 
 def alignment(data: Path, work: Path) -> Figures:
-    pairs, gold = (data / "hansards-gold" / f"test.{name}.gz" for name in ("src-tgt", "gold"))
+    pairs, gold = (find(data, f"hansards-gold/test.{name}") for name in ("src-tgt", "gold"))
     scores = seqlens.align(pairs, model=T5, prefix=PREFIX, gold=gold, gold_base=1).scores
     yield "Hansards test: AER; precision; recall", "{aer:.1f}; {precision:.1f}; {recall:.1f}".format(**scores)
 
 
 def speech(data: Path, work: Path, name: str = "openai/whisper-tiny") -> Figures:
-    clips, starts = synthesise(_lines(data / "multi30k" / "test_2016_flickr.en.gz")[:40], work)
+    clips, starts = synthesise(lines(data, "multi30k/test_2016_flickr.en")[:40], work)
     ours = seqlens.explain(seqlens.load(name, source_language="en"), clips, held_out=0).summary["alignment_heads"]
     theirs = transformers.GenerationConfig.from_pretrained(name).alignment_heads
     yield f"{name}: our heads; published; both", f"{len(ours)}; {len(theirs)}; {sum(head in theirs for head in ours)}"

@@ -5,9 +5,8 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from benchmarks.errors import BenchmarkError
+from benchmarks.datasets import find
 from benchmarks.processes import run
 from benchmarks.table import print_table
 from benchmarks.workspace import Result, Workspace
@@ -61,7 +60,7 @@ def measure_quality(tasks: Sequence[Task], workspace: Workspace) -> bool:
 
 def _train_and_test(task: Task, workspace: Workspace) -> Result:
     train, valid, test = (
-        [_find(name, workspace) for name in task.pattern.format(split).split()] for split in task.splits
+        [find(workspace.data, name) for name in task.pattern.format(split).split()] for split in task.splits
     )
     folder, seqlens = workspace.empty_folder("seqlens", task.name), [sys.executable, "-m", "seqlens"]
     options = ["--valid", *valid, "--out", folder / "model", "--minutes", str(task.minutes), *task.flags]
@@ -72,10 +71,3 @@ def _train_and_test(task: Task, workspace: Workspace) -> Result:
     scores = json.loads((folder / "test.log").read_text(encoding="utf-8").splitlines()[-1])
     value = 100 - scores["accuracy"] if task.metric == "word_error" else scores[task.metric]
     return {"value": value, "seconds": seconds, "scores": scores}
-
-
-def _find(name: str, workspace: Workspace) -> Path:
-    for path in (workspace.data / name, workspace.data / f"{name}.gz") if workspace.data else ():
-        if path.exists():
-            return path
-    raise BenchmarkError(f"Found no {name}. Give the folder that holds it as --data or SEQLENS_DATA.")

@@ -1,6 +1,7 @@
 """The work folder: prepared data, trained models, and one JSON file of results for each row and system."""
 
 import json
+import os
 import platform
 import shutil
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 from benchmarks.corpora import Corpus, prepare
 from benchmarks.hardware import describe_hardware
+from seqlens.core.files import cache_folder
 
 # `value` is the figure that the table compares; the other keys are the evidence for it.
 Result = dict[str, Any]
@@ -53,3 +55,8 @@ class Workspace:
     def forget(self, row: str) -> None:
         for path in (self.work / "results" / row).glob("*.json"):
             path.unlink()
+
+
+def usual_data_folder() -> Path:
+    """Without SEQLENS_DATA, where `seqlens data NAME` downloads to."""
+    return Path(os.environ.get("SEQLENS_DATA") or cache_folder("data"))

@@ -11,13 +11,16 @@ from seqlens.core.registry import Part, Settings
 from seqlens.data.tokens import SPLITTERS
 from seqlens.models.config import DECODERS, ENCODERS, ModelConfig
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig
+from seqlens.nn.bottlenecks import BOTTLENECKS
 from seqlens.nn.cells import CELLS
 from seqlens.nn.embedding import INPUTS
+from seqlens.nn.noise import NoiseConfig
 from seqlens.nn.outputs import OUTPUTS
 from seqlens.nn.positions import POSITIONS
 from seqlens.phrases.config import PhraseConfig
 from seqlens.search.config import SearchConfig
 from seqlens.training.config import TrainingConfig
+from seqlens.workflows.config import Config
 
 INTRODUCTION = """# Options
 
@@ -30,11 +33,12 @@ PHRASE_BASED = """
 The key `method` is `neural` for all of the above. With `method = "phrase-based"`, which the preset of that name sets,
 these are the keys instead. `seqlens align` takes those of `alignment`.
 """
-TABLES = {"model": ModelConfig, "training": TrainingConfig, "search": SearchConfig}
+TABLES = {"model": ModelConfig, "model.noise": NoiseConfig, "training": TrainingConfig, "search": SearchConfig}
 ATTENTION = "`model.attention`, and a Transformer's `model.encoder.attention` and `model.decoder.attention`"
 FAMILIES = {
     "`tokens.source`, `tokens.target`": SPLITTERS,
     "`model.encoder`": ENCODERS,
+    "`model.bottleneck`": BOTTLENECKS,
     "`model.decoder`": DECODERS,
     "`model.encoder.cell`, `model.decoder.cell`": CELLS,
     "`model.inputs`": INPUTS,
@@ -68,7 +72,8 @@ def keys(settings: type[Settings]) -> Iterator[str]:
 
 
 def page() -> str:
-    lines = [INTRODUCTION]
+    lines = [INTRODUCTION, "\n| Key | Default | Meaning |", "| --- | --- | --- |"]
+    lines += [f"| {row}" for row in keys(Config) if row.startswith("`targets`")]
     for title, settings in (
         {f"`{name}`": table for name, table in TABLES.items()} | {ATTENTION: AttentionConfig}
     ).items():

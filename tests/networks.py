@@ -13,6 +13,7 @@ from seqlens.data.batching import pad
 from seqlens.models.config import DECODERS, ENCODERS
 from seqlens.models.network import Network
 from seqlens.nn.attention import SCORES, WEIGHTINGS
+from seqlens.nn.bottlenecks import BOTTLENECKS
 from seqlens.nn.cells import CELLS
 from seqlens.nn.embedding import INPUTS
 from seqlens.nn.outputs import OUTPUTS
@@ -57,10 +58,18 @@ def _variants():
         for kind in kinds:
             parts = {f"{site}.attention.{family}": kind for site in kinds[kind].sites if site != "cross"}
             yield f"self-{kind}", "transformer", parts | {"encoder.layers": 1, "decoder.layers": 1}
-    for encoder in ENCODERS:
-        for decoder in DECODERS:
+    for kind in ("mean", "max", "attention"):
+        yield f"pooling-{kind}", "classifier", {"decoder.over": kind, "output": "softmax"}
+    for kind in ("never", "last"):
+        yield f"conditional-{kind}", "entailment", {"encoder.attends": kind, "encoder.cell": "gru"}
+    yield "memories-supervised", "memory-network", {"encoder.lookup": "supervised", "encoder.position_encoding": False}
+    for kind in BOTTLENECKS:
+        yield f"bottleneck-{kind}", "lstm", {"bottleneck": kind, "decoder": "plain", "tie_embeddings": "none"}
+    for number, encoder in enumerate(ENCODERS):
+        # The first three meet every decoder, and the rest two each, in turn.
+        for decoder in list(DECODERS) if number < 3 else list(DECODERS)[number % 3 :: 3]:
             tied = (
-                "all" if decoder in ("recurrent", "transformer", "bahdanau") else "none"
+                "all" if decoder in ("recurrent", "transformer", "bahdanau") and number < 3 else "none"
             )  # the others have no map to that width
             yield f"{encoder}-{decoder}", "lstm", {"encoder": encoder, "decoder": decoder, "tie_embeddings": tied}
     for kind in INPUTS:

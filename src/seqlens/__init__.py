@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from seqlens.workflows.comparing import compare
     from seqlens.workflows.comparison import Comparison
     from seqlens.workflows.demo import demo
+    from seqlens.workflows.downloading import download
+    from seqlens.workflows.embedding import Embedding, embed
     from seqlens.workflows.explaining import explain
     from seqlens.workflows.explanation import Explanation
     from seqlens.workflows.exporting import export
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Alignment": "workflows.aligning",
     "Comparison": "workflows.comparison",
+    "Embedding": "workflows.embedding",
     "Explanation": "workflows.explanation",
     "ExportedModel": "exporters.ctranslate2_folder",
     "Model": "workflows.model",
@@ -37,6 +40,8 @@ _HOMES = {
     "compare": "workflows.comparing",
     "decompose": "analysis.decomposition",
     "demo": "workflows.demo",
+    "download": "workflows.downloading",
+    "embed": "workflows.embedding",
     "explain": "workflows.explaining",
     "export": "workflows.exporting",
     "load": "workflows.loading",
@@ -49,6 +54,7 @@ _HOMES = {
 __all__ = [
     "Alignment",
     "Comparison",
+    "Embedding",
     "Explanation",
     "ExportedModel",
     "Model",
@@ -59,6 +65,8 @@ __all__ = [
     "compare",
     "decompose",
     "demo",
+    "download",
+    "embed",
     "explain",
     "export",
     "load",

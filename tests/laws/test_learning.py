@@ -4,12 +4,13 @@ import pytest
 import torch
 from helpers import SMALL, described, reversal_pairs
 from networks import NEURAL_PRESETS, every_variant, tiny_config
+from systems import SYSTEMS
 
 import seqlens
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
-from seqlens.models.neural import NeuralPredictor
+from seqlens.models.text_models import predictor_for
 from seqlens.workflows.folder import ModelFolder
 
 PAIRS = reversal_pairs(1100)
@@ -37,7 +38,7 @@ def test_each_preset_of_the_paper_learns_one_to_one(preset, tmp_path):
     assert model.evaluate(list(task.pairs(100, seed=0)))["accuracy"] >= 90
 
 
-@pytest.mark.parametrize("preset", [name for name in NEURAL_PRESETS if name not in OF_THE_PAPER])
+@pytest.mark.parametrize("preset", [name for name in NEURAL_PRESETS if name not in OF_THE_PAPER | SYSTEMS])
 def test_each_neural_preset_learns_to_reverse_unseen_words(preset, tmp_path):
     settings, steps = {"training.batch_tokens": 250} | SHRUNK[preset], FEWER_STEPS.get(preset, 300)
     model = seqlens.train(PAIRS[100:], out=tmp_path, preset=preset, settings=settings, steps=steps, report=False)
@@ -48,9 +49,9 @@ def test_each_neural_preset_learns_to_reverse_unseen_words(preset, tmp_path):
 def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
     config = tiny_config(*variant).model_copy(update={"search": described(trained).config.search})
     examples = [Example(*pair) for pair in PAIRS[:4]]
-    tokenizers = Tokenizers.fit(
-        config.tokens, examples, examples, config.model.joint_vocabulary, config.model.output.copies
-    )
+    if config.tokens.source.units == "files":  # tests/tasks saves and loads these with real files
+        config = config.model_copy(update={"tokens": described(trained).config.tokens})
+    tokenizers = Tokenizers.fit(config.tokens, examples, examples, config.joint_vocabulary, config.model.output.copies)
     description = replace(described(trained), config=config, tokenizers=tokenizers)
     network = description.build().eval()
     with torch.no_grad():
@@ -61,7 +62,7 @@ def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
     folder.save_weights(network)
 
     loaded = seqlens.load(folder.path.rename(tmp_path / "moved"), device="cpu")
-    before, options = NeuralPredictor([network], tokenizers, config.search), SearchOptions(beam=2)
+    before, options = predictor_for([network], tokenizers, config.search, config.own_target), SearchOptions(beam=2)
     assert described(loaded).config == config
     assert loaded.predictor.token_log_probs(examples) == before.token_log_probs(examples)
     assert loaded.predictor.search(examples, options) == before.search(examples, options)

@@ -84,7 +84,7 @@ def test_a_hook_edits_the_live_tensors(variant):
 
     network = tiny_network(*variant)
     batch = batch_of([[4, 5, 3], [5, 5, 3]], [[6, 6, 3]] * 2)  # nothing here can be copied
-    assert not torch.allclose(*network.target_log_probs(batch))
+    assert torch.allclose(*network.target_log_probs(batch), atol=1e-6, rtol=0) != network.config.encoder.reads_tokens
     assert_close(*network.target_log_probs(batch, Probe(blind)), **CLOSE)
 
 

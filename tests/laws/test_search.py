@@ -55,6 +55,8 @@ def test_a_wide_beam_equals_exhaustive_search(variant, penalty):
         totals = network.target_log_probs(batch_of([source] * len(outputs), [[*each, END] for each in outputs])).sum(1)
         scores = [total / (len(each) + 1) ** penalty for total, each in zip(totals.tolist(), outputs, strict=True)]
         best = sorted(zip(scores, outputs, strict=True), reverse=True)[:5]
+        if network.config.output.kind == "label":  # which has no other outputs
+            best = [each for each in best if len(each[1]) == 1]
         assert [hypothesis.tokens for hypothesis in hypotheses] == [output for _, output in best]
 
 

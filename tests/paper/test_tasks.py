@@ -66,7 +66,7 @@ def test_the_data_command_lists_and_writes(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["scan"], "Did you mean escan?"),
+        (["escann"], "Did you mean escan?"),
         (["escan", "--set", "words=run,twise"], "Did you mean twice?"),
         (["escan", "--set", "words=left,and"], "Add a verb"),
         (["escan", "--set", "words=run", "--set", "shortest=3", "--set", "longest=3"], "widen the range"),

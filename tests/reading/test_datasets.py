@@ -119,7 +119,7 @@ def test_a_huge_line_is_refused_in_little_memory(huge_line):
 def test_a_huge_input_keeps_its_place_in_little_memory(huge_line, write):
     path = write(gzip.compress(b"a\n") + huge_line.read_bytes() + gzip.compress(b"\nb\n"))
     lines = []
-    assert peak_bytes(lambda: [lines.extend(chunk) for chunk in read_inputs(path, features=False)]) < 10_000_000
+    assert peak_bytes(lambda: [lines.extend(chunk) for chunk in read_inputs(path)]) < 10_000_000
     assert [(line.line, line.example) for line in lines] == [(1, Example("a")), (2, None), (3, Example("b"))]
     assert "over the limit" in lines[1].problem
 

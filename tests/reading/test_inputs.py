@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from seqlens.core.examples import Example
-from seqlens.data.reading import InputLine, read_inputs
+from seqlens.data.reading import Columns, InputLine, read_inputs
 
 
 def flat(path, features=False):
-    return [line for chunk in read_inputs(path, features=features) for line in chunk]
+    return [line for chunk in read_inputs(path, Columns(features=3 if features else None)) for line in chunk]
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -37,14 +37,14 @@ def test_an_interactive_pipe_gets_each_line_at_once(monkeypatch):
     read_end, write_end = os.pipe()
     with os.fdopen(read_end, "rb") as reader, ThreadPoolExecutor(1) as pool, os.fdopen(write_end, "wb", 0) as writer:
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(reader))
-        chunks = iter(read_inputs(None, features=False))
+        chunks = iter(read_inputs(None))
         for number, text in enumerate(["a", "é", "b"], 1):
             writer.write(f"{text}\r\n".encode())
             assert pool.submit(next, chunks).result(timeout=10) == [InputLine(number, Example(text))]
 
 
 def test_a_file_comes_in_chunks_of_a_few_thousand(write):
-    chunks = list(read_inputs(write("word\n" * 10_000), features=False))
+    chunks = list(read_inputs(write("word\n" * 10_000)))
     assert [len(chunk) for chunk in chunks] == [4096, 4096, 1808]
     assert chunks[-1][-1].example.line == chunks[-1][-1].line == 10_000
 
@@ -57,7 +57,7 @@ def test_features_follow_a_tab(write):
 
 
 def test_notes_name_the_lines(write):
-    inputs = read_inputs(write(b"a\nb\xf0\nc\td\n"), features=False)
+    inputs = read_inputs(write(b"a\nb\xf0\nc\td\n"))
     assert [line.example.source for chunk in inputs for line in chunk] == ["a", "bð", "c\td"]
     assert "line 2: bytes that are not UTF-8" in inputs.notes()[0]
     assert "line 3: the whole line" in inputs.notes()[1]

@@ -94,7 +94,7 @@ def test_parallel_files_and_inputs_however_the_bytes_are_cut(folder, saving, blo
     paths = [save(folder / f"a.{side}", "".join(pair[side] + "\n" for pair in pairs)) for side in (0, 1)]
     assert read(paths, encoding) == pairs
     with patch.object(streams, "BLOCK_BYTES", block_bytes):
-        lines = [line for chunk in read_inputs(paths[0], features=False) for line in chunk]
+        lines = [line for chunk in read_inputs(paths[0]) for line in chunk]
     assert [line.example.source for line in lines] == [source for source, _ in pairs]
 
 

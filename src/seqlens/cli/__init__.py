@@ -13,9 +13,11 @@ from seqlens.cli.align import align
 from seqlens.cli.compare import compare
 from seqlens.cli.data import data
 from seqlens.cli.demo import demo
+from seqlens.cli.embed import embed
 from seqlens.cli.evaluate import evaluate
 from seqlens.cli.explain import explain
 from seqlens.cli.export import export
+from seqlens.cli.generate import generate
 from seqlens.cli.inspect import inspect
 from seqlens.cli.predict import predict
 from seqlens.cli.presets import presets
@@ -40,6 +42,8 @@ _COMMANDS: list[Callable[..., None]] = [
     predict,
     evaluate,
     score,
+    generate,
+    embed,
     explain,
     compare,
     align,

@@ -15,6 +15,7 @@ def evaluate(
     /,
     *,
     json: Switch = False,
+    samples: int | None = None,
     searching: Searching = Searching(),
     loading: Loading = Loading(),
     reading: Reading = ReadOptions(),
@@ -29,6 +30,8 @@ def evaluate(
         One table, or two files that are parallel by line. Rows with one source are several references.
     json
         Print the scores as JSON.
+    samples
+        For a VAE: codes to draw for each text. By default, as many as take a few seconds.
     """
-    scores = loading.load(model).evaluate(data, **asdict(searching), reading=reading)
+    scores = loading.load(model).evaluate(data, **asdict(searching), samples=samples, reading=reading)
     print(json_line(scores) if json else score_table(scores))

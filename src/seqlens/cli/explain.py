@@ -1,16 +1,12 @@
 """seqlens explain"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
-from seqlens.cli.flags import Loading, Switch
+from seqlens.cli.flags import Loading, Switch, Texts
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.errors import SeqlensError
 from seqlens.data.reading import ReadOptions
-
-_Repeated = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, negative="")]
 
 
 def explain(
@@ -20,10 +16,10 @@ def explain(
     *,
     out: str,
     limit: int = 1000,
-    text: _Repeated = None,
+    text: Texts = None,
     along: Literal["references", "outputs"] | None = None,
     held_out: int | None = None,
-    intervene: _Repeated = None,
+    intervene: Texts = None,
     all_heads: Switch = False,
     loading: Loading = Loading(),
     reading: Reading = ReadOptions(),

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from seqlens.workflows.model import Model
 
 Switch = Annotated[bool, Parameter(negative="")]
+Texts = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, negative="")]
 Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
 Prefix = Annotated[
     str, Parameter(help="Text to put before each source.", show_default=False, allow_leading_hyphen=True)

@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.cli.flags import Loading, Searching, Switch
+from seqlens.cli.lines import one_line
 from seqlens.cli.reading_flags import DataPath
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line, replacing
 from seqlens.core.messages import log
-from seqlens.data.reading import read_inputs
-
-# A target may hold these, but an output is one line.
-_LINE_ENDS = str.maketrans("\r\n", "  ")
+from seqlens.data.reading import beside, read_inputs
 
 
 def predict(
@@ -37,7 +35,7 @@ def predict(
     model
         A model folder.
     file
-        One input a line; standard input by default. With features: the source, a tab, the features.
+        One input a line; standard input by default. A tab goes before a second source, and before features.
     nbest
         List this many candidates for each input, as JSON.
     output
@@ -53,10 +51,12 @@ def predict(
     from seqlens.workflows.mishaps import Mishaps
 
     loaded, mishaps = loading.load(model), Mishaps("line")
-    inputs = read_inputs(file, features=loaded.has_features, encoding=encoding)
+    inputs = read_inputs(file, loaded.columns, encoding)
     with replacing(Path(output)) if output else nullcontext(sys.stdout.buffer) as sink:
         for chunk in inputs:
             examples = [item.example or Example("", line=item.line) for item in chunk]
+            if loaded.columns.files:
+                examples = [beside(file, example) for example in examples]
             predictions = loaded.answer(examples, options, mishaps)
             for index, item in enumerate(chunk):
                 if item.problem:
@@ -65,7 +65,7 @@ def predict(
             if json or nbest:
                 lines = [json_line(_record(*pair, bool(nbest))) for pair in zip(examples, predictions, strict=True)]
             else:
-                lines = [prediction.text.translate(_LINE_ENDS) for prediction in predictions]
+                lines = [one_line(prediction.text) for prediction in predictions]
             sink.write("".join(line + "\n" for line in lines).encode())
             sink.flush()
     for note in inputs.notes():
@@ -75,8 +75,7 @@ def predict(
 
 def _record(example: Example, prediction: Prediction, with_candidates: bool) -> dict[str, Any]:
     record: dict[str, Any] = {"source": example.source}
-    if example.features is not None:
-        record["features"] = example.features
+    record |= {key: value for key, value in example.as_json().items() if value is not None}
     record |= {"source_tokens": prediction.source_tokens, "text": prediction.text}
     if prediction.candidates:
         record |= asdict(prediction.candidates[0])

@@ -19,7 +19,10 @@ class LocalVocabulary(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Named source fields and a target, padded on the right. Every sequence ends with the end token."""
+    """Named source fields and a target, padded on the right. Every text ends with the end token.
+
+    The field `source` holds token ids. Where there are two sources, the start token stands between them.
+    """
 
     sources: dict[str, Tensor]
     target: Int[Tensor, "batch target"] | None = None
@@ -31,6 +34,10 @@ class Batch:
     def of(source: Int[Tensor, "batch source"], target: Int[Tensor, "batch target"] | None = None) -> "Batch":
         real_targets = None if target is None else (target.flatten() != PAD).nonzero()[:, 0]
         return Batch({"source": source}, target, real_targets)
+
+    @property
+    def source_mask(self) -> Bool[Tensor, "batch source"]:
+        return self.sources["source"] != PAD
 
     @property
     def decoder_inputs(self) -> Int[Tensor, "batch target"]:
@@ -58,3 +65,6 @@ class Memory(NamedTuple):
     mask: Bool[Tensor, "batch source"]
     summary: Float[Tensor, "batch width"]
     last: list[Any] | None = None  # the last state of each recurrent layer, for a decoder that goes on from there
+    looks: Float[Tensor, "batch look place"] | None = None  # the encoder's own attention, for a report
+    code: Float[Tensor, "batch code"] | None = None  # what passed a bottleneck; of a random code, its mean
+    log_variance: Float[Tensor, "batch code"] | None = None

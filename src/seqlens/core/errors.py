@@ -16,6 +16,10 @@ class Interrupted(KeyboardInterrupt):
         self.signal = signal
 
 
+class Unreadable(Exception):
+    """One example that a model cannot take. The message is the reason."""
+
+
 def missing_extra(purpose: str, extra: str) -> SeqlensError:
     return SeqlensError(f'{purpose} needs the "{extra}" extra. In the seqlens folder, run: pip install ".[{extra}]"')
 

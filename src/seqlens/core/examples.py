@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+Seen = tuple[str, str | None, str | None]
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
@@ -12,20 +14,22 @@ class Example:
     target: str | None = None
     features: str | None = None
     line: int = field(default=0, compare=False)
+    second_source: str | None = None  # a hypothesis to go with a premise, or a question with a story
+    supports: str | None = None  # the numbers, from 1, of the source's sentences that lead to the target
 
     @property
-    def input(self) -> tuple[str, str | None]:
+    def input(self) -> Seen:
         """All that a model sees of the example."""
-        return self.source, self.features
+        return self.source, self.second_source, self.features
 
     def as_json(self) -> dict[str, str | None]:
-        fields = {"source": self.source, "target": self.target}
-        return fields if self.features is None else fields | {"features": self.features}
+        optional = {"second_source": self.second_source, "features": self.features, "supports": self.supports}
+        return {"source": self.source, "target": self.target} | {k: v for k, v in optional.items() if v is not None}
 
 
 def group_references(examples: Iterable[Example]) -> tuple[list[Example], list[list[str]]]:
     """The first example of each distinct input, and the distinct targets given for that input."""
-    groups: dict[tuple[str, str | None], tuple[Example, list[str]]] = {}
+    groups: dict[Seen, tuple[Example, list[str]]] = {}
     for example in examples:
         _, references = groups.setdefault(example.input, (example, []))
         if example.target is not None and example.target not in references:

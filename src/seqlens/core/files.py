@@ -41,6 +41,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
+def cache_folder(name: str) -> Path:
+    """For what can be made or fetched again."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("SEQLENS_CACHE") or user_cache_path("seqlens")).expanduser() / name
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)

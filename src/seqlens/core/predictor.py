@@ -9,11 +9,13 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.limits import MAX_BEAM, MAX_TOKENS
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from seqlens.core.probe import Hook, Probe, Site
     from seqlens.core.sections import Section
     from seqlens.core.trace import Forced, Trace
 
-Units = Literal["characters", "symbols", "words"]
+Units = Literal["characters", "symbols", "words", "labels", "files"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,20 @@ class Scorer(Protocol):
 
     def unknown(self, example: Example) -> list[str]:
         """The example's tokens, on either side, that are outside the vocabulary."""
+
+
+@runtime_checkable
+class TextModel(Protocol):
+    """A model of text itself. It has no right answers to give, and is judged by the probability of the texts."""
+
+    def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
+        """`perplexity`, and any scores of its own. `samples` is for those that have to be estimated."""
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    def embed(self, examples: Sequence[Example]) -> "np.ndarray":
+        """A vector for each example, with NaN for one that the model cannot read."""
 
 
 @runtime_checkable

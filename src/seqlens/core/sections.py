@@ -37,6 +37,7 @@ class Figure:
     draw: Callable[["Axes"], object]
     note: str = ""
     wide: bool = False
+    tall: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A tokenised corpus in two files, mapped into memory, so that it may be larger than the memory."""
+"""A tokenised corpus in files that are mapped into memory, so that it may be larger than the memory."""
 
 import math
 from array import array
@@ -13,6 +13,7 @@ from seqlens.core.batch import Batch
 from seqlens.core.examples import Example
 from seqlens.core.files import replacing
 from seqlens.core.special import PAD, UNKNOWN
+from seqlens.data.attachments import Attachments, AttachmentWriter
 from seqlens.data.batching import cut_batches
 from seqlens.data.tokens import Tokenizers
 
@@ -34,6 +35,7 @@ class Omissions:
 def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenizers, max_tokens: int) -> Omissions:
     """Each example's source ids and then its target ids as int32, and the two lengths in a file of their own."""
     omitted, ids, lengths = Omissions(), array("i"), array("i")
+    attached = tokenizers.attachment and AttachmentWriter(tokenizers.attachment)
     # The lengths are renamed last, so their presence shows that both files are whole.
     with replacing(folder / FILE_NAMES[1]) as length_file, replacing(folder / FILE_NAMES[0]) as token_file:
 
@@ -49,11 +51,15 @@ def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenize
                 omitted.too_long += 1
                 omitted.first_lines = [*omitted.first_lines, example.line][:_LINES_LISTED]
                 continue
+            if attached:
+                attached.note(example)
             ids.fromlist(source + target)
             lengths.extend((len(source), len(target)))
             if len(ids) > _BUFFERED_TOKENS:
                 flush()
         flush()
+        if attached:
+            attached.write(folder)
     return omitted
 
 
@@ -62,7 +68,10 @@ def has_corpus(folder: Path) -> bool:
 
 
 class Corpus:
+    _attached: Attachments | None = None
+
     def __init__(self, folder: Path) -> None:
+        self._attached = Attachments.within(folder)
         ids = np.memmap(folder / FILE_NAMES[0], dtype=np.int32, mode="r").view(np.ndarray)
         self._hold(ids, np.fromfile(folder / FILE_NAMES[1], dtype=np.int32))
 
@@ -80,9 +89,11 @@ class Corpus:
 
     def batch(self, rows: np.ndarray) -> Batch:
         starts, source_lengths = self._starts[rows], self.source_lengths[rows]
-        return Batch.of(
+        batch = Batch.of(
             self._padded(starts, source_lengths), self._padded(starts + source_lengths, self.target_lengths[rows])
         )
+        batch.sources.update(self._attached.of(rows) if self._attached else {})
+        return batch
 
     def sample(self) -> Iterator[Batch]:
         """All of a corpus, or evenly spaced pairs of a large one."""

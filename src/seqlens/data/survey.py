@@ -20,8 +20,10 @@ _HELD_OUT_AT_MOST = 1000
 class TrainingData:
     """Iterates over the training examples, from memory if they are few and otherwise from their file again."""
 
-    def __init__(self, examples: Iterable[Example], valid: Sequence[Example] | None, name: str) -> None:
-        self._examples = examples
+    def __init__(
+        self, examples: Iterable[Example], valid: Sequence[Example] | None, name: str, valid_name: str | None = None
+    ) -> None:
+        self._examples, self.name, self.valid_name = examples, name, valid_name or name
         digest = hashlib.blake2b(digest_size=16)
         valid_inputs, seen_in_both = {example.input for example in valid or ()}, set()
         keys, sample = array("Q"), _Reservoir()
@@ -74,7 +76,8 @@ class _Reservoir:
 
 def _identity(example: Example) -> bytes:
     target = example.target or ""
-    return f"{len(example.source)} {len(target)} {example.source}{target}{example.features or ''}\n".encode()
+    second = "" if example.second_source is None else f"\0{example.second_source}\0{example.supports or ''}"
+    return f"{len(example.source)} {len(target)} {example.source}{target}{example.features or ''}{second}\n".encode()
 
 
 def _source_key(example: Example) -> int:

@@ -27,12 +27,14 @@ def check_exportable(config: ModelConfig) -> tuple[TransformerEncoderConfig, Tra
     for attention in (encoder.attention, decoder.attention, config.attention):
         if (attention.score.kind, attention.weighting.kind, attention.projections) != ("scaled", "soft", True):
             raise refusal("has only soft attention with the scaled score and projections")
-        if attention.hops > 1 or attention.coverage or not attention.output_map:
-            raise refusal("has only attention with one hop, an output map and no coverage")
+        if attention.hops > 1 or attention.coverage or attention.gate or not attention.output_map:
+            raise refusal("has only attention with one hop, an output map, no gate and no coverage")
     if decoder.attention.heads != config.attention.heads:
         raise refusal("needs as many heads in the decoder's self-attention as in its cross-attention")
     if config.output.kind != "softmax":
         raise refusal(f"has no {config.output.kind} output layer")
+    if config.bottleneck.narrows:
+        raise refusal("has no bottleneck")
     if config.inputs.kind != "embedded":
         raise refusal(f"has no {config.inputs.kind} inputs")
     rotates = config.positions and config.positions.kind == "rotary"

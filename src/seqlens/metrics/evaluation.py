@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from seqlens.core.examples import Example, Prediction, group_references
-from seqlens.core.predictor import Predictor, Scorer, SearchOptions
+from seqlens.core.predictor import Predictor, Scorer, SearchOptions, TextModel
 from seqlens.metrics.scores import METRICS, applicable_metrics, split_units
 
 _LENGTH_GROUPS = 5
@@ -15,7 +15,7 @@ _LENGTH_GROUPS = 5
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`inputs`, `references` and `predictions` have one entry for each distinct input."""
+    """`inputs`, `references` and `predictions` have one entry for each distinct input. A `TextModel` predicts none."""
 
     inputs: list[Example]
     references: list[list[str]]
@@ -27,10 +27,14 @@ class Evaluation:
         return {**self.scores, "examples": len(self.inputs), "by_length": self.by_length}
 
 
-def evaluate(predictor: Predictor, examples: Sequence[Example], options: SearchOptions) -> Evaluation:
+def evaluate(
+    predictor: Predictor, examples: Sequence[Example], options: SearchOptions, samples: int | None = None
+) -> Evaluation:
     inputs, references = group_references(examples)
+    if isinstance(predictor, TextModel):
+        return Evaluation(inputs, references, [], predictor.likelihood(examples, samples), [])
     predictions = predictor.search(inputs, options)
-    names = applicable_metrics(references)
+    names = applicable_metrics(references, predictor.target_units)
 
     def measure(rows: Sequence[int]) -> dict[str, float]:
         outputs, given = [predictions[row].text for row in rows], [references[row] for row in rows]

@@ -11,6 +11,8 @@ _BLEU_ORDER = 4
 
 
 def split_units(text: str, units: Units) -> list[str]:
+    if units in ("labels", "files"):
+        return [text]
     return list(text) if units == "characters" else text.split()
 
 
@@ -72,7 +74,9 @@ METRICS: dict[str, Callable[[Sequence[str], References, Units], float]] = {
 LOWER_IS_BETTER = frozenset({"edit_error", "perplexity"})
 
 
-def applicable_metrics(references: References) -> list[str]:
-    """All but BLEU, which is always zero unless some reference holds a 4-gram of words."""
+def applicable_metrics(references: References, units: Units = "words") -> list[str]:
+    """A label is right or wrong. BLEU is always zero unless some reference holds a 4-gram of words."""
+    if units == "labels":
+        return ["accuracy"]
     has_ngrams = any(len(reference.split()) >= _BLEU_ORDER for given in references for reference in given)
     return [name for name in METRICS if name != "bleu" or has_ngrams]

@@ -6,25 +6,42 @@ from pydantic import Field, PositiveInt, model_validator
 
 from seqlens.core.registry import Registry, Settings
 from seqlens.models.bahdanau_decoder import BahdanauDecoderConfig
+from seqlens.models.bare_encoders import DirectEncoderConfig, NoEncoderConfig
+from seqlens.models.conditional_encoder import ConditionalEncoderConfig
+from seqlens.models.convolutional_encoder import ConvolutionalEncoderConfig
 from seqlens.models.feedforward import FeedForwardDecoderConfig, FeedForwardEncoderConfig
+from seqlens.models.memory_encoder import MemoryEncoderConfig
 from seqlens.models.plain_decoder import PlainDecoderConfig
+from seqlens.models.pooling_decoder import PoolingDecoderConfig
 from seqlens.models.recurrent_decoder import RecurrentDecoderConfig
 from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
 from seqlens.models.stacks import DecoderConfig, EncoderConfig
 from seqlens.models.transformer import TransformerDecoderConfig, TransformerEncoderConfig
 from seqlens.nn.attention import AttentionConfig
+from seqlens.nn.bottlenecks import BOTTLENECKS, BottleneckConfig
 from seqlens.nn.embedding import INPUTS, EmbeddedConfig, InputsConfig
+from seqlens.nn.noise import NoiseConfig
 from seqlens.nn.outputs import OUTPUTS, OutputConfig
 from seqlens.nn.outputs.softmax import SoftmaxConfig
 from seqlens.nn.positions import POSITIONS, PositionsConfig
 
-ENCODERS = Registry[EncoderConfig](RecurrentEncoderConfig, TransformerEncoderConfig, FeedForwardEncoderConfig)
+ENCODERS = Registry[EncoderConfig](
+    RecurrentEncoderConfig,
+    TransformerEncoderConfig,
+    FeedForwardEncoderConfig,
+    ConvolutionalEncoderConfig,
+    ConditionalEncoderConfig,
+    MemoryEncoderConfig,
+    DirectEncoderConfig,
+    NoEncoderConfig,
+)
 DECODERS = Registry[DecoderConfig](
     RecurrentDecoderConfig,
     TransformerDecoderConfig,
     BahdanauDecoderConfig,
     PlainDecoderConfig,
     FeedForwardDecoderConfig,
+    PoolingDecoderConfig,
 )
 
 
@@ -32,12 +49,16 @@ class ModelConfig(Settings):
     width: PositiveInt = 256
     """Width of the embeddings, and of a Transformer."""
     inputs: Annotated[InputsConfig, INPUTS] = EmbeddedConfig()
+    channels: PositiveInt = 16
+    """For pictures and clips: filters in the small CNN's first layer. Each further layer has twice as many."""
     dropout: float = Field(0.1, ge=0, lt=1)
+    noise: NoiseConfig = NoiseConfig()
     tie_embeddings: Literal["none", "target", "all"] = "target"
     """`target`: the output layer uses the decoder's embeddings. `all`: the encoder too, over a joint vocabulary."""
     positions: Annotated[PositionsConfig, POSITIONS] | None = None
     """By default sinusoidal for a Transformer or a feed-forward stack, and none for a recurrent one."""
     encoder: Annotated[EncoderConfig, ENCODERS] = RecurrentEncoderConfig()
+    bottleneck: Annotated[BottleneckConfig, BOTTLENECKS] = BottleneckConfig()
     decoder: Annotated[DecoderConfig, DECODERS] = RecurrentDecoderConfig()
     attention: AttentionConfig = AttentionConfig()
     """How the decoder attends to the source."""
@@ -48,6 +69,37 @@ class ModelConfig(Settings):
     @model_validator(mode="after")
     def _stacks_fit(self) -> "ModelConfig":
         self.decoder.check_encoder(self.encoder)
+        if self.encoder.input_width(self.width) != self.width and (
+            self.tie_embeddings == "all" or self.inputs.kind == "one-hot"
+        ):
+            raise ValueError(
+                f"the {self.encoder.kind} encoder learns several embeddings of its own for each token. "
+                "Set model.tie_embeddings=none and model.inputs=embedded."
+            )
+        if self.output.feeds_decoder and not self.decoder.reads_tokens:
+            raise ValueError(
+                f"the {self.output.kind} output feeds the decoder, and a {self.decoder.kind} one reads nothing. "
+                "Choose another of either."
+            )
+        if self.output.copies and (self.noise.moves_tokens or not self.encoder.reads_tokens):
+            raise ValueError(
+                f"the {self.output.kind} output copies from the source, so that must be read, and as it stands. "
+                "Choose an encoder and no model.noise.drop or .swap, or set model.output=softmax."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _bottleneck_is_not_bypassed(self) -> "ModelConfig":
+        if self.bottleneck.narrows and self.decoder.continues_encoder:
+            raise ValueError(
+                "a decoder that starts in the encoder's last state would pass the bottleneck by. "
+                "Set model.decoder.encoding=mapped."
+            )
+        if self.bottleneck.has_prior and (self.decoder.has_attention or self.output.reads_memory):
+            raise ValueError(
+                "a variational bottleneck must be the decoder's only view of the source, or its bound is none. "
+                "Use a decoder without attention and model.output=softmax, or model.bottleneck=vector."
+            )
         return self
 
     @model_validator(mode="after")
@@ -67,6 +119,8 @@ class ModelConfig(Settings):
             self.encoder.self_attention.check_site("encoder")
         if self.decoder.self_attention:
             self.decoder.self_attention.check_site("decoder")
+        if self.attention.doubly_stochastic and not self.decoder.has_attention:
+            raise ValueError("this decoder has no attention to spread. Set model.attention.doubly_stochastic=0.")
         if self.output.needs_attention and not self.decoder.has_attention:
             raise ValueError(
                 f"the {self.output.kind} output points with the decoder's attention, and this decoder has none. "
@@ -79,10 +133,12 @@ class ModelConfig(Settings):
         return self.tie_embeddings == "all" or self.output.copies
 
     def describe(self) -> str:
+        lacking = "no cross-attention" if self.encoder.reads_two else "no attention"
         return (
             f"encoder {self.encoder.describe()}, decoder {self.decoder.describe()}, "
-            f"{self.attention.describe() if self.decoder.has_attention else 'no attention'}, "
+            f"{self.attention.describe() if self.decoder.has_attention else lacking}, "
             + ("one-hot inputs" if self.inputs.kind == "one-hot" else f"width {self.width}")
             + ", inputs from characters" * (self.inputs.kind == "characters")
+            + f", {self.bottleneck.kind} bottleneck" * self.bottleneck.narrows
             + f", {self.output.kind} output" * (self.output.kind != "softmax")
         )

@@ -2,14 +2,23 @@
 
 from typing import ClassVar, final
 
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from seqlens.core.batch import Memory
+from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Encoder, EncoderConfig, Frame, StackConfig
+from seqlens.models.stacks import (
+    Decoded,
+    Decoder,
+    DecoderConfig,
+    Encoder,
+    EncoderConfig,
+    Frame,
+    StackConfig,
+    masked_mean,
+)
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.cells.cut import CutCell, CutKind
 from seqlens.nn.dropout import Dropout
@@ -51,12 +60,9 @@ class FeedForwardEncoder(Encoder):
     def tokenwise(self) -> nn.Module:
         return self.cell
 
-    def forward(
-        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
-    ) -> Memory:
-        states = probe("states", inputs)
-        shares = (mask / mask.sum(dim=1, keepdim=True)).to(states.dtype)
-        return Memory(self.dropout(states), mask, (shares[:, None] @ states)[:, 0])
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+        states, mask = probe("states", inputs), batch.source_mask
+        return Memory(self.dropout(states), mask, masked_mean(states, mask))
 
 
 @final

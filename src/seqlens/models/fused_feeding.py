@@ -31,7 +31,7 @@ class FedLayers(NamedTuple):
 
     def can_fuse(self) -> bool:
         """Luong's decoder: one LSTM layer and one head of soft attention, with no projections."""
-        if isinstance(self.attention, Hops) or self.attention.coverage is not None:
+        if isinstance(self.attention, Hops) or self.attention.coverage or self.attention.gate:
             return False
         attention, score = self.attention, self.attention.score
         return (

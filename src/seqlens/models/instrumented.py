@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.probe import NAMES, NO_PROBE, SITES, Hook, Probe, Reading, Site
 from seqlens.core.trace import Forced, Tokens, Trace
 from seqlens.data.batching import cut_batches, length_order
+from seqlens.models.stacks import masked_mean
 from seqlens.models.tracing import RECORDED, Recorder
 
 _SPARE_STEPS = 4
@@ -65,6 +67,16 @@ class Instrumented(ABC):
             states = recorder.states("encoder"), recorder.states("decoder")
             yield Trace(pairs.indices, pairs.source, pairs.decoder_inputs, pairs.outputs, recorder.attention(), *states)
 
+    def embed(self, examples: Sequence[Example]) -> np.ndarray:
+        """The mean of the encoder's states."""
+        found: dict[int, Tensor] = {}
+        for trace in self.trace([replace(example, target=None) for example in examples], sites=["encoder"]):
+            if trace.encoder_states is None:
+                raise SeqlensError("This model does not show its encoder's states, so it gives no vectors.")
+            states, mask = trace.encoder_states[:, : trace.source.mask.shape[1]], trace.source.mask
+            found.update(zip(trace.indices, masked_mean(states, mask), strict=True))
+        return in_rows(found, len(examples))
+
     def force(self, examples: Sequence[Example], probe: Probe = NO_PROBE) -> Iterator[Forced]:
         return (self.forced(pairs, probe) for pairs in self.batches(examples))
 
@@ -99,6 +111,14 @@ def like_lengths(
     order = length_order(source_lengths, target_lengths)
     order = order[widths[order] - 1 <= MAX_TOKENS]
     return (order[run].tolist() for run in cut_batches(widths[order], max_tokens, max_examples))
+
+
+def in_rows(vectors: dict[int, Tensor], count: int) -> np.ndarray:
+    """NaN in the rows that have none."""
+    rows = np.full((count, len(next(iter(vectors.values()), ()))), np.nan, dtype=np.float32)
+    for row, vector in vectors.items():
+        rows[row] = vector.numpy()
+    return rows
 
 
 def _argmax(logits: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
-"""The encoder-decoder: inputs, two stacks and an output layer."""
+"""The encoder-decoder: inputs, two stacks with a bottleneck between them, and an output layer."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import NamedTuple, final
@@ -10,17 +11,20 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.errors import SeqlensError
+from seqlens.core.form import Form
 from seqlens.core.probe import NO_PROBE, Probe
 from seqlens.core.special import PAD, UNKNOWN
 from seqlens.core.steppable import Step, Tree
 from seqlens.models.config import ModelConfig
 from seqlens.models.initial import start_as_aitken
 from seqlens.models.stacks import Frame, StackConfig
-from seqlens.nn.embedding import Side, TokenInputs, embedding_table
+from seqlens.nn.attention.coverage import unevenness
+from seqlens.nn.embedding import NoInputs, Side, TokenInputs, embedding_table
 from seqlens.nn.linear import repeated_weights
 from seqlens.nn.outputs import LargeVocabularyConfig, Loss, Readout, Surroundings
 from seqlens.nn.positions import PositionsConfig, SinusoidalConfig
-from seqlens.nn.side_losses import advantages_of, collecting_side_losses, settle
+from seqlens.nn.side_losses import advantages_of, at_progress, collecting_side_losses, settle
+from seqlens.nn.vision import Sights
 
 
 class _Context(NamedTuple):
@@ -37,16 +41,17 @@ class _State(NamedTuple):
 
 @final
 class Network(nn.Module):
-    def __init__(self, config: ModelConfig, source_size: int, target_size: int) -> None:
+    def __init__(self, config: ModelConfig, source_size: int, target_size: int, form: Form | None = None) -> None:
         super().__init__()
         self.config = config
         source_frame = _frame(config, config.encoder, source_size)
         target_frame = _frame(config, config.decoder, target_size)
-        self.source_inputs = _inputs(config, "source", source_size, source_frame)
+        self.source_inputs = _inputs(config, "source", source_size, source_frame, form)
         self.target_inputs = _inputs(config, "target", target_size, target_frame)
-        if config.tie_embeddings == "all" and self.source_inputs.table:
+        if config.tie_embeddings == "all" and self.source_inputs.table and self.target_inputs.table:
             self.source_inputs.table = self.target_inputs.table
         self.encoder = config.encoder.build(source_frame)
+        self.bottleneck = config.bottleneck.build(self.encoder.width)
         self.decoder = config.decoder.build(target_frame, config.attention, self.encoder.width)
         tied = None if config.tie_embeddings == "none" else self.target_inputs.table
         if tied and self.decoder.width != config.width:
@@ -70,16 +75,21 @@ class Network(nn.Module):
         """All that is saved. Tied weights appear once."""
         return dict(chain(self.named_parameters(), self.named_buffers()))
 
-    def forward(self, batch: Batch, label_smoothing: float = 0.0) -> Loss:
-        batch = self.output.for_training(batch) if self.training else batch
-        with collecting_side_losses() as of_encoder:
-            context, state = self.start(batch)
-        with collecting_side_losses() as of_decoder:
-            readout = self._force(context, state, batch.decoder_inputs, NO_PROBE)
+    def forward(self, batch: Batch, label_smoothing: float = 0.0, progress: float = 1.0) -> Loss:
+        """`progress` is the share of the training that is done, for the parts that have a schedule."""
+        batch, tokens = self._noised(batch) if self.training else (batch, batch.decoder_inputs)
+        spread = self.config.attention.doubly_stochastic
+        with at_progress(progress):
+            with collecting_side_losses() as of_encoder:
+                context, state = self.start(batch)
+            with collecting_side_losses() as of_decoder:
+                readout = self._force(context, state, tokens, NO_PROBE, need_attention=spread > 0)
         loss, target = self.output.loss(readout, batch, label_smoothing), batch.target
+        assert target is not None
+        if spread and readout.attention is not None:
+            loss.terms["doubly_stochastic"] = spread * unevenness(readout.attention, target != PAD, readout.memory.mask)
         if not (of_encoder or of_decoder):
             return loss
-        assert target is not None
 
         @cache
         @torch.no_grad()
@@ -94,22 +104,23 @@ class Network(nn.Module):
             loss.terms[name] = loss.terms.get(name, 0) + term
         return loss
 
-    def read(self, batch: Batch, probe: Probe = NO_PROBE) -> Readout:
+    def read(self, batch: Batch, probe: Probe = NO_PROBE, need_attention: bool = False) -> Readout:
         """The whole-sequence pass, with the target forced."""
-        return self._force(*self.start(batch, probe), batch.decoder_inputs, probe)
+        return self._force(*self.start(batch, probe), batch.decoder_inputs, probe, need_attention)
 
     def target_log_probs(self, batch: Batch, probe: Probe = NO_PROBE) -> Float[Tensor, "batch target"]:
         assert batch.target is not None
         return self.output.target_log_probs(self.read(batch, probe), batch.target).masked_fill(batch.target == PAD, 0)
 
+    def encode(self, batch: Batch, probe: Probe = NO_PROBE) -> Memory:
+        source, probe = self.known(batch.sources["source"]), probe.at("encoder")
+        inputs = self.source_inputs(source, 0, probe, self.encoder.tokenwise(), batch.sources)
+        return self.bottleneck(self.encoder(inputs, batch, probe), batch)
+
     def start(self, batch: Batch, probe: Probe = NO_PROBE) -> tuple[Tree, Tree]:
-        source, probe = batch.sources["source"], probe.at("encoder")
-        inputs = self.source_inputs(
-            self.known(source), 0, probe, self.encoder.tokenwise(), batch.sources.get("spellings")
-        )
-        memory = self.encoder(inputs, source != PAD, probe)
+        memory = self.encode(batch, probe)
         context, state = self.decoder.start(memory, probe)
-        return _Context(context, self.output.start(memory), memory, source), _State(state, None)
+        return _Context(context, self.output.start(memory), memory, batch.sources["source"]), _State(state, None)
 
     def step(
         self, context: Tree, state: Tree, tokens: Int[Tensor, " hypotheses"], position: int, probe: Probe = NO_PROBE
@@ -122,8 +133,14 @@ class Network(nn.Module):
         """The tokens as the network reads them: one that can only be copied is unknown."""
         return tokens.where(tokens < self.target_inputs.size, UNKNOWN) if self.config.output.copies else tokens
 
-    def _force(self, context: _Context, state: _State, tokens: Tensor, probe: Probe) -> Readout:
-        needs_attention = self.config.output.needs_attention
+    def _noised(self, batch: Batch) -> tuple[Batch, Tensor]:
+        """With the decoder's inputs."""
+        batch, noise = self.output.for_training(batch), self.config.noise
+        batch = replace(batch, sources=batch.sources | {"source": noise.on_source(batch.sources["source"])})
+        return batch, noise.on_target(batch.decoder_inputs)
+
+    def _force(self, context: _Context, state: _State, tokens: Tensor, probe: Probe, need_attention: bool) -> Readout:
+        needs_attention = need_attention or self.config.output.needs_attention
         if not self.config.output.feeds_decoder:
             return self._decode(context, state, tokens, 0, probe, needs_attention)[0]
         steps = []
@@ -152,11 +169,15 @@ class Network(nn.Module):
         return readout, _State(decoder_state, output_state)
 
 
-def _inputs(config: ModelConfig, side: Side, size: int, frame: Frame) -> TokenInputs:
+def _inputs(config: ModelConfig, side: Side, size: int, frame: Frame, form: Form | None = None) -> TokenInputs:
+    if not (config.encoder if side == "source" else config.decoder).reads_tokens:
+        return NoInputs(size)
+    if form:
+        return Sights(size, form, frame.width, config.channels, frame.positions, frame.dropout)
     return config.inputs.build(side, size, frame.width, frame.positions, frame.dropout)
 
 
 def _frame(config: ModelConfig, stack: StackConfig, size: int) -> Frame:
-    width = config.inputs.width_for(size, config.width)
+    width = config.inputs.width_for(size, stack.input_width(config.width))
     positions = config.positions or (SinusoidalConfig() if stack.needs_positions else PositionsConfig())
     return Frame(width, config.dropout, positions.build(width), config.decoder.continues_encoder)

@@ -1,18 +1,18 @@
 """Networks with their tokenizers, as a predictor of text."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import chain
-from typing import final
 
+import numpy as np
 import torch
 from jaxtyping import Bool, Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
-from seqlens.core.errors import SeqlensError
+from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.memory import keep_freed_memory, paused_collector
@@ -24,9 +24,10 @@ from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
 from seqlens.data.batching import pad
 from seqlens.data.tokens import Tokenizer, Tokenizers
-from seqlens.models.instrumented import Instrumented, Pairs, like_lengths
+from seqlens.models.instrumented import Instrumented, Pairs, in_rows, like_lengths
 from seqlens.models.network import Network
 from seqlens.models.probed import Probed
+from seqlens.models.steering import Steering
 from seqlens.nn.character_cnn import LONGEST_SPELLING, spell
 from seqlens.nn.linear import fixed_weights
 from seqlens.search.beam import Hypothesis, beam_search
@@ -37,10 +38,10 @@ _SEARCH_TOKENS = 24_000  # source tokens × beam in a batch
 _SEARCH_ROWS = 1280  # hypotheses in a batch, unless a batch size is given
 _FORCED_TOKENS = 2000
 _MOST_LOGITS = 1 << 27  # in a batch; only very large vocabularies reach this
+_ARRAYS_AT_ONCE = 64  # pictures or clips in a batch
 _END = Token(END, SPECIAL_LABELS[END], special=True)
 
 
-@final
 class NeuralPredictor(Instrumented):
     """One network, or an ensemble of them. They must be in evaluation mode."""
 
@@ -48,6 +49,7 @@ class NeuralPredictor(Instrumented):
         self.networks, self.tokenizers, self.config = list(networks), tokenizers, config
         self.device = networks[0].device
         self._most_rows = max(1, _MOST_LOGITS // tokenizers.target_size)
+        self._most_examples = _ARRAYS_AT_ONCE if tokenizers.form else None
 
     @property
     def source_units(self) -> Units:
@@ -57,25 +59,25 @@ class NeuralPredictor(Instrumented):
     def target_units(self) -> Units:
         return self.tokenizers.target.config.units
 
-    @paused_collector()
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
+        return self.steered(examples, options, Steering(self.tokenizers))
+
+    @paused_collector()
+    def steered(self, examples: Sequence[Example], options: SearchOptions, steering: Steering) -> list[Prediction]:
         beam = options.beam or max(self.config.beam, options.nbest)
         penalty = self.config.length_penalty if options.length_penalty is None else options.length_penalty
         model = self.networks[0] if len(self.networks) == 1 else Ensemble(self.networks)
         sources = [self.tokenizers.encode_source(example) for example in examples]
         batch_size = options.batch_size or max(1, min(_SEARCH_ROWS, self._most_rows) // beam)
         # The longest go first, so that the workers finish together.
-        batches = list(like_lengths(sources, sources, _SEARCH_TOKENS // beam, batch_size))[::-1]
+        batches = list(self._rows(examples, sources, sources, _SEARCH_TOKENS // beam, batch_size))[::-1]
 
         def search_batch(rows: list[int]) -> list[list[Hypothesis]]:
+            batch = self._batch([examples[row] for row in rows], [sources[row] for row in rows])
+            limits = torch.tensor([self.config.limit(len(sources[row])) for row in rows], device=self.device)
+            steered, batch, limits, banned = steering.apply(rows, model, batch, limits)
             return beam_search(
-                model,
-                self._batch([examples[row] for row in rows], [sources[row] for row in rows]),
-                torch.tensor([self.config.limit(len(sources[row])) for row in rows], device=self.device),
-                beam=beam,
-                nbest=options.nbest,
-                length_penalty=penalty,
-                banned=self.tokenizers.never_output,
+                steered, batch, limits, beam=beam, nbest=options.nbest, length_penalty=penalty, banned=banned
             )
 
         keep_freed_memory()
@@ -85,16 +87,21 @@ class NeuralPredictor(Instrumented):
         for row, hypotheses in zip(chain(*batches), chain(*found), strict=True):
             labels = self.tokenizers.source_labels(examples[row])
             unknown = [label for label, index in zip(labels, sources[row], strict=True) if index == UNKNOWN]
-            answers[row] = Prediction([self._candidate(each, examples[row]) for each in hypotheses], labels, unknown)
+            candidates = [self._candidate(each, examples[row], steering.given(row)) for each in hypotheses]
+            answers[row] = Prediction(candidates, labels, unknown)
         return [
             answers.get(row)
-            or Prediction([], problem=f"it has {len(ids) - 1:,} tokens, and the limit is {MAX_TOKENS:,}")
+            or Prediction(
+                [],
+                problem=self.obstacle(examples[row])
+                or f"it has {len(ids) - 1:,} tokens, and the limit is {MAX_TOKENS:,}",
+            )
             for row, ids in enumerate(sources)
         ]
 
     def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
         found: list[list[float] | None] = [None] * len(examples)
-        for rows, batch, lengths in self._forced_batches(examples):
+        for rows, batch, lengths in self.forced_batches(examples):
             with torch.inference_mode():
                 each = torch.stack([network.target_log_probs(batch) for network in self.networks])
                 log_probs = each.logsumexp(dim=0) - math.log(len(each))
@@ -105,13 +112,33 @@ class NeuralPredictor(Instrumented):
     def unknown(self, example: Example) -> list[str]:
         return self.tokenizers.unknown(example)
 
+    def obstacle(self, example: Example) -> str | None:
+        try:
+            if self.tokenizers.attachment:
+                self.tokenizers.attachment.load(example)
+        except Unreadable as reason:
+            return str(reason)
+        return None
+
+    def embed(self, examples: Sequence[Example]) -> np.ndarray:
+        """The bottleneck's code, or else the encoder's summary. Those of an ensemble lie side by side."""
+        if not all(network.config.encoder.reads_tokens for network in self.networks):
+            raise SeqlensError("A language model has no encoder, so it gives no vectors. An autoencoder does.")
+        found: dict[int, Tensor] = {}
+        for rows, batch, _ in self.forced_batches([replace(example, target=None) for example in examples]):
+            with torch.inference_mode():
+                memories = [network.encode(batch) for network in self.networks]
+            vectors = torch.cat([each.summary if each.code is None else each.code for each in memories], dim=1)
+            found.update(zip(rows, vectors.cpu(), strict=True))
+        return in_rows(found, len(examples))
+
     def batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
         if len(self.networks) > 1:
             raise SeqlensError("An ensemble has no attention of its own. Explain its models one at a time.")
         start = Token(START, SPECIAL_LABELS[START], special=True)
         sources = [self._source_tokens(example) for example in examples]
         targets = [[*_tokens(self.tokenizers.target, example.target or ""), _END] for example in examples]
-        for rows in like_lengths(sources, targets, min(_FORCED_TOKENS, self._most_rows)):
+        for rows in self._rows(examples, sources, targets, min(_FORCED_TOKENS, self._most_rows)):
             chosen = [examples[row] for row in rows]
             outputs = Tokens.of([targets[row] for row in rows], PAD)
             if self.tokenizers.copies:
@@ -133,6 +160,21 @@ class NeuralPredictor(Instrumented):
         found = beam_search(model, batch, limits.to(self.device), banned=self.tokenizers.never_output)
         return [self._candidate(best, example).text for (best, *_), example in zip(found, pairs.extra, strict=True)]
 
+    def _rows(
+        self,
+        examples: Sequence[Example],
+        sources: Sequence[Sized],
+        targets: Sequence[Sized],
+        tokens: int,
+        most: int | None = None,
+    ) -> Iterator[list[int]]:
+        """Those of each batch, without the examples that are too long or cannot be read."""
+        for rows in like_lengths(
+            sources, targets, tokens, min(filter(None, (most, self._most_examples)), default=None)
+        ):
+            if rows := [row for row in rows if not self.obstacle(examples[row])] if self.tokenizers.form else rows:
+                yield rows
+
     def _batch_of(self, pairs: Pairs, target: Tensor | None) -> Batch:
         """In `pairs` a source token that can only be copied is unknown, as the analyses should see it."""
         sources = (
@@ -142,29 +184,38 @@ class NeuralPredictor(Instrumented):
 
     def _batch(self, examples: Sequence[Example], sources: Sequence[list[int]], target: Tensor | None = None) -> Batch:
         batch = Batch.of(source := pad(sources), target)
-        if any(network.source_inputs.reads_spellings for network in self.networks):
+        if attachment := self.tokenizers.attachment:
+            batch.sources[attachment.field] = torch.from_numpy(np.stack(list(map(attachment.load, examples))))
+        if any(network.source_inputs.field == "spellings" for network in self.networks):
             spellings = batch.sources["spellings"] = torch.zeros(*source.shape, LONGEST_SPELLING, dtype=torch.int32)
             for row, example in enumerate(examples):
-                tokens = self.tokenizers.source.splitter.split(example.source)
+                split, second = self.tokenizers.source.splitter.split, example.second_source
+                tokens = [*split(example.source), *([" ", *split(second)] if second else [])]
                 spellings[row, : len(tokens)] = spell(tokens)
         return batch.to(self.device)
 
     def _source_tokens(self, example: Example) -> list[Token]:
         text = _tokens(self.tokenizers.source, example.source)
         rows = zip(self.tokenizers.encode_source(example), self.tokenizers.source_labels(example), strict=True)
-        return [*text, *(Token(*feature) for feature in list(rows)[len(text) : -1]), _END]
+        return [
+            *text,
+            *(Token(index, label, special=index in (START, END)) for index, label in list(rows)[len(text) :]),
+        ]
 
-    def _forced_batches(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Batch, list[int]]]:
+    def forced_batches(self, examples: Sequence[Example]) -> Iterator[tuple[list[int], Batch, list[int]]]:
+        """With the examples' numbers and their targets' lengths."""
         sources = [self.tokenizers.encode_source(example) for example in examples]
         targets = [self.tokenizers.encode_target(example) for example in examples]
-        for rows in like_lengths(sources, targets, min(_FORCED_TOKENS, self._most_rows)):
+        for rows in self._rows(examples, sources, targets, min(_FORCED_TOKENS, self._most_rows)):
             chosen, target = [examples[row] for row in rows], pad([targets[row] for row in rows])
             batch = self._batch(chosen, [sources[row] for row in rows], target)
             yield rows, batch, [len(targets[row]) for row in rows]
 
-    def _candidate(self, hypothesis: Hypothesis, example: Example) -> Candidate:
+    def _candidate(self, hypothesis: Hypothesis, example: Example, given: Sequence[str | None] = ()) -> Candidate:
         target, tokens = self.tokenizers.target, self.tokenizers.output_tokens(hypothesis.tokens, example)
-        if self.tokenizers.copies:
+        # What the user gave stays as it was typed, also where the model read it as unknown.
+        tokens[: len(given)] = [typed or token for typed, token in zip(given, tokens, strict=False)]
+        if self.tokenizers.copies or given:
             labels = list(map(target.splitter.label, tokens))
         else:
             labels = [target.token_labels[index] for index in hypothesis.tokens]

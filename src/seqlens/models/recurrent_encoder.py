@@ -1,18 +1,18 @@
 """A deep, optionally bidirectional recurrent encoder (Schuster and Paliwal 1997; Sutskever et al. 2014)."""
 
-from itertools import pairwise
 from typing import Annotated, final
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
-from seqlens.core.batch import Memory
+from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
 from seqlens.models.stacks import Encoder, EncoderConfig, Frame
 from seqlens.nn.cells import CELLS, Cell, CellConfig
+from seqlens.nn.cells.base import run_to_ends
 from seqlens.nn.cells.lstm import LSTMConfig
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
@@ -67,14 +67,13 @@ class RecurrentEncoder(Encoder):
         self.starts = nn.Parameter(starts) if config.learned_start else None
         self.hands_over, self.reverse = frame.hands_over, config.reverse
 
-    def forward(
-        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
-    ) -> Memory:
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
         # Each source is mirrored within its own length. Padding then comes last in both directions and needs no
         # packing, which would rule out the CPU's fused kernel.
-        batch, time = mask.shape
+        mask = batch.source_mask
+        rows, time = mask.shape
         steps = torch.arange(time, device=mask.device)
-        firsts = torch.arange(batch, device=mask.device) * time
+        firsts = torch.arange(rows, device=mask.device) * time
         lasts = firsts + mask.sum(dim=1) - 1
         mirror = torch.where(mask, lasts[:, None] - steps, firsts[:, None] + steps).flatten()
 
@@ -86,7 +85,7 @@ class RecurrentEncoder(Encoder):
             below = self.dropout(states) if layer else states
             first = self._start(cell, layer, below)
             if self.hands_over:
-                output, state = _run_to_ends(cell, below, first, mask.sum(dim=1))
+                output, state = run_to_ends(cell, below, first, mask.sum(dim=1))
                 last.append(state)
             else:
                 output = cell(below, first)[0]
@@ -106,17 +105,3 @@ class RecurrentEncoder(Encoder):
         assert isinstance(cell, Cell)
         hidden = inputs.new_zeros(len(inputs), self.hidden)
         return cell.start(hidden if self.starts is None else hidden + self.starts.view(-1, self.hidden)[number])
-
-
-def _run_to_ends(cell: nn.Module, inputs: Tensor, state: Tree, lengths: Int[Tensor, " batch"]) -> tuple[Tensor, Tree]:
-    """The outputs, and each example's state after its own last input."""
-    if isinstance(state, Tensor):  # the state is the output
-        output = cell(inputs, state)[0]
-        return output, output[torch.arange(len(output), device=output.device), lengths - 1]
-    # A fused kernel shows the rest of its state only where it stops, so it is stopped wherever an example ends.
-    outputs, last = [], state
-    for begin, end in pairwise(sorted({0, *lengths.tolist(), inputs.shape[1]})):
-        output, state = cell(inputs[:, begin:end], state)
-        outputs.append(output)
-        last = tuple(torch.where(lengths[:, None] == end, new, old) for new, old in zip(state, last, strict=True))
-    return torch.cat(outputs, dim=1), last

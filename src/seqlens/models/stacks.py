@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from jaxtyping import Bool, Float
+import torch
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from seqlens.core.batch import Memory
+from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
 from seqlens.core.registry import Part
+from seqlens.core.special import PAD, START
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention import AttentionConfig
 from seqlens.nn.positions import Positions
@@ -36,9 +38,25 @@ class Stack(nn.Module, ABC):
 
 class Encoder(Stack):
     @abstractmethod
-    def forward(
-        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
-    ) -> Memory: ...
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory: ...
+
+
+def sizes_of_first(tokens: Int[Tensor, "batch source"]) -> Int[Tensor, " batch"]:
+    """The tokens before the second source, or without one, before the end token."""
+    return torch.minimum(((tokens == START).cumsum(dim=1) == 0).sum(dim=1), (tokens != PAD).sum(dim=1) - 1)
+
+
+def masked_mean(
+    states: Float[Tensor, "batch time width"], mask: Bool[Tensor, "batch time"]
+) -> Float[Tensor, "batch width"]:
+    shares = (mask / mask.sum(dim=1, keepdim=True)).to(states.dtype)
+    return (shares[:, None] @ states)[:, 0]
+
+
+def masked_max(
+    states: Float[Tensor, "batch time width"], mask: Bool[Tensor, "batch time"]
+) -> Float[Tensor, "batch width"]:
+    return states.masked_fill(~mask[..., None], -torch.inf).amax(dim=1)
 
 
 class Decoded(NamedTuple):
@@ -67,10 +85,15 @@ class Decoder(Stack):
 
 class StackConfig(Part, ABC):
     needs_positions: ClassVar[bool] = False  # has no other sense of order
+    reads_tokens: ClassVar[bool] = True
 
     @property
     def self_attention(self) -> AttentionConfig | None:
         return None
+
+    def input_width(self, width: int) -> int:
+        """That of the vectors that it wants, given `model.width`."""
+        return width
 
     @abstractmethod
     def describe(self) -> str:
@@ -78,6 +101,12 @@ class StackConfig(Part, ABC):
 
 
 class EncoderConfig(StackConfig):
+    reads_two: ClassVar[bool] = False  # sources, which others read as one text
+
+    @property
+    def needs_supports(self) -> bool:
+        return False
+
     @abstractmethod
     def build(self, frame: Frame) -> Encoder: ...
 

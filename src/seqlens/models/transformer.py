@@ -3,14 +3,23 @@
 from typing import Any, ClassVar, NamedTuple, cast, final
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from seqlens.core.batch import Memory
+from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Encoder, EncoderConfig, Frame, StackConfig
+from seqlens.models.stacks import (
+    Decoded,
+    Decoder,
+    DecoderConfig,
+    Encoder,
+    EncoderConfig,
+    Frame,
+    StackConfig,
+    masked_mean,
+)
 from seqlens.nn.attention import AttentionConfig, Source, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
@@ -83,15 +92,12 @@ class TransformerEncoder(Encoder):
         self.layers = nn.ModuleList(_EncoderLayer(config, frame) for _ in range(config.layers))
         self.norm = nn.LayerNorm(frame.width)
 
-    def forward(
-        self, inputs: Float[Tensor, "batch source width"], mask: Bool[Tensor, "batch source"], probe: Probe
-    ) -> Memory:
-        states = inputs
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+        states, mask = inputs, batch.source_mask
         for depth, layer in enumerate(self.layers):
             states = layer(states, mask[:, None, None], probe.at("encoder", depth))
         states = probe("states", self.norm(states))
-        mean = (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)
-        return Memory(states, mask, mean)
+        return Memory(states, mask, masked_mean(states, mask))
 
 
 class _LayerState(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Literal, final
 
 import torch
@@ -32,7 +32,7 @@ class TokenInputs(nn.Module, ABC):
     """A vector for each of `size` tokens, marked with its position."""
 
     table: nn.Embedding | None  # what an output layer can share
-    reads_spellings: ClassVar[bool] = False
+    field: ClassVar[str | None] = None  # of a batch, which it reads beside the tokens
 
     def __init__(self, size: int, positions: Positions, dropout: float, table: nn.Embedding | None = None) -> None:
         super().__init__()
@@ -46,8 +46,8 @@ class TokenInputs(nn.Module, ABC):
     def study(self, tokens: Sequence[str]) -> None:
         """See how each token is written, once, before training."""
 
-    def with_unknown(self, vectors: Tensor, tokens: Tensor, spellings: Int[Tensor, "batch time length"]) -> Tensor:
-        """With `reads_spellings`: better vectors for the unknown tokens."""
+    def with_field(self, vectors: Tensor, tokens: Tensor, field: Tensor) -> Tensor:
+        """Better vectors, where the batch has the `field`."""
         return vectors
 
     def forward(
@@ -56,11 +56,12 @@ class TokenInputs(nn.Module, ABC):
         start: int = 0,
         probe: Probe = NO_PROBE,
         then: nn.Module | None = None,
-        spellings: Int[Tensor, "batch time length"] | None = None,
+        fields: Mapping[str, Tensor] | None = None,
     ) -> Float[Tensor, "batch time width"]:
         """`then` is a layer that takes each input on its own."""
-        if then is None or spellings is not None:
-            inputs = self._inputs(tokens, start, probe, spellings)
+        field = fields.get(self.field) if fields and self.field else None
+        if then is None or field is not None:
+            inputs = self._inputs(tokens, start, probe, field)
             return inputs if then is None else then(inputs)
         batch, time = tokens.shape
         if self.size >= batch or probe.wants("embeddings", "inputs") or self.dropout.active:
@@ -71,11 +72,22 @@ class TokenInputs(nn.Module, ABC):
         table = then(self._inputs(every, start, probe)).flatten(0, 1)
         return table.index_select(0, entries.flatten()).unflatten(0, (batch, time))
 
-    def _inputs(self, tokens: Tensor, start: int, probe: Probe, spellings: Tensor | None = None) -> Tensor:
+    def _inputs(self, tokens: Tensor, start: int, probe: Probe, field: Tensor | None = None) -> Tensor:
         vectors = self.vectors(tokens)
-        vectors = vectors if spellings is None else self.with_unknown(vectors, tokens, spellings)
+        vectors = vectors if field is None else self.with_field(vectors, tokens, field)
         inputs = self.positions.mark_inputs(probe("embeddings", vectors, start), start)
         return probe("inputs", self.dropout(in_compute_type(inputs)), start)
+
+
+@final
+class NoInputs(TokenInputs):
+    """For a stack that reads no tokens."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, Positions(), 0)
+
+    def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
+        return torch.ones(*tokens.shape, 1, device=tokens.device)
 
 
 class InputsConfig(Part, ABC):
@@ -133,7 +145,7 @@ class OneHotConfig(InputsConfig):
 class Spelled(TokenInputs):
     """Until `study`, a token's spelling is its id."""
 
-    reads_spellings = True
+    field = "spellings"
     spellings: Tensor
 
     def __init__(self, size: int, cnn: CharacterCNN, positions: Positions, dropout: float) -> None:
@@ -149,9 +161,9 @@ class Spelled(TokenInputs):
         distinct, places = tokens.unique(return_inverse=True)
         return nn.functional.embedding(places, self.cnn(self.spellings[distinct]))
 
-    def with_unknown(self, vectors: Tensor, tokens: Tensor, spellings: Int[Tensor, "batch time length"]) -> Tensor:
-        spelled = (tokens == UNKNOWN) & (spellings[..., 0] != 0)
-        return vectors.index_put((spelled,), self.cnn(spellings[spelled]))
+    def with_field(self, vectors: Tensor, tokens: Tensor, field: Int[Tensor, "batch time length"]) -> Tensor:
+        spelled = (tokens == UNKNOWN) & (field[..., 0] != 0)
+        return vectors.index_put((spelled,), self.cnn(field[spelled]))
 
 
 class CharactersConfig(InputsConfig):

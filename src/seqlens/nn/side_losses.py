@@ -1,4 +1,4 @@
-"""Losses that a part deep in a network adds to the output's."""
+"""Losses that a part deep in a network adds to the output's, and their schedules."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +18,7 @@ class SideLoss(NamedTuple):
 
 
 _collected: ContextVar[list[SideLoss] | None] = ContextVar("side_losses", default=None)
+_progress: ContextVar[float] = ContextVar("progress", default=1.0)
 
 
 @contextmanager
@@ -28,6 +29,21 @@ def collecting_side_losses() -> Iterator[list[SideLoss]]:
         yield losses
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def at_progress(share: float) -> Iterator[None]:
+    token = _progress.set(share)
+    try:
+        yield
+    finally:
+        _progress.reset(token)
+
+
+def ramp(start: float, end: float) -> float:
+    """0 until this share of the training is done, then rising to 1 at `end`. Outside training it is 1."""
+    share = _progress.get()
+    return 1.0 if share >= end else 0.0 if share <= start else (share - start) / (end - start)
 
 
 def add_side_loss(loss: SideLoss) -> None:

@@ -18,6 +18,7 @@ _PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is
 _OPEN_EPOCHS, _OPEN_MINUTES = 30, 30  # what a run without a budget is sized for
 _STEPS_WANTED = 3000
 _USUAL_BATCH = 1000
+_CLOSED_NOVELTY = 0.005
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,12 @@ class Machine:
     flops: float  # that training makes use of, each second
 
 
-def choose(profile: Profile, asked: TrainingConfig, machine: Machine) -> Table:
+def choose(profile: Profile, asked: TrainingConfig, machine: Machine, own_target: bool = False) -> Table:
     """`asked` gives the budget. Only one in minutes, or none, makes the size depend on the machine."""
     source = _splitter(profile.source, profile.examples, is_target=False)
     target = _splitter(profile.target, profile.examples, is_target=True)
+    if own_target and profile.target.words >= 3 and profile.target.novelty < _CLOSED_NOVELTY:
+        target = {"kind": "symbols"}  # someone has prepared this text, and its perplexity is meant to be by the word
     length = _length(profile.target, target) + 1
     data_tokens = profile.examples * length
     sentences = target["kind"] == "bpe"
@@ -62,7 +65,9 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine) -> Table:
             "optimizer": "muon" if machine.gpu else "soap",
             "learning_rate": float(f"{rate:.2g}"),
             "weight_decay": round(_within(0.05 * math.sqrt(epochs), 0.05, 0.3), 2),
-            "copy_variants": min(20, 20_000 // profile.examples) if spelled and profile.copied > 0.5 else 0,
+            "copy_variants": min(20, 20_000 // profile.examples)
+            if spelled and profile.copied > 0.5 and not own_target
+            else 0,
             "metric": "bleu" if sentences and profile.target.words >= 4 else "accuracy",
         },
         "search": {"length_penalty": 1.0 if sentences or length > 10 else 0.0},

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.probe import Point, Probe
@@ -31,10 +32,6 @@ class Generated(NamedTuple):
     target: Target
     text: str
     truncated: bool
-
-
-class Unreadable(Exception):
-    """An example that this model cannot take. The message is the reason."""
 
 
 class Foreign(Instrumented):

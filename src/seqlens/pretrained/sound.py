@@ -7,8 +7,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from seqlens.core.errors import missing_extra
-from seqlens.pretrained.foreign import Unreadable
+from seqlens.core.errors import Unreadable, missing_extra
 
 _LOUDNESS_EDGES = torch.tensor([0.15, 0.45, 0.7])  # as parts of the way from a clip's quietest frame to its loudest
 _COEFFICIENTS = 5

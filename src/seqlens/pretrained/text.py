@@ -7,12 +7,12 @@ from typing import Any, final
 from torch import Tensor
 
 from seqlens.analysis.grouping import SPACE_MARK
-from seqlens.core.errors import SeqlensError, suggest
+from seqlens.core.errors import SeqlensError, Unreadable, suggest
 from seqlens.core.examples import Example
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.trace import Token
 from seqlens.models.instrumented import Pairs
-from seqlens.pretrained.foreign import Target, Unreadable, check_length
+from seqlens.pretrained.foreign import Target, check_length
 from seqlens.pretrained.tokenising import tokenise
 from seqlens.pretrained.transformer import Pretrained
 

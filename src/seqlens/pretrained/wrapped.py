@@ -8,7 +8,7 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
-from seqlens.core.errors import SeqlensError
+from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.predictor import SearchOptions, Units
@@ -16,7 +16,7 @@ from seqlens.core.probe import Place, Probe
 from seqlens.core.trace import Token
 from seqlens.core.words import words_of_pieces
 from seqlens.models.instrumented import Pairs
-from seqlens.pretrained.foreign import Foreign, Generated, Target, Unreadable, check_length
+from seqlens.pretrained.foreign import Foreign, Generated, Target, check_length
 from seqlens.pretrained.interception import intercepting
 
 _LENGTH_RATIO, _SPARE_TOKENS = 2, 10

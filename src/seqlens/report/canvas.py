@@ -24,6 +24,7 @@ COLOURS = {
     "sink": "#c2577f",
     "mixed": "#7a74b8",
 }
+_DOTS_AN_INCH = 130
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the viewer's fonts draw the text, so every script is readable
     "svg.hashsalt": "seqlens",  # the same figure gives the same file
@@ -86,3 +87,10 @@ def to_svg(axes: Axes) -> str:
     no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     FigureCanvasSVG(figure).print_svg(svg, metadata=no_metadata)
     return svg.getvalue()
+
+
+def to_png(axes: Axes) -> bytes:
+    figure, png = axes.get_figure(root=True), io.BytesIO()
+    assert figure is not None
+    figure.savefig(png, format="png", dpi=_DOTS_AN_INCH, facecolor="white")
+    return png.getvalue()

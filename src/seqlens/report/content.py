@@ -116,6 +116,8 @@ class Content:
         """Whole sentences are rarely equal to their reference, so accuracy says little about them."""
         if self.hears:
             return "edit_error"
+        if self.evaluation is not None and "accuracy" not in self.evaluation.scores:
+            return "perplexity"
         has_bleu = self.evaluation is not None and "bleu" in self.evaluation.scores
         return "bleu" if has_bleu and self.target_units == "words" else "accuracy"
 
@@ -141,5 +143,5 @@ class Content:
         return next((example for example in self.examples if example.map is not None and fits(example.map)), None)
 
     def source_text(self, source: str) -> str:
-        """As it is shown. A sound's folder is no business of the report's readers."""
-        return PurePath(source).name if self.hears else source.removeprefix(self.prefix)
+        """As it is shown. A file's folder is no business of the report's readers."""
+        return PurePath(source).name if self.hears or self.source_units == "files" else source.removeprefix(self.prefix)

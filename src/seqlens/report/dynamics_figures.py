@@ -20,6 +20,7 @@ ENCODER, DECODER, NULL_ENCODER, NULL_DECODER = "#e8791a", "#8347c2", "#2e9e4f", 
 _OF_WORDS = ("#2a78c9", "#e39a1f", "#1f9d84", "#c2577f", "#7a74b8", "#8c564b", "#7f9c1f", "#17a9bf")
 _WEIGHTS = LinearSegmentedColormap.from_list("weights", ["#f3f4f8", COLOURS["accent"]])
 _PREFIXES = LinearSegmentedColormap.from_list("prefixes", ["#f0281e", "#000000"])
+_SHORT_KEY = 5
 
 
 def paths(axes: Axes, found: Paths) -> None:
@@ -138,7 +139,16 @@ def _line(label: str, colour: str, marker: str | None = None) -> Line2D:
 
 def _key(axes: Axes, handles: Sequence[Line2D]) -> None:
     spacing = {"borderpad": 0, "borderaxespad": 0.2, "columnspacing": 0.7, "handlelength": 0.9, "handletextpad": 0.3}
-    axes.legend(handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=8, fontsize=7.5, **spacing)
+    # A long key may be wider than its panel, and there is room only to the left.
+    long = len(handles) > _SHORT_KEY
+    axes.legend(
+        handles=handles,
+        loc="lower right" if long else "lower left",
+        bbox_to_anchor=(int(long), 1),
+        ncols=8,
+        fontsize=7.5,
+        **spacing,
+    )
 
 
 def _shade(colour: str, brightness: float) -> tuple[float, float, float]:

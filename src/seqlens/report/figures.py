@@ -43,7 +43,7 @@ def draw_added(sections: Sequence[Section]) -> dict[str, str]:
 
 def _added(figure: Figure) -> Axes:
     width, height = _CHART_SIZE
-    axes = new_axes(2.3 * width if figure.wide else width, height)
+    axes = new_axes(2.3 * width if figure.wide else width, 2.2 * height if figure.tall else height)
     figure.draw(axes)
     return axes
 

@@ -1,5 +1,7 @@
 """What the model does, in sentences. Each states a measurement, and claims no more than was measured."""
 
+from collections import Counter
+
 from seqlens.core.sections import Finding
 from seqlens.report.content import Content
 from seqlens.report.head_findings import head_findings
@@ -22,6 +24,12 @@ def _quality(content: Content) -> Finding:
         inputs = count(len(content.outcomes), "input")
         return Finding("Its outputs are not scored.", f"The {inputs} came without references.")
     scores, inputs = content.evaluation.scores, count(len(content.evaluation.inputs), "input")
+    if content.main_metric == "perplexity":
+        value = score_text("perplexity", scores["perplexity"]) if scores else "not known"
+        bound = "at most " * ("negative_elbo" in scores)
+        return Finding(
+            f"Its perplexity is {bound}{value} on {inputs}.", "That is for each token, the end token included."
+        )
     exact = score_text("accuracy", scores["accuracy"])
     if content.main_metric == "edit_error":
         rate = score_text("edit_error", scores["edit_error"])
@@ -31,6 +39,11 @@ def _quality(content: Content) -> Finding:
             f"It scores {scores['bleu']:.1f} BLEU on {inputs}.", f"{exact} of its outputs equal a reference."
         )
     edits = [len(outcome.edits) for outcome in content.outcomes if outcome.edits]
+    if content.target_units == "labels":
+        labels = Counter(outcome.reference for outcome in content.outcomes if outcome.reference is not None)
+        ((label, times),) = labels.most_common(1)
+        usual = f"Always answering {quoted(label)} would give {100 * times / labels.total():.1f}%."
+        return Finding(f"It labels {exact} of {inputs} rightly.", usual)
     detail = (
         f"Of the {count(len(edits), 'wrong output')}, {edits.count(1):,} "
         f"{'is' if edits.count(1) == 1 else 'are'} one {content.target_units[:-1]} away from a reference."
@@ -61,4 +74,5 @@ def _error(content: Content) -> Finding | None:
     else:
         action = f"adding {written}" if error.reference is None else f"writing {written} for {expected}"
     edits = sum(len(outcome.edits) for outcome in content.outcomes if outcome.prediction.candidates)
-    return Finding(f"Its commonest error is {action}.", f"That is {error.count:,} of {count(edits, 'edit')}.")
+    unit = "error" if content.target_units == "labels" else "edit"
+    return Finding(f"Its commonest error is {action}.", f"That is {error.count:,} of {count(edits, unit)}.")

@@ -14,6 +14,12 @@ METRICS = {
     "bleu": ("BLEU", "word n-grams"),
     "chrf": ("chrF", "character n-grams"),
     "perplexity": ("Perplexity", "per target token"),
+    "negative_elbo": ("Negative ELBO", "nats a text"),
+    "reconstruction": ("Reconstruction", "nats a text"),
+    "kl": ("KL divergence", "nats a text"),
+    "importance_nll": ("Weighted NLL", "importance-weighted, nats a text"),
+    "samples": ("Samples", "codes drawn for each text"),
+    "active_units": ("Active units", "that vary with the text"),
 }
 SITE_NAMES = {"cross": "cross-attention", "encoder": "encoder self-attention", "decoder": "decoder self-attention"}
 PERCENTAGES = frozenset({"accuracy", "token_accuracy", "edit_error"})
@@ -63,6 +69,8 @@ def metric_name(metric: str) -> str:
 
 
 def score_text(metric: str, value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
     if metric == "perplexity":
         return f"{value:,.2f}" if value < 1e5 else f"{value:.1e}"
     return f"{value:.1f}{'%' if metric in PERCENTAGES else ''}"

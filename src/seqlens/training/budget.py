@@ -10,6 +10,7 @@ from seqlens.training.progress import Progress
 _VALIDATIONS = 10
 _STEPS_BETWEEN = (100, 2000)
 _WARMUP_SHARE = 0.1
+_OPEN_STEPS = 2000  # what a schedule takes for the whole of a run without a budget
 
 
 class Budget(ABC):
@@ -27,6 +28,10 @@ class Budget(ABC):
         usual = min(max(self._steps_between_validations(epoch_steps), _STEPS_BETWEEN[0]), _STEPS_BETWEEN[1])
         last = progress.history[-1]["step"] if progress.history else 0
         return progress.step - last >= (self.config.validate_every or usual)
+
+    def share(self, progress: Progress) -> float:
+        """How far the schedules of the network's parts have come."""
+        return progress.fraction
 
     def validation_took(self, seconds: float) -> None:  # noqa: B027
         """Only a budget in minutes needs to know."""
@@ -124,6 +129,9 @@ class UntilStalled(Budget):
 
     def _steps_between_validations(self, epoch_steps: int) -> int:
         return epoch_steps
+
+    def share(self, progress: Progress) -> float:
+        return min(1, progress.step / _OPEN_STEPS)
 
     def _decay(self, progress: Progress) -> float:
         return 0.5**progress.halvings

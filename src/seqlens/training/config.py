@@ -16,6 +16,8 @@ class TrainingConfig(Settings):
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
     seed: int = Field(1, ge=0, lt=2**32)
+    restarts: PositiveInt = 1
+    """Train from this many seeds, and keep the model that does best on the training data. They share `minutes`."""
 
     batch_tokens: PositiveInt = 2000
     """Examples × their longest sequence, at most, in one batch."""
@@ -58,7 +60,7 @@ class TrainingConfig(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """`auto` computes in bfloat16 where the hardware has it. Weights and decoding are always float32."""
 
-    metric: Literal["accuracy", "token_accuracy", "edit_error", "bleu", "chrf"] = "accuracy"
+    metric: Literal["accuracy", "token_accuracy", "edit_error", "bleu", "chrf", "perplexity"] = "accuracy"
     """The validation score."""
     keep: Literal["best", "last"] = "best"
     """The weights that become the model: those of the last record in validation, or those of the last step."""

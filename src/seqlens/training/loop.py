@@ -15,7 +15,6 @@ from seqlens.data.corpus import Corpus
 from seqlens.data.partitions import Partitions
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.models.network import Network
-from seqlens.nn.outputs.sampled import SampledConfig
 from seqlens.training.budget import Budget
 from seqlens.training.config import TrainingConfig
 from seqlens.training.process import deferred_signals
@@ -92,8 +91,8 @@ class Trainer:
     def _begin_epoch(self) -> None:
         self._batches, network = self._plan_epoch(), self.updater.network
         self._partitions = None
-        if isinstance(output := network.config.output, SampledConfig):
-            self._partitions = Partitions(self.corpus, self._batches, output.local, network.target_inputs.size)
+        if size := network.config.output.local_vocabulary:
+            self._partitions = Partitions(self.corpus, self._batches, size, network.target_inputs.size)
 
     def _plan_epoch(self) -> list[np.ndarray]:
         self.corpus.begin_epoch(self.progress.epoch)
@@ -108,7 +107,8 @@ class Trainer:
         self._learning_rate = self.budget.learning_rate(progress)
         numbers = range(progress.position, progress.position + len(batches))
         vocabularies = list(map(self._partitions.vocabulary_of, numbers)) if self._partitions else ()
-        progress.tokens += self.updater.update(batches, progress.step + 1, self._learning_rate, vocabularies)
+        share = self.budget.share(progress)
+        progress.tokens += self.updater.update(batches, progress.step + 1, self._learning_rate, vocabularies, share)
         progress.step += 1
         progress.position += len(batches)
         if progress.position == len(self._batches):

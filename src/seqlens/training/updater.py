@@ -51,6 +51,7 @@ class Updater:
         step: int,
         learning_rate: float,
         vocabularies: Sequence[LocalVocabulary] = (),
+        progress: float = 1.0,
     ) -> int:
         """Learn from the rows of the whole team's batches for step `step`, from 1. Returns their target tokens."""
         if not self.network.training:
@@ -70,9 +71,9 @@ class Updater:
             self._seed_noise(step, index)
             self._tokens += tokens[index]
             # DistributedDataParallel divides by the number of processes; the loss is a mean over all their tokens.
-            self._backward(batch(index), self._team.size / places, last=index == own[-1])
+            self._backward(batch(index), self._team.size / places, progress, last=index == own[-1])
         if not own:  # the end of an epoch may leave a process idle, yet it must join the exchange
-            self._backward(batch(0, 1), 0.0, last=True)
+            self._backward(batch(0, 1), 0.0, progress, last=True)
         self._optimizer.step(step, learning_rate)
         if self._config.average:
             with torch.no_grad():
@@ -96,12 +97,12 @@ class Updater:
             groups["averaged"] = {n: t for n, t in self.averaged.named_tensors().items() if id(t) not in self._shared}
         return {f"{group}/{name}": tensor.data for group, named in groups.items() for name, tensor in named.items()}
 
-    def _backward(self, batch: Batch, scale: float, last: bool) -> None:
+    def _backward(self, batch: Batch, scale: float, progress: float, last: bool) -> None:
         batch = batch.to(self._team.device)
         mixed = self._compute_type != torch.float32
         with nullcontext() if last or self._parallel is None else self._parallel.no_sync():
             with torch.autocast(self._team.device.type, self._compute_type) if mixed else nullcontext():
-                loss = (self._parallel or self.network)(batch, self._config.label_smoothing)
+                loss = (self._parallel or self.network)(batch, self._config.label_smoothing, progress)
             (torch.stack(list(loss.terms.values())).sum() * scale).backward()
         if scale:
             for name, value in {"nll": loss.nll, **loss.terms}.items():

@@ -16,10 +16,12 @@ _INPUTS_AT_MOST = 2000
 class Validator:
     """Decodes greedily, and only a fixed sample of a large set. `share` is that sample's share of the inputs."""
 
-    def __init__(self, predictor: NeuralPredictor, examples: Sequence[Example], metric: str) -> None:
+    def __init__(
+        self, predictor: NeuralPredictor, examples: Sequence[Example], metric: str, most: int = _INPUTS_AT_MOST
+    ) -> None:
         self._predictor, self.metric = predictor, metric
         groups = list(zip(*group_references(examples), strict=True))
-        chosen = random.Random(0).sample(groups, min(len(groups), _INPUTS_AT_MOST))
+        chosen = random.Random(0).sample(groups, min(len(groups), most))
         self._inputs, self._references = zip(*chosen, strict=True)
         self.share = len(chosen) / len(groups)
 
@@ -27,6 +29,8 @@ class Validator:
         """The score, and the loss for each token."""
         for network in self._predictor.networks:
             network.eval()
+        loss = math.log(perplexity(self._predictor, self._inputs) or math.nan)
+        if self.metric == "perplexity":
+            return math.exp(loss), loss
         outputs = [prediction.text for prediction in self._predictor.search(self._inputs, SearchOptions(beam=1))]
-        score = METRICS[self.metric](outputs, self._references, self._predictor.target_units)
-        return score, math.log(perplexity(self._predictor, self._inputs) or math.nan)
+        return METRICS[self.metric](outputs, self._references, self._predictor.target_units), loss

@@ -8,7 +8,9 @@ from filelock import FileLock, Timeout
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import PARTIAL_SUFFIX
-from seqlens.data.corpus import FILE_NAMES
+from seqlens.data import attachments, corpus
+from seqlens.data.media.backbone import FILE_NAMES as BACKBONE_FILES
+from seqlens.data.tokens.media import BACKBONE_FOLDER
 from seqlens.workflows.folder import ModelFolder
 
 
@@ -18,9 +20,9 @@ def claim(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
     existed = path.exists()
     if existed and not path.is_dir():
         raise SeqlensError(f"--out {path} is a file. Give the path of a folder.")
-    if not folder.is_ours() and (
-        foreign := [file for file in [folder.config_file, *run_files(folder)] if file.exists()]
-    ):
+    first_restart = ModelFolder(folder.restarts_folder / "1")
+    written = [folder.config_file, *run_files(folder), *[folder.restarts_folder] * (not first_restart.is_ours())]
+    if not folder.is_ours() and (foreign := [file for file in written if file.exists()]):
         raise SeqlensError(
             f"{path} is not a seqlens model folder, and a run would replace {foreign[0]}. Choose another --out."
         )
@@ -33,7 +35,8 @@ def claim(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
     except OSError as error:
         raise SeqlensError(f"Cannot write to {path}: {error.strerror}. Choose another --out.") from error
     try:
-        if (folder.weights_file.exists() or folder.checkpoint_file.exists()) and not (resume or overwrite):
+        trained = folder.weights_file, folder.checkpoint_file, first_restart.checkpoint_file
+        if any(file.exists() for file in trained) and not (resume or overwrite):
             raise SeqlensError(
                 f"{path} already holds a model. Add --resume to go on with it or --overwrite to replace it, "
                 "or choose another --out."
@@ -58,7 +61,7 @@ def clear(folder: ModelFolder, inputs: Collection[Path]) -> None:
 
 
 def corpus_files(folder: ModelFolder) -> list[Path]:
-    return [folder.checkpoint_folder / name for name in reversed(FILE_NAMES)]
+    return [folder.checkpoint_folder / name for name in reversed(attachments.FILE_NAMES + corpus.FILE_NAMES)]
 
 
 def run_files(folder: ModelFolder) -> list[Path]:
@@ -68,6 +71,7 @@ def run_files(folder: ModelFolder) -> list[Path]:
         *corpus_files(folder),
         folder.weights_file,
         folder.tokenizers_file,
+        *(folder.path / BACKBONE_FOLDER / name for name in BACKBONE_FILES),
         folder.metrics_file,
         folder.held_out_file,
         folder.feature_weights_file,

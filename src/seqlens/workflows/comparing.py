@@ -12,8 +12,8 @@ from typing import Any
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references
 from seqlens.core.messages import log
-from seqlens.core.predictor import Predictor, SearchOptions, Traceable
-from seqlens.data.reading import Data, ReadOptions, open_data
+from seqlens.core.predictor import Predictor, SearchOptions, TextModel, Traceable
+from seqlens.data.reading import Data, ReadOptions, input_parts, open_data
 from seqlens.metrics.alignment import GoldLinks, Linker, alignment_scores
 from seqlens.metrics.evaluation import evaluate
 from seqlens.metrics.scores import applicable_metrics
@@ -61,7 +61,7 @@ def compare(
     loaded = _open(models, device, prefix=prefix, source_language=source_language, target_language=target_language)
     names, examples = _names(loaded), _test_examples(loaded, test, reading or ReadOptions())
     inputs, references = group_references(examples)
-    metric = _metric(metric, applicable_metrics(references), loaded[0].predictor)
+    metric = _metric(metric, applicable_metrics(references, loaded[0].predictor.target_units), loaded[0].predictor)
     sample = random.Random(0).sample(range(len(inputs)), min(limit, len(inputs)))
     shown = _typical(inputs, sample)
     aligner, links = _statistical_links(loaded, names, inputs, sample, extra, reading or ReadOptions())
@@ -131,8 +131,11 @@ def _names(models: Sequence[Model]) -> list[str]:
 def _test_examples(models: Sequence[Model], test: Data | None, reading: ReadOptions) -> list[Example]:
     first = models[0]
     for model in models:
-        if model.has_features != first.has_features:
-            raise SeqlensError(f"Of {first.path} and {model.path}, only one reads features, so no data fits both.")
+        if isinstance(model.predictor, TextModel):
+            raise SeqlensError(f"{model.path} has no outputs to compare. `seqlens evaluate` gives its perplexity.")
+        if differing := set(input_parts(model.columns)) ^ set(input_parts(first.columns)):
+            part = "features" if "features" in differing else "a second source"
+            raise SeqlensError(f"Of {first.path} and {model.path}, only one reads {part}, so no data fits both.")
     if test is not None:
         return Model(first.predictor, first.origin).read(test, reading)
     files = [ModelFolder(model.path).held_out_file for model in models]
@@ -141,7 +144,7 @@ def _test_examples(models: Sequence[Model], test: Data | None, reading: ReadOpti
             fault = f"held out other pairs than {first.path}" if file.is_file() else "held out no pairs"
             raise SeqlensError(f"{model.path} {fault}. Give the data to compare on as --test.")
     log.warning("Comparing on the held-out pairs, which also chose the models. --test gives scores without that bias.")
-    return list(open_data(files[0], ReadOptions(features="features" if first.has_features else None)))
+    return list(open_data(files[0], ReadOptions()))
 
 
 def _metric(asked: str | None, applicable: list[str], baseline: Predictor) -> str:

@@ -22,10 +22,32 @@ Schema = TypeVar("Schema", bound=Settings)
 
 class Config(Settings):
     method: Literal["neural"] = "neural"
+    targets: Literal["given", "sources"] = "given"
+    """With `sources`, the data is one column of text, and each text is its own target."""
     tokens: TokensConfig = TokensConfig()
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     search: SearchConfig = SearchConfig()
+
+    @property
+    def own_target(self) -> bool:
+        return self.targets == "sources" or not self.model.encoder.reads_tokens
+
+    @property
+    def joint_vocabulary(self) -> bool:
+        return self.own_target or self.model.joint_vocabulary
+
+    @model_validator(mode="after")
+    def _tokens_suit_the_model(self) -> Self:
+        source, model = self.tokens.source, self.model
+        if source.units == "files" and (model.noise.moves_tokens or model.encoder.reads_two or self.joint_vocabulary):
+            raise ValueError(
+                f"with tokens.source={source.kind} the source is no text, so it cannot be dropped, swapped, copied, "
+                "tied to the target or read as two. Start from --preset image-captioner or video-captioner."
+            )
+        if self.own_target and (self.tokens.source != self.tokens.target or model.encoder.reads_two):
+            raise ValueError("a text that is its own target is one source, with one kind of tokens for both sides.")
+        return self
 
     @model_validator(mode="after")
     def _joint_vocabulary_has_one_splitter(self) -> Self:

@@ -30,6 +30,8 @@ def dynamics_for_report(model: object, sample: Sample, study: Study | None, deco
     """The first `decoded` examples are decoded again without the decoder's inputs."""
     if not isinstance(model, NeuralPredictor) or study is None:
         return None
+    if model.source_units == "files" or model.target_units == "labels":  # they are about two sequences of tokens
+        return None
     tokenizers = model.tokenizers
     lengths = [
         max(len(tokenizers.encode_source(each)), len(tokenizers.encode_target(each))) for each in sample.followed

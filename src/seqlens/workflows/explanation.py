@@ -12,7 +12,7 @@ from seqlens.analysis.maps import example_maps
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_json, write_text
-from seqlens.core.predictor import Predictor, Reporter, Traceable
+from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.alignment_sections import alignment_sections
 from seqlens.report.content import Content, ShownExample, Study
@@ -25,6 +25,8 @@ from seqlens.report.summary import summary
 from seqlens.workflows.dynamics import dynamics_for_report
 from seqlens.workflows.sampling import along_outputs, along_references, decode, own_output
 from seqlens.workflows.studying import Plan, check_interventions, study, traces_of
+from seqlens.workflows.views import view_sections
+from seqlens.workflows.views.observed import Observed
 
 _QUICK = Plan()
 
@@ -106,11 +108,17 @@ def build_explanation(
     shown = [ShownExample(group, outcome) for group, outcomes in groups.items() for outcome in outcomes]
     answered = [example.outcome for example in shown if example.outcome.prediction.candidates]
     studied = None
-    if isinstance(model, Traceable):
+    if isinstance(model, Traceable) and not isinstance(model, TextModel):
         studied = study(model, sample, plan, merge_words=model.target_units == "words")
         shown = _with_maps(model, shown, answered, studied, plan)
     dynamics = dynamics_for_report(model, sample, studied, plan.decoded_again) if plan.states else None
     own_sections = model.sections([outcome.example for outcome in answered]) if isinstance(model, Reporter) else ()
+    read = (
+        [*texts, *(outcome.example for outcome in sample.outcomes[:limit])]
+        if sample.outcomes
+        else [*texts, *examples[:limit]]
+    )
+    views = view_sections(model, Observed(answered, sample.outcomes, read))
     return Explanation(
         Content(
             title=title,
@@ -124,7 +132,7 @@ def build_explanation(
             examples=shown,
             errors=common_errors(sample.outcomes),
             history=history,
-            sections=[*alignment_sections(studied), *dynamics_sections(dynamics), *own_sections],
+            sections=[*alignment_sections(studied), *dynamics_sections(dynamics), *own_sections, *views],
         )
     )
 

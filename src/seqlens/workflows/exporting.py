@@ -28,6 +28,8 @@ def export(
     config, tokenizers = ModelFolder(model.path).read_description().config, model.predictor.tokenizers
     if len(model.predictor.networks) > 1:
         raise SeqlensError("CTranslate2 has no ensembles. Export the models one at a time.")
+    if tokenizers.attachment or model.columns.second_source is not None:
+        raise SeqlensError(f"{model.path} cannot be exported: CTranslate2 reads one source of plain text.")
     check_exportable(config.model)
     require_ctranslate2()
     folder = model.path / format if out is None else Path(out)

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from seqlens.core.messages import log
 from seqlens.data.corpus import Corpus, has_corpus
 from seqlens.data.drawn import DrawnCorpus
-from seqlens.models.neural import NeuralPredictor
+from seqlens.models.text_models import predictor_for
 from seqlens.training.budget import choose_budget
 from seqlens.training.loop import Trainer
 from seqlens.training.progress import Progress
@@ -49,7 +49,7 @@ def fit(
             corpus = tokenize(Path(stack.enter_context(TemporaryDirectory())), description, data)
         updater = Updater(prepared.network, corpus, config.training, team)
         progress = _resume(prepared, folder, updater, team) if prepared.resumes else Progress()
-        predictor = NeuralPredictor([updater.averaged], description.tokenizers, config.search)
+        predictor = predictor_for([updater.averaged], description.tokenizers, config.search, config.own_target)
         validator = Validator(predictor, data.valid, config.training.metric)
         budget = choose_budget(config.training, _closing_cost(validator, report))
         watchers = [stack.enter_context(console_watcher())]
@@ -63,7 +63,7 @@ def fit(
     network = team.from_leader(lambda: folder.read_network(description)).to(team.device)
     if team.leads:
         for file in corpus_files(folder):
-            file.unlink()
+            file.unlink(missing_ok=True)
     return neural_model([network], description, folder)
 
 

@@ -50,7 +50,9 @@ class Description:
         """A network with its first weights, which depend on the seed alone."""
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(self.config.training.seed)
-            return Network(self.config.model, self.tokenizers.source_size, self.tokenizers.target_size)
+            return Network(
+                self.config.model, self.tokenizers.source_size, self.tokenizers.target_size, self.tokenizers.form
+            )
 
 
 class ModelFolder:
@@ -63,6 +65,7 @@ class ModelFolder:
         self.held_out_file = self.path / "held-out.jsonl"
         self.checkpoint_folder = self.path / "checkpoint"
         self.checkpoint_file = self.checkpoint_folder / "state.safetensors"
+        self.restarts_folder = self.path / "restarts"
         self.report_folder = self.path / "report"
         self.phrase_table_file = self.path / "phrases" / "phrase-table.gz"
         self.reordering_table_file = self.path / "phrases" / "reordering-table.gz"
@@ -89,7 +92,10 @@ class ModelFolder:
         if saved["method"] != method:
             raise SeqlensError(f"{self.path} holds a {saved['method']} model, and this needs a {method} one.")
         with self.reading(self.config_file):
-            config, data = schema.model_validate({name: saved[name] for name in schema.model_fields}), saved["data"]
+            config, data = (
+                schema.model_validate({name: saved[name] for name in schema.model_fields if name in saved}),
+                saved["data"],
+            )
             return config, Provenance(saved["preset"], Columns(**data["columns"]), data["fingerprint"], data["pairs"])
 
     def _read_settings(self) -> dict[str, Any]:
@@ -107,15 +113,26 @@ class ModelFolder:
                 )
             return {"method": "neural"} | saved
 
+    def preset(self) -> str:
+        return self._read_settings().get("preset", "auto")
+
+    def columns(self) -> Columns:
+        """Those of the training data."""
+        saved = self._read_settings()
+        with self.reading(self.config_file):
+            return Columns(**saved["data"]["columns"])
+
     def save_description(self, description: Description) -> None:
         provenance = Provenance(description.preset, description.columns, description.fingerprint, description.pairs)
         self.save_config(description.config, provenance)
+        description.tokenizers.source.splitter.keep_in(self.path)
         write_json(self.tokenizers_file, description.tokenizers.as_json())
 
     def read_description(self) -> Description:
         config, provenance = self.read_config(Config)
         with self.reading(self.tokenizers_file):
             tokenizers = Tokenizers.from_json(config.tokens, json.loads(self.tokenizers_file.read_bytes()))
+        tokenizers.source.splitter.find_in(self.path)
         return Description(config, tokenizers, *provenance)
 
     def require_weights(self) -> None:

@@ -11,6 +11,7 @@ from torch import nn
 
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.probe import Place, Site
+from seqlens.data.reading import Columns
 from seqlens.pretrained.wrapped import Vocabulary, Wrapped
 from seqlens.workflows.model import Model, Origin
 
@@ -49,7 +50,8 @@ def open_pretrained_model(
         "Search": "greedy" if predictor.beam == 1 else f"a beam of {predictor.beam}",
     }
     hears = predictor.frame_seconds is not None
-    return Model(predictor, Origin(path, f"pretrained {family}", facts, is_foreign=True, hears=hears))
+    columns = Columns("source", "target", files=True) if hears else None
+    return Model(predictor, Origin(path, f"pretrained {family}", facts, columns, is_foreign=True, hears=hears))
 
 
 def wrap(

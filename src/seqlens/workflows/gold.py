@@ -21,7 +21,7 @@ def read_gold(path: str | Path, base: int, pairs: Sequence[Example]) -> Gold:
     """A file with fewer lines than there are pairs belongs to the first pairs or to the last, whichever it fits."""
     if base not in (0, 1):
         raise SeqlensError(f"--gold-base must be 0 or 1, not {base}.")
-    file = read_inputs(path, features=False)
+    file = read_inputs(path)
     links = [
         parse_gold(item.example.source if item.example else item.problem or "", base, f"{file.name}, line {item.line}")
         for chunk in file

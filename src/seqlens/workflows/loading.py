@@ -6,7 +6,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.hardware import choose_device
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.foreign import is_pretrained, open_pretrained_model
-from seqlens.workflows.model import Model
+from seqlens.workflows.model import Model, check_prefix
 from seqlens.workflows.stored import open_folders
 
 
@@ -31,7 +31,6 @@ def load(
         raise SeqlensError(f"{path} has no language tokens. Leave --source-language and --target-language out.")
     else:
         model = open_folders([ModelFolder(each) for each in (path, *others)], choose_device(device))
-    if prefix and model.origin.hears:
-        raise SeqlensError(f"{path} reads audio files, which can have no text before them. Leave --prefix out.")
+    check_prefix(prefix, model.columns)
     model.prefix = prefix
     return model

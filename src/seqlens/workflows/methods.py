@@ -1,30 +1,16 @@
 """The ways to make a model. All share the reader, the folder and its claim, the final scores and the report."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.training.team import Team
 from seqlens.workflows.config import combine, preset_layer
 from seqlens.workflows.fitting import fit
-from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model
-from seqlens.workflows.planning import Request
 from seqlens.workflows.preparation import Material, prepare
-
-
-@dataclass(frozen=True)
-class Run:
-    """What `train` was asked for, apart from the data."""
-
-    request: Request
-    folder: ModelFolder
-    base: ModelFolder | None  # to fine-tune
-    resume: bool
-    report: bool
-    tensorboard: bool
-    started: float
+from seqlens.workflows.restarting import best_of_restarts, restarts_of
+from seqlens.workflows.run import Run
 
 
 class Method(Protocol):
@@ -37,10 +23,16 @@ def _neural(run: Run) -> Method:
     run.request.check()
 
     def train(material: Material, team: Team) -> Model:
-        prepared = team.from_leader(lambda: prepare(run.request, material, run.folder, team, run.base, run.resume))
-        return fit(prepared, material, run.folder, team, run.started, run.report, run.tensorboard)
+        if (restarts := restarts_of(run)) > 1:
+            return best_of_restarts(run, restarts, material, team, _train_once)
+        return _train_once(run, material, team)
 
     return train
+
+
+def _train_once(run: Run, material: Material, team: Team) -> Model:
+    prepared = team.from_leader(lambda: prepare(run.request, material, run.folder, team, run.base, run.resume))
+    return fit(prepared, material, run.folder, team, run.started, run.report, run.tensorboard)
 
 
 def _phrase_based(run: Run) -> Method:

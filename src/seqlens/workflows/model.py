@@ -1,23 +1,31 @@
 """A trained model, as users meet it."""
 
+import os
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.messages import log
-from seqlens.core.predictor import Predictor, Scorer, SearchOptions, why_left_out
-from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, clean_text, open_data
+from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, why_left_out
+from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, clean_text, input_parts, open_data, wanted_input
 from seqlens.metrics.evaluation import Evaluation, evaluate
+from seqlens.models import generation
+from seqlens.models.neural import NeuralPredictor
+from seqlens.search.steering import Sampling
 from seqlens.workflows.mishaps import Mishaps
 
-Input = str | tuple[str, str]
+Input = str | Path | tuple[str, str] | tuple[str, str, str]
 _SCORED_AT_ONCE = 5000
+_FILLING_BEAM = 15
+_MOST_SAMPLES, _MOST_GENERATED = 10_000, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -49,8 +57,8 @@ class Model:
         return self.path / "report" / "report.html"
 
     @property
-    def has_features(self) -> bool:
-        return self.origin.columns is not None and self.origin.columns.features is not None
+    def columns(self) -> Columns:
+        return self.origin.columns or Columns()
 
     def predict(
         self,
@@ -60,7 +68,7 @@ class Model:
         length_penalty: float | None = None,
         batch_size: int | None = None,
     ) -> list[str]:
-        """The best output for each input. With features, an input is (source, features) or has a tab between them."""
+        """The best output for each input. An input of several parts is a tuple, or has tabs between them."""
         found = self.search(inputs, beam=beam, length_penalty=length_penalty, batch_size=batch_size)
         return [prediction.text for prediction in found]
 
@@ -86,30 +94,83 @@ class Model:
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        samples: int | None = None,
         reading: ReadOptions | None = None,
     ) -> dict[str, Any]:
         """Scores in percent, the perplexity, and `by_length`. Rows with one source are several references."""
         options = SearchOptions(beam, 1, length_penalty, batch_size)
-        return self.evaluation(self.read(data, reading), options).as_json()
+        if samples is not None and not 1 <= samples <= _MOST_SAMPLES:
+            raise SeqlensError(f"--samples must be between 1 and {_MOST_SAMPLES:,}, not {samples}.")
+        return self.evaluation(self.read(data, reading), options, samples).as_json()
 
     def score(self, data: Data, *, reading: ReadOptions | None = None) -> list[float | None]:
         """The natural log-probability of each row's target; None for a row that could not be scored."""
         return list(self.scores(data, reading))
 
+    def embed(self, inputs: Iterable[Input]) -> np.ndarray:
+        """A vector for each input, as [inputs, width]. An input that is empty or cannot be read has NaN."""
+        return self.vectors(self.parse(inputs), Mishaps("input"))
+
+    def generate(
+        self,
+        count: int = 1,
+        *,
+        prefix: str = "",
+        source: Input | None = None,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+    ) -> list[str]:
+        """Random texts that start with `prefix`. All but a language model and a VAE need a `source` to answer."""
+        given = None if source is None else self.prefixed(self.parse([source])[0])
+        sampling, seed = Sampling(temperature, top_k, top_p), secrets.randbits(32) if seed is None else seed % 2**32
+        return _texts(generation.sample(self._writer(count), count, given, clean_text(prefix), sampling, seed))
+
+    def interpolate(self, first: Input, last: Input, count: int = 7) -> list[str]:
+        """What an autoencoder writes for `count` codes, from that of one text to that of another."""
+        start, end = map(self.prefixed, self.parse([first, last]))
+        return _texts(generation.interpolate(self._writer(count), start, end, count))
+
+    def fill(self, texts: Iterable[str], *, beam: int | None = None) -> list[str]:
+        """Each text with a token in place of each lone underscore."""
+        if not self.columns.own_target:
+            raise SeqlensError(f"{self.path} learned from pairs. Only a model of text alone can fill gaps.")
+        return _texts(
+            generation.fill(
+                self._writer(1),
+                [example.source for example in self.parse(texts)],
+                _FILLING_BEAM if beam is None else beam,
+            )
+        )
+
     # What follows is internal.
+
+    def vectors(self, examples: Sequence[Example], mishaps: Mishaps) -> np.ndarray:
+        if not isinstance(self.predictor, Embedder):
+            raise SeqlensError(f"{self.path} has no encoder, so it gives no vectors.")
+        rows = [row for row, example in enumerate(examples) if example.source]
+        found = self.predictor.embed([self.prefixed(examples[row]) for row in rows])
+        vectors = np.full((len(examples), found.shape[1]), np.nan, dtype=np.float32)
+        vectors[rows] = found
+        for row in (row for row in rows if not np.isfinite(vectors[row]).any()):
+            mishaps.problem(examples[row].line, why_left_out(self.predictor, examples[row]))
+        return vectors
 
     def parse(self, inputs: Iterable[Input]) -> list[Example]:
         if isinstance(inputs, str):
             raise SeqlensError(f"Give a list of inputs, not one string: [{inputs[:40]!r}].")
-        examples = []
+        examples, parts = [], input_parts(self.columns)
         for number, given in enumerate(inputs, 1):
-            cells = (given.rsplit("\t", self.has_features) if isinstance(given, str) else given) if given else [""]
+            given = os.fspath(given) if isinstance(given, os.PathLike) else given
+            cells = (given.rsplit("\t", len(parts) - 1) if isinstance(given, str) else given) if given else [""]
             if not (isinstance(cells, list | tuple) and all(isinstance(cell, str) for cell in cells)):
                 raise SeqlensError(f"Input {number} is {given!r}, not text.")
-            if any(map(clean_text, cells)) and len(cells) != 1 + self.has_features:
-                wanted = "a source and its features, with a tab between" if self.has_features else "one string"
+            if any(map(clean_text, cells)) and len(cells) != len(parts):
+                wanted = wanted_input(parts) if parts[1:] else "one string"
                 raise SeqlensError(f"Input {number} is {given!r}, but this model takes {wanted}.")
-            examples.append(Example(clean_text(cells[0]), None, clean_text(cells[1]) if cells[1:] else None, number))
+            fields: dict[str, Any] = dict(zip(parts, map(clean_text, cells), strict=False))
+            examples.append(Example(**fields, line=number))
         return examples
 
     def answer(self, examples: Sequence[Example], options: SearchOptions, mishaps: Mishaps) -> list[Prediction]:
@@ -122,35 +183,26 @@ class Model:
     def prefixed(self, example: Example) -> Example:
         return with_prefix(example, self.prefix)
 
-    def located(self, example: Example, data: Data) -> Example:
-        """An audio file is looked for beside the table that lists it, and then in the working directory."""
-        table = data[0] if isinstance(data, list | tuple) and data else data
-        if self.origin.hears and isinstance(table, str | Path):
-            with suppress(OSError):
-                if (beside := Path(table).expanduser().parent / example.source).is_file():
-                    return replace(example, source=str(beside))
-        return example
-
     def read(self, data: Data, reading: ReadOptions | None, need_target: bool = True) -> list[Example]:
-        dataset = self._open(data, reading, need_target)
-        examples = [self.prefixed(self.located(example, data)) for example in dataset]
+        dataset = self.open(data, reading, need_target)
+        examples = [self.prefixed(example) for example in dataset]
         warn_of(dataset)
         return examples
 
-    def evaluation(self, examples: Sequence[Example], options: SearchOptions) -> Evaluation:
-        evaluation = evaluate(self.predictor, examples, options)
+    def evaluation(self, examples: Sequence[Example], options: SearchOptions, samples: int | None = None) -> Evaluation:
+        evaluation = evaluate(self.predictor, examples, options, samples)
         mishaps = Mishaps("line")
-        mishaps.note(evaluation.inputs, evaluation.predictions)
+        mishaps.note_evaluation(self.predictor, examples, evaluation)
         mishaps.warn()
         return evaluation
 
     def scores(self, data: Data, reading: ReadOptions | None) -> Iterator[float | None]:
         if not isinstance(self.predictor, Scorer):
             raise SeqlensError(f"{self.path} gives no probabilities. `seqlens evaluate` scores its outputs.")
-        dataset = self._open(data, reading, need_target=True)
+        dataset = self.open(data, reading, need_target=True)
         rows, mishaps = dataset.rows(), Mishaps(dataset.unit)
         while chunk := list(islice(rows, _SCORED_AT_ONCE)):
-            examples = [self.prefixed(self.located(row, data)) for row in chunk if isinstance(row, Example)]
+            examples = [self.prefixed(row) for row in chunk if isinstance(row, Example)]
             mishaps.unknown += Counter(token for e in examples for token in self.predictor.unknown(e))
             found = zip(examples, self.predictor.token_log_probs(examples), strict=True)
             for row in chunk:
@@ -161,11 +213,32 @@ class Model:
         warn_of(dataset)
         mishaps.warn()
 
-    def _open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
+    def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         reading = reading or ReadOptions()
-        if reading.features is not None and not self.has_features:
+        if "second_source" in reading.columns and self.columns.second_source is None:
+            raise SeqlensError(f"{self.path} reads one source. Give one --source.")
+        if reading.features is not None and self.columns.features is None:
             raise SeqlensError(f"{self.path} was trained without features. Leave --features out.")
         return open_data(data, reading, remembered=self.origin.columns, need_target=need_target)
+
+    def _writer(self, count: int) -> NeuralPredictor:
+        if not 1 <= count <= _MOST_GENERATED:
+            raise SeqlensError(f"--count must be between 1 and {_MOST_GENERATED:,}, not {count}.")
+        if not isinstance(self.predictor, NeuralPredictor):
+            raise SeqlensError(f"{self.path} cannot generate: only a network that seqlens trained can.")
+        return self.predictor
+
+
+def _texts(predictions: Sequence[Prediction]) -> list[str]:
+    if problem := next((prediction.problem for prediction in predictions if prediction.problem), None):
+        raise SeqlensError(f"The model cannot read its input: {problem}.")
+    return [prediction.text for prediction in predictions]
+
+
+def check_prefix(prefix: str, columns: Columns) -> None:
+    if prefix and (columns.files or columns.own_target):
+        reads = "files, which can have no text before them" if columns.files else "texts that are their own targets"
+        raise SeqlensError(f"This model reads {reads}. Leave --prefix out.")
 
 
 def with_prefix(example: Example, prefix: str) -> Example:

@@ -4,7 +4,7 @@ import random
 import signal
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -35,9 +35,7 @@ from seqlens.workflows.phrase_folder import (
     system_facts,
 )
 from seqlens.workflows.preparation import Material
-
-if TYPE_CHECKING:
-    from seqlens.workflows.methods import Run
+from seqlens.workflows.run import Run
 
 _FREE_ON_RESUME = ("tuning.", "search.", "training.minutes", "training.seed")
 _FEW_TO_TUNE_ON = 50
@@ -45,7 +43,7 @@ _CLOSING_SECONDS = 3  # the final scores and the report, beside decoding once mo
 
 
 class PhraseTraining:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self._run, self._folder = run, run.folder
         for flag, given in (("--init", run.base), ("--tensorboard", run.tensorboard)):
             if given:
@@ -55,9 +53,10 @@ class PhraseTraining:
     def __call__(self, material: Material, team: Team) -> Model:
         if team.size > 1:
             raise SeqlensError("A phrase-based model trains in one process, on all cores. Run it without torchrun.")
-        if material.columns.features is not None:
+        if material.columns.features is not None or material.columns.second_source is not None:
             raise SeqlensError(
-                "A phrase-based model reads no features. Leave --features out, or choose another --preset."
+                "A phrase-based model reads no features and no second source. "
+                "Leave --features out and give one --source, or choose another --preset."
             )
         provenance = Provenance(
             self._run.request.preset, material.columns, material.data.fingerprint, material.data.size
@@ -168,7 +167,7 @@ def _tuning_set(system: System, valid: list[Example]) -> tuple[list[Example], li
 
 
 def _lines(path: str) -> Iterator[str]:
-    for chunk in read_inputs(path, features=False):
+    for chunk in read_inputs(path):
         for item in chunk:
             if item.problem:
                 log.warning("%s, line %d: skipped, since it is %s.", path, item.line, item.problem)

@@ -1,6 +1,6 @@
 """Settling what a run will train: anew, from another model, or from where it stopped."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hardware import useful_flops
@@ -14,45 +14,52 @@ from seqlens.training.team import Team
 from seqlens.training.updater import compute_type
 from seqlens.workflows.config import Config, Table, changed_keys, preset_layer, resolve
 from seqlens.workflows.folder import Description, ModelFolder
+from seqlens.workflows.request import Request
+from seqlens.workflows.transfer import inheriting
 
 _FREE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
 _FINE_TUNING_RATE_SHARE = 1 / 3
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the user asked for. `layer` holds the configuration file, the settings and the flags."""
-
-    preset: str
-    layer: Table
-
-    def check(self) -> None:
-        """Refuse an unknown preset or table before the data is read. The rest may depend on the data."""
-        preset_layer(self.preset)
-        resolve({key: table for key, table in self.layer.items() if key not in ("model", "tokens")})
-
-    def over(self, *lower: Table) -> Config:
-        return resolve(*lower, preset_layer(self.preset), self.layer)
-
-
-def plan_new(request: Request, data: TrainingData, columns: Columns, team: Team) -> Description:
+def plan_new(
+    request: Request, data: TrainingData, columns: Columns, team: Team, pretrained: Description | None = None
+) -> Description:
+    """A network that was `pretrained` on text alone gives the source's tokens and the encoder."""
     automatic = _automatic(request, data, team)
-    if _model_copies(request, automatic):
+    if request.own_target or _model_copies(request, automatic):
         automatic["tokens"]["source"] = automatic["tokens"]["target"]
-    config = request.over(automatic)
+    config = request.over(automatic) if pretrained is None else inheriting(request, automatic, pretrained.config)
+    check_data(config, data)
+    inherited = pretrained.tokenizers.source if pretrained else None
     tokenizers = Tokenizers.fit(
-        config.tokens, data.sample, data, config.model.joint_vocabulary, config.model.output.copies
+        config.tokens, data.sample, data, config.joint_vocabulary, config.model.output.copies, inherited
     )
     return Description(config, tokenizers, request.preset, columns, data.fingerprint, data.size)
+
+
+def check_data(config: Config, data: TrainingData) -> None:
+    for _, splitter in config.tokens:
+        splitter.check(data, data.name)
+    config.tokens.source.check(data.valid, data.valid_name)
+    if config.model.encoder.needs_supports and not any(example.supports for example in data):
+        raise SeqlensError(
+            f"Supervised lookups learn from the supporting facts, and {data.name} has none. "
+            "Add a column named supports, or set model.encoder.lookup=soft."
+        )
 
 
 def plan_fine_tuning(
     request: Request, data: TrainingData, columns: Columns, team: Team, base: Description
 ) -> Description:
+    if columns.own_target != base.columns.own_target:
+        raise SeqlensError("The --init model learned from pairs, so it cannot go on with one column of text.")
     if (columns.features is not None) != bool(base.tokenizers.features):
         had = "with" if base.tokenizers.features else "without"
         raise SeqlensError(f"The --init model was trained {had} features, so this data must be read {had} --features.")
     training = resolve(_automatic(request, data, team)).training
+    # `auto` chooses for pairs of strings, so any other model keeps its own training.
+    if request.preset == "auto" and _is_specialised(base):
+        training = base.config.training
     inherited = base.config.model_dump() | {"training": training.model_dump()}
     inherited["training"]["learning_rate"] *= _FINE_TUNING_RATE_SHARE
     config = request.over(inherited)
@@ -61,6 +68,7 @@ def plan_fine_tuning(
             raise SeqlensError(f"--init keeps the model's network and tokens, so {key} cannot be changed.")
     if config.training.source_vectors or config.training.target_vectors:
         raise SeqlensError("--init keeps the model's embeddings, so it takes no file of vectors.")
+    check_data(config, data)
     return replace(base, config=config, columns=columns, fingerprint=data.fingerprint, pairs=data.size)
 
 
@@ -76,6 +84,11 @@ def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, s
     return replace(saved, config=config)
 
 
+def _is_specialised(description: Description) -> bool:
+    columns = description.columns
+    return columns.own_target or columns.files or description.config.tokens.target.units == "labels"
+
+
 def _model_copies(request: Request, automatic: Table) -> bool:
     layers = automatic, preset_layer(request.preset), request.layer
     return resolve(*({"model": layer.get("model", {})} for layer in layers)).model.output.copies
@@ -87,7 +100,10 @@ def _automatic(request: Request, data: TrainingData, team: Team) -> Table:
     )
     flops = team.size * useful_flops(team.device, compute_type(asked.training, team.device))
     table = auto.choose(
-        Profile.of(data.sample, data.size), asked.training, auto.Machine(team.device.type != "cpu", flops)
+        Profile.of(data.sample, data.size),
+        asked.training,
+        auto.Machine(team.device.type != "cpu", flops),
+        request.own_target,
     )
     if request.preset != "auto":  # another preset describes its own network
         table["model"] = {"dropout": table["model"]["dropout"]}

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.files import json_line, write_text
 from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.messages import log
 from seqlens.data.copying import with_variants
@@ -18,9 +17,11 @@ from seqlens.models.network import Network
 from seqlens.training.team import Team
 from seqlens.workflows.claim import clear
 from seqlens.workflows.folder import Description, ModelFolder
-from seqlens.workflows.model import warn_of, with_prefix
-from seqlens.workflows.planning import Request, plan_fine_tuning, plan_new, plan_resumption
+from seqlens.workflows.model import check_prefix, warn_of, with_prefix
+from seqlens.workflows.planning import plan_fine_tuning, plan_new, plan_resumption
+from seqlens.workflows.request import Request
 from seqlens.workflows.starting import start_network, study_data
+from seqlens.workflows.transfer import take_encoder
 
 _TASK_SAMPLE, _TASK_VALID = 2000, 500
 
@@ -44,21 +45,33 @@ class Material:
     prefix: str = ""
 
 
-def read_material(data: Data | Task, valid: Data | None, reading: ReadOptions, prefix: str) -> Material:
+def read_material(
+    data: Data | Task, valid: Data | None, reading: ReadOptions, prefix: str, expected: Columns | None = None
+) -> Material:
+    check_prefix(prefix, expected or Columns())
+    if (
+        isinstance(data, Task)
+        and expected is not None
+        and (expected.own_target or expected.files or expected.second_source)
+    ):
+        raise SeqlensError("A task generates plain pairs, which this model does not read. Choose another preset.")
     if isinstance(data, Task):
         sample = open_data([*data.pieces(), *data.pairs(_TASK_SAMPLE, "sample")], ReadOptions())
         checked = open_data(list(data.pairs(_TASK_VALID, "validation")) if valid is None else valid, reading)
         surveyed = TrainingData(_Prefixed(sample, prefix), list(_Prefixed(checked, prefix)), data.kind)
         log.info(f"Pairs: {data.kind}, generated as they are needed; {len(surveyed.valid):,} to validate")
         return Material(surveyed, sample.columns, valid is None, [], data, prefix)
-    training_set, valid_examples = open_data(data, reading), None
+    training_set, valid_examples, valid_name = open_data(data, reading, remembered=expected), None, None
     if valid is not None:
         valid_set = open_data(valid, reading, remembered=training_set.columns)
-        valid_examples = list(_Prefixed(valid_set, prefix))
+        valid_examples, valid_name = list(_Prefixed(valid_set, prefix)), valid_set.name
         warn_of(valid_set)
-    surveyed = TrainingData(_Prefixed(training_set, prefix), valid_examples, training_set.name)
+    surveyed = TrainingData(_Prefixed(training_set, prefix), valid_examples, training_set.name, valid_name)
     warn_of(training_set)
-    log.info(f"Pairs: {surveyed.size:,} to train on, {len(surveyed.valid):,} {'' if valid else 'held out '}to validate")
+    kind = "Texts" if training_set.columns.own_target else "Pairs"
+    log.info(
+        f"{kind}: {surveyed.size:,} to train on, {len(surveyed.valid):,} {'' if valid else 'held out '}to validate"
+    )
     if surveyed.overlap:
         log.warning(
             f"{surveyed.overlap:,} of the validation inputs are also in the training data, "
@@ -84,26 +97,28 @@ def prepare(
         return _prepare_resumption(request, material, folder)
     if resume:
         log.info("%s holds nothing to resume, so the run starts anew.", folder.path)
-    if base is None:
-        description = plan_new(request, material.data, material.columns, team)
+    inherited = base.read_description() if base else None
+    is_new = inherited is None or (inherited.columns.own_target and not material.columns.own_target)
+    if base is None or inherited is None or is_new:
+        description = plan_new(request, material.data, material.columns, team, inherited)
         network = start_network(description)
     else:
-        inherited = base.read_description()
         description = plan_fine_tuning(request, material.data, material.columns, team, inherited)
         network = base.read_network(description)
+    pretrained = base.read_network(inherited) if base and inherited and is_new else None
     _check_lengths(description, material.data)
     if material.task:
         description = replace(description, pairs=0)
 
     clear(folder, material.files)
     folder.save_description(description)
-    if material.held_out and folder.held_out_file.resolve() not in material.files:
-        write_text(
-            folder.held_out_file, "".join(json_line(example.as_json()) + "\n" for example in material.data.valid)
-        )
+    if material.held_out:
+        folder.save_held_out(material.data.valid, material.files)
     corpus = tokenize(folder.checkpoint_folder, description, material.data)
-    if base is None:
+    if is_new:
         study_data(network, description, corpus)
+    if pretrained:
+        take_encoder(network, pretrained)
     search = description.config.search.fitted(corpus.source_lengths, corpus.target_lengths)
     description = replace(description, config=description.config.model_copy(update={"search": search}))
     folder.save_description(description)
@@ -140,7 +155,12 @@ def tokenize(folder: Path, description: Description, data: TrainingData) -> Corp
             f"{', '.join(map(str, omitted.first_lines))}). --set training.max_tokens=N raises the limit."
         )
     if omitted.unknown_tokens:
-        log.warning(f"{omitted.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown.")
+        rare_only = all(
+            splitter.min_count > 1 for _, splitter in description.config.tokens if splitter.units != "labels"
+        )
+        (log.info if rare_only else log.warning)(
+            f"{omitted.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown."
+        )
     return Corpus(folder)
 
 

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from seqlens.core.examples import Example, group_references
+from seqlens.core.examples import Example, Seen, group_references
 from seqlens.core.predictor import Predictor, SearchOptions
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.report.outcomes import Outcome
@@ -61,12 +61,12 @@ def own_output(outcome: Outcome) -> Example:
     return replace(outcome.example, target=outcome.prediction.text)
 
 
-def _some_inputs(examples: Sequence[Example], limit: int) -> list[tuple[str, str | None]]:
+def _some_inputs(examples: Sequence[Example], limit: int) -> list[Seen]:
     inputs = list(dict.fromkeys(example.input for example in examples))
     return random.Random(_SEED).sample(inputs, min(limit, len(inputs)))
 
 
-def _of_inputs(examples: Sequence[Example], inputs: Sequence[tuple[str, str | None]]) -> list[Example]:
+def _of_inputs(examples: Sequence[Example], inputs: Sequence[Seen]) -> list[Example]:
     chosen = set(inputs)
     return [example for example in examples if example.input in chosen]
 
@@ -86,5 +86,5 @@ def _evaluate(model: Predictor, examples: Sequence[Example]) -> tuple[Evaluation
 
 
 def _outcomes(model: Predictor, evaluation: Evaluation) -> list[Outcome]:
-    rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=True)
+    rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=bool(evaluation.predictions))
     return [Outcome(*row, model.target_units) for row in rows]

@@ -6,7 +6,7 @@ import torch
 
 from seqlens.core.errors import SeqlensError
 from seqlens.models.network import Network
-from seqlens.models.neural import NeuralPredictor
+from seqlens.models.text_models import predictor_for
 from seqlens.workflows.facts import model_facts
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import Model, Origin
@@ -31,6 +31,6 @@ def open_folders(folders: Sequence[ModelFolder], device: torch.device) -> Model:
 def neural_model(networks: Sequence[Network], description: Description, folder: ModelFolder) -> Model:
     config = description.config
     pairs = f"{description.pairs:,}" if description.pairs else "generated as they were needed"
-    facts = model_facts(description, networks[0]) | {"Training pairs": pairs}
+    facts = model_facts(description, networks[0]) | {"Training texts" if config.own_target else "Training pairs": pairs}
     origin = Origin(folder.path, config.model.describe(), facts, description.columns, folder.read_history())
-    return Model(NeuralPredictor(networks, description.tokenizers, config.search), origin)
+    return Model(predictor_for(networks, description.tokenizers, config.search, config.own_target), origin)

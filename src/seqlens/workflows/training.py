@@ -19,10 +19,11 @@ from seqlens.workflows.claim import claim
 from seqlens.workflows.config import combine, file_layer, settings_layer
 from seqlens.workflows.explaining import explain_examples
 from seqlens.workflows.folder import ModelFolder
-from seqlens.workflows.methods import Run, choose_method
+from seqlens.workflows.methods import choose_method
 from seqlens.workflows.model import Model
-from seqlens.workflows.planning import Request
 from seqlens.workflows.preparation import read_material
+from seqlens.workflows.request import Request
+from seqlens.workflows.run import Run
 
 
 def train(
@@ -63,7 +64,8 @@ def train(
     request = Request(preset, combine(file_layer(config) if config else {}, settings_layer(settings), flag_layer))
     folder = ModelFolder(out)
     base = None if init is None else _initial_folder(init, folder)
-    method = choose_method(Run(request, folder, base, resume, report, tensorboard, started))
+    run = Run(request, folder, base, resume, report, tensorboard, started)
+    method = choose_method(run)
 
     with join_team(device) as team, tuned_process(team.device), ExitStack() as stack:
         if team.leads:
@@ -71,7 +73,7 @@ def train(
         else:
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.ERROR)
-        material = read_material(data, valid, reading or ReadOptions(), prefix)
+        material = read_material(data, valid, reading or ReadOptions(), prefix, run.columns())
         model = method(material, team)
         model.prefix = prefix
         if team.leads:

@@ -2,9 +2,9 @@
 
 from seqlens.data.reading.cleaning import clean_text
 from seqlens.data.reading.dataset import Dataset, Skipped
-from seqlens.data.reading.inputs import InputLine, Inputs, read_inputs
+from seqlens.data.reading.inputs import InputLine, Inputs, input_parts, read_inputs, wanted_input
 from seqlens.data.reading.lines import read_text
-from seqlens.data.reading.opening import Data, open_data
+from seqlens.data.reading.opening import Data, beside, open_data
 from seqlens.data.reading.options import Columns, Format, ReadOptions
 
 __all__ = [
@@ -16,8 +16,11 @@ __all__ = [
     "Inputs",
     "ReadOptions",
     "Skipped",
+    "beside",
     "clean_text",
+    "input_parts",
     "open_data",
     "read_inputs",
     "read_text",
+    "wanted_input",
 ]

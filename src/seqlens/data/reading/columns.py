@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import compress
 
 from seqlens.core.errors import SeqlensError
 from seqlens.data.reading.header import folded
 from seqlens.data.reading.options import Columns, ReadOptions
 from seqlens.data.reading.tally import counted, excerpt
 
-ROLES = ("source", "target", "features")
+ROLES = ("source", "second_source", "target", "features", "supports")
 
 
 def as_number(choice: str | int | None) -> int | None:
@@ -16,6 +17,15 @@ def as_number(choice: str | int | None) -> int | None:
     if isinstance(choice, str):
         return int(choice) if choice.strip().removeprefix("-").isdecimal() and len(choice) < 10 else None
     return choice
+
+
+def _roles(remembered: Columns | None) -> list[str]:
+    """Those that a column may take without being asked for."""
+    if remembered is None:
+        return list(ROLES)
+    two = remembered.second_source is not None
+    wanted = True, two, not remembered.own_target, remembered.features is not None, two
+    return list(compress(ROLES, wanted))
 
 
 @dataclass(frozen=True)
@@ -47,13 +57,11 @@ class Layout:
 
     def choose(self, options: ReadOptions, remembered: Columns | None) -> dict[str, int]:
         """The column of each role that has one."""
-        chosen: dict[str, int] = {}
-        for role in ROLES:
-            if (choice := getattr(options, role)) is not None:
-                chosen[role] = self._asked_for(role, choice)
-        if len(chosen) == 3 and chosen["features"] in (chosen["source"], chosen["target"]):
+        asked = options.columns
+        chosen = {role: self._asked_for(role, choice) for role, choice in asked.items()}
+        if "features" in chosen and list(chosen.values()).count(chosen["features"]) > 1:
             raise SeqlensError(f"{self.file}: --features is the same column as the source or target. Choose another.")
-        roles = ROLES if remembered is None or remembered.features is not None else ROLES[:2]
+        roles = _roles(remembered)
         earlier = {role: getattr(remembered, role, None) for role in roles}
 
         def offer(role: str, index: int) -> None:
@@ -63,7 +71,7 @@ class Layout:
         for role, choice in earlier.items():
             for index in self.named(choice)[:1] if isinstance(choice, str) else []:
                 # A model may have been trained with one column on both sides.
-                if choice == earlier["source"] == earlier["target"]:
+                if choice == earlier["source"] == earlier.get("target"):
                     chosen.setdefault(role, index)
                 offer(role, index)
         for role in roles:
@@ -71,23 +79,32 @@ class Layout:
                 offer(role, self._asked_for(role, role))
         numbers = {role: choice for role, choice in earlier.items() if isinstance(choice, int)}
         # Half of a remembered pair would be worse than none: columns 2 and 3 of two would come out as 2 and 1.
-        if all(numbers.get(role, 1) <= self.width for role in ROLES[:2]):
+        if all(number <= self.width for role, number in numbers.items() if role != "features"):
             for role, number in numbers.items():
                 if number <= self.width:
                     offer(role, number - 1)
-        for role, other in (ROLES[:2], ROLES[1::-1]):
+        in_order = ["source", *["second_source"] * (earlier.get("second_source") is not None), "target"]
+        for role in (role for role in in_order if role in roles):
             # In "text, target" the source is plain. In "id, source" or "target, remarks" a column is missing.
-            partner = chosen.get(other) if getattr(options, other) is None and self.named(other) else None
+            other = "source" if role == "target" else "target"
+            partner = chosen.get(other) if other not in asked and self.named(other) else None
             for index in sorted(self.occupied, key=self.named("features").__contains__):
-                if partner is None or (index < partner) == (role == "source"):
+                if partner is None or (index < partner) == (role != "target"):
                     offer(role, index)
         if "source" not in chosen:
             raise SeqlensError(self.lacks("source"))
+        if "second_source" in in_order and "second_source" not in chosen:
+            raise SeqlensError(
+                f"This model reads two sources, and {self.file} has no column left for the second. "
+                "Add it, or choose both with --source A --source B."
+            )
         if earlier.get("features") is not None and "features" not in chosen:
             raise SeqlensError(
                 f"The model was trained with features (column {earlier['features']}), and {self.file} has no such "
                 "column. Add it, or choose it with --features."
             )
+        if "second_source" not in chosen:  # facts support the answer to a question
+            chosen.pop("supports", None)
         return chosen
 
     def lacks(self, role: str) -> str:
@@ -95,7 +112,7 @@ class Layout:
         return f"{self.file} has {cause}. Add one, or choose one with --{role}."
 
     def _asked_for(self, role: str, choice: str | int) -> int:
-        number = as_number(choice)
+        number, role = as_number(choice), role.removeprefix("second_")
         if number is not None and 1 <= number <= self.width:
             return number - 1
         matches = self.named(str(choice))

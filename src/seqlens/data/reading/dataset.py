@@ -1,7 +1,7 @@
 """Examples that can be gone through again and again, and an account of the rows that gave none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from seqlens.core.errors import SeqlensError
@@ -11,6 +11,7 @@ from seqlens.data.reading.tally import Tally, counted
 
 SKIPS_KEPT = 10_000
 EMPTY_ROW = "empty row"
+EMPTY_SECOND = "empty second source"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,27 @@ class Dataset(ABC):
         if not reasons:
             return SeqlensError(f"{self.name} holds no examples. Each row needs a source and its target.")
         return SeqlensError(f"{self.name} gives no usable example ({reasons}). Mend these rows, or choose other data.")
+
+
+class Adjusted(Dataset):
+    """Another dataset, with a change made to each example."""
+
+    def __init__(self, inner: Dataset, columns: Columns, adjust: Callable[[Example], Example]) -> None:
+        self.unit, self._inner, self._adjust = inner.unit, inner, adjust
+        super().__init__(inner.name, columns)
+
+    @property
+    def description(self) -> str:
+        return self._inner.description
+
+    def _rows(self) -> Iterator[Example | Skipped]:
+        return (self._adjust(row) if isinstance(row, Example) else row for row in self._inner._rows())
+
+    def _remarks(self) -> list[str]:
+        return self._inner._remarks()
+
+    def _no_examples(self, skips: Tally) -> SeqlensError:
+        return self._inner._no_examples(skips)
 
 
 def why_skipped(source: str, target: str | None, features: str | None) -> str:

@@ -13,6 +13,7 @@ from seqlens.data.reading.json_table import DECODER, JsonTable
 from seqlens.data.reading.lines import TextFile
 from seqlens.data.reading.options import Format, ReadOptions
 from seqlens.data.reading.quoting import Quoting
+from seqlens.data.reading.stories import StoryTable, are_stories
 from seqlens.data.reading.streams import ByteSource
 from seqlens.data.reading.table import SAMPLE_CHARACTERS, SAMPLE_ROWS, Table
 from seqlens.data.reading.text_table import LINE_FORMATS, SCAN_LINE, LineTable
@@ -38,6 +39,8 @@ def open_table(source: ByteSource, options: ReadOptions, need_target: bool) -> T
     if format == "xlsx" or head.startswith(ZIP_SIGNATURE):
         return WorkbookTable(source, options.sheet)
     file = TextFile(source, options.encoding)
+    if format == "babi":
+        return StoryTable(file)
     if format in LINE_FORMATS:
         return LineTable(file, format, options.header)
     if format == "tsv" or (options.separator is not None and format in (None, "csv")):
@@ -60,6 +63,8 @@ def open_table(source: ByteSource, options: ReadOptions, need_target: bool) -> T
 def _text_table(file: TextFile, lines: list[str], options: ReadOptions, need_target: bool) -> Table:
     if lines and (hint := SEPARATOR_HINT.fullmatch(lines[0])):
         return DelimitedTable(file, _checked_separator(hint[1]), options.quoting)
+    if are_stories(lines):
+        return StoryTable(file)
     if _most([bool(SCAN_LINE.fullmatch(line)) for line in lines]):
         return LineTable(file, "scan", options.header)
     if _most(["|||" in line and "\t" not in line.strip().replace("\t|||\t", "") for line in lines]):

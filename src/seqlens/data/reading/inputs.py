@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 from seqlens.core.examples import Example
 from seqlens.data.reading.lines import TOO_LONG, TextFile
+from seqlens.data.reading.options import Columns
 from seqlens.data.reading.streams import ByteSource
 
 CHUNK_LINES = 4096
@@ -21,13 +22,22 @@ class InputLine:
     problem: str | None = None
 
 
+def input_parts(columns: Columns) -> list[str]:
+    """The fields of an example that one input gives, in their order."""
+    return ["source", *(part for part in ("second_source", "features") if getattr(columns, part) is not None)]
+
+
+def wanted_input(parts: list[str]) -> str:
+    return ", a tab and ".join(f"the {part.replace('_', ' ')}" for part in parts)
+
+
 class Inputs:
     """Chunks of consecutive lines. Standard input can be gone through only once."""
 
-    def __init__(self, file: TextFile, features: bool) -> None:
+    def __init__(self, file: TextFile, columns: Columns) -> None:
         self.name = file.name
         self._file = file
-        self._features = features
+        self._parts = input_parts(columns)
 
     def __iter__(self) -> Iterator[list[InputLine]]:
         number = 1
@@ -46,19 +56,22 @@ class Inputs:
             return InputLine(line, problem=TOO_LONG)
         if not (text := normalize("NFC", text.rstrip())):
             return InputLine(line)
-        if not self._features:
+        if len(self._parts) == 1:
             text = text.lstrip()
             if "\t" in text:
                 remark = "the whole line, tabs included, was read as the input. For a table, give only its sources."
                 self._file.remarks.add(remark, line)
             return InputLine(line, Example(text, line=line))
-        source, *rest = (cell.strip() for cell in text.split("\t"))
-        if len(rest) == 1 and source:
-            return InputLine(line, Example(source, features=rest[0], line=line))
-        fault = "no features" if not rest else f"{len(rest) + 1} cells" if source else "no source"
-        return InputLine(line, problem=f"{fault}: this model needs the source, a tab and the features")
+        cells = [cell.strip() for cell in text.split("\t")]
+        if len(cells) == len(self._parts) and all(cells):
+            return InputLine(line, Example(**dict(zip(self._parts, cells, strict=True)), line=line))
+        lacking = next((part for part, cell in zip(self._parts, [*cells, ""], strict=False) if not cell), None)
+        fault = f"{len(cells)} cells" if len(cells) > len(self._parts) else f"no {str(lacking).replace('_', ' ')}"
+        return InputLine(line, problem=f"{fault}: this model needs {wanted_input(self._parts)}")
 
 
-def read_inputs(path: str | os.PathLike[str] | None, *, features: bool, encoding: str | None = None) -> Inputs:
-    """Lines from a file, or from standard input for None or "-". With `features`, each is source TAB features."""
-    return Inputs(TextFile(ByteSource("-" if path is None else path), encoding, streaming=True), features)
+def read_inputs(
+    path: str | os.PathLike[str] | None, columns: Columns = Columns(), encoding: str | None = None
+) -> Inputs:
+    """Lines from a file, or from standard input for None or "-". Each has the cells that `columns` call for."""
+    return Inputs(TextFile(ByteSource("-" if path is None else path), encoding, streaming=True), columns)

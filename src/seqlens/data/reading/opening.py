@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading.dataset import Dataset
+from seqlens.data.reading.dataset import Adjusted, Dataset
 from seqlens.data.reading.formats import open_table
 from seqlens.data.reading.in_memory import MemoryDataset
 from seqlens.data.reading.lines import TextFile
@@ -16,7 +17,8 @@ from seqlens.data.reading.parallel import ParallelDataset
 from seqlens.data.reading.streams import ByteSource
 from seqlens.data.reading.table_dataset import TableDataset
 
-Data: TypeAlias = str | Path | Sequence[str | Path] | Sequence[tuple[str, str] | tuple[str, str, str] | Example]
+Item: TypeAlias = tuple[str, str] | tuple[str, str, str] | tuple[tuple[str, str], str] | Example
+Data: TypeAlias = str | Path | Sequence[str | Path] | Sequence[Item]
 
 DETECT_EVERYTHING = ReadOptions()
 
@@ -36,6 +38,38 @@ def open_data(
     items: Sequence[object] = [data] if isinstance(data, str | os.PathLike) else data
     if not isinstance(items, Sequence):
         items = list(items)  # A generator would be spent after one pass.
+    if remembered is not None and remembered.own_target:
+        return _open_texts(items, options, remembered)
+    dataset = _open_items(items, options, remembered, need_target)
+    if remembered is None or not remembered.files:
+        return dataset
+    table = items[0] if items and isinstance(items[0], str | os.PathLike) else None
+    return Adjusted(dataset, replace(dataset.columns, files=True), lambda example: beside(table, example))
+
+
+def beside(table: str | os.PathLike[str] | None, example: Example) -> Example:
+    """A file is looked for beside the table that lists it, and then in the working directory."""
+    for folder in ([] if table is None else [Path(table).expanduser().parent]) + [Path()]:
+        if os.path.isfile(path := folder / os.path.expanduser(example.source)):  # noqa: PTH111, PTH113 (these never raise)
+            return replace(example, source=str(path.resolve()))
+    return example
+
+
+def _open_texts(items: Sequence[object], options: ReadOptions, remembered: Columns) -> Dataset:
+    if options.columns.keys() - {"source"}:
+        raise SeqlensError("This model learns from one column of text. Choose it with one --source, and no other.")
+    if len(items) > 1 and all(isinstance(item, str | os.PathLike) and os.path.isfile(item) for item in items):  # noqa: PTH113
+        raise SeqlensError(f"This model learns from one file of text, and got {len(items):,}. Join them into one.")
+    if len(items) > 1:
+        items = [(item,) if isinstance(item, str) else item for item in items]
+    dataset = _open_items(items, options, remembered, need_target=False)
+    columns = replace(dataset.columns, target=None, own_target=True)
+    return Adjusted(dataset, columns, lambda example: Example(example.source, example.source, line=example.line))
+
+
+def _open_items(
+    items: Sequence[object], options: ReadOptions, remembered: Columns | None, need_target: bool
+) -> Dataset:
     paths = [item for item in items[:3] if isinstance(item, str | os.PathLike)]
     if not paths or len(paths) < len(items[:3]):
         return MemoryDataset(items, options, remembered, need_target)
@@ -57,6 +91,11 @@ def _open_parallel(sources: list[ByteSource], options: ReadOptions, remembered: 
         raise SeqlensError(
             f"Features are needed, and {sources[0].name} and {sources[1].name} give only sources and targets. "
             "Give one table with a column of features."
+        )
+    if "second_source" in options.columns or (remembered is not None and remembered.second_source is not None):
+        raise SeqlensError(
+            f"Two sources are needed, and {sources[0].name} and {sources[1].name} give one source and its target. "
+            "Give one table with all three."
         )
     for source in sources:
         if not source.spooled().head():

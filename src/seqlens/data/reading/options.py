@@ -1,17 +1,20 @@
 """What a user can say about a file, and what a model remembers of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Format = Literal["tsv", "csv", "jsonl", "json", "xlsx", "bars", "scan", "label", "text"]
+from seqlens.core.errors import SeqlensError
+
+Format = Literal["tsv", "csv", "jsonl", "json", "xlsx", "bars", "scan", "babi", "label", "text"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """How to read a file. Whatever is left as None is worked out from the file itself."""
 
-    source: str | int | None = None
-    """The column of inputs: its name, or its number from 1."""
+    source: Sequence[str | int] | str | int | None = None
+    """The column of inputs: its name, or its number from 1. Give two for a model with two sources."""
 
     target: str | int | None = None
     """The column of outputs: its name, or its number from 1."""
@@ -37,6 +40,16 @@ class ReadOptions:
     sheet: str | int | None = None
     """The sheet of a workbook: its name, or its number from 1."""
 
+    @property
+    def columns(self) -> dict[str, str | int]:
+        """Those that are asked for, by their roles."""
+        sources = [self.source] if isinstance(self.source, str | int | None) else list(self.source)
+        if len(sources) > 2:
+            raise SeqlensError(f"A model reads one source or two, and --source is given {len(sources)} times.")
+        asked = dict(zip(("source", "second_source"), sources, strict=False))
+        asked |= {"target": self.target, "features": self.features}
+        return {role: choice for role, choice in asked.items() if choice is not None}
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -45,3 +58,6 @@ class Columns:
     source: str | int = 1
     target: str | int | None = 2
     features: str | int | None = None
+    second_source: str | int | None = None
+    own_target: bool = False  # each source is its own target
+    files: bool = False  # each source is a path

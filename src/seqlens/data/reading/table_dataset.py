@@ -9,7 +9,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.data.reading.cleaning import clean_text
 from seqlens.data.reading.columns import ROLES, Layout, as_number
-from seqlens.data.reading.dataset import EMPTY_ROW, Dataset, Skipped, why_skipped
+from seqlens.data.reading.dataset import EMPTY_ROW, EMPTY_SECOND, Dataset, Skipped, why_skipped
 from seqlens.data.reading.header import Header, doubtful_first_row, find_header
 from seqlens.data.reading.options import Columns, ReadOptions
 from seqlens.data.reading.table import Sample, Table, sample_rows
@@ -41,7 +41,9 @@ class TableDataset(Dataset):
         if need_target and "target" not in self._chosen:
             raise SeqlensError(layout.lacks("target"))
         labels = {role: layout.label(index) for role, index in self._chosen.items()}
-        self.columns = Columns(labels["source"], labels.get("target"), labels.get("features"))
+        self.columns = Columns(
+            labels["source"], labels.get("target"), labels.get("features"), labels.get("second_source")
+        )
         self._layout_notes = [*self._header_notes(sample, options), *self._column_notes(body, options)]
 
     @property
@@ -52,7 +54,9 @@ class TableDataset(Dataset):
         elif self._table.may_have_header:
             lines.append("Header: none (--header reads the first row as column names)")
         lines += [
-            f"{role.title()}: {self._layout.describe(self._chosen[role])}" for role in ROLES if role in self._chosen
+            f"{role.replace('_', ' ').capitalize()}: {self._layout.describe(self._chosen[role])}"
+            for role in ROLES
+            if role in self._chosen
         ]
         return "\n".join(lines)
 
@@ -68,7 +72,10 @@ class TableDataset(Dataset):
         return super()._no_examples(skips)
 
     def _rows(self) -> Iterator[Example | Skipped]:
-        source_at, target_at, features_at = self._chosen["source"], *map(self._chosen.get, ROLES[1:])
+        source_at, second_at, target_at, features_at, supports_at = (
+            self._chosen["source"],
+            *map(self._chosen.get, ROLES[1:]),
+        )
         needed, width, need_target = max(self._chosen.values()) + 1, self._layout.width, self._need_target
         checks_width = self._table.separator is not None
         rows = self._table.rows(self._chosen.values())
@@ -96,8 +103,13 @@ class TableDataset(Dataset):
                 yield Skipped(line, "empty source" if reason == EMPTY_ROW and "".join(cells).strip() else reason)
             elif source == source_name and len(names) > 1 and [cell.strip() for cell in cells] == names:
                 yield Skipped(line, "the header again")
-            else:
+            elif second_at is None:
                 yield Example(source, target, features, line)
+            elif second := normalize("NFC", cells[second_at].strip()):
+                supports = None if supports_at is None else cells[supports_at].strip() or None
+                yield Example(source, target, features, line, second, supports)
+            else:
+                yield Skipped(line, EMPTY_SECOND)
 
     def _header_notes(self, sample: Sample, options: ReadOptions) -> Iterator[str]:
         if (header := self._header) is None:
@@ -128,7 +140,7 @@ class TableDataset(Dataset):
             index = self._chosen["source"]
             values = [cells[index] for _, cells in body if index < len(cells)]
             numbered = len(set(values)) == len(values) > 2 and all(value.isdecimal() for value in values)
-            if numbered and options.source is None and layout.named("source") != [index]:
+            if numbered and not options.source and layout.named("source") != [index]:
                 yield f"{self.name}: the source, {layout.describe(index)}, looks like row numbers. Check --source."
 
 
@@ -139,9 +151,8 @@ def _shown(cells: list[str]) -> str:
 def _header_of(table: Table, sample: Sample, options: ReadOptions, remembered: Columns | None) -> Header | None:
     if not table.may_have_header:
         return None
-    choices = [getattr(options, role) for role in ROLES]
-    asked = [choice for choice in choices if choice is not None and as_number(choice) is None]
-    earlier = [name for role in ROLES[:2] if isinstance(name := getattr(remembered, role, None), str)]
+    asked = [str(choice) for choice in options.columns.values() if as_number(choice) is None]
+    earlier = [name for role in ROLES[:3] if isinstance(name := getattr(remembered, role, None), str)]
     return find_header(sample, options.header, asked, earlier)
 
 

@@ -3,19 +3,42 @@
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import ClassVar, final
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Protocol, final
 
 import regex
 from pydantic import PositiveInt
 
+from seqlens.core.examples import Example
+from seqlens.core.form import Form
 from seqlens.core.predictor import Units
 from seqlens.core.registry import Part
 from seqlens.core.special import SPECIAL_LABELS, UNKNOWN
 
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Attachment(Protocol):
+    """An array of a fixed shape that goes into a batch beside an example's tokens."""
+
+    @property
+    def field(self) -> str:
+        """Its name in the batch."""
+
+    def key(self, example: Example) -> Hashable:
+        """Examples with equal keys share one array."""
+
+    def load(self, example: Example) -> "np.ndarray":
+        """May raise `Unreadable`."""
+
 
 class Splitter(ABC):
     learned: str = ""  # what was learned from text, in a form that JSON can hold
+    reserved: ClassVar[Mapping[str, int]] = {}  # tokens that are read as special ones
+    attachment: Attachment | None = None
+    form: Form | None = None  # of a source that is no text
 
     @abstractmethod
     def split(self, text: str) -> list[str]: ...
@@ -35,11 +58,23 @@ class Splitter(ABC):
         """Tokens that new text may need even if the training text did not."""
         return ()
 
+    def keep_in(self, folder: Path) -> None:  # noqa: B027
+        """Write any files that it needs into a model's folder."""
+
+    def find_in(self, folder: Path) -> None:  # noqa: B027
+        """Use those files from now on."""
+
 
 class SplitterConfig(Part, ABC):
     units: ClassVar[Units]
+    sides: ClassVar[tuple[str, ...]] = ("source", "target")
     max_vocabulary: PositiveInt = 50_000
     """Only this many of the commonest tokens are kept. The rest are unknown."""
+    min_count: PositiveInt = 1
+    """A token that training shows less often than this is unknown."""
+
+    def check(self, examples: Iterable[Example], name: str) -> None:
+        """Refuse data that these tokens cannot be made from, before anything is learned."""
 
     def learn(self, texts: Sequence[str]) -> str:
         return ""
@@ -108,8 +143,11 @@ class Words(Splitter):
     _TOKEN = regex.compile(r"\w+| ?[^\w ] ?")
     _WORD = regex.compile(rf"\w|{SPECIAL_LABELS[UNKNOWN]}")
 
+    def __init__(self, lowercase: bool = False) -> None:
+        self.lowercase = lowercase
+
     def split(self, text: str) -> list[str]:
-        return self._TOKEN.findall(" ".join(split_at_spaces(text)))
+        return self._TOKEN.findall(" ".join(split_at_spaces(text.lower() if self.lowercase else text)))
 
     def join(self, tokens: Sequence[str]) -> str:
         pieces, after_word = [], False
@@ -126,6 +164,7 @@ class Words(Splitter):
 class WordsConfig(SplitterConfig):
     kind: str = "words"
     units: ClassVar[Units] = "words"
+    lowercase: bool = False
 
     def build(self, learned: str) -> Splitter:
-        return Words()
+        return Words(self.lowercase)

@@ -9,11 +9,13 @@ from itertools import repeat
 from typing import Any
 
 from seqlens.core.examples import Example
+from seqlens.core.form import Form
 from seqlens.core.special import END, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.data.tokens.config import TokensConfig
-from seqlens.data.tokens.splitters import Splitter, SplitterConfig
+from seqlens.data.tokens.splitters import Attachment, Splitter, SplitterConfig
 
 _FEATURE = re.compile(r"[^;|,\s]+")
+_BETWEEN_SOURCES = "⟨and⟩"
 
 
 def split_features(features: str | None) -> list[str]:
@@ -27,13 +29,15 @@ class Tokenizer:
         self.config, self.splitter, self.complete = config, splitter, complete
         self.vocabulary = list(tokens)
         self.tokens = [*SPECIAL_LABELS, *tokens]  # by id
-        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))}
+        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))} | dict(splitter.reserved)
 
     @classmethod
     def counted(cls, config: SplitterConfig, splitter: Splitter, counts: Counter[str]) -> "Tokenizer":
         counts.update(dict.fromkeys(splitter.inventory(), 0))
-        tokens = sorted(counts, key=lambda token: (-counts[token], token))
-        kept, left_out = tokens[: config.max_vocabulary], tokens[config.max_vocabulary :]
+        tokens = sorted(counts.keys() - splitter.reserved.keys(), key=lambda token: (-counts[token], token))
+        common = [token for token in tokens if not 0 < counts[token] < config.min_count]
+        kept = common[: config.max_vocabulary]
+        left_out = set(tokens).difference(kept)
         return cls(config, splitter, kept, complete=not any(counts[token] for token in left_out))
 
     def __len__(self) -> int:
@@ -66,7 +70,8 @@ class Tokenizer:
 
 @dataclass(frozen=True)
 class Tokenizers:
-    """Features follow the source's text, with ids of their own: the tag N is not the letter N.
+    """A second source follows the first after a start token. Features come next, with ids of their own: the tag N
+    is not the letter N. The end token closes all that is text.
 
     With `copies`, an unknown token that first stands at position i of the source is `target_size` + i on both sides.
     """
@@ -84,18 +89,26 @@ class Tokenizers:
         examples: Iterable[Example],
         joint: bool,
         copies: bool = False,
+        inherited: Tokenizer | None = None,
     ) -> "Tokenizers":
-        """Learn the splitters from a sample, and count tokens over all the examples."""
+        """Learn the splitters from a sample, and count tokens over all the examples. `inherited` is the source's."""
         sources, targets = [example.source for example in sample], [example.target or "" for example in sample]
-        source = config.source.build(config.source.learn(sources + targets if joint else sources))
+        sources += [example.second_source for example in sample if example.second_source]
+        source = (
+            inherited.splitter
+            if inherited
+            else config.source.build(config.source.learn(sources + targets if joint else sources))
+        )
         target = source if joint else config.target.build(config.target.learn(targets))
         source_counts, features = Counter[str](), set()
         target_counts = source_counts if joint else Counter[str]()
         for example in examples:
             source_counts.update(source.split(example.source))
+            if example.second_source:
+                source_counts.update(source.split(example.second_source))
             target_counts.update(target.split(example.target or ""))
             features.update(split_features(example.features))
-        first = Tokenizer.counted(config.source, source, source_counts)
+        first = inherited or Tokenizer.counted(config.source, source, source_counts)
         second = first if joint else Tokenizer.counted(config.target, target, target_counts)
         return cls._with_features(first, second, sorted(features), copies)
 
@@ -114,13 +127,23 @@ class Tokenizers:
         return self.source_size if self.source is self.target else len(self.target)
 
     @property
+    def form(self) -> Form | None:
+        return self.source.splitter.form
+
+    @property
+    def attachment(self) -> Attachment | None:
+        return self.source.splitter.attachment
+
+    @property
     def never_output(self) -> list[int]:
         return [PAD, START, *([UNKNOWN] if self.target.complete else []), *range(len(self.target), self.target_size)]
 
     def encode_source(self, example: Example) -> list[int]:
         features = (self.features.get(feature, UNKNOWN) for feature in split_features(example.features))
         text = self._copyable(example.source, example) if self.copies else self.source.encode(example.source)
-        return [*text, *features, END]
+        if second := example.second_source:
+            text += [START, *(self._copyable(second, example) if self.copies else self.source.encode(second))]
+        return [*text, *features] if self.form else [*text, *features, END]
 
     def encode_target(self, example: Example) -> list[int]:
         text = example.target or ""
@@ -144,7 +167,9 @@ class Tokenizers:
         return [known[index] if index < size else given[index - size] for index in ids]
 
     def source_labels(self, example: Example) -> list[str]:
-        return [*self.source.labels(example.source), *split_features(example.features), SPECIAL_LABELS[END]]
+        second = [_BETWEEN_SOURCES, *self.source.labels(example.second_source)] if example.second_source else []
+        labels = [*self.source.labels(example.source), *second, *split_features(example.features)]
+        return labels if self.form else [*labels, SPECIAL_LABELS[END]]
 
     def unknown(self, example: Example) -> list[str]:
         """The tokens of either side that have no id."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from seqlens.core.probe import Site
 from seqlens.core.registry import Settings
@@ -31,8 +31,16 @@ class AttentionConfig(Settings):
     """Show the score how much weight each key has had so far (See et al. 2017). Queries then go one at a time."""
     coverage_loss: NonNegativeFloat = 1.0
     """With `coverage`: weight of the loss for attending to a key again."""
+    coverage_from: float = Field(0, ge=0, le=1)
+    """With `coverage`: the share of the training after which that loss applies."""
+    gate: bool = False
+    """Scale the context by a sigmoid of the query's state (Xu et al. 2015)."""
+    doubly_stochastic: NonNegativeFloat = 0
+    """Weight of the loss for source positions whose weights do not sum to one over the target (Xu et al. 2015)."""
 
     def check_site(self, site: Site) -> None:
+        if self.doubly_stochastic and site != "cross":
+            raise ValueError(f"{KEYS[site]}.doubly_stochastic sums over a target. It works in {KEYS['cross']}.")
         for family, part in (("score", self.score), ("weighting", self.weighting)):
             if site not in part.sites:
                 raise ValueError(

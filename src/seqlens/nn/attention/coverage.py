@@ -1,13 +1,13 @@
-"""Coverage (See, Liu and Manning 2017, section 2.3)."""
+"""Coverage (See, Liu and Manning 2017, section 2.3), and its opposite."""
 
 from typing import final
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from seqlens.nn.side_losses import SideLoss, add_side_loss
+from seqlens.nn.side_losses import SideLoss, add_side_loss, ramp
 
 
 @final
@@ -17,10 +17,10 @@ class Coverage(nn.Module):
     With the additive score that is the paper's vᵀ tanh(W q + U k + w c).
     """
 
-    def __init__(self, heads: int, key_width: int, loss_weight: float) -> None:
+    def __init__(self, heads: int, key_width: int, loss_weight: float, loss_from: float = 0) -> None:
         super().__init__()
         self.vector = nn.Parameter(torch.zeros(heads, 1, key_width))
-        self.loss_weight = loss_weight
+        self.loss_weight, self.loss_from = loss_weight, loss_from
 
     def so_far(self, covered: Tensor | None, keys: Tensor) -> Float[Tensor, "batch head 1 key"]:
         """Keys that are new have had no weight."""
@@ -34,5 +34,16 @@ class Coverage(nn.Module):
     def add(
         self, weights: Float[Tensor, "batch head 1 key"], covered: Float[Tensor, "batch head 1 key"], step: int
     ) -> Float[Tensor, "batch head 1 key"]:
-        add_side_loss(SideLoss("coverage", self.loss_weight * weights.minimum(covered).sum(dim=3).mean(dim=1), step))
+        weight = self.loss_weight * ramp(self.loss_from, self.loss_from)
+        add_side_loss(SideLoss("coverage", weight * weights.minimum(covered).sum(dim=3).mean(dim=1), step))
         return covered + weights
+
+
+def unevenness(
+    weights: Float[Tensor, "batch target source"],
+    targets: Bool[Tensor, "batch target"],
+    sources: Bool[Tensor, "batch source"],
+) -> Float[Tensor, ""]:
+    """Σⱼ (1 − Σₜ αₜⱼ)², the doubly stochastic penalty (Xu et al. 2015, section 4.2.1)."""
+    totals = (weights.float() * targets[..., None]).sum(dim=1)
+    return ((1 - totals).square() * sources).sum()

@@ -62,7 +62,9 @@ class Attention(nn.Module):
             keys = self.score.prepare_keys(self._split(torch.zeros(1, 1, self.width)), torch.ones(1, 1, 1, 1) > 0)
         self.weighting = config.weighting.build(self.heads, queries.shape[-1])
         self.score.normalized = self.weighting.has_gain
-        self.coverage = Coverage(self.heads, keys.shape[-1], config.coverage_loss) if config.coverage else None
+        covering = self.heads, keys.shape[-1], config.coverage_loss, config.coverage_from
+        self.coverage = Coverage(*covering) if config.coverage else None
+        self.gate = Linear(query_width, 1) if config.gate else None
         self.positions = positions or Positions()
 
     def read(
@@ -109,7 +111,8 @@ class Attention(nn.Module):
 
         if shares_keys and weights is not None:
             weights = weights.transpose(1, 2).flatten(0, 1).unsqueeze(2)
-        return Attended(self.output(heads.transpose(1, 2).reshape(*states.shape[:2], -1)), weights, state)
+        context = self.output(heads.transpose(1, 2).reshape(*states.shape[:2], -1))
+        return Attended(context * self.gate(states).sigmoid() if self.gate else context, weights, state)
 
     def _weigh(self, queries: Tensor, source: Source, probe: Probe, state: _State, step: int) -> tuple[Tensor, _State]:
         def score(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tree]:

@@ -1,10 +1,11 @@
 """What every recurrent cell does."""
 
 from abc import ABC, abstractmethod
+from itertools import pairwise
 from typing import ClassVar
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.registry import Part
@@ -57,3 +58,17 @@ def run_fused(kernel: nn.RNNBase, inputs: Tensor, state: tuple[Tensor, ...]) -> 
     with torch.autocast(inputs.device.type, enabled=mixed):
         outputs, last = kernel(inputs.to(dtype), first if len(first) > 1 else first[0])
     return outputs, tuple(part.squeeze(0) for part in (last if len(first) > 1 else [last]))
+
+
+def run_to_ends(cell: nn.Module, inputs: Tensor, state: Tree, lengths: Int[Tensor, " batch"]) -> tuple[Tensor, Tree]:
+    """The outputs, and each example's state after its own last input."""
+    if isinstance(state, Tensor):  # the state is the output
+        output = cell(inputs, state)[0]
+        return output, output[torch.arange(len(output), device=output.device), lengths - 1]
+    # A fused kernel shows the rest of its state only where it stops, so it is stopped wherever an example ends.
+    outputs, last = [], state
+    for begin, end in pairwise(sorted({0, *lengths.tolist(), inputs.shape[1]})):
+        output, state = cell(inputs[:, begin:end], state)
+        outputs.append(output)
+        last = tuple(torch.where(lengths[:, None] == end, new, old) for new, old in zip(state, last, strict=True))
+    return torch.cat(outputs, dim=1), last

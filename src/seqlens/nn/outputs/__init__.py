@@ -4,13 +4,14 @@ from seqlens.core.registry import Registry
 from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputConfig, Readout, Surroundings
 from seqlens.nn.outputs.copynet import CopyNetConfig
 from seqlens.nn.outputs.hierarchical import HierarchicalConfig
+from seqlens.nn.outputs.label import LabelConfig
 from seqlens.nn.outputs.marginal import MarginalConfig
 from seqlens.nn.outputs.pointer_generator import PointerGeneratorConfig
 from seqlens.nn.outputs.sampled import SampledConfig
 from seqlens.nn.outputs.softmax import SoftmaxConfig
 
 OUTPUTS = Registry[OutputConfig](
-    SoftmaxConfig, HierarchicalConfig, SampledConfig, CopyNetConfig, PointerGeneratorConfig, MarginalConfig
+    SoftmaxConfig, HierarchicalConfig, SampledConfig, CopyNetConfig, PointerGeneratorConfig, MarginalConfig, LabelConfig
 )
 
 __all__ = ["OUTPUTS", "LargeVocabularyConfig", "Loss", "Output", "OutputConfig", "Readout", "Surroundings"]

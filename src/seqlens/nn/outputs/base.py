@@ -89,8 +89,14 @@ class Surroundings:
 
 class OutputConfig(Part, ABC):
     needs_attention: ClassVar[bool] = False
+    reads_memory: ClassVar[bool] = False  # the encoder's states, or the source's tokens
     feeds_decoder: ClassVar[bool] = False  # training then goes one step at a time
     copies: ClassVar[bool] = False  # both sides share one vocabulary, and unknown source tokens get ids beyond it
+
+    @property
+    def local_vocabulary(self) -> int | None:
+        """If training batches should come with a `LocalVocabulary`: its size."""
+        return None
 
     @abstractmethod
     def build(self, table: nn.Embedding, around: Surroundings) -> Output:

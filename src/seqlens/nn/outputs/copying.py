@@ -23,6 +23,7 @@ from seqlens.nn.precision import in_full_precision
 
 class CopyingConfig(OutputConfig):
     copies: ClassVar[bool] = True
+    reads_memory: ClassVar[bool] = True
     unknown_rate: float = Field(0.1, ge=0, le=1)
     """In training, the chance that a source token is made unknown, times how often targets copy that token."""
 

@@ -1,6 +1,6 @@
 """A monotonic alignment that is summed out exactly (Yu, Buys and Blunsom 2016)."""
 
-from typing import NamedTuple, final
+from typing import ClassVar, NamedTuple, final
 
 import torch
 from jaxtyping import Float
@@ -108,6 +108,7 @@ class MarginalConfig(OutputConfig):
     """Mixes one softmax for each source position over all monotonic alignments (Yu et al. 2016)."""
 
     kind: str = "marginal"
+    reads_memory: ClassVar[bool] = True
     width: PositiveInt = 64
     """Width of the layer that decides whether to emit or to shift."""
 

@@ -42,6 +42,10 @@ class SampledConfig(LargeVocabularyConfig):
     translations: NonNegativeInt = 10
     """K′: likely translations of each source token."""
 
+    @property
+    def local_vocabulary(self) -> int:
+        return self.local
+
     def build(self, table: nn.Embedding, around: Surroundings) -> Output:
         return Sampled(self, table, around.source_size)
 

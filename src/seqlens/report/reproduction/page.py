@@ -1,13 +1,12 @@
 """reproduction.html, reproduction.json and figures/."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from seqlens.core.files import write_bytes, write_json, write_text
 from seqlens.core.sections import Figure, Finding
-from seqlens.report.canvas import new_axes, report_style, to_svg
+from seqlens.report.canvas import new_axes, report_style, to_png, to_svg
 from seqlens.report.dynamics_sections import numbers
 from seqlens.report.page import fill_template
 from seqlens.report.reproduction.claims import Verdict
@@ -15,7 +14,6 @@ from seqlens.report.reproduction.content import PAPER_STEPS, Results, Run
 from seqlens.report.reproduction.sections import sections
 
 PAGE = "reproduction.html"
-_DOTS_AN_INCH = 130
 
 
 def summary(verdicts: Sequence[Verdict], results: Results) -> dict[str, Any]:
@@ -54,10 +52,7 @@ def _save_figure(folder: Path, figure: Figure) -> str:
     with report_style():
         axes = new_axes(1, 1)
         figure.draw(axes)
-        sheet, png = axes.get_figure(root=True), io.BytesIO()
-        assert sheet is not None
-        sheet.savefig(png, format="png", dpi=_DOTS_AN_INCH, facecolor="white")
-        svg = to_svg(axes)
-    write_bytes(folder / f"{figure.name}.png", png.getvalue())
+        png, svg = to_png(axes), to_svg(axes)
+    write_bytes(folder / f"{figure.name}.png", png)
     write_text(folder / f"{figure.name}.svg", svg)
     return svg

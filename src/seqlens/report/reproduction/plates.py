@@ -152,7 +152,8 @@ PLATES = (
         "Figure 9: the two readouts of AED",
         _readouts,
         [Run("one-to-one", "aed")],
-        f"{CLOUD_KEY} Thin lines read the context. Thick, pale ones read the decoder's state, on the same scale.",
+        f"{CLOUD_KEY} Thin lines read the context. Thick, pale ones read the decoder's state, on the same scale: "
+        "where they hardly leave the origin, the state has little say in the output.",
     ),
     Plate(
         "figure-10",

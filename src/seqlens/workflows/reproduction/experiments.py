@@ -61,7 +61,7 @@ def quick_steps(run: Run) -> int:
         return 4000
     if run == Run("one-to-one", run.architecture, seed=run.seed):
         return 4000 if run.architecture == "aed" else 2000
-    return 1000
+    return 2500 if run.architecture == "aed" else 1000
 
 
 def settings_of(run: Run) -> dict[str, Any]:

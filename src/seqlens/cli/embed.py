@@ -1,0 +1,68 @@
+"""seqlens embed"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from seqlens.cli.flags import Loading, Texts
+from seqlens.cli.reading_flags import DataPaths, Reading
+from seqlens.core.errors import SeqlensError
+from seqlens.core.files import json_line
+from seqlens.core.messages import log
+from seqlens.data.reading import ReadOptions
+
+_NEIGHBOURS = 5
+
+
+def embed(
+    model: str,
+    data: DataPaths,
+    /,
+    *,
+    out: Annotated[str | None, Parameter(name=("--out", "--output"))] = None,
+    plot: str | None = None,
+    neighbours: int | None = None,
+    text: Texts = None,
+    loading: Loading = Loading(),
+    reading: Reading = ReadOptions(),
+) -> None:
+    """Make a vector of each input: save them, find nearest neighbours, or plot them.
+
+    Parameters
+    ----------
+    model
+        A model folder, or a Hugging Face name or folder. It needs an encoder.
+    data
+        One input a line, or a table. Labels in it colour the plot.
+    out
+        A .npy file to write, with a row for each row of the data.
+    plot
+        An .svg or .png file to draw the first two principal components in.
+    neighbours
+        Print this many nearest rows for each row, or for each --text, as a line of JSON.
+    text
+        An input of your own to find the neighbours of. May be repeated.
+    """
+    if not (out or plot or text or neighbours is not None):
+        raise SeqlensError(
+            "Say what to do with the vectors: --out FILE.npy, --plot FILE.svg, --neighbours K or --text."
+        )
+    for path in (Path(each) for each in (out, plot) if each and Path(each).exists()):
+        if any(Path(each).exists() and path.samefile(each) for each in data):
+            raise SeqlensError(f"{path} is the input file. Choose another, so that the input is kept.")
+    from seqlens.workflows.embedding import check_plot_path, embed
+
+    if plot:
+        check_plot_path(plot)
+    embedding = embed(loading.load(model), data, reading=reading)
+    if out:
+        embedding.save(out)
+        log.info("Vectors: %s, of shape %s", out, list(embedding.vectors.shape))
+    if plot:
+        embedding.plot(plot)
+        log.info("Plot: %s", plot)
+    if text or neighbours is not None:
+        found = embedding.neighbours(text or None, _NEIGHBOURS if neighbours is None else neighbours)
+        for query, nearest in zip(text or embedding.texts, found, strict=True):
+            print(json_line({"text": query, "neighbours": [each._asdict() for each in nearest]}))

@@ -1,0 +1,1 @@
+"""Pictures and clips as sources: files in, arrays of one shape out."""

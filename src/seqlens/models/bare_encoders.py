@@ -1,0 +1,58 @@
+"""Encoders without weights."""
+
+from typing import ClassVar, final
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from seqlens.core.batch import Batch, Memory
+from seqlens.core.probe import Probe
+from seqlens.models.stacks import Encoder, EncoderConfig, Frame, masked_mean
+
+
+@final
+class NoEncoder(Encoder):
+    """One state, which is the same for every source."""
+
+    width = 1
+
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+        mask = (torch.arange(inputs.shape[1], device=inputs.device) == 0).expand(len(inputs), -1)
+        return Memory(inputs, mask, inputs[:, 0])
+
+
+class NoEncoderConfig(EncoderConfig):
+    """The decoder alone: a language model, which learns from one column of text."""
+
+    kind: str = "none"
+    reads_tokens: ClassVar[bool] = False
+
+    def describe(self) -> str:
+        return "none"
+
+    def build(self, frame: Frame) -> Encoder:
+        return NoEncoder()
+
+
+@final
+class DirectEncoder(Encoder):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+        states, mask = probe("states", inputs), batch.source_mask
+        return Memory(states, mask, masked_mean(states, mask))
+
+
+class DirectEncoderConfig(EncoderConfig):
+    """The inputs are the states, and their mean is the summary: a CNN's grid as it is, or a bag of words."""
+
+    kind: str = "direct"
+
+    def describe(self) -> str:
+        return "of the inputs alone"
+
+    def build(self, frame: Frame) -> Encoder:
+        return DirectEncoder(frame.width)

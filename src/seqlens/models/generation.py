@@ -1,0 +1,81 @@
+"""New texts from a network: samples, steps between two texts, and words for the gaps in one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import torch
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example, Prediction
+from seqlens.core.predictor import SearchOptions, TextModel
+from seqlens.core.special import SPECIAL_LABELS, UNKNOWN
+from seqlens.models.neural import NeuralPredictor
+from seqlens.models.steering import Pattern, Steering
+from seqlens.nn.bottlenecks import VectorConfig
+from seqlens.search.steering import Sampling
+
+GAP = "_"
+_FILLING_ROUNDS = 3
+_GREEDY = SearchOptions(beam=1)
+
+
+def sample(
+    model: NeuralPredictor, count: int, source: Example | None, prefix: str, sampling: Sampling, seed: int
+) -> list[Prediction]:
+    """Without a source, a code comes from the prior, if there is one."""
+    bottleneck, codes = model.networks[0].config.bottleneck, None
+    if source is None and not isinstance(model, TextModel):
+        raise SeqlensError("This model writes only in answer to an input. Give one with --source.")
+    if source is not None and not model.networks[0].config.encoder.reads_tokens:
+        raise SeqlensError("A language model has no source. Give the text that it should continue as --prefix.")
+    if source is None and isinstance(bottleneck, VectorConfig):
+        codes = torch.randn(count, bottleneck.size, generator=torch.Generator().manual_seed(seed))
+    patterns = [model.tokenizers.target.splitter.split(prefix)] * count
+    steering = Steering(model.tokenizers, patterns, codes=codes, sampling=sampling, seed=seed)
+    return model.steered([source or Example("")] * count, _GREEDY, steering)
+
+
+def interpolate(model: NeuralPredictor, first: Example, last: Example, count: int) -> list[Prediction]:
+    """Greedy outputs for evenly spaced codes on the line between the two, ends included (Bowman et al. 2016)."""
+    config = model.networks[0].config
+    if not config.bottleneck.narrows or config.decoder.has_attention or len(model.networks) > 1:
+        raise SeqlensError(
+            "Only one model whose decoder sees nothing but a bottleneck, such as a VAE, can interpolate."
+        )
+    start, end = torch.from_numpy(model.embed([first, last]))
+    if not (start.isfinite().all() and end.isfinite().all() and len(start)):
+        raise SeqlensError("The model cannot read one of the two inputs. `seqlens predict` says why.")
+    codes = torch.lerp(start, end, torch.linspace(0, 1, count)[:, None])
+    longer = max(first, last, key=lambda example: len(example.source))  # which sets the limit on the outputs
+    return model.steered([longer] * count, _GREEDY, Steering(model.tokenizers, [()] * count, codes=codes))
+
+
+def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Prediction]:
+    """A token for each gap, by a beam search that must pass through the given ones.
+
+    An encoder first reads the gaps as unknown, then its own guesses: iterated conditional modes (Bowman et al. 2016).
+    """
+    steering = Steering(model.tokenizers, [_pattern(model, text) for text in texts], closed=True)
+    unknown = SPECIAL_LABELS[UNKNOWN]
+    examples = [Example(" ".join(unknown if word == GAP else word for word in text.split(" "))) for text in texts]
+    for _ in range(_FILLING_ROUNDS if model.networks[0].config.encoder.reads_tokens else 1):
+        found = model.steered(examples, SearchOptions(beam), steering)
+        examples = [
+            replace(example, source=each.text or example.source) for example, each in zip(examples, found, strict=True)
+        ]
+    return found
+
+
+def _pattern(model: NeuralPredictor, text: str) -> Pattern:
+    """A gap stands between spaces. Where spaces are tokens too, any underscore is one."""
+    splitter = model.tokenizers.target.splitter
+    if model.target_units == "characters":
+        return [None if token == GAP else token for token in splitter.split(text)]
+    stretches: list[list[str]] = [[]]
+    for word in text.split(" "):
+        if word == GAP:
+            stretches.append([])
+        else:
+            stretches[-1].append(word)
+    return list(chain.from_iterable([None, *splitter.split(" ".join(words))] for words in stretches))[1:]

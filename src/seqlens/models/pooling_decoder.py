@@ -1,0 +1,62 @@
+"""A decoder that has one thing to say, such as a label."""
+
+from typing import ClassVar, Literal, final
+
+from jaxtyping import Float
+from torch import Tensor
+
+from seqlens.core.batch import Memory
+from seqlens.core.probe import Probe
+from seqlens.core.steppable import Tree
+from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Frame, masked_max, masked_mean
+from seqlens.nn.attention import AttentionConfig, build_attention
+from seqlens.nn.dropout import Dropout
+from seqlens.nn.outputs.base import for_each_row
+
+
+class PoolingDecoderConfig(DecoderConfig):
+    """Gives the output layer one vector for the whole source. For `model.output=label`."""
+
+    kind: str = "pooling"
+    reads_tokens: ClassVar[bool] = False
+    over: Literal["summary", "mean", "max", "attention"] = "summary"
+    """The encoder's own summary, the mean or the maximum of its states, or the summary plus what it attends to."""
+
+    @property
+    def has_attention(self) -> bool:
+        return self.over == "attention"
+
+    def describe(self) -> str:
+        return f"of the {'attended summary' if self.has_attention else self.over}"
+
+    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return PoolingDecoder(self, frame, attention, memory_width)
+
+
+@final
+class PoolingDecoder(Decoder):
+    def __init__(self, config: PoolingDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+        super().__init__()
+        self.width, self.pool = memory, {"mean": masked_mean, "max": masked_max}.get(config.over)
+        self.attention = build_attention(attention, memory, memory) if config.has_attention else None
+        self.dropout = Dropout(frame.dropout)
+
+    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
+        source = self.attention and self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross"))
+        return (source, self.pool(memory.states, memory.mask) if self.pool else memory.summary), None
+
+    def forward(
+        self,
+        inputs: Float[Tensor, "rows time width"],
+        context: Tree,
+        state: Tree,
+        step: int,
+        probe: Probe,
+        need_attention: bool,
+    ) -> Decoded:
+        source, pooled = context
+        hidden = probe("states", for_each_row(pooled, len(inputs))[:, None].repeat(1, inputs.shape[1], 1), step)
+        if self.attention is None:
+            return Decoded(self.dropout(hidden), None, None)
+        found, weights, state = self.attention(hidden, source, probe.at("cross"), state, step, need_attention)
+        return Decoded(self.dropout(hidden + found), weights.mean(dim=1) if need_attention else None, state)

@@ -1,0 +1,68 @@
+"""What the user asked for, as far as it can be understood before the data is read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from seqlens.data.reading import Columns
+from seqlens.data.tokens import SPLITTERS
+from seqlens.models.config import ENCODERS
+from seqlens.workflows.config import Config, Table, combine, preset_layer, resolve
+
+
+@dataclass(frozen=True)
+class Request:
+    """`layer` holds the configuration file, the settings and the flags."""
+
+    preset: str
+    layer: Table
+
+    def check(self) -> None:
+        """Refuse an unknown preset or table before the data is read. The rest may depend on the data."""
+        preset_layer(self.preset)
+        resolve({key: table for key, table in self.layer.items() if key not in ("model", "tokens")})
+
+    def over(self, *lower: Table) -> Config:
+        layers = *lower, preset_layer(self.preset), self.layer
+        return resolve(*(map(_on_both_sides, layers) if self.own_target else layers))
+
+    @property
+    def own_target(self) -> bool:
+        encoder = self._kind("model", "encoder")
+        return self._value("targets") == "sources" or (encoder in ENCODERS and not ENCODERS[encoder].reads_tokens)
+
+    def columns(self) -> Columns | None:
+        """What to look for in a table, unless that is plain pairs. Columns of other names are taken in their order."""
+        source, target, encoder = (
+            self._kind("tokens", "source"),
+            self._kind("tokens", "target"),
+            self._kind("model", "encoder"),
+        )
+        label = "label" if target == "labels" else "target"
+        if self.own_target:
+            return Columns("text", None, own_target=True)
+        if encoder in ENCODERS and ENCODERS[encoder].reads_two:
+            first, second, label = (
+                ("story", "question", "answer") if source == "story" else ("premise", "hypothesis", label)
+            )
+            return Columns(first, label, second_source=second)
+        if source in SPLITTERS and SPLITTERS[source].units == "files":
+            return Columns(source, "caption" if label == "target" else label, files=True)
+        return Columns("text", label) if label == "label" else None
+
+    def _value(self, *path: str) -> Any:
+        value: Any = combine(preset_layer(self.preset), self.layer)
+        for name in path:
+            value = value.get(name) if isinstance(value, dict) else None
+        return value
+
+    def _kind(self, *path: str) -> str:
+        value = self._value(*path)
+        return str(value.get("kind") if isinstance(value, dict) else value)
+
+
+def _on_both_sides(layer: Table) -> Table:
+    """Of one text, the tokens need to be set only once."""
+    tokens = layer.get("tokens")
+    if not isinstance(tokens, dict) or len(tokens) != 1 or not tokens.keys() <= {"source", "target"}:
+        return layer
+    return layer | {"tokens": dict.fromkeys(("source", "target"), *tokens.values())}

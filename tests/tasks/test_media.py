@@ -1,0 +1,160 @@
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+from networks import batch_of, tiny_network
+from PIL import Image
+
+import seqlens
+from seqlens.core.errors import Unreadable
+from seqlens.core.special import END
+from seqlens.data.media.clips import open_clip
+from seqlens.data.media.pictures import on_canvas, open_picture
+from seqlens.workflows.folder import ModelFolder
+
+
+@pytest.mark.parametrize(
+    ("preset", "places", "heading"), [("image-captioner", 1, "Where it looks"), ("video-captioner", 2, "When it looks")]
+)
+def test_a_captioner_learns_attends_in_order_and_shows_it(system, cli, tmp_path, monkeypatch, preset, places, heading):
+    model, table = system(preset)
+    monkeypatch.chdir(tmp_path)  # paths start from the table's folder
+    moved = seqlens.load(shutil.copytree(model.path, tmp_path / "moved"))
+    assert moved.evaluate(table) == model.evaluate(table) and moved.evaluate(table)["accuracy"] >= 90
+    files = [table.parent / line.split("\t")[0] for line in table.read_text().splitlines()]
+    found = model.search(files)
+    assert [each.text for each in found[:3]] == [model.predict([file])[0] for file in files[:3]]
+    positions = np.array([each.candidates[0].source_positions for each in found])
+    assert (positions // places == [0, 1, 2]).mean() > 0.6
+    assert cli("explain", model.path, table, "--out", tmp_path / "report", "--held-out", 4)[0] == 0
+    page = (tmp_path / "report/report.html").read_text()
+    assert heading in page and "data:image/jpeg" in page and str(table.parent) not in page
+
+
+def test_an_unreadable_file_is_named_by_row_before_anything_is_replaced(system, cli, tmp_path):
+    model, table = system("image-captioner")
+    good = table.parent / table.read_text().split("\t")[0]
+    (tmp_path / "cut.png").write_bytes(good.read_bytes()[:60])
+    (bad := tmp_path / "t.tsv").write_text(f"{good}\tred\ncut.png\tred\nnone.png\tred\n")
+    out = shutil.copytree(model.path, tmp_path / "out")
+    status, _, error = cli("train", table, "--valid", bad, "--preset", "image-captioner", "--out", out, "--overwrite")
+    assert status == 1 and "t.tsv, line 2: " in error and "line 3: there is no file none.png" in error
+    assert ModelFolder(out).weights_file.read_bytes() == ModelFolder(model.path).weights_file.read_bytes()
+    (names := tmp_path / "names.txt").write_text(f"cut.png\n{good}\n")
+    status, output, warning = cli("predict", model.path, names)
+    assert (status, output) == (0, f"\n{model.predict([good])[0]}\n") and "line 1" in warning
+
+
+def test_pictures_of_any_mode_and_orientation_look_the_same(tmp_path):
+    ink = np.zeros((4, 6), np.uint8)
+    ink[0, :3] = 255
+    plain = Image.fromarray(255 - ink)
+    turned = Image.Exif()
+    turned[0x0112] = 6  # to be shown after a quarter turn clockwise
+    plain.rotate(90, expand=True).save(tmp_path / "turned.png", exif=turned)
+    plain.convert("P").save(tmp_path / "palette.gif")
+    plain.convert("CMYK").save(tmp_path / "print.tiff")
+    Image.fromarray((255 - ink).astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    Image.fromarray(np.dstack([0 * ink] * 3 + [ink])).save(tmp_path / "clear.png")
+    for file in tmp_path.iterdir():
+        assert np.array_equal(open_picture(str(file)), plain.convert("RGB")), file.name
+    large = plain.resize((60, 40), Image.Resampling.NEAREST).convert("RGB")
+    canvas = on_canvas(large, 16, 12, 1)[..., 0]
+    assert canvas[:2, :5].max() < 60 and canvas[3:].min() > 200
+
+
+def write_video(path, levels):
+    av = pytest.importorskip("av")
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("mpeg4", rate=10, width=16, height=16)
+        for frame in [
+            *(av.VideoFrame.from_ndarray(np.full((16, 16), each, np.uint8), "gray") for each in levels),
+            None,
+        ]:
+            container.mux(stream.encode(frame))
+    return str(path)
+
+
+@pytest.mark.parametrize("count", [2, 100])
+def test_a_video_gives_equally_spaced_frames(tmp_path, count):
+    frames = open_clip(write_video(tmp_path / "v.mp4", np.linspace(0, 200, count)), 4)
+    expected = [0, 0, 200, 200] if count == 2 else [25, 75, 125, 175]
+    assert [np.mean(frame) for frame in frames] == pytest.approx(expected, abs=12)
+
+
+def test_what_is_no_clip_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "text.mp4").write_text("no video")
+    (tmp_path / "list.mp4").write_text(
+        f"ffconcat version 1.0\nfile {write_video(tmp_path / 'v.avi', [0, 9]).rpartition('/')[2]}\n"
+    )
+    np.save(tmp_path / "flat.npy", np.zeros(5))
+    np.save(tmp_path / "nan.npy", np.full((5, 2), np.nan))
+    np.save(tmp_path / "pickle.npy", np.array([{}], dtype=object))
+    monkeypatch.chdir(tmp_path)
+    for name in ("text.mp4", "list.mp4", "flat.npy", "nan.npy", "pickle.npy", "none.mp4"):
+        with pytest.raises(Unreadable, match=name):
+            open_clip(name, 4)
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(seqlens.SeqlensError, match=r'pip install "\.\[video\]"'):
+        open_clip("v.avi", 4)
+
+
+def test_features_train_and_resume_exactly_and_must_agree_in_width(tmp_path):
+    rows = []
+    for number in range(12):
+        np.save(path := tmp_path / f"{number}.npy", np.random.default_rng(number).normal(size=(5 + number, 7)))
+        rows.append((str(path), f"clip {number % 3}"))
+
+    def weights(name, steps):
+        settings = {
+            "model.width": 8,
+            "model.decoder.hidden": 8,
+            "training.schedule": "constant",
+            "training.keep": "last",
+        }
+        model = seqlens.train(
+            rows,
+            out=tmp_path / name,
+            preset="video-captioner",
+            settings=settings,
+            steps=steps,
+            resume=True,
+            report=False,
+        )
+        return model.predictor.networks[0].state_dict()
+
+    weights("twice", 2)
+    torch.testing.assert_close(weights("twice", 4), weights("once", 4), atol=0, rtol=0)
+    np.save(tmp_path / "5.npy", np.zeros((4, 9)))
+    with pytest.raises(seqlens.SeqlensError, match=r"line 6: .* holds 9 features"):
+        weights("other", 1)
+
+
+def test_a_frozen_backbone_is_cached_and_travels_with_the_model(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    torch.manual_seed(0)
+    config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[4] * 4, depths=[1] * 4, layer_type="basic")
+    transformers.ResNetModel(config).save_pretrained(tmp_path / "cnn")
+    rows = []
+    for number in range(6):
+        Image.new("RGB", (30, 20 + number), (40 * number, 0, 0)).save(path := tmp_path / f"{number}.png")
+        rows += [(str(path), "dark"), (str(path), "red")]
+    settings = {"tokens.source.backbone": str(tmp_path / "cnn"), "model.width": 8, "model.decoder.hidden": 8}
+    model = seqlens.train(rows, out=tmp_path / "m", preset="image-captioner", settings=settings, steps=2, report=False)
+    assert model.predictor.tokenizers.form.grid == (7, 7) and len(list((tmp_path / "cache/features").iterdir())) == 6
+    scores = model.score(rows)
+    shutil.rmtree(tmp_path / "cnn"), shutil.rmtree(tmp_path / "cache")
+    assert seqlens.load(model.path.rename(tmp_path / "moved")).score(rows) == pytest.approx(scores, abs=1e-4)
+
+
+def test_the_doubly_stochastic_penalty_counts_real_places_only():
+    network = tiny_network("image-captioner")
+    pairs = ([4, 5, 6, END], [4, END]), ([5, END], [4, 5, 6, END])
+    alone = sum(
+        (1 - network.read(batch_of([source], [target]), need_attention=True).attention[0].sum(dim=0)).square().sum()
+        for source, target in pairs
+    )
+    together = network(batch_of(*zip(*pairs, strict=True))).terms["doubly_stochastic"]
+    torch.testing.assert_close(together, network.config.attention.doubly_stochastic * alone)
