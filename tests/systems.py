@@ -86,7 +86,7 @@ def _sizes(**sizes):
 
 
 _TEXT = _sizes(width=24, decoder__hidden=24, dropout=0) | {"training.batch_tokens": 150, "training.learning_rate": 0.02}
-_CODED = _TEXT | _sizes(encoder__hidden=12, bottleneck__size=8)
+_CODED = _TEXT | _sizes(encoder__hidden=16, bottleneck__size=8) | {"training.learning_rate": 0.01}
 _SEEING = _sizes(width=24, decoder__hidden=24, channels=6, dropout=0) | {
     "training.learning_rate": 0.02,
     "training.batch_size": 16,

@@ -9,6 +9,7 @@ import pytest
 from helpers import shared_data
 
 from seqlens.data import public
+from seqlens.workflows import downloading
 
 FILES = {"/set/a.txt": b"one\ttwo\n" * 500, "/set/raw/b.txt.gz": gzip.compress(b"three\n", mtime=0)}
 
@@ -34,8 +35,8 @@ def server(tmp_path, monkeypatch):
     files = [(name, path[5:], hashlib.sha256(FILES[path]).hexdigest()) for name, path in zip("ab", FILES, strict=True)]
     toy = public.PublicData("toy", "Toys", "Nobody", "CC0", own.address + "/set/", files)
     own.sets = {"toy": toy}
-    for module in ("seqlens.data.public", "seqlens.workflows.downloading"):
-        monkeypatch.setattr(f"{module}.catalogue", lambda: own.sets)
+    for module in (public, downloading):
+        monkeypatch.setattr(module, "catalogue", lambda: own.sets)
     monkeypatch.setenv("SEQLENS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     threading.Thread(target=own.serve_forever, args=(0.01,), daemon=True).start()

@@ -3,6 +3,7 @@
 from typing import ClassVar, final
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
@@ -37,12 +38,12 @@ class Vector(Bottleneck):
         self.narrow, self.widen = Linear(width, size), Linear(size, width)
 
     def forward(self, memory: Memory, batch: Batch) -> Memory:
-        code = self.narrow(memory.summary).tanh()
+        code = F.layer_norm(narrowed := self.narrow(memory.summary), narrowed.shape[1:])
         return memory._replace(summary=self.widen(batch.sources.get("code", code)), code=code)
 
 
 class VectorConfig(BottleneckConfig):
-    """A vector of fixed length, tanh(W h)."""
+    """A vector of fixed length: W h, normalised. A tanh would saturate, and lose what it holds."""
 
     kind: str = "vector"
     narrows: ClassVar[bool] = True

@@ -25,7 +25,7 @@ def page_data(content: Content) -> dict[str, Any]:
     return {
         "heads": [_rounded(_head(head, study)) for head in content.heads],
         "firstHead": [head.id for head in content.heads].index(study.first_head.id),
-        "effects": [_rounded(each.as_json()) | {"name": intervention_name(each.intervention)} for each in effects],
+        "effects": [_rounded(_without_sources(each.as_json())) | {"name": intervention_name(each.intervention)} for each in effects],
         "maps": [None if example.map is None else _map(example.map) for example in content.examples],
         "cover": next((index for index, example in enumerate(content.examples) if example is cover), None),
         "coverWeights": None if cover is None or cover.map is None else _packed(cover.map.cover),
@@ -39,6 +39,8 @@ def page_data(content: Content) -> dict[str, Any]:
 
 def _head(head: Head, study: Study) -> dict[str, Any]:
     paths, entry = head.paths, head_entry(head, study.proof)
+    if entry["importance"] and (removal := entry["importance"]["removal"]):
+        entry["importance"]["removal"] = _without_sources(removal)
     for pair in entry["word_pairs"]["pairs"]:
         pair |= {side: visible(pair[side]) for side in ("query", "key")}
     return entry | {
@@ -56,6 +58,11 @@ def _head(head: Head, study: Study) -> dict[str, Any]:
             "meanAttention": _packed(paths.mean_attention),
         },
     }
+
+
+def _without_sources(effect: dict[str, Any]) -> dict[str, Any]:
+    """The scripts do not show them, and they may be paths."""
+    return effect | {"instances": [{key: each[key] for key in ("before", "after")} for each in effect["instances"]]}
 
 
 def _map(packed: PackedMap) -> dict[str, Any]:
