@@ -3,6 +3,7 @@
 import json
 import random
 from functools import cache
+from itertools import product
 
 import pytest
 import torch
@@ -59,19 +60,25 @@ def _variants():
             parts = {f"{site}.attention.{family}": kind for site in kinds[kind].sites if site != "cross"}
             yield f"self-{kind}", "transformer", parts | {"encoder.layers": 1, "decoder.layers": 1}
     for kind in ("mean", "max", "attention"):
-        yield f"pooling-{kind}", "classifier", {"decoder.over": kind, "output": "softmax"}
+        yield f"pooling-{kind}", "classifier", {"decoder.over": kind}
     for kind in ("never", "last"):
         yield f"conditional-{kind}", "entailment", {"encoder.attends": kind, "encoder.cell": "gru"}
     yield "memories-supervised", "memory-network", {"encoder.lookup": "supervised", "encoder.position_encoding": False}
     for kind in BOTTLENECKS:
         yield f"bottleneck-{kind}", "lstm", {"bottleneck": kind, "decoder": "plain", "tie_embeddings": "none"}
-    for number, encoder in enumerate(ENCODERS):
-        # The first three meet every decoder, and the rest two each, in turn.
-        for decoder in list(DECODERS) if number < 3 else list(DECODERS)[number % 3 :: 3]:
-            tied = (
-                "all" if decoder in ("recurrent", "transformer", "bahdanau") and number < 3 else "none"
-            )  # the others have no map to that width
-            yield f"{encoder}-{decoder}", "lstm", {"encoder": encoder, "decoder": decoder, "tie_embeddings": tied}
+    for number, (encoder, decoder) in enumerate(product(ENCODERS, DECODERS)):
+        # The first three encoders meet every decoder, and the rest every other one.
+        usual = encoder in ("recurrent", "transformer", "feedforward")
+        tied = usual and decoder in ("recurrent", "transformer", "bahdanau")  # the others have no map to that width
+        settings = {"encoder": encoder, "decoder": decoder, "tie_embeddings": "all" if tied else "none"}
+        settings |= {"output": "label"} if decoder == "pooling" else {}
+        needs_summary = ENCODERS[encoder].reads_two and decoder in ("transformer", "feedforward")
+        if usual or (
+            number % 2 == number // len(list(DECODERS)) % 2
+            and not needs_summary
+            and (encoder, decoder) != ("none", "feedforward")
+        ):
+            yield f"{encoder}-{decoder}", "lstm", settings
     for kind in INPUTS:
         yield f"inputs-{kind}", "lstm", {"inputs": kind}
     plain = {"decoder": "plain", "decoder.layers": 2, "tie_embeddings": "none"}
@@ -94,6 +101,8 @@ def _tiny_config(preset, settings):
     for name in ("encoder", "decoder"):
         sizes = dict(getattr(model, name))
         small[name] = {key: min(sizes[key], most) for key, most in (("layers", 2), ("hidden", 12)) if key in sizes}
+    if model.decoder.kind == "plain" and model.tie_embeddings != "none":
+        small["decoder"]["hidden"] = small["width"]
     return resolve(*layers, {"model": small})
 
 

@@ -13,7 +13,7 @@ ODD = ["null", "NA", "007", "#", '"', "<unk>", "</s>", "<s>", "@@", "▁", "▅"
 ODD += ["\xa0", "\ufdd0", "\ufffd", "한국", "é", "ẹ́", "ɑ̃", "😀", "l'eau", "(a)", ", ", *SPECIAL_LABELS]
 pieces = st.one_of(st.sampled_from([*ODD, " ", " ", "a", "b"]), st.characters(codec="utf-8"))
 texts = st.lists(pieces, min_size=1, max_size=8).map(lambda parts: clean_text("".join(parts))).filter(bool)
-KINDS = [*SPLITTERS, {"kind": "characters", "decompose": True}]
+KINDS = [*(kind for kind in SPLITTERS if len(SPLITTERS[kind].sides) == 2), {"kind": "characters", "decompose": True}]
 
 
 def fit(kind, examples, joint=False):

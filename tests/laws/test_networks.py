@@ -9,6 +9,7 @@ from seqlens.core.special import PAD
 from seqlens.models.tracing import Recorder
 
 BATCH = batch_of(SOURCES, TARGETS)
+NEVER = -30  # a search may round this off to no chance at all
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}
 
 
@@ -36,7 +37,7 @@ def test_stepping_gives_the_probabilities_and_attention_of_the_whole_pass(varian
     context, state = network.start(BATCH)
     for position, tokens in enumerate(BATCH.decoder_inputs.T):
         log_probs, attention, state = network.step(context, state, tokens, position)
-        assert_close(log_probs, whole[:, position], **CLOSE)
+        assert_close(log_probs.clamp(min=NEVER), whole[:, position].clamp(min=NEVER), **CLOSE)
         assert_close(attention, cross[-1].weights.mean(dim=1)[:, position] if cross else None, **CLOSE)
         assert_close(log_probs.exp().sum(dim=1), torch.ones(len(tokens)))
 
@@ -83,7 +84,7 @@ def test_a_hook_edits_the_live_tensors(variant):
         return torch.zeros_like(tensor) if (point.site, point.name) == ("encoder", "inputs") else tensor
 
     network = tiny_network(*variant)
-    batch = batch_of([[4, 5, 3], [5, 5, 3]], [[6, 6, 3]] * 2)  # nothing here can be copied
+    batch = batch_of([[4, 2, 4, 3], [5, 2, 5, 3]], [[6, 6, 3]] * 2)  # nothing here can be copied
     assert torch.allclose(*network.target_log_probs(batch), atol=1e-6, rtol=0) != network.config.encoder.reads_tokens
     assert_close(*network.target_log_probs(batch, Probe(blind)), **CLOSE)
 

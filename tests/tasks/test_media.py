@@ -112,7 +112,8 @@ def test_features_train_and_resume_exactly_and_must_agree_in_width(tmp_path):
             "model.width": 8,
             "model.decoder.hidden": 8,
             "training.schedule": "constant",
-            "training.keep": "last", "training.weight_decay": 0,
+            "training.keep": "last",
+            "training.weight_decay": 0,
         }
         model = seqlens.train(
             rows,

@@ -76,11 +76,8 @@ class ModelConfig(Settings):
                 f"the {self.encoder.kind} encoder learns several embeddings of its own for each token. "
                 "Set model.tie_embeddings=none and model.inputs=embedded."
             )
-        if self.output.feeds_decoder and not self.decoder.reads_tokens:
-            raise ValueError(
-                f"the {self.output.kind} output feeds the decoder, and a {self.decoder.kind} one reads nothing. "
-                "Choose another of either."
-            )
+        if not self.decoder.reads_tokens and self.output.kind != "label":
+            raise ValueError(f"a {self.decoder.kind} decoder has only one thing to say. Set model.output=label.")
         if self.output.copies and (self.noise.moves_tokens or not self.encoder.reads_tokens):
             raise ValueError(
                 f"the {self.output.kind} output copies from the source, so that must be read, and as it stands. "
@@ -89,11 +86,12 @@ class ModelConfig(Settings):
         return self
 
     @model_validator(mode="after")
-    def _bottleneck_is_not_bypassed(self) -> "ModelConfig":
-        if self.bottleneck.narrows and self.decoder.continues_encoder:
+    def _summary_is_not_bypassed(self) -> "ModelConfig":
+        if (self.bottleneck.narrows or self.encoder.reads_two) and not self.decoder.reads_summary:
+            part = "bottleneck" if self.bottleneck.narrows else f"{self.encoder.kind} encoder"
             raise ValueError(
-                "a decoder that starts in the encoder's last state would pass the bottleneck by. "
-                "Set model.decoder.encoding=mapped."
+                f"what the {part} finds is in its summary, which this decoder ({self.decoder.describe()}) does not "
+                "read. Choose a recurrent decoder that starts from a map of it, or one that pools over=summary."
             )
         if self.bottleneck.has_prior and (self.decoder.has_attention or self.output.reads_memory):
             raise ValueError(

@@ -45,6 +45,14 @@ class FeedForwardEncoderConfig(_FeedForwardConfig, EncoderConfig):
 class FeedForwardDecoderConfig(_FeedForwardConfig, DecoderConfig):
     """One layer makes a query of the last token and its position. The output layer sees only the context."""
 
+    @property
+    def reads_summary(self) -> bool:
+        return False
+
+    def check_encoder(self, encoder: EncoderConfig) -> None:
+        if not encoder.reads_tokens:
+            raise ValueError("a feed-forward decoder writes only what it finds in the source, so it needs an encoder.")
+
     def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
         return FeedForwardDecoder(self, frame, attention, memory_width)
 

@@ -26,6 +26,10 @@ class PoolingDecoderConfig(DecoderConfig):
     def has_attention(self) -> bool:
         return self.over == "attention"
 
+    @property
+    def reads_summary(self) -> bool:
+        return self.over in ("summary", "attention")
+
     def describe(self) -> str:
         return f"of the {'attended summary' if self.has_attention else self.over}"
 

@@ -122,6 +122,10 @@ class DecoderConfig(StackConfig):
         return int(self.has_attention)
 
     @property
+    def reads_summary(self) -> bool:
+        return not self.continues_encoder
+
+    @property
     def continues_encoder(self) -> bool:
         """Whether its first state is the encoder's last."""
         return False

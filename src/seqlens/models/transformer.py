@@ -51,6 +51,10 @@ class TransformerEncoderConfig(_TransformerConfig, EncoderConfig):
 
 class TransformerDecoderConfig(_TransformerConfig, DecoderConfig):
     @property
+    def reads_summary(self) -> bool:
+        return False
+
+    @property
     def attending_layers(self) -> int:
         return self.layers
 

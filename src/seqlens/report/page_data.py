@@ -25,7 +25,10 @@ def page_data(content: Content) -> dict[str, Any]:
     return {
         "heads": [_rounded(_head(head, study)) for head in content.heads],
         "firstHead": [head.id for head in content.heads].index(study.first_head.id),
-        "effects": [_rounded(_without_sources(each.as_json())) | {"name": intervention_name(each.intervention)} for each in effects],
+        "effects": [
+            _rounded(_without_sources(each.as_json())) | {"name": intervention_name(each.intervention)}
+            for each in effects
+        ],
         "maps": [None if example.map is None else _map(example.map) for example in content.examples],
         "cover": next((index for index, example in enumerate(content.examples) if example is cover), None),
         "coverWeights": None if cover is None or cover.map is None else _packed(cover.map.cover),

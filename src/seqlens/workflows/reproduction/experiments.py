@@ -35,8 +35,8 @@ _TRANSLATION = {
     "training.decay_rate": 0.99995,
     "training.clip": 30,
     "training.metric": "bleu",
-    # The paper gives neither for this task. Its ε of 0.1 goes with a rate of 0.1, and would leave rare words untrained.
-    "training.epsilon": 1e-8,
+    # The paper gives neither for this task. Of ε from 1e-8 to 1e-2, this gave the least validation loss in short runs.
+    "training.epsilon": 1e-3,
     "training.l2": 0,
 }
 
@@ -59,6 +59,8 @@ def quick_steps(run: Run) -> int:
         return PAPER_STEPS[run.task] if run.cell == "tanh" else 2000
     if run.architecture == "ved":
         return 4000
+    if (run.architecture, run.cell) == ("aed", "ugrnn"):  # its loss leaps until the learning rate has fallen
+        return PAPER_STEPS[run.task]
     if run == Run("one-to-one", run.architecture, seed=run.seed):
         return 4000 if run.architecture == "aed" else 2000
     return 2500 if run.architecture == "aed" else 1000
