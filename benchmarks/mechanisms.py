@@ -68,13 +68,13 @@ def _scan(name: str, split: str, least: Figures) -> Row:
 
 def _copying(name: str, preset: str, least: Figures, **changes: Any) -> Row:
     return Row(
-        name, trained("e2e", preset, _WORDS | _model(**changes), {"minutes": 10}, measures.names_and_bleu), least
+        name, trained("e2e", preset, _WORDS | _model(**changes), {"minutes": 3}, measures.names_and_bleu), least
     )
 
 
 def _inflection(output: str) -> Row:
     return Row(
-        output, trained("turkish", "auto", _model(output=output), {"minutes": 5}, measures.accuracy), {"Accuracy": 85}
+        output, trained("turkish", "auto", _model(output=output), {"minutes": 2}, measures.accuracy), {"Accuracy": 85}
     )
 
 

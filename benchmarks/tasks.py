@@ -83,10 +83,10 @@ TABLES = {
         [
             Row(
                 "language-model",
-                trained("ptb", "language-model", {}, {"minutes": 12}, measures.likelihood),
+                trained("ptb", "language-model", {}, {"minutes": 7}, measures.likelihood),
                 most={"Perplexity": 130},
             ),
-            Row("vae", trained("ptb", "vae", {}, {"minutes": 10}, measures.likelihood), {"KL": 5}, {"−ELBO": 113}),
+            Row("vae", trained("ptb", "vae", {}, {"minutes": 5}, measures.likelihood), {"KL": 5}, {"−ELBO": 113}),
         ]
     ),
     "classifier": Table([Row("trec", trained("trec", "classifier", {}, {"minutes": 1}, accuracy), {"Accuracy": 86})]),
@@ -113,7 +113,7 @@ TABLES = {
         [
             Row(
                 "soft",
-                trained("babi", "memory-network", {}, {"minutes": 6}, measures.babi_errors),
+                trained("babi", "memory-network", {}, {"minutes": 3}, measures.babi_errors),
                 most={"Mean error": 18},
             ),
             Row(
@@ -159,7 +159,7 @@ TABLES = {
         [
             Row(
                 "soft",
-                trained("strips", "image-captioner", {}, {"minutes": 2}, measures.reading_digits),
+                trained("strips", "image-captioner", {}, {"minutes": 1}, measures.reading_digits),
                 {"Accuracy": 85},
             ),
             Row(

@@ -165,3 +165,10 @@ def test_explain_works_on_labels(system, preset):
     model, valid = system(preset)
     summary = seqlens.explain(model, valid).summary
     assert sum(each["examples"] for each in summary["labels"].values()) == summary["scores"]["examples"]
+
+
+@pytest.mark.parametrize("preset", ["entailment", "image-captioner"])
+def test_models_of_other_tasks_can_be_compared_and_joined(system, preset):
+    model, valid = system(preset)
+    assert "accuracy" in str(seqlens.compare([model, model.path], valid)).lower()
+    assert seqlens.load(model.path, model.path).evaluate(valid)["accuracy"] == model.evaluate(valid)["accuracy"]

@@ -174,3 +174,10 @@ def test_an_impossible_request_is_refused(system, cli, preset, arguments, messag
 def test_each_report_shows_what_the_model_holds_and_text_stays_text(system, tmp_path, preset, headings):
     page = seqlens.explain(system(preset)[0], SENTENCES, texts=["the <script>x</script>"]).save(tmp_path).read_text()
     assert all(heading in page for heading in headings) and "<script>x" not in page and "&lt;" in page
+
+
+def test_strings_are_texts_only_where_they_cannot_be_mistyped_paths(system, cli):
+    model, _ = system("language-model")
+    assert model.score(SENTENCES[:1]) == pytest.approx(model.score(SENTENCES)[:1], abs=1e-5)
+    for paths in (["my text.txt"], ["text"], [__file__, "other.txt"]):
+        assert cli("score", model.path, *paths)[:2] == (1, "")

@@ -23,10 +23,8 @@ def attention_links(model: Model, pairs: Sequence[Example]) -> list[set[Link]]:
     The heads are chosen on a seeded sample of these same pairs.
     """
     predictor = model.predictor
-    if model.origin.hears:
-        raise SeqlensError(
-            f"{model.path} reads sound, which has no words to link. `seqlens explain` finds its timing heads."
-        )
+    if model.columns.files:
+        raise SeqlensError(f"{model.path} reads files, which have no words to link. `seqlens explain` shows its heads.")
     if not isinstance(predictor, Traceable):
         raise SeqlensError(f"{model.path} has no attention to take links from. Leave --model out.")
     order = random.Random(0).sample(range(len(pairs)), len(pairs))

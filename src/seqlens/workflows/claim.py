@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import PARTIAL_SUFFIX
 from seqlens.data import attachments, corpus
-from seqlens.data.media.backbone import FILE_NAMES as BACKBONE_FILES
+from seqlens.data.media.viewing import BACKBONE_FILES
 from seqlens.data.tokens.media import BACKBONE_FOLDER
 from seqlens.workflows.folder import ModelFolder
 

@@ -18,6 +18,7 @@ from seqlens.workflows.request import Request
 from seqlens.workflows.transfer import inheriting
 
 _FREE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
+_NOT_INHERITED = dict.fromkeys((*BUDGET_KEYS, "source_vectors", "target_vectors")) | {"restarts": 1}
 _FINE_TUNING_RATE_SHARE = 1 / 3
 
 
@@ -59,7 +60,7 @@ def plan_fine_tuning(
     training = resolve(_automatic(request, data, team)).training
     # `auto` chooses for pairs of strings, so any other model keeps its own training.
     if request.preset == "auto" and _is_specialised(base):
-        training = base.config.training
+        training = base.config.training.model_copy(update=_NOT_INHERITED)
     inherited = base.config.model_dump() | {"training": training.model_dump()}
     inherited["training"]["learning_rate"] *= _FINE_TUNING_RATE_SHARE
     config = request.over(inherited)
@@ -78,7 +79,9 @@ def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, s
         raise SeqlensError(f"The data is not what {folder.path} was trained and validated on. {advice}")
     if request.preset not in ("auto", saved.preset):
         raise SeqlensError(f"{folder.path} was started with --preset {saved.preset}. {advice}")
-    config = resolve(saved.config.model_dump(), request.layer)
+    # Of several restarts, the one that was kept goes on with its own seed.
+    kept = {"training": {"seed": saved.config.training.seed}} if saved.config.training.restarts > 1 else {}
+    config = resolve(saved.config.model_dump(), request.layer, kept)
     if changed := [key for key in changed_keys(saved.config, config) if key not in _FREE_ON_RESUME]:
         raise SeqlensError(f"{folder.path} was started with another {changed[0]}. {advice}")
     return replace(saved, config=config)

@@ -17,7 +17,6 @@ from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.files import cache_folder, write_bytes, write_json, write_text
 
 _IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-FILE_NAMES = ("config.json", "preprocessor_config.json", "model.safetensors")
 
 
 class Backbone:
@@ -32,7 +31,7 @@ class Backbone:
         self.name = name
         try:
             self._model: Any = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False).eval()
-            file = cached_file(name, FILE_NAMES[1], _raise_exceptions_for_missing_entries=False)
+            file = cached_file(name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False)
         except (OSError, ValueError) as error:
             raise SeqlensError(
                 f"Cannot open the backbone {name}: {str(error).splitlines()[0]} Give the Hugging Face name or folder "
@@ -53,11 +52,11 @@ class Backbone:
             write_bytes(file, content.getvalue())
         return found
 
-    def save(self, folder: Path) -> None:
-        write_text(folder / FILE_NAMES[0], self._model.config.to_json_string())
-        write_json(folder / FILE_NAMES[1], self._levels)
+    def save(self, config_file: Path, levels_file: Path, weights_file: Path) -> None:
+        write_text(config_file, self._model.config.to_json_string())
+        write_json(levels_file, self._levels)
         weights = {name: tensor.contiguous() for name, tensor in self._model.state_dict().items()}
-        write_bytes(folder / FILE_NAMES[2], safetensors.torch.save(weights, {"format": "pt"}))
+        write_bytes(weights_file, safetensors.torch.save(weights, {"format": "pt"}))
 
     @cached_property
     def _fingerprint(self) -> bytes:

@@ -20,6 +20,7 @@ from seqlens.data.media.pictures import is_grey, on_canvas, open_picture, unread
 if TYPE_CHECKING:
     from seqlens.data.media.backbone import Backbone
 
+BACKBONE_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")
 _BACKBONE_SIDE = 224
 _FILES_MEASURED = 500
 _ARRAYS_KEPT = 2048  # validation reads the same files again and again
@@ -84,6 +85,12 @@ def open_backbone(name: str) -> "Backbone":
     from seqlens.data.media.backbone import Backbone  # needs torch, which tokens alone do not
 
     return Backbone(name)
+
+
+def copy_backbone(name: str, folder: Path) -> None:
+    open_backbone(name).save(*(folder / file for file in BACKBONE_FILES))
+    for cached in (open_backbone, _load):  # which may know another backbone by that folder's name
+        cached.cache_clear()
 
 
 @lru_cache(_ARRAYS_KEPT)

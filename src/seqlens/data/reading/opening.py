@@ -1,6 +1,7 @@
 """From whatever the user gave to a dataset."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ Item: TypeAlias = tuple[str, str] | tuple[str, str, str] | tuple[tuple[str, str]
 Data: TypeAlias = str | Path | Sequence[str | Path] | Sequence[Item]
 
 DETECT_EVERYTHING = ReadOptions()
+_SENTENCE = re.compile(r"[^/\\]* [^/\\]*(?<!\.\w\w\w)(?<!\.\w\w)")
 
 
 def open_data(
@@ -39,7 +41,7 @@ def open_data(
     if not isinstance(items, Sequence):
         items = list(items)  # A generator would be spent after one pass.
     if remembered is not None and remembered.own_target:
-        return _open_texts(items, options, remembered)
+        return _open_texts([Path(data)] if isinstance(data, str) else items, options, remembered)
     dataset = _open_items(items, options, remembered, need_target)
     if remembered is None or not remembered.files:
         return dataset
@@ -58,13 +60,23 @@ def beside(table: str | os.PathLike[str] | None, example: Example) -> Example:
 def _open_texts(items: Sequence[object], options: ReadOptions, remembered: Columns) -> Dataset:
     if options.columns.keys() - {"source"}:
         raise SeqlensError("This model learns from one column of text. Choose it with one --source, and no other.")
-    if len(items) > 1 and all(isinstance(item, str | os.PathLike) and os.path.isfile(item) for item in items):  # noqa: PTH113
-        raise SeqlensError(f"This model learns from one file of text, and got {len(items):,}. Join them into one.")
-    if len(items) > 1:
+    if _are_texts(items):
         items = [(item,) if isinstance(item, str) else item for item in items]
+    elif len(items) > 1:
+        raise SeqlensError(f"This model reads one file of text, and got {len(items):,} paths. Join the files into one.")
     dataset = _open_items(items, options, remembered, need_target=False)
     columns = replace(dataset.columns, target=None, own_target=True)
     return Adjusted(dataset, columns, lambda example: Example(example.source, example.source, line=example.line))
+
+
+def _are_texts(items: Sequence[object]) -> bool:
+    """One or two strings are paths, unless they read as sentences. More are texts, unless all name files."""
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        return True
+    exist = (os.path.exists(str(item)) for item in items)  # noqa: PTH110
+    if len(items) > 2:
+        return not all(exist)
+    return not any(exist) and all(isinstance(item, str) and _SENTENCE.fullmatch(item) for item in items)
 
 
 def _open_items(

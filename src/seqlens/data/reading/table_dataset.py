@@ -35,7 +35,8 @@ class TableDataset(Dataset):
             raise SeqlensError(
                 f"{self.name}, line {sample[0][0]}: found one column ({excerpt(max(sample[0][1], key=len))}), but "
                 "training and scoring need a source and a target. Put a tab between them, or give the targets as a "
-                'second file. For another separator pass --separator, and for "label text" lines --format label.'
+                'second file. For another separator pass --separator, and for "label text" lines --format label. '
+                "Text alone can train --preset language-model, autoencoder or vae."
             )
         self._chosen = layout.choose(options, remembered)
         if need_target and "target" not in self._chosen:

@@ -15,7 +15,7 @@ from seqlens.core.examples import Example
 from seqlens.core.form import Form
 from seqlens.core.predictor import Units
 from seqlens.core.progress import Ticker
-from seqlens.data.media.viewing import Viewer, open_backbone
+from seqlens.data.media.viewing import BACKBONE_FILES, Viewer, copy_backbone
 from seqlens.data.tokens.splitters import Splitter, SplitterConfig
 
 BACKBONE_FOLDER = "backbone"
@@ -40,8 +40,8 @@ class Places(Splitter):
         return " ".join(tokens)
 
     def keep_in(self, folder: Path) -> None:
-        if self.attachment.backbone not in (None, str(folder.resolve() / BACKBONE_FOLDER)):
-            open_backbone(self.attachment.backbone).save(folder / BACKBONE_FOLDER)
+        if self.attachment.backbone and not (folder / BACKBONE_FOLDER / BACKBONE_FILES[-1]).exists():
+            copy_backbone(self.attachment.backbone, folder / BACKBONE_FOLDER)
 
     def find_in(self, folder: Path) -> None:
         if self.attachment.backbone:
