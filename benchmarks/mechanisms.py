@@ -67,15 +67,12 @@ def _scan(name: str, split: str, least: Figures) -> Row:
 
 
 def _copying(name: str, preset: str, least: Figures, **changes: Any) -> Row:
-    return Row(
-        name, trained("e2e", preset, _WORDS | _model(**changes), {"minutes": 3}, measures.names_and_bleu), least
-    )
+    return Row(name, trained("e2e", preset, _WORDS | _model(**changes), {"minutes": 3}, measures.names_and_bleu), least)
 
 
 def _inflection(output: str) -> Row:
-    return Row(
-        output, trained("turkish", "auto", _model(output=output), {"minutes": 2}, measures.accuracy), {"Accuracy": 85}
-    )
+    run = trained("turkish", "auto", _model(output=output), {"minutes": 2}, measures.accuracy_and_validation)
+    return Row(output, run, {"Accuracy": 85})
 
 
 def _perplexity(output: Settings, most: Figures) -> Row:

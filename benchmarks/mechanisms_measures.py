@@ -17,11 +17,15 @@ _WORD = re.compile(r"\w+")
 
 
 def word_error(model: Model, examples: list[Example], splits: Splits) -> Figures:
-    return {"Word error": 100 - model.evaluate(examples)["accuracy"]}
+    return {"Word error": 100 - model.evaluate(examples)["accuracy"], "Steps": model.origin.history[-1]["step"]}
 
 
 def accuracy(model: Model, examples: list[Example], splits: Splits) -> Figures:
     return {"Accuracy": model.evaluate(examples)["accuracy"]}
+
+
+def accuracy_and_validation(model: Model, examples: list[Example], splits: Splits) -> Figures:
+    return accuracy(model, examples, splits) | {"On validation": model.evaluate(splits.dev)["accuracy"]}
 
 
 def exact_perplexity(model: Model, examples: list[Example], splits: Splits) -> Figures:

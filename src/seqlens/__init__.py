@@ -9,46 +9,46 @@ if TYPE_CHECKING:
     from seqlens.data.reading import ReadOptions, open_data
     from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.pretrained.wrapped import Vocabulary
-    from seqlens.workflows.aligning import Alignment, align
-    from seqlens.workflows.comparing import compare
-    from seqlens.workflows.comparison import Comparison
+    from seqlens.workflows.align.aligning import Alignment, align
+    from seqlens.workflows.compare.comparing import compare
+    from seqlens.workflows.compare.comparison import Comparison
     from seqlens.workflows.demo import demo
     from seqlens.workflows.downloading import download
     from seqlens.workflows.embedding import Embedding, embed
-    from seqlens.workflows.explaining import explain
-    from seqlens.workflows.explanation import Explanation
+    from seqlens.workflows.explain.explaining import explain
+    from seqlens.workflows.explain.explanation import Explanation
     from seqlens.workflows.exporting import export
     from seqlens.workflows.foreign import wrap
     from seqlens.workflows.loading import load
     from seqlens.workflows.model import Model
     from seqlens.workflows.reproduction.reproducing import reproduce
     from seqlens.workflows.tasks import task
-    from seqlens.workflows.training import train
+    from seqlens.workflows.train.training import train
 
 # Imported on first use, so that `seqlens --help` does not wait for torch.
 _HOMES = {
-    "Alignment": "workflows.aligning",
-    "Comparison": "workflows.comparison",
+    "Alignment": "workflows.align.aligning",
+    "Comparison": "workflows.compare.comparison",
     "Embedding": "workflows.embedding",
-    "Explanation": "workflows.explanation",
+    "Explanation": "workflows.explain.explanation",
     "ExportedModel": "exporters.ctranslate2_folder",
     "Model": "workflows.model",
     "ReadOptions": "data.reading",
     "SeqlensError": "core.errors",
     "Vocabulary": "pretrained.wrapped",
-    "align": "workflows.aligning",
-    "compare": "workflows.comparing",
+    "align": "workflows.align.aligning",
+    "compare": "workflows.compare.comparing",
     "decompose": "analysis.decomposition",
     "demo": "workflows.demo",
     "download": "workflows.downloading",
     "embed": "workflows.embedding",
-    "explain": "workflows.explaining",
+    "explain": "workflows.explain.explaining",
     "export": "workflows.exporting",
     "load": "workflows.loading",
     "open_data": "data.reading",
     "reproduce": "workflows.reproduction.reproducing",
     "task": "workflows.tasks",
-    "train": "workflows.training",
+    "train": "workflows.train.training",
     "wrap": "workflows.foreign",
 }
 __all__ = [

@@ -47,7 +47,7 @@ def test_chain_marginals_equal_enumeration():
     for (row, length), head in product(enumerate(lengths), range(2)):
         selections = torch.tensor(list(product([0, 1], repeat=length)))
         pairs = part.pairs[head][selections[:, :-1], selections[:, 1:]].sum(dim=1)
-        chances = (logits[row, head, :, :length] @ selections.double().T + pairs).softmax(dim=1)
+        chances = ((logits[row, head, :, :length] + part.offset) @ selections.double().T + pairs).softmax(dim=1)
         plain[row, head, :, :length] = chances @ selections.double()
     assert_same_function(weigh(part, logits, lengths), plain, [logits, part.pairs])
     part.normalize = True

@@ -125,7 +125,5 @@ def test_what_cannot_be_loaded_gets_a_message(tiny_folder, tmp_path, family, los
 
 
 def test_our_own_models_need_no_transformers():
-    code = (
-        "import sys, seqlens.workflows.training, seqlens.workflows.explanation; sys.exit('transformers' in sys.modules)"
-    )
+    code = "import sys; from seqlens import train, Explanation; sys.exit('transformers' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -12,7 +12,7 @@ import seqlens
 from seqlens.analysis.census import take_census
 from seqlens.analysis.grouping import merged
 from seqlens.core.examples import Example
-from seqlens.workflows.attention_links import attention_links
+from seqlens.workflows.align.attention_links import attention_links
 
 PAIRS = [Example("The red house is small.", "La maison rouge est petite."), Example("A dog.", "Un chien.")]
 

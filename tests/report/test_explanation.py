@@ -14,8 +14,8 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
-from seqlens.workflows.explanation import build_explanation
-from seqlens.workflows.studying import Plan
+from seqlens.workflows.explain.explanation import build_explanation
+from seqlens.workflows.explain.studying import Plan
 
 
 def saved_page(explanation, folder):

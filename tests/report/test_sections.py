@@ -2,7 +2,7 @@ from report.copier import HOSTILE, Copier, words
 
 from seqlens.core.examples import Example
 from seqlens.core.sections import Figure, Finding, Section, Table
-from seqlens.workflows.explanation import build_explanation
+from seqlens.workflows.explain.explanation import build_explanation
 
 
 class Glossary:

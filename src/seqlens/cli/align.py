@@ -1,17 +1,12 @@
 """seqlens align"""
 
 import sys
-from contextlib import nullcontext
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
-from seqlens.cli.flags import Device, Prefix
+from seqlens.cli.flags import Device, KeyValues, OutputFile, Paths, Prefix, SourceLanguage, TargetLanguage
+from seqlens.cli.output import file_or_standard_output, keep_inputs
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_line
-from seqlens.core.errors import SeqlensError
-from seqlens.core.files import replacing
 from seqlens.data.reading import ReadOptions
 from seqlens.phrases.symmetrization import Symmetrization
 
@@ -21,15 +16,15 @@ def align(
     /,
     *,
     model: str | None = None,
-    extra: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    extra: Paths = None,
     gold: str | None = None,
     gold_base: Literal[0, 1] = 0,
     symmetrize: Symmetrization | None = None,
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
-    output: str | None = None,
+    settings: KeyValues = None,
+    output: OutputFile = None,
     prefix: Prefix = "",
-    source_language: str | None = None,
-    target_language: str | None = None,
+    source_language: SourceLanguage = None,
+    target_language: TargetLanguage = None,
     device: Device = "auto",
     reading: Reading = ReadOptions(),
 ) -> None:
@@ -53,17 +48,11 @@ def align(
         KEY=VALUE for the aligner, such as alignment.hmm=5. May be repeated.
     output
         A file for the links. The scores then go to standard output, not to standard error.
-    source_language
-        For mBART and M2M100: the language that the model reads, in its own code.
-    target_language
-        And the language that it writes.
     """
-    inputs = [Path(path) for path in (*data, *(extra or ()), gold) if path]
-    if output and Path(output).exists() and any(path.exists() and path.samefile(output) for path in inputs):
-        raise SeqlensError(f"--output {output} is an input file. Choose another, so that the input is kept.")
-    from seqlens.workflows.aligning import align
+    keep_inputs(output, [*data, *(extra or ()), gold])
+    from seqlens.workflows.align.aligning import align
 
-    with replacing(Path(output)) if output else nullcontext(sys.stdout.buffer) as sink:
+    with file_or_standard_output(output) as sink:
         alignment = align(
             data,
             model=model,

@@ -1,16 +1,9 @@
 """seqlens compare"""
 
-from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from seqlens.cli.flags import Device, Prefix
+from seqlens.cli.flags import Device, Paths, Prefix, SourceLanguage, TargetLanguage
 from seqlens.cli.reading_flags import Reading
-from seqlens.core.errors import SeqlensError
+from seqlens.core.files import output_folder
 from seqlens.data.reading import ReadOptions
-
-Paths = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def compare(
@@ -24,8 +17,8 @@ def compare(
     limit: int = 300,
     extra: Paths = None,
     prefix: Prefix = "",
-    source_language: str | None = None,
-    target_language: str | None = None,
+    source_language: SourceLanguage = None,
+    target_language: TargetLanguage = None,
     device: Device = "auto",
     reading: Reading = ReadOptions(),
 ) -> None:
@@ -48,14 +41,9 @@ def compare(
         Inputs to measure attention on, at most. Scores use all of them.
     extra
         More pairs for the word aligner that attention is compared with, such as the training data.
-    source_language
-        For mBART and M2M100: the language that they read, in its own code.
-    target_language
-        And the language that they write.
     """
-    if Path(out).exists() and not Path(out).is_dir():
-        raise SeqlensError(f"--out {out} is a file. Give the path of a folder.")
-    from seqlens.workflows.comparing import compare
+    output_folder(out)
+    from seqlens.workflows.compare.comparing import compare
 
     comparison = compare(
         models,

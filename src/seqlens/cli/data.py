@@ -3,10 +3,8 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
+from seqlens.cli.flags import KeyValues, OutputFile
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.files import replacing
 
@@ -17,11 +15,11 @@ def data(
     name: str | None = None,
     /,
     *,
-    out: str | None = None,
+    out: OutputFile = None,
     mirror: str | None = None,
     count: int | None = None,
     seed: int | None = None,
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    settings: KeyValues = None,
 ) -> None:
     """List the data sets and tasks; download a data set and print its folder; or write pairs of a generated task.
 

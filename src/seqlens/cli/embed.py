@@ -1,11 +1,7 @@
 """seqlens embed"""
 
-from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from seqlens.cli.flags import Loading, Texts
+from seqlens.cli.flags import Loading, OutputFile, Texts
+from seqlens.cli.output import keep_inputs
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
@@ -20,7 +16,7 @@ def embed(
     data: DataPaths,
     /,
     *,
-    out: Annotated[str | None, Parameter(name=("--out", "--output"))] = None,
+    out: OutputFile = None,
     plot: str | None = None,
     neighbours: int | None = None,
     text: Texts = None,
@@ -48,9 +44,8 @@ def embed(
         raise SeqlensError(
             "Say what to do with the vectors: --out FILE.npy, --plot FILE.svg, --neighbours K or --text."
         )
-    for path in (Path(each) for each in (out, plot) if each and Path(each).exists()):
-        if any(Path(each).exists() and path.samefile(each) for each in data):
-            raise SeqlensError(f"{path} is the input file. Choose another, so that the input is kept.")
+    keep_inputs(out, data)
+    keep_inputs(plot, data)
     from seqlens.workflows.embedding import check_plot_path, embed
 
     if plot:

@@ -25,7 +25,7 @@ def evaluate(
     Parameters
     ----------
     model
-        A model folder.
+        A model folder, or a Hugging Face name or folder.
     data
         One table, or two files that are parallel by line. Rows with one source are several references.
     json

@@ -1,11 +1,10 @@
 """seqlens explain"""
 
-from pathlib import Path
 from typing import Literal
 
 from seqlens.cli.flags import Loading, Switch, Texts
 from seqlens.cli.reading_flags import DataPaths, Reading
-from seqlens.core.errors import SeqlensError
+from seqlens.core.files import output_folder
 from seqlens.data.reading import ReadOptions
 
 
@@ -47,9 +46,8 @@ def explain(
     all_heads
         Remove every head in turn, on all examples, and not just the ten highest-ranked. Slow.
     """
-    if blocker := next((path for path in (Path(out), *Path(out).parents) if path.is_file()), None):
-        raise SeqlensError(f"--out {out} cannot be a folder, since {blocker} is a file. Choose another.")
-    from seqlens.workflows.explaining import explain
+    output_folder(out)
+    from seqlens.workflows.explain.explaining import explain
 
     explanation = explain(
         loading.load(model),

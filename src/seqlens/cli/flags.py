@@ -12,6 +12,13 @@ if TYPE_CHECKING:
 
 Switch = Annotated[bool, Parameter(negative="")]
 Texts = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, negative="")]
+Paths = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+KeyValues = Annotated[list[str] | None, Parameter(name="--set")]
+OutputFile = Annotated[str | None, Parameter(name=("--out", "--output"))]
+SourceLanguage = Annotated[
+    str | None, Parameter(help="For mBART, M2M100 and Whisper: the language that it reads, in its own code.")
+]
+TargetLanguage = Annotated[str | None, Parameter(help="And the language that it writes.")]
 Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
 Prefix = Annotated[
     str, Parameter(help="Text to put before each source.", show_default=False, allow_leading_hyphen=True)
@@ -26,10 +33,8 @@ class Loading:
     ] = ()
     prefix: Prefix = ""
     device: Device = "auto"
-    source_language: Annotated[
-        str | None, Parameter(help="For mBART, M2M100 and Whisper: the language that it reads, in its own code.")
-    ] = None
-    target_language: Annotated[str | None, Parameter(help="And the language that it writes.")] = None
+    source_language: SourceLanguage = None
+    target_language: TargetLanguage = None
 
     def load(self, path: str) -> "Model":
         from seqlens.workflows.loading import load

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from seqlens.cli.flags import Device, Loading, Texts
-from seqlens.cli.lines import one_line
+from seqlens.cli.output import one_line
 from seqlens.core.errors import SeqlensError
 
 _STEPS_BETWEEN = 7

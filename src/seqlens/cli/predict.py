@@ -1,17 +1,13 @@
 """seqlens predict"""
 
-import sys
-from contextlib import nullcontext
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
-from seqlens.cli.flags import Loading, Searching, Switch
-from seqlens.cli.lines import one_line
+from seqlens.cli.flags import Loading, OutputFile, Searching, Switch
+from seqlens.cli.output import file_or_standard_output, keep_inputs, one_line
 from seqlens.cli.reading_flags import DataPath
-from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.files import json_line, replacing
+from seqlens.core.files import json_line
 from seqlens.core.messages import log
 from seqlens.data.reading import beside, read_inputs
 
@@ -22,7 +18,7 @@ def predict(
     /,
     *,
     nbest: int | None = None,
-    output: str | None = None,
+    output: OutputFile = None,
     json: Switch = False,
     encoding: str | None = None,
     searching: Searching = Searching(),
@@ -33,7 +29,7 @@ def predict(
     Parameters
     ----------
     model
-        A model folder.
+        A model folder, or a Hugging Face name or folder.
     file
         One input a line; standard input by default. A tab goes before a second source, and before features.
     nbest
@@ -46,13 +42,12 @@ def predict(
         The text encoding of the input, where it is not recognised.
     """
     options = searching.options(1 if nbest is None else nbest)
-    if output and Path(output).exists() and Path(file).exists() and Path(output).samefile(file):
-        raise SeqlensError(f"--output {output} is the input file. Choose another, so that the input is kept.")
+    keep_inputs(output, [file])
     from seqlens.workflows.mishaps import Mishaps
 
     loaded, mishaps = loading.load(model), Mishaps("line")
     inputs = read_inputs(file, loaded.columns, encoding)
-    with replacing(Path(output)) if output else nullcontext(sys.stdout.buffer) as sink:
+    with file_or_standard_output(output) as sink:
         for chunk in inputs:
             examples = [item.example or Example("", line=item.line) for item in chunk]
             if loaded.columns.files:

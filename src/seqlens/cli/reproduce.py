@@ -1,10 +1,6 @@
 """seqlens reproduce"""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
-from seqlens.cli.flags import Device, Switch
+from seqlens.cli.flags import Device, Paths, Switch
 from seqlens.cli.reading_flags import Reading
 from seqlens.data.reading import ReadOptions
 
@@ -14,7 +10,7 @@ def reproduce(
     out: str,
     quick: Switch = False,
     steps: int | None = None,
-    corpus: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    corpus: Paths = None,
     jobs: int | None = None,
     train: bool = True,
     device: Device = "auto",

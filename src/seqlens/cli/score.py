@@ -11,7 +11,7 @@ def score(model: str, data: DataPaths, /, *, loading: Loading = Loading(), readi
     Parameters
     ----------
     model
-        A model folder.
+        A model folder, or a Hugging Face name or folder.
     data
         One table, or two files that are parallel by line.
     """

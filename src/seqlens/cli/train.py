@@ -1,11 +1,8 @@
 """seqlens train"""
 
 import time
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from seqlens.cli.flags import Device, Prefix, Switch
+from seqlens.cli.flags import Device, KeyValues, Paths, Prefix, Switch
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_line
 from seqlens.data.reading import ReadOptions
@@ -16,10 +13,10 @@ def train(
     /,
     *,
     out: str,
-    valid: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    valid: Paths = None,
     preset: str = "auto",
     config: str | None = None,
-    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    settings: KeyValues = None,
     minutes: float | None = None,
     steps: int | None = None,
     epochs: int | None = None,
@@ -69,7 +66,7 @@ def train(
         Log the run to the folder's tensorboard/.
     """
     started = time.monotonic()
-    from seqlens.workflows.training import train
+    from seqlens.workflows.train.training import train
 
     model = train(
         data,

@@ -41,6 +41,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
+def output_folder(out: str | os.PathLike[str]) -> Path:
+    """Checked before the long work whose results it is to hold."""
+    folder = Path(out).expanduser()
+    if blocker := next((path for path in (folder, *folder.parents) if path.exists() and not path.is_dir()), None):
+        raise SeqlensError(f"--out {out} cannot be a folder, since {blocker} is a file. Choose another.")
+    return folder
+
+
 def cache_folder(name: str) -> Path:
     """For what can be made or fetched again."""
     from platformdirs import user_cache_path

@@ -14,19 +14,19 @@ from seqlens.nn.precision import in_full_precision
 
 @final
 class Chain(Weighting):
-    """αⱼ = p(zⱼ = 1), where p(z) ∝ exp Σⱼ (aⱼ zⱼ + b[zⱼ, zⱼ₊₁]) over all ways z ∈ {0, 1}ⁿ of selecting keys."""
+    """αⱼ = p(zⱼ = 1), where p(z) ∝ exp Σⱼ ((aⱼ + r) zⱼ + b[zⱼ, zⱼ₊₁]) over all selections z ∈ {0, 1}ⁿ of keys."""
 
     timeless = True
 
-    def __init__(self, heads: int, normalize: bool) -> None:
+    def __init__(self, heads: int, normalize: bool, offset: float) -> None:
         super().__init__()
         self.pairs = nn.Parameter(torch.zeros(heads, 2, 2))
-        self.normalize = normalize
+        self.normalize, self.offset = normalize, offset
 
     def forward(
         self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        log_odds = self._log_odds(in_full_precision(logits), lookup.mask)
+        log_odds = self._log_odds(in_full_precision(logits) + self.offset, lookup.mask)
         if self.normalize:
             return masked_softmax(F.logsigmoid(log_odds), lookup.mask), None
         return log_odds.sigmoid() * lookup.mask, None
@@ -51,6 +51,8 @@ class ChainConfig(WeightingConfig):
     kind: str = "structured"
     normalize: bool = True
     """Divide the marginals by their sum, as the paper does for translation."""
+    offset: float = -4.0
+    """r. Below zero few keys are selected at first; the marginals of many would all be near 1, and learn slowly."""
 
     def build(self, heads: int, query_width: int) -> Weighting:
-        return Chain(heads, self.normalize)
+        return Chain(heads, self.normalize, self.offset)

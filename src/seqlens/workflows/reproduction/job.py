@@ -19,7 +19,7 @@ from seqlens.workflows.loading import load
 from seqlens.workflows.reproduction.corpus import PreparedCorpus
 from seqlens.workflows.reproduction.experiments import TRANSLATION_MINUTES, settings_of
 from seqlens.workflows.reproduction.measuring import measure
-from seqlens.workflows.training import train
+from seqlens.workflows.train.training import train
 
 TEST_PAIRS = 1000
 _PARTNERS, _PARTNER_PAIRS = 200, 1_000_000

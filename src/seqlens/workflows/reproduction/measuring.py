@@ -9,7 +9,7 @@ from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
 from seqlens.models.neural import NeuralPredictor
 from seqlens.report.reproduction.content import Measured
-from seqlens.workflows.dynamics import dynamics_of
+from seqlens.workflows.explain.dynamics import dynamics_of
 from seqlens.workflows.model import Model
 
 _DECODED_BLIND = 1000

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.files import output_folder
 from seqlens.core.hardware import choose_device
 from seqlens.core.messages import log
 from seqlens.data.reading import Data, ReadOptions
@@ -43,12 +44,10 @@ def reproduce(
 
     A model that has come far enough is kept, and any other goes on from where it stopped.
     """
-    out, named = Path(out).expanduser(), [experiments] if isinstance(experiments, str) else list(experiments)
+    out, named = output_folder(out), [experiments] if isinstance(experiments, str) else list(experiments)
     for flag, value in (("--steps", steps), ("--jobs", jobs)):
         if value is not None and value < 1:
             raise SeqlensError(f"{flag} must be at least 1, not {value}.")
-    if out.exists() and not out.is_dir():
-        raise SeqlensError(f"--out {out} is a file. Give the path of a folder.")
     cores = torch.get_num_threads()
     at_once = jobs or (cores if choose_device(device).type == "cpu" else 1)
     prepared = PreparedCorpus(out / "corpus")

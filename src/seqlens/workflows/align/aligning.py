@@ -13,7 +13,7 @@ from seqlens.data.reading import Data, Dataset, ReadOptions, open_data
 from seqlens.metrics.alignment import Link, Linker, Links, alignment_scores
 from seqlens.phrases.config import AlignmentConfig
 from seqlens.phrases.symmetrization import Symmetrization
-from seqlens.workflows.gold import read_gold
+from seqlens.workflows.align.gold import read_gold
 from seqlens.workflows.model import Model, warn_of
 
 
@@ -95,7 +95,7 @@ def learned_links(pairs: Sequence[Example], extra: Sequence[Example], config: Al
 def model_links(model: Model, pairs: Sequence[Example]) -> list[set[Link]]:
     if isinstance(model.predictor, Linker):
         return model.predictor.word_links(pairs)
-    from seqlens.workflows.attention_links import attention_links
+    from seqlens.workflows.align.attention_links import attention_links
 
     return attention_links(model, pairs)
 

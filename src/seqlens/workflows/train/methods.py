@@ -6,11 +6,11 @@ from typing import Protocol
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.training.team import Team
 from seqlens.workflows.config import combine, preset_layer
-from seqlens.workflows.fitting import fit
 from seqlens.workflows.model import Model
-from seqlens.workflows.preparation import Material, prepare
-from seqlens.workflows.restarting import best_of_restarts, restarts_of
-from seqlens.workflows.run import Run
+from seqlens.workflows.train.fitting import fit
+from seqlens.workflows.train.preparation import Material, prepare
+from seqlens.workflows.train.restarting import best_of_restarts, restarts_of
+from seqlens.workflows.train.run import Run
 
 
 class Method(Protocol):
@@ -36,7 +36,7 @@ def _train_once(run: Run, material: Material, team: Team) -> Model:
 
 
 def _phrase_based(run: Run) -> Method:
-    from seqlens.workflows.phrase_training import PhraseTraining  # needs Numba
+    from seqlens.workflows.train.phrase_training import PhraseTraining  # needs Numba
 
     return PhraseTraining(run)
 

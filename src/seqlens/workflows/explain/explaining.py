@@ -14,8 +14,8 @@ from seqlens.workflows.model import Input, Model
 
 # Imported on use, since Matplotlib would delay the first training step.
 if TYPE_CHECKING:
-    from seqlens.workflows.explanation import Explanation
-    from seqlens.workflows.studying import Plan
+    from seqlens.workflows.explain.explanation import Explanation
+    from seqlens.workflows.explain.studying import Plan
 
 _HELD_OUT, _HELD_OUT_SOUNDS = 128, 16  # one sound costs Whisper as much as twenty sentences cost T5
 _DECODED_AGAIN = 32  # by a foreign model
@@ -40,7 +40,7 @@ def explain(
     The standard interventions and the given ones, such as "keep position in cross.2", run on `held_out` examples.
     """
     from seqlens.analysis.interventions import Intervention
-    from seqlens.workflows.studying import Plan
+    from seqlens.workflows.explain.studying import Plan
 
     asked = [
         Intervention.parse(text) for text in ([interventions] if isinstance(interventions, str) else interventions)
@@ -84,8 +84,8 @@ def explain_examples(
     evaluation: Evaluation | None = None,
 ) -> "Explanation":
     """Without a plan, this is the quick report: cross-attention alone, and no interventions."""
-    from seqlens.workflows.explanation import build_explanation
-    from seqlens.workflows.studying import Plan
+    from seqlens.workflows.explain.explanation import build_explanation
+    from seqlens.workflows.explain.studying import Plan
 
     return build_explanation(
         model.predictor,

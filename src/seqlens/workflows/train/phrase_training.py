@@ -22,7 +22,6 @@ from seqlens.phrases.system import System
 from seqlens.phrases.text.writing import Writing
 from seqlens.phrases.tuning.rounds import tuning_rounds
 from seqlens.training.team import Team
-from seqlens.workflows.claim import clear
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
 from seqlens.workflows.folder import Provenance
 from seqlens.workflows.model import Model
@@ -34,8 +33,9 @@ from seqlens.workflows.phrase_folder import (
     save_weights,
     system_facts,
 )
-from seqlens.workflows.preparation import Material
-from seqlens.workflows.run import Run
+from seqlens.workflows.train.claim import clear
+from seqlens.workflows.train.preparation import Material
+from seqlens.workflows.train.run import Run
 
 _FREE_ON_RESUME = ("tuning.", "search.", "training.minutes", "training.seed")
 _FEW_TO_TUNE_ON = 50

@@ -8,8 +8,8 @@ from seqlens.core.sections import Section, Table
 from seqlens.models.neural import NeuralPredictor
 from seqlens.report.shading import ShadedText, shaded
 from seqlens.report.text import percent
-from seqlens.workflows.sampling import own_output
-from seqlens.workflows.views.observed import Observed, case_of
+from seqlens.workflows.explain.sampling import own_output
+from seqlens.workflows.explain.views.observed import Observed, case_of
 
 _SHOWN, _WORDS_AT_MOST, _LABELS_AT_MOST = 10, 120, 12
 

@@ -15,13 +15,13 @@ from seqlens.data.survey import TrainingData
 from seqlens.data.tasks import Task
 from seqlens.models.network import Network
 from seqlens.training.team import Team
-from seqlens.workflows.claim import clear
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import check_prefix, warn_of, with_prefix
-from seqlens.workflows.planning import plan_fine_tuning, plan_new, plan_resumption
-from seqlens.workflows.request import Request
-from seqlens.workflows.starting import start_network, study_data
-from seqlens.workflows.transfer import take_encoder
+from seqlens.workflows.train.claim import clear
+from seqlens.workflows.train.planning import plan_fine_tuning, plan_new, plan_resumption
+from seqlens.workflows.train.request import Request
+from seqlens.workflows.train.starting import start_network, study_data
+from seqlens.workflows.train.transfer import take_encoder
 
 _TASK_SAMPLE, _TASK_VALID = 2000, 500
 

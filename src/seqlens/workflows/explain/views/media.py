@@ -11,8 +11,8 @@ from seqlens.data.media.viewing import Viewer
 from seqlens.models.neural import NeuralPredictor
 from seqlens.report.outcomes import Outcome
 from seqlens.report.shading import Overlays, ShadedGrid, picture_address, shaded, veil_address
-from seqlens.workflows.sampling import own_output
-from seqlens.workflows.views.observed import Observed, case_of
+from seqlens.workflows.explain.sampling import own_output
+from seqlens.workflows.explain.views.observed import Observed, case_of
 
 _SHOWN, _WORDS_AT_MOST, _FRAME_SIDE = 8, 40, 104
 

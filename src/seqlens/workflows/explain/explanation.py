@@ -22,11 +22,11 @@ from seqlens.report.outcomes import Outcome, choose_examples, common_errors
 from seqlens.report.packing import pack_maps
 from seqlens.report.page import render_page
 from seqlens.report.summary import summary
-from seqlens.workflows.dynamics import dynamics_for_report
-from seqlens.workflows.sampling import along_outputs, along_references, decode, own_output
-from seqlens.workflows.studying import Plan, check_interventions, study, traces_of
-from seqlens.workflows.views import view_sections
-from seqlens.workflows.views.observed import Observed
+from seqlens.workflows.explain.dynamics import dynamics_for_report
+from seqlens.workflows.explain.sampling import along_outputs, along_references, decode, own_output
+from seqlens.workflows.explain.studying import Plan, check_interventions, study, traces_of
+from seqlens.workflows.explain.views import view_sections
+from seqlens.workflows.explain.views.observed import Observed
 
 _QUICK = Plan()
 
@@ -49,7 +49,7 @@ class Explanation:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write report.html, summary.json and figures/*.svg, and return the path of the report."""
-        folder = Path(folder)
+        folder = Path(folder).expanduser()
         for name, svg in self._figures.items():
             write_text(folder / "figures" / f"{name}.svg", svg)
         write_json(folder / "summary.json", self.summary)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from seqlens.core.predictor import Predictor
 from seqlens.core.sections import Section
 from seqlens.models.neural import NeuralPredictor
-from seqlens.workflows.views import labels, looks, media, texts, vectors
-from seqlens.workflows.views.observed import Observed
+from seqlens.workflows.explain.views import labels, looks, media, texts, vectors
+from seqlens.workflows.explain.views.observed import Observed
 
 _VIEWS: list[Callable[[NeuralPredictor, Observed], Section | None]] = [
     media.attention,

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.files import PARTIAL_SUFFIX
+from seqlens.core.files import PARTIAL_SUFFIX, output_folder
 from seqlens.data import attachments, corpus
 from seqlens.data.media.viewing import BACKBONE_FILES
 from seqlens.data.tokens.media import BACKBONE_FOLDER
@@ -16,10 +16,8 @@ from seqlens.workflows.folder import ModelFolder
 
 @contextmanager
 def claim(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
-    path = folder.path
+    path = output_folder(folder.path)
     existed = path.exists()
-    if existed and not path.is_dir():
-        raise SeqlensError(f"--out {path} is a file. Give the path of a folder.")
     first_restart = ModelFolder(folder.restarts_folder / "1")
     written = [folder.config_file, *run_files(folder), *[folder.restarts_folder] * (not first_restart.is_ours())]
     if not folder.is_ours() and (foreign := [file for file in written if file.exists()]):

@@ -10,16 +10,15 @@ from seqlens.core.files import write_bytes
 from seqlens.core.messages import log
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.models.neural import NeuralPredictor
-from seqlens.training.config import TrainingConfig
 from seqlens.training.team import Team
 from seqlens.training.validation import Validator
-from seqlens.workflows.claim import clear, run_files
-from seqlens.workflows.config import combine, preset_layer, resolve
+from seqlens.workflows.config import combine
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model
-from seqlens.workflows.preparation import Material
-from seqlens.workflows.run import Run
 from seqlens.workflows.stored import open_folders
+from seqlens.workflows.train.claim import clear, run_files
+from seqlens.workflows.train.preparation import Material
+from seqlens.workflows.train.run import Run
 
 _JUDGED_AT_MOST = 20_000
 _CLOSING_SHARE = 0.08  # of a budget in minutes, for the choice, the final scores and the report
@@ -27,14 +26,18 @@ _CLOSING_SHARE = 0.08  # of a budget in minutes, for the choice, the final score
 
 def restarts_of(run: Run) -> int:
     """Once the choice is made, resuming goes on with the model that was chosen."""
-    return 1 if run.goes_on and not run.folder.restarts_folder.exists() else _asked(run).restarts
+    return (
+        1
+        if run.goes_on and not run.folder.restarts_folder.exists()
+        else run.request.alone("training").training.restarts
+    )
 
 
 def best_of_restarts(
     run: Run, restarts: int, material: Material, team: Team, train: Callable[[Run, Material, Team], Model]
 ) -> Model:
     """Each restart is an ordinary run in a folder of its own, so a stopped one goes on and a finished one is kept."""
-    asked, folders, errors = _asked(run), [], []
+    asked, folders, errors = run.request.alone("training").training, [], []
     judged = random.Random(0).sample(material.data.sample, min(len(material.data.sample), _JUDGED_AT_MOST))
     for number in range(restarts):
         log.info("Restart %d of %d", number + 1, restarts)
@@ -59,11 +62,6 @@ def best_of_restarts(
     if not any(run.folder.restarts_folder.iterdir()):
         run.folder.restarts_folder.rmdir()
     return open_folders([run.folder], team.device)
-
-
-def _asked(run: Run) -> TrainingConfig:
-    layers = preset_layer(run.request.preset), run.request.layer
-    return resolve(*({"training": layer.get("training", {})} for layer in layers)).training
 
 
 def _promote(best: ModelFolder, folder: ModelFolder, material: Material) -> None:

@@ -20,9 +20,9 @@ from seqlens.metrics.scores import applicable_metrics
 from seqlens.metrics.significance import resample
 from seqlens.phrases.config import AlignmentConfig
 from seqlens.report.comparison_content import Contest, Entrant
-from seqlens.workflows.aligning import learned_links, model_links
-from seqlens.workflows.attending import attending, picture
-from seqlens.workflows.comparison import Comparison
+from seqlens.workflows.align.aligning import learned_links, model_links
+from seqlens.workflows.compare.attending import attending, picture
+from seqlens.workflows.compare.comparison import Comparison
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.foreign import is_pretrained
 from seqlens.workflows.loading import load

@@ -12,10 +12,10 @@ from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
 from seqlens.training.team import Team
 from seqlens.training.updater import compute_type
-from seqlens.workflows.config import Config, Table, changed_keys, preset_layer, resolve
+from seqlens.workflows.config import Config, Table, changed_keys, resolve
 from seqlens.workflows.folder import Description, ModelFolder
-from seqlens.workflows.request import Request
-from seqlens.workflows.transfer import inheriting
+from seqlens.workflows.train.request import Request
+from seqlens.workflows.train.transfer import inheriting
 
 _FREE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
 _NOT_INHERITED = dict.fromkeys((*BUDGET_KEYS, "source_vectors", "target_vectors")) | {"restarts": 1}
@@ -27,7 +27,7 @@ def plan_new(
 ) -> Description:
     """A network that was `pretrained` on text alone gives the source's tokens and the encoder."""
     automatic = _automatic(request, data, team)
-    if request.own_target or _model_copies(request, automatic):
+    if request.own_target or request.alone("model", automatic).model.output.copies:
         automatic["tokens"]["source"] = automatic["tokens"]["target"]
     config = request.over(automatic) if pretrained is None else inheriting(request, automatic, pretrained.config)
     check_data(config, data)
@@ -92,15 +92,8 @@ def _is_specialised(description: Description) -> bool:
     return columns.own_target or columns.files or description.config.tokens.target.units == "labels"
 
 
-def _model_copies(request: Request, automatic: Table) -> bool:
-    layers = automatic, preset_layer(request.preset), request.layer
-    return resolve(*({"model": layer.get("model", {})} for layer in layers)).model.output.copies
-
-
 def _automatic(request: Request, data: TrainingData, team: Team) -> Table:
-    asked = resolve(
-        *({"training": layer.get("training", {})} for layer in (preset_layer(request.preset), request.layer))
-    )
+    asked = request.alone("training")
     flops = team.size * useful_flops(team.device, compute_type(asked.training, team.device))
     table = auto.choose(
         Profile.of(data.sample, data.size),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from seqlens.data.reading import Columns
 from seqlens.workflows.folder import ModelFolder
-from seqlens.workflows.request import Request
+from seqlens.workflows.train.request import Request
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from seqlens.training.team import Team
 from seqlens.training.updater import Updater
 from seqlens.training.validation import Validator
 from seqlens.training.watchers import console_watcher, tensorboard_watcher
-from seqlens.workflows.claim import corpus_files
 from seqlens.workflows.facts import model_facts, run_facts
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model
-from seqlens.workflows.preparation import Material, Prepared, tokenize
 from seqlens.workflows.stored import neural_model
+from seqlens.workflows.train.claim import corpus_files
+from seqlens.workflows.train.preparation import Material, Prepared, tokenize
 
 # What follows training, in greedy validations and seconds. docs/benchmarks.md shows how near the budget runs end.
 _BEAM_VALIDATIONS = 2.5

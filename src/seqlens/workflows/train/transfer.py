@@ -7,7 +7,7 @@ from seqlens.core.messages import log
 from seqlens.models.network import Network
 from seqlens.models.plain_decoder import PlainDecoderConfig
 from seqlens.workflows.config import Config, Table, changed_keys, combine, preset_layer, resolve
-from seqlens.workflows.request import Request
+from seqlens.workflows.train.request import Request
 
 _KEPT = ("tokens.source", "model.width", "model.inputs", "model.positions", "model.encoder")
 

@@ -16,7 +16,7 @@ from seqlens.models.text_models import ACTIVE_VARIANCE, LanguageModel, Variation
 from seqlens.report.canvas import COLOURS
 from seqlens.report.shading import ShadedText, shaded
 from seqlens.search.steering import Sampling
-from seqlens.workflows.views.observed import Observed
+from seqlens.workflows.explain.views.observed import Observed
 
 _SHOWN, _CHARACTERS_AT_MOST, _SHORT = 8, 400, 70
 _MOST_SURPRISE = 12  # nats, for the darkest shade

@@ -9,7 +9,7 @@ from seqlens.analysis.vectors import nearest
 from seqlens.core.sections import Figure, Section, Table
 from seqlens.models.neural import NeuralPredictor
 from seqlens.report.vector_plot import plot_vectors
-from seqlens.workflows.views.observed import Observed
+from seqlens.workflows.explain.views.observed import Observed
 
 _FEWEST, _QUERIES, _NEIGHBOURS = 10, 6, 3
 

@@ -11,7 +11,7 @@ from seqlens.models.neural import NeuralPredictor
 from seqlens.models.readouts import find_readouts
 from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
 from seqlens.report.content import Study
-from seqlens.workflows.sampling import Sample
+from seqlens.workflows.explain.sampling import Sample
 
 _TOKENS_AT_MOST = 25_000  # on the longer side of each pair; all their states are in memory at once
 _FEWEST_EXAMPLES = 20

@@ -18,7 +18,7 @@ from seqlens.core.probe import SITES, Site
 from seqlens.core.progress import Ticker
 from seqlens.core.trace import Trace
 from seqlens.report.content import Study
-from seqlens.workflows.sampling import Sample
+from seqlens.workflows.explain.sampling import Sample
 
 _ALIGNED = 128  # pairs on which the heads that link words are looked for
 _FEWEST_WORDS = 3  # on each side of a usual pair, for word links to mean something

@@ -25,6 +25,10 @@ class Request:
         layers = *lower, preset_layer(self.preset), self.layer
         return resolve(*(map(_on_both_sides, layers) if self.own_target else layers))
 
+    def alone(self, table: str, *lower: Table) -> Config:
+        """With only this table of each layer, for what must be known before the others can be settled."""
+        return resolve(*({table: layer.get(table, {})} for layer in (*lower, preset_layer(self.preset), self.layer)))
+
     @property
     def own_target(self) -> bool:
         encoder = self._kind("model", "encoder")

@@ -14,7 +14,7 @@ from seqlens.models.memory_encoder import MemoryEncoderConfig
 from seqlens.models.neural import NeuralPredictor
 from seqlens.report.shading import ShadedGrid, shaded
 from seqlens.report.text import count, percent
-from seqlens.workflows.views.observed import Observed, case_of
+from seqlens.workflows.explain.views.observed import Observed, case_of
 
 _SHOWN, _TOKENS_AT_MOST = 8, 60
 _WHOLE_STORY, _NOTICED = 14, 0.03  # sentences; in a longer story, those with less weight are left out

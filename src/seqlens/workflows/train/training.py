@@ -15,15 +15,15 @@ from seqlens.data.tasks import Task
 from seqlens.training.process import tuned_process
 from seqlens.training.team import join_team
 from seqlens.training.watchers import require_tensorboard
-from seqlens.workflows.claim import claim
 from seqlens.workflows.config import combine, file_layer, settings_layer
-from seqlens.workflows.explaining import explain_examples
+from seqlens.workflows.explain.explaining import explain_examples
 from seqlens.workflows.folder import ModelFolder
-from seqlens.workflows.methods import choose_method
 from seqlens.workflows.model import Model
-from seqlens.workflows.preparation import read_material
-from seqlens.workflows.request import Request
-from seqlens.workflows.run import Run
+from seqlens.workflows.train.claim import claim
+from seqlens.workflows.train.methods import choose_method
+from seqlens.workflows.train.preparation import read_material
+from seqlens.workflows.train.request import Request
+from seqlens.workflows.train.run import Run
 
 
 def train(

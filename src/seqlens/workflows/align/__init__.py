@@ -1,0 +1,1 @@
+"""`seqlens.align`: word links, from an aligner or from attention."""

@@ -1,0 +1,1 @@
+"""`seqlens.compare`: several models side by side."""

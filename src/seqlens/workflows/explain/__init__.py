@@ -1,0 +1,1 @@
+"""How `seqlens.explain` goes from a model and examples to a report."""

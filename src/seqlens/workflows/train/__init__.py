@@ -1,0 +1,1 @@
+"""How `seqlens.train` goes from a request to a model folder."""
