@@ -43,11 +43,14 @@ _PARTS = [
     _part("structured", attention__weighting="structured"),
     _part("tree", preset="transformer", encoder__attention__weighting="tree"),
     _part("transformer", preset="transformer"),
-    _part("heads", attention__heads=4),
-    _part("hops", attention__hops=2),
-    _part("coverage", attention__coverage=True),
-    _part("marginal", output="marginal", decoder="plain", tie_embeddings="none"),
 ]
+_ADDITIONS = {
+    "base": {},
+    "heads": _model(attention__heads=4),
+    "hops": _model(attention__hops=2),
+    "coverage": _model(attention__coverage=True),
+    "marginal": _model(output="marginal", decoder="plain", tie_embeddings="none"),
+}
 
 
 def _encodings(data: str, steps: int, settings: Settings) -> Table:
@@ -91,6 +94,16 @@ def _step(output: str, job: Job) -> Figures:
 _COPIES = {"Unseen name": 90, "BLEU": 60}
 TABLES = {
     "parts": Table(_PARTS),
+    "additions": Table(
+        [
+            Row(
+                name,
+                trained("french", "lstm", _SMALL | changes, {"steps": 1000}, measures.word_error),
+                most={"Word error": 15},
+            )
+            for name, changes in _ADDITIONS.items()
+        ]
+    ),
     "encoding": _encodings("french", 600, _NARROW),
     "rare-words": Table(
         [

@@ -80,6 +80,14 @@ def test_whisper_reads_the_files_beside_its_table_and_leaves_its_padding_out(cli
     )
 
 
+def test_a_sound_that_is_recorded_again_is_heard_again(tiny_folder, tmp_path):
+    write_sounds(tmp_path, 2)
+    model, first, second = seqlens.load(tiny_folder("whisper")), str(tmp_path / "0.wav"), str(tmp_path / "1.wav")
+    before, other = model.score([(first, "a man"), (second, "a man")])
+    shutil.copy(second, first)
+    assert model.score([(first, "a man")]) == pytest.approx([other], abs=1e-4) != [before]
+
+
 def test_sound_is_mixed_down_and_resampled(tmp_path):
     def tone(rate):
         return np.sin(2 * np.pi * 440 * np.arange(rate) / rate)

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
-from systems import SENTENCES, THINGS, train_system
+from systems import SENTENCES, SYSTEMS, THINGS, train_system
 
 import seqlens
 from seqlens.core.batch import Batch
@@ -108,6 +108,21 @@ def test_gaps_are_filled_and_given_words_stay_as_typed(system, cli, preset):
     flags = "--fill", "the _ sees _", "--fill", "_ Zebra likes milk"
     first, second = cli("generate", system(preset)[0].path, *flags)[1].splitlines()
     assert first in SENTENCES and "sees" in first and second == "the Zebra likes milk"
+
+
+def test_punctuation_keeps_its_space_before_a_gap_and_after_a_prefix(tmp_path):
+    settings = SYSTEMS["language-model"][1] | {"tokens.target": "words"}
+    texts = [each.replace("the ", "yes, ") for each in SENTENCES] * 5
+    model = seqlens.train(texts, out=tmp_path, preset="language-model", settings=settings, steps=60, report=False)
+    assert model.fill(["yes, _ likes milk"])[0] in texts
+    assert model.generate(prefix="yes,", temperature=0)[0] in texts
+
+
+def test_a_model_of_lower_case_is_scored_in_lower_case(system):
+    model = system("autoencoder")[0]
+    assert (
+        model.evaluate([each.title() for each in SENTENCES])["accuracy"] == model.evaluate(SENTENCES)["accuracy"] > 50
+    )
 
 
 def test_noise_drops_and_swaps_only_text():

@@ -25,6 +25,7 @@ from seqlens.core.words import prefix_words
 from seqlens.metrics.alignment import Link
 
 # These three were chosen on the 37 trial pairs of the Hansards' gold links.
+_FEWEST_WORDS = 3
 _MAX_HEADS = 8
 _LEAST_OF_BEST = 0.6
 _LINK_FROM = 0.2
@@ -40,6 +41,12 @@ class Aligner:
     head: HeadId
     step: Step
     score: float  # the mean, over target words, of its one-to-one weight on source words that go with them
+
+
+def are_sentences(pairs: Sequence[Example], prefix: str = "") -> bool:
+    """Whether a usual pair has words enough on each side for links to mean something."""
+    words = [min(len(pair.source.removeprefix(prefix).split()), len((pair.target or "").split())) for pair in pairs]
+    return sorted(words)[len(words) // 2] >= _FEWEST_WORDS
 
 
 def choose_aligners(traces: Iterable[Trace], pairs: Sequence[Example], prefix: str = "") -> list[Aligner]:

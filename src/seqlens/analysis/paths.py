@@ -13,7 +13,7 @@ from seqlens.analysis.sites import FOLDS, Layer, Placed
 from seqlens.analysis.terms import bias_of
 
 MAX_POINTS = 40
-_LEAST_FRACTION_OF_EXAMPLES = 0.05  # a mean over fewer is mostly noise
+LEAST_FRACTION_OF_EXAMPLES = 0.05  # a mean over fewer is mostly noise
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Path(NamedTuple):
     @staticmethod
     def of(sums: ComponentSums, counting: int, heads: Tensor) -> "_Path":
         counts = sums.occurrences.position_counts(FOLDS)[counting].float()
-        length = int((counts >= _LEAST_FRACTION_OF_EXAMPLES * counts.max()).nonzero().max()) + 1
+        length = int((counts >= LEAST_FRACTION_OF_EXAMPLES * counts.max()).nonzero().max()) + 1
         stride = math.ceil(length / MAX_POINTS)
         runs = sums.temporal(FOLDS)[counting, :length][:, heads].split(stride)
         return _Path(torch.stack([run.mean(0) for run in runs]), stride)
@@ -102,3 +102,10 @@ def shared_plane(
 def _standardised(path: Float[Tensor, "position width"]) -> Float[Tensor, "position width"]:
     path = path - path.mean(0)
     return path / path.square().sum(1).mean().sqrt().clamp(min=1e-12)
+
+
+def principal_plane(points: Float[Tensor, "point width"]) -> Float[Tensor, "width 2"]:
+    """The two directions in which the points vary most, turned so that the first point is at the lower left."""
+    centred = points - points.mean(0)
+    plane = torch.nn.functional.pad(torch.linalg.svd(centred, full_matrices=False).Vh.T, (0, 1))[:, :2]
+    return plane * torch.where(centred[0] @ plane > 0, -1, 1)

@@ -1,6 +1,6 @@
 """What goes into a model and what comes out, as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 Seen = tuple[str, str | None, str | None]
@@ -62,3 +62,11 @@ class Prediction:
     @property
     def text(self) -> str:
         return self.candidates[0].text if self.candidates else ""
+
+
+def typical_outputs(predictions: Sequence[Prediction]) -> list[int]:
+    """The rows to measure attention on. Shares weigh all steps alike, so one output that never ends would outweigh the
+    rest. Such outputs count only if they are at least half of all."""
+    answered = [row for row, each in enumerate(predictions) if each.candidates]
+    ended = [row for row in answered if not predictions[row].candidates[0].truncated]
+    return ended if 2 * len(ended) > len(answered) else answered

@@ -39,6 +39,7 @@ class SearchOptions:
             raise SeqlensError(f"--length-penalty must be between 0 and 10, not {self.length_penalty}.")
 
 
+@runtime_checkable
 class Predictor(Protocol):
     @property
     def source_units(self) -> Units:
@@ -67,6 +68,12 @@ class TextModel(Protocol):
 
     def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
         """`perplexity`, and any scores of its own. `samples` is for those that have to be estimated."""
+
+
+@runtime_checkable
+class Speller(Protocol):
+    def as_written(self, reference: str) -> str:
+        """The reference in the form that the model writes, such as lower case."""
 
 
 @runtime_checkable

@@ -42,12 +42,11 @@ class Figure:
 
 @dataclass(frozen=True)
 class Partial:
-    """A Jinja template in report/assets/, which sees `data`, with the style sheets and scripts there that it needs."""
+    """A Jinja template in report/assets/, which sees `data`, with the style sheets there that it needs."""
 
     template: str
     data: Any
     styles: Sequence[str] = ()
-    scripts: Sequence[str] = ()
     wide: bool = True
 
 

@@ -87,7 +87,10 @@ class ExportedModel:
         self, inputs: Sequence[str | tuple[str, str]], *, beam: int | None = None, batch_size: int = 128
     ) -> list[str]:
         """The best output for each source, or for each (source, features)."""
-        cells = [(given, "") if isinstance(given, str) else given for given in inputs]
+        if isinstance(inputs, str):
+            raise SeqlensError(f"Give a list of inputs, not one string: [{inputs[:40]!r}].")
+        tabs = 1 if self._tokenizers.features else 0
+        cells = [[*given.rsplit("\t", tabs), ""][:2] if isinstance(given, str) else given for given in inputs]
         sources = [self._tokenizers.encode_source(Example(clean_text(s), None, clean_text(f))) for s, f in cells]
         limits = [self._search.limit(len(ids)) for ids in sources]
         if any(len(ids) > POSITIONS for ids in sources):

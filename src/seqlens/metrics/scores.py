@@ -23,30 +23,33 @@ def nearest_reference(output: str, references: Sequence[str], units: Units) -> t
     return min(distances, key=lambda pair: pair[1])
 
 
+def fraction(metric: str, output: str, references: Sequence[str], units: Units) -> tuple[int, int]:
+    """What one output adds to the numerator and the denominator of `accuracy`, `token_accuracy` or `edit_error`."""
+    reference, edits = nearest_reference(output, references, units)
+    ours, theirs = split_units(output, units), split_units(reference, units)
+    if metric == "token_accuracy":
+        return sum(a == b for a, b in zip(ours, theirs, strict=False)), max(len(ours), len(theirs))
+    return (edits, len(theirs)) if metric == "edit_error" else (edits == 0, 1)
+
+
+def _percent(metric: str, outputs: Sequence[str], references: References, units: Units) -> float:
+    fractions = [fraction(metric, output, given, units) for output, given in zip(outputs, references, strict=True)]
+    return 100 * sum(part for part, _ in fractions) / max(sum(whole for _, whole in fractions), 1)
+
+
 def accuracy(outputs: Sequence[str], references: References, units: Units) -> float:
     """Outputs that equal a reference. Spacing counts only where characters are the units."""
-    right = sum(
-        any(split_units(output, units) == split_units(reference, units) for reference in given)
-        for output, given in zip(outputs, references, strict=True)
-    )
-    return 100 * right / len(outputs)
+    return _percent("accuracy", outputs, references, units)
 
 
 def token_accuracy(outputs: Sequence[str], references: References, units: Units) -> float:
     """Positions at which output and reference agree, out of the positions that either has."""
-    right = total = 0
-    for output, given in zip(outputs, references, strict=True):
-        ours, theirs = split_units(output, units), split_units(nearest_reference(output, given, units)[0], units)
-        right += sum(a == b for a, b in zip(ours, theirs, strict=False))
-        total += max(len(ours), len(theirs))
-    return 100 * right / max(total, 1)
+    return _percent("token_accuracy", outputs, references, units)
 
 
 def edit_error(outputs: Sequence[str], references: References, units: Units) -> float:
     """Insertions, deletions and substitutions for each reference token."""
-    nearest = [nearest_reference(output, given, units) for output, given in zip(outputs, references, strict=True)]
-    length = sum(len(split_units(reference, units)) for reference, _ in nearest)
-    return 100 * sum(edits for _, edits in nearest) / max(length, 1)
+    return _percent("edit_error", outputs, references, units)
 
 
 def bleu(outputs: Sequence[str], references: References, units: Units) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from seqlens.core.predictor import Units
-from seqlens.metrics.scores import References, nearest_reference, split_units
+from seqlens.metrics.scores import References, fraction
 
 RESAMPLES = 1000
 Statistics = Float64[np.ndarray, "output statistic"]
@@ -52,13 +52,5 @@ def _statistics(
         scorer = BLEU(force=True) if metric == "bleu" else CHRF()
         counts = scorer._extract_corpus_statistics(list(outputs), list(zip_longest(*references)))
         return np.array(counts, float), lambda sums: scorer._compute_score_from_stats(sums.tolist()).score
-    fractions = [_fraction(metric, output, given, units) for output, given in zip(outputs, references, strict=True)]
+    fractions = [fraction(metric, output, given, units) for output, given in zip(outputs, references, strict=True)]
     return np.array(fractions, float), lambda sums: float(100 * sums[0] / max(sums[1], 1))
-
-
-def _fraction(metric: str, output: str, references: Sequence[str], units: Units) -> tuple[int, int]:
-    reference, edits = nearest_reference(output, references, units)
-    ours, theirs = split_units(output, units), split_units(reference, units)
-    if metric == "token_accuracy":
-        return sum(a == b for a, b in zip(ours, theirs, strict=False)), max(len(ours), len(theirs))
-    return (edits, len(theirs)) if metric == "edit_error" else (edits == 0, 1)

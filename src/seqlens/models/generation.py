@@ -9,7 +9,8 @@ import torch
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.predictor import SearchOptions, TextModel
-from seqlens.core.special import SPECIAL_LABELS, UNKNOWN
+from seqlens.core.special import UNKNOWN
+from seqlens.data.tokens.bpe import Subwords
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.steering import Pattern, Steering
 from seqlens.nn.bottlenecks import VectorConfig
@@ -31,7 +32,7 @@ def sample(
         raise SeqlensError("A language model has no source. Give the text that it should continue as --prefix.")
     if source is None and isinstance(bottleneck, VectorConfig):
         codes = torch.randn(count, bottleneck.size, generator=torch.Generator().manual_seed(seed))
-    patterns = [model.tokenizers.target.splitter.split(prefix)] * count
+    patterns = [_opening(model, prefix)] * count
     steering = Steering(model.tokenizers, patterns, codes=codes, sampling=sampling, seed=seed)
     return model.steered([source or Example("")] * count, _GREEDY, steering)
 
@@ -57,20 +58,26 @@ def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Predic
     An encoder first reads the gaps as unknown, then its own guesses: iterated conditional modes (Bowman et al. 2016).
     """
     steering = Steering(model.tokenizers, [_pattern(model, text) for text in texts], closed=True)
-    unknown = SPECIAL_LABELS[UNKNOWN]
-    examples = [Example(" ".join(unknown if word == GAP else word for word in text.split(" "))) for text in texts]
-    for _ in range(_FILLING_ROUNDS if model.networks[0].config.encoder.reads_tokens else 1):
-        found = model.steered(examples, SearchOptions(beam), steering)
-        examples = [
-            replace(example, source=each.text or example.source) for example, each in zip(examples, found, strict=True)
-        ]
+    found = model.steered(list(map(Example, texts)), SearchOptions(beam), replace(steering, reads_pattern=True))
+    for _ in range(_FILLING_ROUNDS - 1 if model.networks[0].config.encoder.reads_tokens else 0):
+        guesses = [Example(each.text or text) for text, each in zip(texts, found, strict=True)]
+        found = model.steered(guesses, SearchOptions(beam), steering)
     return found
+
+
+def _opening(model: NeuralPredictor, prefix: str) -> Pattern:
+    """Punctuation may carry the space after it, and a comma may never have been seen without."""
+    target = model.tokenizers.target
+    tokens = target.splitter.split(prefix)
+    if tokens and target.ids(tokens[-1:]) == [UNKNOWN] != target.ids([tokens[-1] + " "]):
+        tokens[-1] += " "
+    return tokens
 
 
 def _pattern(model: NeuralPredictor, text: str) -> Pattern:
     """A gap stands between spaces. Where spaces are tokens too, any underscore is one."""
     splitter = model.tokenizers.target.splitter
-    if model.target_units == "characters":
+    if not isinstance(splitter, Subwords):  # which would join a gap with the space before it
         return [None if token == GAP else token for token in splitter.split(text)]
     stretches: list[list[str]] = [[]]
     for word in text.split(" "):

@@ -112,6 +112,9 @@ class NeuralPredictor(Instrumented):
     def unknown(self, example: Example) -> list[str]:
         return self.tokenizers.unknown(example)
 
+    def as_written(self, reference: str) -> str:
+        return self.tokenizers.target.splitter.as_written(reference)
+
     def obstacle(self, example: Example) -> str | None:
         try:
             if self.tokenizers.attachment:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from seqlens.core.batch import Batch
-from seqlens.core.special import END, UNKNOWN
+from seqlens.core.special import END, PAD, UNKNOWN
 from seqlens.core.steppable import Steppable
 from seqlens.data.tokens import Tokenizers
 from seqlens.search.steering import FREE, GAP, Drawing, Guided, Sampling
@@ -25,6 +25,7 @@ class Steering:
     tokenizers: Tokenizers
     patterns: Sequence[Pattern] | None = None  # how each output starts
     closed: bool = False  # and it ends with its pattern
+    reads_pattern: bool = False  # which is also its source, with the gaps unknown
     codes: Float[Tensor, "examples code"] | None = None  # in place of the bottleneck's own
     sampling: Sampling | None = None
     seed: int = 0
@@ -41,6 +42,9 @@ class Steering:
         if self.patterns is not None or self.sampling:
             patterns = [torch.tensor(self._ids(self.given(row))) for row in rows]
             fields["pattern"] = pad_sequence(patterns, batch_first=True, padding_value=FREE).to(limits.device)
+            if self.reads_pattern:
+                source = fields["pattern"].masked_fill(fields["pattern"] == GAP, UNKNOWN)
+                batch = Batch.of(source.masked_fill(source == FREE, PAD), None)
             limits = limits + limits.new_tensor(list(map(len, patterns)))
             model, banned = Guided(model, [*banned, UNKNOWN]), []
         if self.sampling:  # batches may run side by side, so each has chance of its own

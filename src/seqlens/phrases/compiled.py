@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -50,11 +49,9 @@ def inner(function: Function) -> Function:
 
 @cache
 def _cache_folder() -> str:
-    """Named after all the kernels, since Numba does not notice a change to one that is called from another file."""
+    """Named after the whole package, since Numba does not notice a change to a kernel or constant of another file."""
     package = Path(__file__).parent
-    sources = [
-        text for path in sorted(package.rglob("*.py")) if re.search(b"@kernel|@inner", text := path.read_bytes())
-    ]
+    sources = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
     name = "kernels-" + hashlib.blake2b(b"".join(sources), digest_size=6).hexdigest()
     return str(Path(numba.config.CACHE_DIR or package / "__pycache__") / name)
 

@@ -12,7 +12,7 @@ from seqlens.core.probe import Place, Point, Probe
 from seqlens.pretrained.instrument import IMPLEMENTATION, find_attention, probing
 from seqlens.pretrained.quiet import quietly
 from seqlens.pretrained.speech import SpeechModel
-from seqlens.pretrained.text import TextModel
+from seqlens.pretrained.text import TextToText
 from seqlens.pretrained.transformer import Pretrained
 
 # By the `model_type` of config.json.
@@ -31,7 +31,7 @@ def open_pretrained(
         _lay_out_by_columns(model)
     _check_probe(model, find_attention(model))
     if extractor is None:
-        return TextModel(model, tokenizer, source_language, target_language)
+        return TextToText(model, tokenizer, source_language, target_language)
     return SpeechModel(model, tokenizer, extractor, source_language, target_language)
 
 

@@ -11,7 +11,6 @@ from seqlens.core.errors import Unreadable, missing_extra
 
 _LOUDNESS_EDGES = torch.tensor([0.15, 0.45, 0.7])  # as parts of the way from a clip's quietest frame to its loudest
 _COEFFICIENTS = 5
-SOUND_CLASSES = 1 + len(_LOUDNESS_EDGES) * 2**_COEFFICIENTS
 
 
 def read_sound(path: str, rate: int, max_seconds: float) -> Float[Tensor, " samples"]:

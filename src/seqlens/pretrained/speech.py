@@ -1,7 +1,9 @@
 """Whisper. A source is the path of an audio file."""
 
 import math
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, final
 
 import torch
@@ -11,6 +13,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example
+from seqlens.core.predictor import Units
 from seqlens.core.trace import Token, Tokens
 from seqlens.models.instrumented import Pairs
 from seqlens.pretrained.foreign import Target, check_length
@@ -25,6 +28,7 @@ _TOKENS_A_SECOND, _SPARE_TOKENS = 20, 32
 
 @final
 class SpeechModel(Pretrained):
+    source_units: Units = "files"
     max_rows = 4
 
     def __init__(self, model: Any, tokenizer: Any, extractor: Any, spoken: str | None, written: str | None) -> None:
@@ -45,8 +49,10 @@ class SpeechModel(Pretrained):
         self._classes = lru_cache(_CACHED_CLIPS)(self._classify)
         self._language = lru_cache(_CACHED_CLIPS)(self._detect_language)
         self._frame = lru_cache(None)(self._frame_token)  # shared between clips, to save memory
+        self._versions: dict[str, tuple[int, int]] = {}
 
     def source_tokens(self, source: str) -> list[Token]:
+        self._forget_if_changed(source)
         return [self._frame(frame, sound) for frame, sound in enumerate(self._classes(source))]
 
     def target_tokens(self, example: Example) -> Target:
@@ -70,6 +76,16 @@ class SpeechModel(Pretrained):
 
     def given_steps(self, pairs: Pairs) -> int:
         return 1 + int(pairs.scored[0].int().argmax())
+
+    def _forget_if_changed(self, path: str) -> None:
+        """The caches know a sound by its path, and a recorder may write to one path again and again."""
+        with suppress(OSError, ValueError):  # reading the file will say what is wrong
+            status = Path(path).stat()
+            if self._versions.setdefault(path, version := (status.st_mtime_ns, status.st_size)) != version:
+                self._versions[path] = version
+                self._encoded.pop(path, None)
+                for cached in (self._spectra, self._classes, self._language):
+                    cached.cache_clear()
 
     def _frame_token(self, frame: int, sound: int) -> Token:
         return Token(sound, f"{frame * self.frame_seconds:.2f} s")

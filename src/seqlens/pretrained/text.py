@@ -23,7 +23,7 @@ _LONGEST_RELATIVE = 2048  # T5's positions have no end, but a trace grows with t
 
 
 @final
-class TextModel(Pretrained):
+class TextToText(Pretrained):
     def __init__(self, model: Any, tokenizer: Any, source_language: str | None, target_language: str | None) -> None:
         super().__init__(model, tokenizer)
         self._longest = min(getattr(model.config, "max_position_embeddings", _LONGEST_RELATIVE), MAX_TOKENS)

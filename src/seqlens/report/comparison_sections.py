@@ -9,7 +9,7 @@ from seqlens.core.sections import Block, Figure, Finding, Partial, Section, Tabl
 from seqlens.metrics.significance import RESAMPLES
 from seqlens.report.canvas import COLOURS
 from seqlens.report.comparison_content import Contest, Entrant
-from seqlens.report.text import count, length_range, metric_name, percent, score_text, visible
+from seqlens.report.text import count, length_range, metric_name, percent, score_text, source_text, visible
 
 SIGNIFICANT = 0.05
 _LINE_COLOURS = ("accent", "tokens", "context", "ink", "position", "muted")
@@ -128,7 +128,8 @@ def _examples(contest: Contest) -> list[dict[str, Any]]:
     evaluation = contest.entrants[0].evaluation
     return [
         {
-            "source": evaluation.inputs[row].source,
+            "source": source_text(evaluation.inputs[row].source, contest.source_units),
+            "input": evaluation.inputs[row],
             "reference": evaluation.references[row][0],
             "outputs": [
                 (each.name, each.evaluation.predictions[row].text, each.pictures[index]) for each in contest.entrants

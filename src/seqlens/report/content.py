@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any
 
 from seqlens.analysis.alignment import Aligner
@@ -17,7 +16,7 @@ from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.outcomes import CommonError, Outcome
 from seqlens.report.packing import PackedMap
-from seqlens.report.text import head_name
+from seqlens.report.text import head_name, source_text
 
 _SITES_AS_DATA_FLOWS: tuple[Site, ...] = ("encoder", "cross", "decoder")
 _COVER_WORDS = 22
@@ -123,7 +122,7 @@ class Content:
 
     @property
     def merges_words(self) -> bool:
-        return self.source_units == self.target_units == "words"
+        return self.target_units == "words" and (self.hears or self.source_units == "words")
 
     @cached_property
     def cover_example(self) -> ShownExample | None:
@@ -143,5 +142,5 @@ class Content:
         return next((example for example in self.examples if example.map is not None and fits(example.map)), None)
 
     def source_text(self, source: str) -> str:
-        """As it is shown. A file's folder is no business of the report's readers."""
-        return PurePath(source).name if self.hears or self.source_units == "files" else source.removeprefix(self.prefix)
+        """As it is shown."""
+        return source_text(source, self.source_units).removeprefix(self.prefix)

@@ -53,7 +53,7 @@ def shares(content: Content) -> Axes | None:
         heads.sort(key=lambda head: -proof.gradients[head.id])
     if not (heads := heads[:_MOST_BARS]):
         return None
-    axes, starts = _bars([f"{head_name(head)}: {head.label}" for head in heads]), np.zeros(len(heads))
+    axes, starts = _bars([f"{head_name(head)}: {head.label or 'unlabelled'}" for head in heads]), np.zeros(len(heads))
     for group in GROUPS:
         widths = np.array([100 * (head.terms.groups or {})[group] for head in heads])
         axes.barh(range(len(heads)), widths, left=starts, height=0.7, color=COLOURS[group], label=group.capitalize())

@@ -3,7 +3,6 @@
 from collections import Counter
 from statistics import fmean
 
-from seqlens.analysis.effects import Effect
 from seqlens.analysis.labels import resting_place
 from seqlens.analysis.proof import Proof
 from seqlens.core.sections import Finding
@@ -85,7 +84,9 @@ def _reliance(study: Study) -> Finding | None:
 
 def _needs(proof: Proof) -> Finding | None:
     """What cross-attention can do without."""
-    by_heads = {(each.intervention.action, each.intervention.terms): each for each in proof.effects if _is_cross(each)}
+    cross = {head for head in proof.gradients if head.site == "cross"}
+    on_cross = (each for each in proof.effects if set(each.heads) == cross)
+    by_heads = {(each.intervention.action, each.intervention.terms): each for each in on_cross}
     position, tokens = by_heads.get(("keep", ("position",))), by_heads.get(("drop", ("context",)))
     if position is None or tokens is None:
         return None
@@ -102,17 +103,13 @@ def _needs(proof: Proof) -> Finding | None:
     )
 
 
-def _is_cross(effect: Effect) -> bool:
-    return effect.intervention.where == "cross"
-
-
 def _most_needed(proof: Proof) -> Finding | None:
     if len(proof.gradients) < 2:
         return None
-    head, effect = max(proof.removals.items(), key=lambda item: item[1].loss_change)
     tried = f"the {len(proof.removals)} heads that were removed in turn"
-    if effect.loss_change_interval[0] <= 0:
+    if not (clear := [item for item in proof.removals.items() if item[1].loss_change_interval[0] > 0]):
         return Finding("No single head proved to be needed.", f"Of {tried}, none clearly raised the loss.")
+    head, effect = max(clear, key=lambda item: item[1].loss_change)
     moved = f"by {signed(effect.loss_change)} nats a token"
     if effect.loss_change < _LITTLE_LOSS * proof.loss:
         return Finding(

@@ -72,7 +72,7 @@ def fill_template(
         figures={figure: _inline_svg(figure, svg) for figure, svg in figures.items()},
         text=text,
         styles=_assets([*styles, *(style for partial in partials for style in partial.styles)]),
-        scripts=_assets([*scripts, *(script for partial in partials for script in partial.scripts)]),
+        scripts=_assets(scripts),
         **context,
     )
     # A command-line argument may hold lone surrogates, which no file can.

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
 from seqlens.analysis.heads import Head, HeadId
+from seqlens.core.predictor import Units
 
 # Name and meaning of each score.
 METRICS = {
@@ -98,3 +100,8 @@ def quoted(token: str) -> str:
 def signed(value: float, digits: int = 2) -> str:
     """With one digit more where it would otherwise look like none."""
     return f"{value:+.{digits + (abs(value) < 10 ** (1 - digits))}f}".replace("-", "−")
+
+
+def source_text(source: str, units: Units) -> str:
+    """A file's folder is no business of a page's readers."""
+    return PurePath(source).name if units == "files" else source

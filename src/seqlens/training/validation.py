@@ -22,7 +22,8 @@ class Validator:
         self._predictor, self.metric = predictor, metric
         groups = list(zip(*group_references(examples), strict=True))
         chosen = random.Random(0).sample(groups, min(len(groups), most))
-        self._inputs, self._references = zip(*chosen, strict=True)
+        self._inputs, references = zip(*chosen, strict=True)
+        self._references = [list(map(predictor.as_written, each)) for each in references]
         self.share = len(chosen) / len(groups)
 
     def __call__(self) -> tuple[float, float]:

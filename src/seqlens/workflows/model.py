@@ -232,6 +232,8 @@ class Model:
 def _texts(predictions: Sequence[Prediction]) -> list[str]:
     if problem := next((prediction.problem for prediction in predictions if prediction.problem), None):
         raise SeqlensError(f"The model cannot read its input: {problem}.")
+    if cut_off := sum(candidate.truncated for prediction in predictions for candidate in prediction.candidates[:1]):
+        log.warning("Texts cut off at the length limit, which follows from the training data: %d.", cut_off)
     return [prediction.text for prediction in predictions]
 
 

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from seqlens.analysis.dynamics.observation import Observation, observe
 from seqlens.analysis.dynamics.results import Autonomy, Blinding, Drift
-from seqlens.analysis.dynamics.states import TINY, States, principal_plane
+from seqlens.analysis.dynamics.states import TINY, States
+from seqlens.analysis.paths import principal_plane
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Traceable, Units
 from seqlens.core.probe import Point, Probe

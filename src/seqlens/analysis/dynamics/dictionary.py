@@ -8,7 +8,8 @@ from torch import Tensor
 
 from seqlens.analysis.dynamics.observation import Observation
 from seqlens.analysis.dynamics.results import Clouds, Cluster, Entry
-from seqlens.analysis.dynamics.states import TINY, States, degrees, principal_plane
+from seqlens.analysis.dynamics.states import TINY, States, degrees
+from seqlens.analysis.paths import principal_plane
 from seqlens.core.readouts import Readouts
 
 _WORDS = 500

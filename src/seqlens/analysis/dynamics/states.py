@@ -9,9 +9,9 @@ from torch import Tensor
 
 from seqlens.analysis.components import ComponentSums, Fit
 from seqlens.analysis.occurrences import Occurrences
+from seqlens.analysis.paths import LEAST_FRACTION_OF_EXAMPLES
 from seqlens.analysis.sites import Placed
 
-_LEAST_FRACTION_OF_EXAMPLES = 0.05  # at a position; a mean over fewer is mostly noise
 TINY = 1e-12
 
 
@@ -39,7 +39,7 @@ class Text:
     @cached_property
     def usual_length(self) -> int:
         """The positions that enough examples reach."""
-        return int((self.positions.bincount() >= _LEAST_FRACTION_OF_EXAMPLES * len(self.starts)).sum())
+        return int((self.positions.bincount() >= LEAST_FRACTION_OF_EXAMPLES * len(self.starts)).sum())
 
     @cached_property
     def commonest(self) -> list[tuple[int, int]]:
@@ -89,13 +89,6 @@ class States:
         sums = ComponentSums(occurrences, 1, self.width)
         sums.add(self.vectors[:, None, None], slots)
         return sums.fit()
-
-
-def principal_plane(points: Float[Tensor, "point width"]) -> Float[Tensor, "width 2"]:
-    """The two directions in which the points vary most, turned so that the first point is at the lower left."""
-    centred = points - points.mean(0)
-    plane = torch.nn.functional.pad(torch.linalg.svd(centred, full_matrices=False).Vh.T, (0, 1))[:, :2]
-    return plane * torch.where(centred[0] @ plane > 0, -1, 1)
 
 
 def degrees(left: Tensor, right: Tensor) -> Tensor:

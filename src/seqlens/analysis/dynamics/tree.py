@@ -10,7 +10,8 @@ from torch import Tensor
 
 from seqlens.analysis.dynamics.observation import Observation
 from seqlens.analysis.dynamics.results import Tree
-from seqlens.analysis.dynamics.states import TINY, States, Text, principal_plane
+from seqlens.analysis.dynamics.states import TINY, States, Text
+from seqlens.analysis.paths import principal_plane
 
 DEPTH = 5
 _PATHS_AT_MOST = 243

@@ -54,6 +54,10 @@ class Splitter(ABC):
         """The token as a reader should see it."""
         return self.spelling(token)
 
+    def as_written(self, text: str) -> str:
+        """Without what these tokens leave out on purpose."""
+        return text
+
     def inventory(self) -> Iterable[str]:
         """Tokens that new text may need even if the training text did not."""
         return ()
@@ -147,7 +151,10 @@ class Words(Splitter):
         self.lowercase = lowercase
 
     def split(self, text: str) -> list[str]:
-        return self._TOKEN.findall(" ".join(split_at_spaces(text.lower() if self.lowercase else text)))
+        return self._TOKEN.findall(" ".join(split_at_spaces(self.as_written(text))))
+
+    def as_written(self, text: str) -> str:
+        return text.lower() if self.lowercase else text
 
     def join(self, tokens: Sequence[str]) -> str:
         pieces, after_word = [], False
@@ -165,6 +172,7 @@ class WordsConfig(SplitterConfig):
     kind: str = "words"
     units: ClassVar[Units] = "words"
     lowercase: bool = False
+    """For a target, `evaluate` then compares with the references in lower case."""
 
     def build(self, learned: str) -> Splitter:
         return Words(self.lowercase)

@@ -14,6 +14,10 @@ from seqlens.report.reproduction.content import PAPER_STEPS, Results, Run
 from seqlens.report.reproduction.sections import sections
 
 PAGE = "reproduction.html"
+_TITLES = {
+    "title": "Understanding How Encoder-Decoder Architectures Attend",
+    "subtitle": "The experiments of Aitken, Ramasesh, Cao and Maheswaranathan 2021, run again",
+}
 
 
 def summary(verdicts: Sequence[Verdict], results: Results) -> dict[str, Any]:
@@ -28,7 +32,9 @@ def save_page(folder: Path, verdicts: Sequence[Verdict], runs: Sequence[Run], re
     drawn = {figure.name: _save_figure(folder / "figures", figure) for figure in figures}
     write_json(folder / "reproduction.json", summary(verdicts, results))
     opening = findings(verdicts, runs, results)
-    write_text(folder / PAGE, fill_template("reproduction.html.j2", shown, drawn, ["page.css"], [], findings=opening))
+    write_text(
+        folder / PAGE, fill_template("sections.html.j2", shown, drawn, ["page.css"], [], **_TITLES, findings=opening)
+    )
 
 
 def findings(verdicts: Sequence[Verdict], runs: Sequence[Run], results: Results) -> list[Finding]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from seqlens.analysis.census import take_census
 from seqlens.analysis.replay import Replay
 from seqlens.analysis.sites import CROSS
-from seqlens.core.examples import Example, Prediction
+from seqlens.core.examples import Example, Prediction, typical_outputs
 from seqlens.core.predictor import Predictor, Traceable
 from seqlens.core.trace import Trace
 from seqlens.report.comparison_content import Attending, Picture
@@ -15,12 +15,17 @@ from seqlens.report.comparison_content import Attending, Picture
 _TOKENS_DRAWN = 40
 
 
-def attending(predictor: Predictor, inputs: Sequence[Example], predictions: Sequence[Prediction]) -> Attending | None:
+def attending(
+    predictor: Predictor, inputs: Sequence[Example], predictions: Sequence[Prediction], prefix: str
+) -> Attending | None:
     """None for a model without attention over its source."""
-    outputs = [replace(each, target=found.text) for each, found in zip(inputs, predictions, strict=True) if found.text]
+    outputs = [
+        replace(inputs[row], target=text) for row in typical_outputs(predictions) if (text := predictions[row].text)
+    ]
     if not isinstance(predictor, Traceable) or not outputs:
         return None
-    if not (heads := take_census(Replay(lambda: predictor.trace(outputs, sites=CROSS)), CROSS).heads):
+    traces = Replay(lambda: (trace.with_prefix(prefix) for trace in predictor.trace(outputs, sites=CROSS)))
+    if not (heads := take_census(traces, CROSS).heads):
         return None
     sharpest = max(heads, key=lambda head: (head.label != "sink", head.habits.focus or 0))
     labels = Counter[str](head.label or "unlabelled" for head in heads)

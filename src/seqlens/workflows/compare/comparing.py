@@ -6,9 +6,9 @@ import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from seqlens.analysis.alignment import are_sentences
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references
 from seqlens.core.messages import log
@@ -31,7 +31,6 @@ from seqlens.workflows.model import Model, warn_of
 
 _SHOWN = 3
 _WARM_UP = 2
-_WORDS_IN_A_SENTENCE = 3  # on average; with fewer there is nothing to align
 _FEW_TO_ALIGN_FROM = 5000
 
 
@@ -74,7 +73,9 @@ def compare(
         predictions, seen = evaluation.predictions, [model.prefixed(example) for example in inputs]
         mishaps.note(inputs, predictions)
         mishaps.warn()
-        attends = attending(model.predictor, [seen[row] for row in sample], [predictions[row] for row in sample])
+        attends = attending(
+            model.predictor, [seen[row] for row in sample], [predictions[row] for row in sample], model.prefix
+        )
         entrants.append(
             Entrant(
                 name,
@@ -177,10 +178,8 @@ def _statistical_links(
     reading: ReadOptions,
 ) -> tuple[str | None, list[GoldLinks]]:
     """The links of the sampled pairs, and where they came from. None where nothing would be compared with them."""
-    sides = [[len(pair.source.split()) for pair in inputs], [len((pair.target or "").split()) for pair in inputs]]
-    if min(map(fmean, sides)) < _WORDS_IN_A_SENTENCE or not any(
-        isinstance(each.predictor, Traceable) for each in models
-    ):
+    has_words = are_sentences(inputs) and not models[0].columns.files
+    if not (has_words and any(isinstance(each.predictor, Traceable) for each in models)):
         return None, []
     linkers = [
         (name, each.predictor) for name, each in zip(names, models, strict=True) if isinstance(each.predictor, Linker)

@@ -57,8 +57,8 @@ class Comparison:
     @cached_property
     def _page(self) -> str:
         title = f"{count(len(self._contest.entrants), 'model')} compared"
-        context = {"title": title, "findings": findings(self._contest)}
-        return fill_template("comparison.html.j2", self._sections, self._figures, ["page.css"], [], **context)
+        context = {"title": title, "subtitle": "", "findings": findings(self._contest)}
+        return fill_template("sections.html.j2", self._sections, self._figures, ["page.css"], [], **context)
 
     def _csv(self) -> str:
         rows = [

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from seqlens.core.examples import Example, Seen, group_references
+from seqlens.core.examples import Example, Seen, group_references, typical_outputs
 from seqlens.core.predictor import Predictor, SearchOptions
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.report.outcomes import Outcome
@@ -29,10 +29,7 @@ def along_outputs(model: Predictor, examples: Sequence[Example], limit: int, eva
     else:
         outcomes = _outcomes(model, evaluation)
     outcomes = _shuffled(outcomes)
-    answered = [outcome for outcome in outcomes[:limit] if outcome.prediction.candidates]
-    ended = [outcome for outcome in answered if not outcome.prediction.candidates[0].truncated]
-    # Shares weigh all steps alike, so one runaway output would outweigh the rest. They count only if typical.
-    measured = ended if 2 * len(ended) > len(answered) else answered
+    measured = [outcomes[row] for row in typical_outputs([each.prediction for each in outcomes[:limit]])]
     followed = [own_output(outcome) for outcome in measured]
     judged = [
         replace(each.example, target=each.references[0]) if each.references else own_output(each) for each in measured

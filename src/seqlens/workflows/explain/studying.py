@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from seqlens.analysis.alignment import choose_aligners
+from seqlens.analysis.alignment import are_sentences, choose_aligners
 from seqlens.analysis.census import Census, take_census
 from seqlens.analysis.heads import HeadId
 from seqlens.analysis.interventions import Intervention
@@ -13,7 +13,7 @@ from seqlens.analysis.replay import Replay
 from seqlens.analysis.sites import CROSS, layers
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.predictor import Traceable, why_left_out
+from seqlens.core.predictor import Predictor, Traceable, why_left_out
 from seqlens.core.probe import SITES, Site
 from seqlens.core.progress import Ticker
 from seqlens.core.trace import Trace
@@ -21,7 +21,6 @@ from seqlens.report.content import Study
 from seqlens.workflows.explain.sampling import Sample
 
 _ALIGNED = 128  # pairs on which the heads that link words are looked for
-_FEWEST_WORDS = 3  # on each side of a usual pair, for word links to mean something
 
 
 @dataclass(frozen=True)
@@ -71,16 +70,11 @@ def study(model: Traceable, sample: Sample, plan: Plan, merge_words: bool) -> St
     if reason and not traced:
         raise SeqlensError(f"The model can read none of these examples. The first is on {reason}.")
 
-    aligners = []
-    if plan.held_out and census.heads and _are_sentences(pairs := sample.judged[:_ALIGNED], plan.prefix):
+    aligners, has_words = [], not (isinstance(model, Predictor) and model.source_units == "files")
+    if plan.held_out and census.heads and are_sentences(pairs := sample.judged[:_ALIGNED], plan.prefix) and has_words:
         aligners = choose_aligners(model.trace(pairs, sites=CROSS), pairs, plan.prefix)
     proof = None
     if plan.held_out and census.heads:
         counts = plan.held_out, plan.decoded_again
         proof = prove(model, sample.judged, census, *counts, plan.interventions, plan.all_heads)
     return Study(census, sample.follows_references, len(examples) - len(traced), reason, aligners, proof)
-
-
-def _are_sentences(pairs: Sequence[Example], prefix: str) -> bool:
-    words = [min(len(pair.source.removeprefix(prefix).split()), len((pair.target or "").split())) for pair in pairs]
-    return sorted(words)[len(words) // 2] >= _FEWEST_WORDS

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from seqlens.analysis.census import take_census
-from seqlens.core.examples import Example
+from seqlens.core.examples import Example, typical_outputs
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
 from seqlens.models.neural import NeuralPredictor
@@ -21,11 +21,7 @@ def measure(model: Model, examples: Sequence[Example], partners: Mapping[str, st
     assert isinstance(predictor, NeuralPredictor)
     evaluation = evaluate(predictor, examples, SearchOptions(beam=1))
     rows = list(zip(evaluation.inputs, evaluation.predictions, strict=True))
-    # Every step weighs the same in a share, so an output that never ends would outweigh the rest.
-    ended = [row for row in rows if not row[1].candidates[0].truncated]
-    followed = [
-        replace(example, target=found.text) for example, found in (ended if 2 * len(ended) > len(rows) else rows)
-    ]
+    followed = [replace(rows[row][0], target=rows[row][1].text) for row in typical_outputs(evaluation.predictions)]
     heads = take_census(list(predictor.trace(followed))).heads
     last = model.origin.history[-1]
     return Measured(

@@ -1,13 +1,13 @@
 """The vector that an encoder hands on, where the decoder sees nothing else."""
 
 from functools import partial
-from pathlib import PurePath
 
 import numpy as np
 
 from seqlens.analysis.vectors import nearest
 from seqlens.core.sections import Figure, Section, Table
 from seqlens.models.neural import NeuralPredictor
+from seqlens.report.text import source_text
 from seqlens.report.vector_plot import plot_vectors
 from seqlens.workflows.explain.views.observed import Observed
 
@@ -27,7 +27,7 @@ def neighbourhoods(model: NeuralPredictor, observed: Observed) -> Section | None
     if len(rows := np.isfinite(vectors).any(axis=1).nonzero()[0]) < _FEWEST:
         return None
     vectors, examples = vectors[rows], [distinct[row] for row in rows]
-    texts = [PurePath(each.source).name if model.source_units == "files" else each.source for each in examples]
+    texts = [source_text(each.source, model.source_units) for each in examples]
     labels = [each.target if model.target_units == "labels" else None for each in examples]
     table = [
         [texts[query] * (rank == 0), texts[row], f"{cosine:.2f}"]
