@@ -18,7 +18,7 @@ def _tokens(kind: str) -> Settings:
     return {"tokens.source": kind, "tokens.target": kind}
 
 
-_FAST = {"training.learning_rate": 0.01}
+_FAST = {"training.learning_rate": 0.01, "training.weight_decay": 0.1, "model.dropout": 0.1}
 _NARROW = _FAST | _model(width=64, encoder__hidden=64, decoder__hidden=64)
 _SMALL = _NARROW | _model(attention__score="scaled", attention__projections=True)
 _TRANSFORMER = _FAST | _model(width=64, encoder__layers=2, decoder__layers=2)
@@ -44,8 +44,10 @@ _PARTS = [
     _part("tree", preset="transformer", encoder__attention__weighting="tree"),
     _part("transformer", preset="transformer"),
 ]
+_RECENT = {"kind": "lstmn", "recency": 2}
 _ADDITIONS = {
     "base": {},
+    "lstmn-recency": _model(**dict.fromkeys(("encoder__cell", "decoder__cell"), _RECENT)),
     "heads": _model(attention__heads=4),
     "hops": _model(attention__hops=2),
     "coverage": _model(attention__coverage=True),

@@ -44,28 +44,34 @@ def _with_few_labels(preset: str, settings: Settings, pretrained: bool, job: Job
     return {"Mean accuracy": fmean(scores), "Lowest": min(scores), "Highest": max(scores)}
 
 
-def _unlabelled(job: Job) -> Splits:
-    """The training sentences of the three data sets that the vectors are tried on."""
-    examples = [each for name in ("trec", "sst2", "stsb") for each in job.load(name).train]
-    texts = list(dict.fromkeys(text for each in examples for text in (each.source, each.second_source) if text))
-    random.Random(0).shuffle(texts)
-    examples = [Example(text, text) for text in texts]
-    return Splits(examples[200:], examples[:200], [])
+def _unlabelled(splits: Splits) -> Splits:
+    def texts(examples: list[Example]) -> list[Example]:
+        return [Example(text, text) for each in examples for text in (each.source, each.second_source) if text]
+
+    return Splits(texts(splits.train), texts(splits.dev), [])
 
 
 def _vectors(preset: str, settings: Settings, steps: int, job: Job) -> Figures:
-    splits = _unlabelled(job)
-    model = job.train(splits, preset, settings, {"steps": steps})
-    return measures.probe_vectors(model.embed, job) | {
-        "Tokens restored": model.evaluate(splits.dev, beam=1)["token_accuracy"]
-    }
+    """For each data set, a model of its own learns from the training sentences alone."""
+    figures = {}
+    for name, probe in measures.PROBES.items():
+        texts = _unlabelled(splits := job.load(name))
+        model = job.train(texts, preset, settings, {"steps": steps}, out=job.folder / name)
+        figures[name.upper()] = probe(model.embed, splits, job.scored(splits))
+        if name == "trec":
+            figures["Words restored"] = model.evaluate(texts.dev, beam=1)["token_accuracy"]
+    return figures
 
 
 def _bag_of_words(job: Job) -> Figures:
     from sklearn.feature_extraction.text import CountVectorizer
 
-    counter = CountVectorizer(token_pattern=r"\w+|[^\w\s]", min_df=2, binary=True)
-    return measures.probe_vectors(counter.fit(each.source for each in _unlabelled(job).train).transform, job)
+    figures = {}
+    for name, probe in measures.PROBES.items():
+        counter, splits = CountVectorizer(token_pattern=r"\w+|[^\w\s]", min_df=2, binary=True), job.load(name)
+        counter.fit(each.source for each in _unlabelled(splits).train)
+        figures[name.upper()] = probe(counter.transform, splits, job.scored(splits))
+    return figures
 
 
 def _form(attends: str, matches: bool) -> Row:
@@ -133,10 +139,10 @@ TABLES = {
             Row("untrained", partial(_vectors, "autoencoder", _NOT_TRAINED, 1)),
             Row("bag-of-words", _bag_of_words),
             *(
-                Row(preset, partial(_vectors, preset, {}, 1200), {"Gain": 3})
+                Row(preset, partial(_vectors, preset, {}, 1000), {"Gain": 3})
                 for preset in ("autoencoder", "denoising-autoencoder")
             ),
-            Row("attending", partial(_vectors, "autoencoder", _ATTENDING, 1200)),
+            Row("attending", partial(_vectors, "autoencoder", _ATTENDING, 1000)),
         ],
         lambda row, first: {"Gain": row["TREC"] - first["TREC"]},
     ),

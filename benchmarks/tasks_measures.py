@@ -10,11 +10,12 @@ import numpy as np
 
 from benchmarks.datasets import Splits
 from benchmarks.digits import SIDE
-from benchmarks.runner import Figures, Job
+from benchmarks.runner import Figures
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.workflows.model import Model
 
+Embed = Callable[[list[str]], np.ndarray]
 _FILLED, _SHORTEST_FILLED, _GAP_SHARE = 300, 10, 5
 _VAE_SAMPLES = 10
 _FAILED_ABOVE = 5  # percent error, as bAbI's authors count
@@ -94,26 +95,30 @@ def fit_and_held_out(model: Model, examples: list[Example], splits: Splits) -> F
     }
 
 
-def probe_vectors(embed: Callable[[list[str]], np.ndarray], job: Job) -> Figures:
-    """Logistic regression, with its penalty chosen on validation data; and cosines against judged similarity."""
-    from scipy.stats import spearmanr
+def classifying(embed: Embed, splits: Splits, examples: list[Example]) -> float:
+    """The accuracy of logistic regression, with its penalty chosen on validation data."""
     from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler, normalize
+    from sklearn.preprocessing import StandardScaler
 
-    figures = {}
-    for name in ("trec", "sst2"):
-        splits = job.load(name)
-        sets = [
-            (embed([e.source for e in each]), [e.target for e in each])
-            for each in (splits.train, splits.dev, job.scored(splits))
-        ]
-        if isinstance(sets[0][0], np.ndarray):  # counts of words are sparse, and stay as they are
-            scaler = StandardScaler().fit(sets[0][0])
-            sets = [(scaler.transform(vectors) / 10, labels) for vectors, labels in sets]
-        fits = [LogisticRegression(C=strength, max_iter=200).fit(*sets[0]) for strength in (0.3, 3, 30)]
-        figures[name.upper()] = 100 * max(fits, key=lambda fit: fit.score(*sets[1])).score(*sets[2])
-    pairs = job.scored(job.load("stsb"))
+    sets = [
+        (embed([e.source for e in each]), [e.target for e in each]) for each in (splits.train, splits.dev, examples)
+    ]
+    if isinstance(sets[0][0], np.ndarray):  # counts of words are sparse, and stay as they are
+        scaler = StandardScaler().fit(sets[0][0])
+        sets = [(scaler.transform(vectors) / 10, labels) for vectors, labels in sets]
+    fits = [LogisticRegression(C=strength, max_iter=500).fit(*sets[0]) for strength in (0.3, 3, 30)]
+    return 100 * max(fits, key=lambda fit: fit.score(*sets[1])).score(*sets[2])
+
+
+def similarity(embed: Embed, splits: Splits, pairs: list[Example]) -> float:
+    """Spearman's correlation of the cosines with the judged similarities."""
+    from scipy.stats import spearmanr
+    from sklearn.preprocessing import normalize
+
     vectors = embed([pair.source for pair in pairs] + [pair.second_source for pair in pairs])
     vectors = normalize(vectors - vectors.mean(axis=0) if isinstance(vectors, np.ndarray) else vectors.toarray())
     cosines = (vectors[: len(pairs)] * vectors[len(pairs) :]).sum(axis=1)
-    return figures | {"STS-B": 100 * float(spearmanr(cosines, [float(pair.target) for pair in pairs]).statistic)}
+    return 100 * float(spearmanr(cosines, [float(pair.target) for pair in pairs]).statistic)
+
+
+PROBES = {"trec": classifying, "sst2": classifying, "stsb": similarity}

@@ -1,8 +1,9 @@
 import random
 
 import pytest
-from helpers import reversal_pairs, shared_data
+from helpers import described, reversal_pairs, shared_data
 
+import seqlens
 from seqlens.core.examples import Example
 from seqlens.data.profile import Profile
 from seqlens.data.reading import ReadOptions, open_data
@@ -52,6 +53,14 @@ def test_time_buys_size_and_scarce_data_gets_dropout():
     scarce = chosen(pairs, minutes=60).model
     assert max(short.encoder.hidden, scarce.encoder.hidden) < long.encoder.hidden
     assert short.dropout == 0 < 0.3 <= scarce.dropout
+
+
+def test_passes_are_counted_in_the_batches_that_the_run_will_have(pairs_file, tmp_path):
+    def dropout(**settings):
+        model = seqlens.train(pairs_file, out=tmp_path, steps=8, settings=settings, overwrite=True, report=False)
+        return described(model).config.model.dropout
+
+    assert dropout() == 0 < dropout(**{"training.batch_tokens": 2000})
 
 
 def test_a_budget_in_steps_gives_the_same_choices_on_any_processor():

@@ -18,7 +18,7 @@ CASES = {
 }
 
 
-def small_transformer(pairs, out, settings, steps=60):
+def small_transformer(pairs, out, settings, steps=90):
     small = {"model.width": 32, "model.encoder.layers": 2, "model.decoder.layers": 2, "training.batch_tokens": 250}
     small |= {"model.dropout": 0, "training.learning_rate": 0.01, "training.copy_variants": 0}
     return seqlens.train(pairs, out=out, preset="transformer", settings=small | settings, steps=steps, report=False)

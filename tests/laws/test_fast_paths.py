@@ -40,6 +40,8 @@ def test_linear(engine, widths):
     inputs, weight, bias = (torch.randn(shape, requires_grad=True) for shape in [(3, 4, widths[1]), widths, widths[:1]])
     across = inputs.transpose(0, 1)
     assert_same_function(linear(across, weight, bias), F.linear(across, weight, bias), [inputs, weight, bias])
+    overwritten = linear(inputs, weight, bias).relu_()
+    assert_same_function(overwritten, F.linear(inputs, weight, bias).relu(), [inputs, weight, bias])
     with torch.no_grad():
         assert_close(linear(across, weight, bias), F.linear(across, weight, bias), **CLOSE)
 

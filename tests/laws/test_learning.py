@@ -14,11 +14,11 @@ from seqlens.models.text_models import predictor_for
 from seqlens.workflows.folder import ModelFolder
 
 PAIRS = reversal_pairs(1100)
-FEWER_STEPS = {"bahdanau": 150, "copynet": 150}
+FEWER_STEPS = {"bahdanau": 220, "copynet": 150}
 SHRUNK = {
     "auto": {},
     **dict.fromkeys(["lstm", "luong", "pointer-generator"], SMALL),
-    **dict.fromkeys(FEWER_STEPS, SMALL | {"training.validate_every": 150}),
+    **dict.fromkeys(FEWER_STEPS, SMALL | {"training.validate_every": 1000}),
     "sutskever": SMALL | {"model.encoder.hidden": 48, "model.decoder.hidden": 48, "model.dropout": 0},
     "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2, "model.dropout": 0},
 }

@@ -107,7 +107,7 @@ class _Linear(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, uses: _Uses | None, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         ctx.uses = uses
-        return product(inputs, weight, bias)
+        return product(inputs, weight, bias).detach()  # it may be a view, which autograd lets nobody overwrite
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

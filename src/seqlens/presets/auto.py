@@ -17,7 +17,7 @@ _TOKENS_PER_PARAMETER = 3.2  # trained on, where time is what limits a model
 _PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is
 _OPEN_EPOCHS, _OPEN_MINUTES = 30, 30  # what a run without a budget is sized for
 _STEPS_WANTED = 3000
-_USUAL_BATCH = 1000
+USUAL_BATCH = 1000
 _CLOSED_NOVELTY = 0.005
 
 
@@ -51,7 +51,7 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine, own_target
         tokens = tokens if asked.minutes else min(tokens, _OPEN_EPOCHS * data_tokens)
 
     epochs = tokens / data_tokens
-    batch = _USUAL_BATCH if asked.steps else _within(tokens / _STEPS_WANTED, _USUAL_BATCH, 8000)
+    batch = USUAL_BATCH if asked.steps else _within(tokens / _STEPS_WANTED, USUAL_BATCH, 8000)
     batch = max(min(batch, data_tokens / 8), 16 * length)
     rate = 0.01 * math.sqrt(128 / max(hidden, 128)) * min(1, (1500 / (asked.steps or tokens / batch)) ** 0.25)
     dropout = round(min(0.1 * math.log2(epochs / 2.5), 0.35), 2) if epochs > 4 else 0.0
@@ -75,8 +75,7 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine, own_target
 
 
 def _step_tokens(asked: TrainingConfig, length: float) -> float:
-    tokens = asked.batch_tokens if "batch_tokens" in asked.model_fields_set else _USUAL_BATCH
-    return asked.accumulate * min(tokens, (asked.batch_size or math.inf) * length)
+    return asked.accumulate * min(asked.batch_tokens, (asked.batch_size or math.inf) * length)
 
 
 def _splitter(side: Side, examples: int, is_target: bool) -> Table:

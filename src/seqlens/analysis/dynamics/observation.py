@@ -38,6 +38,8 @@ class Observation:
 def observe(traces: Iterable[Trace], head: int = 0) -> Observation:
     """The traces must hold hidden states."""
     kept = [_with_top_layer(trace) for trace in traces]
+    # Batches come by length. The first example is the one that is drawn, so it should be of a usual length.
+    kept = kept[len(kept) // 2 :] + kept[: len(kept) // 2]
     source, inputs = _text([trace.source for trace in kept]), _text([trace.decoder_inputs for trace in kept])
     encoder, decoder = [], []
     for trace in kept:

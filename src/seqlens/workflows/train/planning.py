@@ -93,7 +93,7 @@ def _is_specialised(description: Description) -> bool:
 
 
 def _automatic(request: Request, data: TrainingData, team: Team) -> Table:
-    asked = request.alone("training")
+    asked = request.alone("training", {"training": {"batch_tokens": auto.USUAL_BATCH}})
     flops = team.size * useful_flops(team.device, compute_type(asked.training, team.device))
     table = auto.choose(
         Profile.of(data.sample, data.size),
