@@ -125,6 +125,12 @@ def test_a_model_of_lower_case_is_scored_in_lower_case(system):
     )
 
 
+def test_a_word_seen_once_is_unknown_to_an_autoencoder(tmp_path):
+    texts = [*SENTENCES, "the zebra sees corn"]
+    model = seqlens.train(texts, valid=SENTENCES, out=tmp_path, preset="autoencoder", steps=1, report=False)
+    assert model.search(["the zebra sees"])[0].unknown == ["zebra"]
+
+
 def test_noise_drops_and_swaps_only_text():
     torch.manual_seed(0)
     tokens = pad([[4, 5, 6, 7, START, 8, END], [4, END]] * 500)

@@ -8,7 +8,7 @@ from torch import Tensor
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Frame, masked_max, masked_mean
+from seqlens.models.stacks import POOLS, Decoded, Decoder, DecoderConfig, Frame
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.outputs.base import for_each_row
@@ -41,7 +41,7 @@ class PoolingDecoderConfig(DecoderConfig):
 class PoolingDecoder(Decoder):
     def __init__(self, config: PoolingDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
-        self.width, self.pool = memory, {"mean": masked_mean, "max": masked_max}.get(config.over)
+        self.width, self.pool = memory, POOLS.get(config.over)
         self.attention = build_attention(attention, memory, memory) if config.has_attention else None
         self.dropout = Dropout(frame.dropout)
 

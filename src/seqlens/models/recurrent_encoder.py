@@ -1,6 +1,6 @@
 """A deep, optionally bidirectional recurrent encoder (Schuster and Paliwal 1997; Sutskever et al. 2014)."""
 
-from typing import Annotated, final
+from typing import Annotated, Literal, final
 
 import torch
 from jaxtyping import Float
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import Encoder, EncoderConfig, Frame
+from seqlens.models.stacks import POOLS, Encoder, EncoderConfig, Frame
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.base import run_to_ends
 from seqlens.nn.cells.lstm import LSTMConfig
@@ -31,6 +31,8 @@ class RecurrentEncoderConfig(EncoderConfig):
     """Add each upper layer's input to its output, normalise the top, and add a map of the embedding to it."""
     learned_start: bool = False
     """Train the state in which each cell starts, which is otherwise zero."""
+    summary: Literal["ends", "mean", "max"] = "ends"
+    """What stands for the whole source: each direction's last state, or the mean or the maximum of all states."""
 
     @model_validator(mode="after")
     def _one_way_is_reversed(self) -> "RecurrentEncoderConfig":
@@ -66,6 +68,7 @@ class RecurrentEncoder(Encoder):
         starts = torch.zeros(config.layers * (1 + config.bidirectional) * self.hidden)
         self.starts = nn.Parameter(starts) if config.learned_start else None
         self.hands_over, self.reverse = frame.hands_over, config.reverse
+        self.pool = POOLS.get(config.summary)
 
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
         # Each source is mirrored within its own length. Padding then comes last in both directions and needs no
@@ -99,7 +102,8 @@ class RecurrentEncoder(Encoder):
             states = self.norm(states) + self.shortcut(inputs)
         states = probe("states", states)
         ends = [states.flatten(0, 1).index_select(0, lasts)[:, : self.hidden], states[:, 0, self.hidden :]]
-        return Memory(self.dropout(states), mask, torch.cat(ends, dim=-1), last or None)
+        summary = self.pool(states, mask) if self.pool else torch.cat(ends, dim=-1)
+        return Memory(self.dropout(states), mask, summary, last or None)
 
     def _start(self, cell: nn.Module, number: int, inputs: Tensor) -> Tree:
         assert isinstance(cell, Cell)

@@ -59,6 +59,9 @@ def masked_max(
     return states.masked_fill(~mask[..., None], -torch.inf).amax(dim=1)
 
 
+POOLS = {"mean": masked_mean, "max": masked_max}
+
+
 class Decoded(NamedTuple):
     states: Float[Tensor, "rows time width"]
     attention: Float[Tensor, "rows time source"] | None  # the top cross-attention, averaged over its heads

@@ -106,7 +106,8 @@ class Tokenizers:
             source_counts.update(source.split(example.source))
             if example.second_source:
                 source_counts.update(source.split(example.second_source))
-            target_counts.update(target.split(example.target or ""))
+            if not (joint and example.target == example.source):  # a text that is its own target counts once
+                target_counts.update(target.split(example.target or ""))
             features.update(split_features(example.features))
         first = inherited or Tokenizer.counted(config.source, source, source_counts)
         second = first if joint else Tokenizer.counted(config.target, target, target_counts)

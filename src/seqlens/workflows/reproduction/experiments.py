@@ -59,8 +59,6 @@ def quick_steps(run: Run) -> int:
         return PAPER_STEPS[run.task] if run.cell == "tanh" else 2000
     if run.architecture == "ved":
         return 4000
-    if (run.architecture, run.cell) == ("aed", "ugrnn"):  # its loss leaps until the learning rate has fallen
-        return PAPER_STEPS[run.task]
     if run == Run("one-to-one", run.architecture, seed=run.seed):
         return 4000 if run.architecture == "aed" else 2000
     return 2500 if run.architecture == "aed" else 1000
@@ -71,10 +69,14 @@ def settings_of(run: Run) -> dict[str, Any]:
     settings: dict[str, Any] = {"tokens.source": "symbols", "tokens.target": "symbols"}
     settings |= {"model.encoder.cell": run.trained_cell, "model.decoder.cell": run.trained_cell}
     settings["training.validate_every"] = 2000 if run.task == "translation" else 250
+    if (run.architecture, run.cell) == ("aed", "ugrnn"):  # as with VED, its loss leaps, and it may not recover
+        settings["training.keep"] = "best"
     if run.learned:
         settings["model.attention"] = {"score": "scaled", "projections": True, "output_map": False}
     if run.task == "escan":
         settings["training.l2"] = 1e-4
         if run.architecture == "ao":
             settings |= {"model.width": 100, "model.positions.timescale": 100}
+        if run.cell == "tanh":  # at the paper's 10, its softmax may saturate in the first steps and never recover
+            settings["training.clip"] = 1
     return settings | (_TRANSLATION if run.task == "translation" else {})
