@@ -72,7 +72,7 @@ def _scan(name: str, split: str, least: Figures) -> Row:
 
 
 def _copying(name: str, preset: str, least: Figures, **changes: Any) -> Row:
-    return Row(name, trained("e2e", preset, _WORDS | _model(**changes), {"minutes": 3}, measures.names_and_bleu), least)
+    return Row(name, trained("e2e", preset, _WORDS | _model(**changes), {"minutes": 2}, measures.names_and_bleu), least)
 
 
 def _inflection(output: str) -> Row:

@@ -89,10 +89,10 @@ TABLES = {
         [
             Row(
                 "language-model",
-                trained("ptb", "language-model", {}, {"minutes": 7}, measures.likelihood),
+                trained("ptb", "language-model", {}, {"minutes": 5}, measures.likelihood),
                 most={"Perplexity": 130},
             ),
-            Row("vae", trained("ptb", "vae", {}, {"minutes": 5}, measures.likelihood), {"KL": 5}, {"−ELBO": 113}),
+            Row("vae", trained("ptb", "vae", {}, {"minutes": 4}, measures.likelihood), {"KL": 5}, {"−ELBO": 113}),
         ]
     ),
     "classifier": Table([Row("trec", trained("trec", "classifier", {}, {"minutes": 1}, accuracy), {"Accuracy": 86})]),

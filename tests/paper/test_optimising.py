@@ -20,7 +20,7 @@ class FixedCorpus:
 
 def test_steps_equal_adam_on_the_padded_mean_with_l2_and_clipping():
     config = tiny_config("aed", {"encoder.cell": "lstm", "decoder.cell": "lstm"})
-    training = config.training.model_copy(update={"l2": 0.05, "clip": 0.5})
+    training = config.training.model_copy(update={"l2": 0.05, "l2_decay": 0.8, "clip": 0.5})
     torch.manual_seed(0)
     network = Network(config.model, 7, 7)
     plain, updater = copy.deepcopy(network), Updater(network, FixedCorpus(), training, Team(torch.device("cpu")))
@@ -28,7 +28,7 @@ def test_steps_equal_adam_on_the_padded_mean_with_l2_and_clipping():
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     for step in (1, 2, 3):
         updater.update([np.arange(4)], step, 0.1)
-        loss = -plain.target_log_probs(batch_of(SOURCES, TARGETS)).mean() + 0.05 * sum(
+        loss = -plain.target_log_probs(batch_of(SOURCES, TARGETS)).mean() + 0.05 * 0.8 ** (step - 1) * sum(
             w.square().sum() for w in weights
         )
         gradients = torch.autograd.grad(loss, weights)

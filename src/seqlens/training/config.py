@@ -50,6 +50,8 @@ class TrainingConfig(Settings):
     """Decoupled, on matrices only."""
     l2: NonNegativeFloat = 0
     """Adds this times the sum of all squared weights to the loss."""
+    l2_decay: float = Field(1, gt=0, le=1)
+    """Each step multiplies `l2` by this."""
     mean_over: Literal["tokens", "padded"] = "tokens"
     """The loss is divided by the target tokens, or by the examples × their longest target."""
     clip: NonNegativeFloat = 1.0

@@ -47,7 +47,7 @@ class Optimizer:
         if self._config.l2:  # a term of the loss, so its gradient is clipped with the rest
             for weight in weights:
                 if weight.grad is not None:
-                    weight.grad.add_(weight, alpha=2 * self._config.l2)
+                    weight.grad.add_(weight, alpha=2 * self._config.l2 * self._config.l2_decay ** (step - 1))
         if self._config.clip:
             nn.utils.clip_grad_norm_(weights, self._config.clip, foreach=weights[0].device.type != "mps")
         if self._config.weight_decay:

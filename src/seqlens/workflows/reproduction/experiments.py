@@ -77,6 +77,7 @@ def settings_of(run: Run) -> dict[str, Any]:
         settings["training.l2"] = 1e-4
         if run.architecture == "ao":
             settings |= {"model.width": 100, "model.positions.timescale": 100}
-        if run.cell == "tanh":  # at the paper's 10, its softmax may saturate in the first steps and never recover
-            settings["training.clip"] = 1
+        if run.cell == "tanh":
+            # Clipped at the paper's 10, its softmax may saturate for good. A strong L2 gets it past a poor optimum.
+            settings |= {"training.clip": 1, "training.l2": 6e-4, "training.l2_decay": 0.9997}
     return settings | (_TRANSLATION if run.task == "translation" else {})
