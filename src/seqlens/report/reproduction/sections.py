@@ -62,7 +62,7 @@ def _models(trained: Trained) -> Table:
     columns = "Folder in models/", "Steps", "Kept", "Minutes", "Words right", "With padding", "Phrases right", "BLEU"
     note = (
         "A shortened run is the beginning of the paper's: the same learning rate at each step, stopped early. "
-        "VED keeps the weights of its last record in validation, and the others their last. "
+        "VED, and AED with UGRNNs, keep the weights of their last record in validation, and the others their last. "
         "The paper's word accuracy counts the end token and the padding as words."
     )
     return Table("Training and accuracy", columns, rows, note=note, wide=True)
