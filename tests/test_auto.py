@@ -47,6 +47,17 @@ def test_only_few_pairs_that_copy_get_variants():
     )
 
 
+def test_targets_that_copy_get_a_pointer_unless_the_user_rules_it_out(tmp_path):
+    def output(pairs, **settings):
+        model = seqlens.train(pairs, out=tmp_path, steps=1, settings=settings, overwrite=True, report=False)
+        return described(model).config.model.output.kind
+
+    plurals = [(word, word + "s") for word in WORDS[:30]]
+    assert output(plurals) == "pointer-generator"
+    assert output(plurals, **{"model.decoder": "plain", "model.tie_embeddings": "none"}) == "softmax"
+    assert output(reversal_pairs(30)) == "softmax"
+
+
 def test_time_buys_size_and_scarce_data_gets_dropout():
     pairs = reversal_pairs(500)
     short, long = (chosen(pairs, 1_000_000, minutes=minutes).model for minutes in (1, 60))

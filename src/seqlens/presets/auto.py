@@ -55,19 +55,19 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine, own_target
     batch = max(min(batch, data_tokens / 8), 16 * length)
     rate = 0.01 * math.sqrt(128 / max(hidden, 128)) * min(1, (1500 / (asked.steps or tokens / batch)) ** 0.25)
     dropout = round(min(0.1 * math.log2(epochs / 2.5), 0.35), 2) if epochs > 4 else 0.0
-    spelled = source["kind"] == target["kind"] == "characters"
+    copies = source["kind"] == target["kind"] == "characters" and profile.copied > 0.5 and not own_target
     return {
         "tokens": {"source": source, "target": target},
-        "model": {"dropout": dropout} | _network(hidden, sentences),
+        "model": {"dropout": dropout}
+        | _network(hidden, sentences)
+        | ({"output": "pointer-generator"} if copies else {}),
         "training": {
             "batch_tokens": 50 * math.ceil(batch / 50),
             # SOAP needs the fewest steps, but its eigenvectors are found on the host, which a GPU would wait for.
             "optimizer": "muon" if machine.gpu else "soap",
             "learning_rate": float(f"{rate:.2g}"),
             "weight_decay": round(_within(0.05 * math.sqrt(epochs), 0.05, 0.3), 2),
-            "copy_variants": min(20, 20_000 // profile.examples)
-            if spelled and profile.copied > 0.5 and not own_target
-            else 0,
+            "copy_variants": min(20, 20_000 // profile.examples) if copies else 0,
             "metric": "bleu" if sentences and profile.target.words >= 4 else "accuracy",
         },
         "search": {"length_penalty": 1.0 if sentences or length > 10 else 0.0},

@@ -27,6 +27,8 @@ def plan_new(
 ) -> Description:
     """A network that was `pretrained` on text alone gives the source's tokens and the encoder."""
     automatic = _automatic(request, data, team)
+    if "output" in automatic["model"] and (pretrained or not request.fits(automatic)):
+        del automatic["model"]["output"]  # copying yields to a choice of the user's that rules it out
     if request.own_target or request.alone("model", automatic).model.output.copies:
         automatic["tokens"]["source"] = automatic["tokens"]["target"]
     config = request.over(automatic) if pretrained is None else inheriting(request, automatic, pretrained.config)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from seqlens.core.errors import SeqlensError
 from seqlens.data.reading import Columns
 from seqlens.data.tokens import SPLITTERS
 from seqlens.models.config import ENCODERS
@@ -24,6 +25,13 @@ class Request:
     def over(self, *lower: Table) -> Config:
         layers = *lower, preset_layer(self.preset), self.layer
         return resolve(*(map(_on_both_sides, layers) if self.own_target else layers))
+
+    def fits(self, lower: Table) -> bool:
+        try:
+            self.over(lower)
+        except SeqlensError:
+            return False
+        return True
 
     def alone(self, table: str, *lower: Table) -> Config:
         """With only this table of each layer, for what must be known before the others can be settled."""
