@@ -109,7 +109,7 @@ TABLES = {
     "encoding": _encodings("french", 600, _NARROW),
     "rare-words": Table(
         [
-            Row(name, trained("multi30k", "auto", settings, {"steps": 1500}, measures.rare_words))
+            Row(name, trained("multi30k", "auto", settings, {"steps": 1000}, measures.rare_words))
             for name, settings in (("words", _WORDS), ("bpe", _tokens("bpe")))
         ]
     ),

@@ -61,3 +61,4 @@ class Section:
     blocks: Sequence[Block] = ()
     findings: Sequence[Finding] = ()
     summary: Mapping[str, Any] = field(default_factory=dict)  # keys to add to summary.json
+    leads: bool = False  # it comes before the heads and the examples

@@ -19,6 +19,7 @@ from seqlens.search.steering import Sampling
 GAP = "_"
 _FILLING_ROUNDS = 3
 _GREEDY = SearchOptions(beam=1)
+LIKELIEST = SearchOptions(length_penalty=0)  # from a code that says little, greedy outputs often go round in circles
 
 
 def sample(
@@ -38,7 +39,7 @@ def sample(
 
 
 def interpolate(model: NeuralPredictor, first: Example, last: Example, count: int) -> list[Prediction]:
-    """Greedy outputs for evenly spaced codes on the line between the two, ends included (Bowman et al. 2016)."""
+    """The likeliest outputs for evenly spaced codes on the line between the two, ends included (Bowman et al. 2016)."""
     config = model.networks[0].config
     if not config.bottleneck.narrows or config.decoder.has_attention or len(model.networks) > 1:
         raise SeqlensError(
@@ -49,7 +50,7 @@ def interpolate(model: NeuralPredictor, first: Example, last: Example, count: in
         raise SeqlensError("The model cannot read one of the two inputs. `seqlens predict` says why.")
     codes = torch.lerp(start, end, torch.linspace(0, 1, count)[:, None])
     longer = max(first, last, key=lambda example: len(example.source))  # which sets the limit on the outputs
-    return model.steered([longer] * count, _GREEDY, Steering(model.tokenizers, [()] * count, codes=codes))
+    return model.steered([longer] * count, LIKELIEST, Steering(model.tokenizers, [()] * count, codes=codes))
 
 
 def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Prediction]:

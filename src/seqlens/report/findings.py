@@ -13,7 +13,9 @@ _NOTABLE_POINTS = 10
 
 def findings(content: Content) -> list[Finding]:
     """The most telling first."""
-    of_heads = [] if content.study is None else head_findings(content.study)
+    # A section that leads shows attention of another kind, so a lack of heads would be no news.
+    looks_otherwise = not content.heads and any(section.leads for section in content.sections)
+    of_heads = [] if content.study is None or looks_otherwise else head_findings(content.study)
     added = [finding for section in content.sections for finding in section.findings]
     found = [_quality(content), *added, *of_heads, _length(content), _error(content)]
     return [finding for finding in found if finding is not None]

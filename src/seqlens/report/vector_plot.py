@@ -43,6 +43,7 @@ def plot_vectors(axes: Axes, vectors: np.ndarray, texts: Sequence[str], labels: 
 
 
 def _write_names(axes: Axes, points: np.ndarray, texts: Sequence[str]) -> None:
+    axes.autoscale_view()  # until then the limits are not those that will be drawn
     inches = axes.transData.transform(points) / axes.figure.dpi
     middle, taken = (
         inches[:, 0].mean() / 2 + (inches[:, 0].min() + inches[:, 0].max()) / 4,

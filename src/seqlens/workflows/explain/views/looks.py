@@ -39,7 +39,13 @@ def hops(model: NeuralPredictor, observed: Observed) -> Section | None:
     lead = "The weight that each hop gives to each sentence of the story, or to none. Supporting facts are green."
     findings, summary = _supports_found(model, observed.examples)
     return Section(
-        "Hops", "What each hop reads", lead, [shaded("hops", [grids[row] for row in sorted(grids)])], findings, summary
+        "Hops",
+        "What each hop reads",
+        lead,
+        [shaded("hops", [grids[row] for row in sorted(grids)])],
+        findings,
+        summary,
+        leads=True,
     )
 
 
@@ -81,7 +87,9 @@ def word_by_word(model: NeuralPredictor, observed: Observed) -> Section | None:
         note = "" if encoder.attends == "word-by-word" else example.second_source or ""
         grids[row] = ShadedGrid(case_of(shown[row], note), rows, first, looks[: len(rows), : len(first)].tolist())
     lead = "The weight on each word of the first source (columns), as the second is read (rows)."
-    return Section("Attention", "Where it looks back", lead, [shaded("words", [grids[row] for row in sorted(grids)])])
+    return Section(
+        "Attention", "Where it looks back", lead, [shaded("words", [grids[row] for row in sorted(grids)])], leads=True
+    )
 
 
 def _looks(model: NeuralPredictor, examples: Sequence[Example]) -> Iterator[tuple[int, Tensor]]:

@@ -39,11 +39,11 @@ def attention(model: NeuralPredictor, observed: Observed) -> Section | None:
             items.append(Overlays(case, picture_address(frames[0]), viewer.width / viewer.height, veils))
     if form.is_clip:
         lead = "The frames that the model read, and under them each word’s attention, relative to its strongest frame."
-        return Section("Frames", "When it looks", lead, [shaded("frames", items)])
+        return Section("Frames", "When it looks", lead, [shaded("frames", items)], leads=True)
     lead = (
         "The picture as the model read it. For each word, it is dimmed wherever attention was weaker than at its peak."
     )
-    return Section("Pictures", "Where it looks", lead, [shaded("pictures", items)])
+    return Section("Pictures", "Where it looks", lead, [shaded("pictures", items)], leads=True)
 
 
 @torch.inference_mode()

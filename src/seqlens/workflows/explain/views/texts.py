@@ -7,7 +7,7 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from seqlens.core.examples import Example
-from seqlens.core.predictor import SearchOptions, TextModel
+from seqlens.core.predictor import TextModel
 from seqlens.core.sections import Figure, Finding, Section, Table
 from seqlens.core.special import END, SPECIAL_LABELS
 from seqlens.models import generation
@@ -52,7 +52,7 @@ def latent_space(model: NeuralPredictor, observed: Observed) -> Section | None:
     divergences, variances = model.units(observed.examples)
     order = divergences.argsort(descending=True)
     active = (variances > ACTIVE_VARIANCE)[order].tolist()
-    outputs = model.search(examples, SearchOptions(beam=1))
+    outputs = model.search(examples, generation.LIKELIEST)
     steps = generation.interpolate(model, examples[0], examples[-1], _SHOWN - 1)
     draw = partial(_draw_units, divergences=divergences[order].tolist(), active=active)
     between = [
@@ -71,10 +71,10 @@ def latent_space(model: NeuralPredictor, observed: Observed) -> Section | None:
                 draw,
                 "A unit is active, and blue, if its mean varies with the text.",
             ),
-            Table("From one text’s code to another’s", ["Greedy output", "Way"], between),
+            Table("From one text’s code to another’s", ["Likeliest output", "Way"], between),
             Table(
                 "Texts, written again from their codes",
-                ["Text", "Greedy output"],
+                ["Text", "Likeliest output"],
                 [[a.source, b.text] for a, b in zip(examples, outputs, strict=True)],
                 2,
                 wide=True,
