@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from phrases.toy import numbered, random_sentences
 
-from seqlens.metrics.alignment import Links
+from seqlens.core.links import Links
 from seqlens.phrases.config import TableConfig
 from seqlens.phrases.table.extraction import DISCONTINUOUS, MONOTONE, SWAP, Bitext, extract
 from seqlens.phrases.table.moses import moses_text

@@ -20,9 +20,9 @@ from seqlens.analysis.heads import HeadId
 from seqlens.analysis.sites import CROSS, layers
 from seqlens.analysis.word_pairs import Step
 from seqlens.core.examples import Example
+from seqlens.core.links import Link
 from seqlens.core.trace import Trace
 from seqlens.core.words import prefix_words
-from seqlens.metrics.alignment import Link
 
 # These three were chosen on the 37 trial pairs of the Hansards' gold links.
 _FEWEST_WORDS = 3

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from seqlens.analysis.components import ComponentSums
+from seqlens.analysis.plane import principal_plane
 from seqlens.analysis.sites import FOLDS, Layer, Placed
 from seqlens.analysis.terms import bias_of
 
@@ -90,22 +91,10 @@ def shared_plane(
     Each path is centred and scaled first: the split of the scale between queries and keys is arbitrary, and the gap
     between their means would take up the first component.
     """
-    points = torch.cat([_standardised(queries), _standardised(keys)])
-    left, sizes, _ = torch.linalg.svd(points, full_matrices=False)
-    plane = torch.nn.functional.pad(left * sizes, (0, 1))[:, :2]
-    # The sign of a component is arbitrary: let the keys start at the lower left.
-    plane = plane * torch.where(plane[len(queries)] > 0, -1, 1)
-    total = float(sizes.square().sum())
-    return plane[: len(queries)], plane[len(queries) :], float(sizes[:2].square().sum()) / total if total else 1.0
+    plane = principal_plane(torch.cat([_standardised(queries), _standardised(keys)]), lower_left=len(queries))
+    return plane.points[: len(queries)], plane.points[len(queries) :], plane.variance
 
 
 def _standardised(path: Float[Tensor, "position width"]) -> Float[Tensor, "position width"]:
     path = path - path.mean(0)
     return path / path.square().sum(1).mean().sqrt().clamp(min=1e-12)
-
-
-def principal_plane(points: Float[Tensor, "point width"]) -> Float[Tensor, "width 2"]:
-    """The two directions in which the points vary most, turned so that the first point is at the lower left."""
-    centred = points - points.mean(0)
-    plane = torch.nn.functional.pad(torch.linalg.svd(centred, full_matrices=False).Vh.T, (0, 1))[:, :2]
-    return plane * torch.where(centred[0] @ plane > 0, -1, 1)

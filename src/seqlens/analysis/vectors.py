@@ -26,13 +26,5 @@ def nearest(
     return np.concatenate(rows), np.concatenate(cosines)
 
 
-def in_plane(vectors: np.ndarray) -> tuple[np.ndarray, float]:
-    """The first two principal components, and the share of the variance that they hold."""
-    centred = (vectors - vectors.mean(axis=0)).astype(np.float64)
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    points = centred @ axes[:, :-3:-1]
-    return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), float(variances[-2:].sum() / max(variances.sum(), 1e-30))
-
-
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)

@@ -1,56 +1,13 @@
 """Word links against gold ones: precision, recall and the alignment error rate (Och and Ney 2003)."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple, Protocol, runtime_checkable
-
-import numpy as np
-from jaxtyping import Int32, Int64
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example
-
-Link = tuple[int, int]  # a source word and a target word, counted from 0
+from seqlens.core.links import Link
 
 _GOLD_LINK = re.compile(r"([0-9]{1,9})([-p?])([0-9]{1,9})(?:-([sp]))?", re.IGNORECASE)
-
-
-@runtime_checkable
-class Linker(Protocol):
-    """A model with a word aligner of its own."""
-
-    def word_links(self, pairs: Sequence[Example]) -> list[set[Link]]:
-        """Words are what stands between spaces."""
-
-
-class Links(NamedTuple):
-    """The links of many pairs. Those of pair n are `starts[n] : starts[n + 1]`, in order."""
-
-    source: Int32[np.ndarray, " link"]
-    target: Int32[np.ndarray, " link"]
-    starts: Int64[np.ndarray, " pair+1"]
-
-    @staticmethod
-    def from_sets(sets: Sequence[Set[Link]]) -> "Links":
-        source, target = np.array([link for links in sets for link in sorted(links)], np.int32).reshape(-1, 2).T
-        return Links(source, target, np.cumsum([0, *map(len, sets)]))
-
-    def of(self, pair: int) -> list[Link]:
-        own = slice(self.starts[pair], self.starts[pair + 1])
-        return list(zip(self.source[own].tolist(), self.target[own].tolist(), strict=True))
-
-    def owners(self) -> Int64[np.ndarray, " link"]:
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
-
-    def pharaoh(self) -> Iterator[str]:
-        """A line such as `0-0 1-2` for each pair."""
-        codes = self.source[: self.starts[-1]].astype(np.int64) << 32 | self.target[: self.starts[-1]]
-        distinct = np.unique(codes)
-        spellings = np.array([f"{code >> 32}-{code & 0xFFFFFFFF}" for code in distinct.tolist()], object)
-        links = spellings[np.searchsorted(distinct, codes)].tolist()
-        return (" ".join(links[first:last]) for first, last in pairwise(self.starts.tolist()))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Corpus scores, in percent. Each output may have several references, and the nearest one counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
@@ -83,3 +83,8 @@ def applicable_metrics(references: References, units: Units = "words") -> list[s
         return ["accuracy"]
     has_ngrams = any(len(reference.split()) >= _BLEU_ORDER for given in references for reference in given)
     return [name for name in METRICS if name != "bleu" or has_ngrams]
+
+
+def main_metric(applicable: Collection[str], units: Units) -> str:
+    """Whole sentences are rarely equal to their reference, so accuracy says little about them."""
+    return "bleu" if "bleu" in applicable and units == "words" else "accuracy"

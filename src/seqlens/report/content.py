@@ -14,6 +14,7 @@ from seqlens.core.predictor import Units
 from seqlens.core.probe import Site
 from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
+from seqlens.metrics.scores import main_metric
 from seqlens.report.outcomes import CommonError, Outcome
 from seqlens.report.packing import PackedMap
 from seqlens.report.text import head_name, source_text
@@ -112,13 +113,11 @@ class Content:
 
     @property
     def main_metric(self) -> str:
-        """Whole sentences are rarely equal to their reference, so accuracy says little about them."""
         if self.hears:
             return "edit_error"
         if self.evaluation is not None and "accuracy" not in self.evaluation.scores:
             return "perplexity"
-        has_bleu = self.evaluation is not None and "bleu" in self.evaluation.scores
-        return "bleu" if has_bleu and self.target_units == "words" else "accuracy"
+        return main_metric(self.evaluation.scores if self.evaluation else (), self.target_units)
 
     @property
     def merges_words(self) -> bool:

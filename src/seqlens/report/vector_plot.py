@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 
-from seqlens.analysis.vectors import in_plane
+from seqlens.analysis.plane import principal_plane
 from seqlens.report.canvas import COLOURS, legend_above
 from seqlens.report.text import percent, visible
 
@@ -17,8 +18,8 @@ _LETTER_INCHES, _LINE_INCHES = 0.062, 0.17
 
 def plot_vectors(axes: Axes, vectors: np.ndarray, texts: Sequence[str], labels: Sequence[str | None]) -> None:
     """The commonest labels have colours. Texts are written, in their order, wherever there is room."""
-    points, share = in_plane(vectors)
-    points, labels = points[:_MOST_POINTS], labels[:_MOST_POINTS]
+    plane = principal_plane(torch.from_numpy(vectors))
+    points, labels = plane.points[:_MOST_POINTS].numpy(), labels[:_MOST_POINTS]
     common = [label for label, _ in Counter(filter(None, labels)).most_common(len(_COLOURS))]
     size, handles = 7 if len(points) > 100 else 22, []
     others = [label not in common for label in labels]
@@ -36,9 +37,8 @@ def plot_vectors(axes: Axes, vectors: np.ndarray, texts: Sequence[str], labels: 
         handles[-1].set_label(f"\u200b{_name(label, 18)}")  # Matplotlib would hide one that starts with an underscore
     if common:
         legend_above(axes, handles)
-    axes.set(
-        xticks=[], yticks=[], xlabel=f"The first two principal components, which hold {percent(share)} of the variance"
-    )
+    axes.set(xticks=[], yticks=[])
+    axes.set_xlabel(f"The first two principal components, which hold {percent(plane.variance)} of the variance")
     _write_names(axes, points, texts)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from seqlens.analysis.dynamics.observation import Observation, observe
 from seqlens.analysis.dynamics.results import Autonomy, Blinding, Drift
 from seqlens.analysis.dynamics.states import TINY, States
-from seqlens.analysis.paths import principal_plane
+from seqlens.analysis.plane import principal_plane
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Traceable, Units
 from seqlens.core.probe import Point, Probe
@@ -39,7 +39,7 @@ def blinding(model: Traceable, examples: Sequence[Example], units: Units) -> Bli
 
 def _drift(states: States, null: States) -> Drift:
     by_step, both = _distance(states.path, null.path), torch.cat([states.path, null.path])
-    temporal, without = ((both - both.mean(0)) @ principal_plane(both)).chunk(2)
+    temporal, without = principal_plane(both).points.chunk(2)
     return Drift(
         temporal=temporal.tolist(),
         null=without.tolist(),

@@ -9,7 +9,7 @@ from torch import Tensor
 from seqlens.analysis.dynamics.observation import Observation
 from seqlens.analysis.dynamics.results import Clouds, Cluster, Entry
 from seqlens.analysis.dynamics.states import TINY, States, degrees
-from seqlens.analysis.paths import principal_plane
+from seqlens.analysis.plane import principal_plane
 from seqlens.core.readouts import Readouts
 
 _WORDS = 500
@@ -70,7 +70,7 @@ def clouds(
     if main is None or main.shape[1] != values.width or len(words) < 2:
         return None
     words.sort(key=values.text.labels.__getitem__)
-    plane = principal_plane(values.input_components(words))
+    plane = principal_plane(values.input_components(words)).axes
     one_space = seen.decoder.width == values.width and values.vectors.equal(seen.encoder.vectors)
     of_state = readouts.of_state if seen.looking and one_space else None
     if from_side:

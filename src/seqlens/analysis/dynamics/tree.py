@@ -11,7 +11,7 @@ from torch import Tensor
 from seqlens.analysis.dynamics.observation import Observation
 from seqlens.analysis.dynamics.results import Tree
 from seqlens.analysis.dynamics.states import TINY, States, Text
-from seqlens.analysis.paths import principal_plane
+from seqlens.analysis.plane import principal_plane
 
 DEPTH = 5
 _PATHS_AT_MOST = 243
@@ -28,8 +28,9 @@ def tree(seen: Observation) -> Tree | None:
     early = states.vectors[rows]
     nearest = torch.cdist(early.flatten(0, 1), states.temporal[:depth]).argmin(1).view_as(rows)
     early = early - early.mean((0, 1))
-    points, time = early @ principal_plane(early.flatten(0, 1)), principal_plane(states.temporal[:depth])[:, :1]
-    across = principal_plane((early - early @ time @ time.T).flatten(0, 1))[:, :1]
+    points = early @ principal_plane(early.flatten(0, 1)).axes
+    time = principal_plane(states.temporal[:depth]).axes[:, :1]
+    across = principal_plane((early - early @ time @ time.T).flatten(0, 1)).axes[:, :1]
     in_time = early @ torch.cat([time, across], dim=1)
     of_prefix = {tuple(text.labels[word] for word in ids): row for row, ids in enumerate(text.ids[rows].tolist())}
     prefixes = sorted(list(of_prefix)[:_PATHS_AT_MOST], key=lambda prefix: prefix[::-1])

@@ -7,7 +7,7 @@ import numpy as np
 import regex
 from jaxtyping import Int64
 
-from seqlens.metrics.alignment import Links
+from seqlens.core.links import Links
 from seqlens.phrases.alignment.em import LONGEST, SMALLEST, Parameters, Stage, improve
 from seqlens.phrases.alignment.grid import Grid
 from seqlens.phrases.alignment.links import choose_links

@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 from jaxtyping import Float32, UInt8
 
-from seqlens.metrics.alignment import Links
+from seqlens.core.links import Links
 from seqlens.phrases.alignment.em import Parameters, Room, Stage, find_posteriors
 from seqlens.phrases.alignment.grid import Grid
 from seqlens.phrases.compiled import in_threads, inner, kernel

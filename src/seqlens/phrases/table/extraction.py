@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int32, Int64, Shaped
 
-from seqlens.metrics.alignment import Links
+from seqlens.core.links import Links
 from seqlens.phrases.compiled import in_threads, inner, kernel
 from seqlens.phrases.sentences import Sentences, starts_of
 

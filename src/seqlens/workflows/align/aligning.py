@@ -8,9 +8,10 @@ from typing import Any, get_args
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.links import Link, Linker, Links
 from seqlens.core.registry import Settings
 from seqlens.data.reading import Data, Dataset, ReadOptions, open_data
-from seqlens.metrics.alignment import Link, Linker, Links, alignment_scores
+from seqlens.metrics.alignment import alignment_scores
 from seqlens.phrases.config import AlignmentConfig
 from seqlens.phrases.symmetrization import Symmetrization
 from seqlens.workflows.align.gold import read_gold

@@ -11,12 +11,13 @@ from typing import Any
 from seqlens.analysis.alignment import are_sentences
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references
+from seqlens.core.links import Linker
 from seqlens.core.messages import log
 from seqlens.core.predictor import Predictor, SearchOptions, TextModel, Traceable
 from seqlens.data.reading import Data, ReadOptions, input_parts, open_data
-from seqlens.metrics.alignment import GoldLinks, Linker, alignment_scores
+from seqlens.metrics.alignment import GoldLinks, alignment_scores
 from seqlens.metrics.evaluation import evaluate
-from seqlens.metrics.scores import applicable_metrics
+from seqlens.metrics.scores import applicable_metrics, main_metric
 from seqlens.metrics.significance import resample
 from seqlens.phrases.config import AlignmentConfig
 from seqlens.report.comparison_content import Contest, Entrant
@@ -150,7 +151,7 @@ def _test_examples(models: Sequence[Model], test: Data | None, reading: ReadOpti
 
 def _metric(asked: str | None, applicable: list[str], baseline: Predictor) -> str:
     if asked is None:
-        return "bleu" if "bleu" in applicable and baseline.target_units == "words" else "accuracy"
+        return main_metric(applicable, baseline.target_units)
     if asked not in applicable:
         raise SeqlensError(f"--metric {asked} does not apply to this data. {suggest(asked, applicable)}")
     return asked
