@@ -1,14 +1,16 @@
+import gc
 import os
 
+import jaxtyping
 from hypothesis import settings
-from jaxtyping import install_import_hook
 
 # Shapes in annotations are checked on every call. This must come before seqlens is imported.
-install_import_hook(
+jaxtyping.install_import_hook(
     [f"seqlens.{package}" for package in ("nn", "models", "search", "analysis", "training.optimizers")],
     "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
 )
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from threads; child processes inherit this
+gc.set_threshold(50_000, 20, 20)  # as the command line does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -16,6 +18,26 @@ import pytest  # noqa: E402
 from helpers import SMALL, reversal_pairs, write_pairs  # noqa: E402
 
 import seqlens  # noqa: E402
+from seqlens.training.updater import Updater  # noqa: E402
+
+CHECKED_STEPS = 3
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unchecked_later_steps():
+    """Checking shapes takes longer than training a tiny model, and later steps only repeat the calls of the first."""
+    update = Updater.update
+
+    def quick(self, batches, step, *rest):
+        jaxtyping.config.update("jaxtyping_disable", step > CHECKED_STEPS)
+        try:
+            return update(self, batches, step, *rest)
+        finally:
+            jaxtyping.config.update("jaxtyping_disable", False)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Updater, "update", quick)
+        yield
 
 
 @pytest.fixture(scope="session")
