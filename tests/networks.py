@@ -85,7 +85,7 @@ def _variants():
     yield "plain-reading", "lstm", plain | {"decoder.encoding": "input", "encoder.learned_start": True}
     continuing = {"decoder.encoding": "state", "encoder.bidirectional": False, "encoder.layers": 2}
     yield "plain-continuing", "lstm", plain | continuing | {"decoder.attends": True}
-    yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False, "decoder.output": 10}
+    yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False, "decoder.output_width": 10}
 
 
 def tiny_config(preset, settings):

@@ -103,7 +103,7 @@ SYSTEMS = {
         _sizes(width=16, encoder__hops=2) | {"training.restarts": 1, "training.learning_rate": 0.04},
         300,
     ),
-    "image-captioner": (pictures, _SEEING | {"tokens.source.cell": 8}, 120),
+    "image-captioner": (pictures, _SEEING | {"tokens.source.cell_size": 8}, 120),
     "video-captioner": (clips, _SEEING | {"tokens.source.frames": 6}, 120),
 }
 

@@ -82,7 +82,7 @@ def _network(workload: Workload, corpus: Corpus) -> dict[str, object]:
     return common | {
         "model.encoder.hidden": workload.hidden // 2,
         "model.decoder.hidden": workload.hidden,
-        "model.decoder.output": workload.hidden,
+        "model.decoder.output_width": workload.hidden,
         "model.decoder.input_feeding": True,
         "model.attention.score": "additive",
         "model.tie_embeddings": "none",

@@ -2,11 +2,13 @@
 
 import dataclasses
 import inspect
+import json
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import seqlens
-from seqlens.cli import app
+from seqlens.cli import app, run
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.registry import Registry, Settings
 from seqlens.data.tasks import TASKS
@@ -15,6 +17,13 @@ from seqlens.presets import list_presets
 from seqlens.workflows.config import Config
 
 FILE = Path(__file__).with_name("surface.txt")
+STORED = FILE.parent / "folders" / "1-lstm"
+ATTRIBUTES = {
+    "Model": "path validation",
+    "Embedding": "vectors texts",
+    "Alignment": "links scores",
+    "presets": "list_presets preset_text",
+}
 METHODS = {
     "Model": "predict search evaluate score embed generate interpolate fill report",
     "Explanation": "heads summary save",
@@ -31,6 +40,8 @@ def commands() -> Iterator[str]:
     for command in (name for name in app if not name.startswith("-")):
         yield f"command {command}"
         for argument in app[command].assemble_argument_collection():
+            if argument.index is not None and argument.field_info.is_positional_only:
+                yield f"command {command} {argument.field_info.name.upper()} at {argument.index}"
             yield from (f"command {command} {name}" for name in argument.names if name.startswith("--"))
 
 
@@ -71,10 +82,30 @@ def keys(settings: type[Settings], path: str) -> Iterator[str]:
             yield from keys(type(field.default), "attention." if name == "attention" else f"{path}{name}.")
 
 
+def results() -> Iterator[str]:
+    """The keys of the JSON and the attributes of the results, as a stored model gives them."""
+    model = seqlens.load(STORED, device="cpu")
+    data = [(example.source, example.target) for example in seqlens.open_data(STORED / "held-out.jsonl")]
+    with TemporaryDirectory() as work:
+        (inputs := Path(work, "inputs")).write_text(data[0][0])
+        run(["predict", str(STORED), str(inputs), "--nbest", "2", "--out", f"{work}/outputs"])
+        predicted = json.loads(Path(work, "outputs").read_text())
+    summary, compared = seqlens.explain(model, data, held_out=2).summary, seqlens.compare([model], data).summary
+    tables = {"predict": predicted, "evaluate": model.evaluate(data), "summary": summary, "comparison": compared}
+    for name, table in tables.items():
+        yield from (f"json {name} {key}" for key in table)
+        for key in table.keys() & {"nbest", "by_length", "heads", "models"}:
+            yield from (f"json {name} {key}.{inner}" for inner in table[key][0])
+    named = {"Model": model, "Embedding": seqlens.embed(model, data), "Alignment": seqlens.align(data, model=model)}
+    for name, result in (named | {"presets": seqlens.presets}).items():
+        yield from (f"python {name}.{each}" for each in ATTRIBUTES[name].split() if hasattr(result, each))
+
+
 def surface() -> set[str]:
     tasks = (line for name in TASKS for line in (f"task {name}", *keys(TASKS[name], f"task={name}.")))
     presets = (f"preset {name}" for name in list_presets())
-    return {*commands(), *python(), *keys(Config, ""), *keys(PhraseConfig, "phrase-based."), *tasks, *presets}
+    options = *keys(Config, ""), *keys(PhraseConfig, "phrase-based.")
+    return {*commands(), *python(), *results(), *options, *tasks, *presets}
 
 
 if __name__ == "__main__":

@@ -94,3 +94,13 @@ def test_a_pretrained_model_alone_gets_the_prefix_and_the_languages(translator, 
     assert phrased["scores"]["accuracy"] == 100 and sum(pretrained["attention"]["labels"].values()) == 4
     status, out, _ = cli("align", test, "--model", mbart, *flags)
     assert status == 0 and [bool(line) for line in out.splitlines()] == [True] * 4
+
+
+def test_a_model_that_writes_lower_case_gets_the_scores_of_evaluate(tmp_path):
+    pairs, settings = (
+        [(str(n), "Yes") for n in range(100)],
+        SMALL | {"tokens.target": {"kind": "words", "lowercase": True}},
+    )
+    model = seqlens.train(pairs, out=tmp_path, preset="lstm", settings=settings, steps=30, report=False)
+    found = seqlens.compare([model], pairs[:20], limit=3).summary["models"][0]
+    assert found["scores"]["accuracy"] == found["interval"][0] == model.evaluate(pairs[:20])["accuracy"] == 100

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, described, set_flags
+from helpers import SMALL, described, reversal_pairs, set_flags, write_pairs
 from safetensors.torch import load_file
 from torch.testing import assert_close
 
@@ -41,6 +41,13 @@ def test_two_processes_make_the_update_of_one_with_all_their_batches_also_when_r
         seqlens.train(pairs_file, out=tmp_path / "one", settings=settings, steps=steps, **options)
         one, two = (load_file(tmp_path / name / "checkpoint" / "state.safetensors") for name in ("one", "two"))
         assert_close(two, one, atol=1e-6, rtol=1e-4)
+
+
+def test_a_process_may_be_idle_between_two_validations(tmp_path):
+    data = write_pairs(tmp_path / "pairs.tsv", reversal_pairs(33))
+    flags = set_flags(SMALL | {"training.batch_size": 11, "training.validate_every": 1})
+    torchrun("train", data, "--valid", data, "--out", tmp_path / "run", "--steps", 3, "--no-report", *flags)
+    assert [row["epoch"] for row in seqlens.load(tmp_path / "run").origin.history][1] == 1
 
 
 def test_accumulating_makes_the_update_of_the_joined_batch(trained, pairs_file, tmp_path):

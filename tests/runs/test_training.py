@@ -173,6 +173,57 @@ def test_fine_tuning_starts_from_the_model_and_keeps_its_vocabulary(trained, tmp
         seqlens.train(PAIRS, out=tmp_path / "b", init="google-t5/t5-small")
 
 
+def test_fine_tuning_under_a_preset_is_gentle_makes_room_for_longer_targets_and_resumes(tmp_path):
+    options, longer = {"preset": "lstm", "report": False}, [(source, target * 8) for source, target in PAIRS]
+    sizes = {key: value for key, value in SMALL.items() if key.startswith("model.")}
+    base = seqlens.train(PAIRS, out=tmp_path / "base", settings=sizes, steps=1, **options)
+    (base.path / "config.json").write_text((base.path / "config.json").read_text().replace('t": "lstm"', 't": "auto"'))
+    for steps in (1, 2):
+        tuned = seqlens.train(
+            longer, out=tmp_path / "tuned", init=base.path, settings=sizes, steps=steps, resume=True, **options
+        )
+    before, after = described(base), described(tuned)
+    assert (before.preset, after.preset, len(history(tuned.path))) == ("auto", "lstm", 2)
+    assert after.config.training.learning_rate == pytest.approx(before.config.training.learning_rate / 3)
+    assert before.config.search.limit(7) < 48 < after.config.search.limit(7)
+
+
+@pytest.mark.parametrize("preset", ["auto", "sutskever", "vae"])
+def test_a_printed_preset_as_the_configuration_trains_that_preset(tmp_path, preset):
+    (file := tmp_path / "preset.toml").write_text(seqlens.presets.preset_text(preset))
+    data, options = [source for source, _ in PAIRS] if preset == "vae" else PAIRS, {"steps": 1, "report": False}
+    named = seqlens.train(data, out=tmp_path / "named", preset=preset, **options)
+    printed = seqlens.train(data, out=tmp_path / "printed", config=file, **options)
+    assert described(printed).config == described(named).config
+
+
+def test_a_prefix_is_neither_stored_nor_counted(tmp_path):
+    model = train(tmp_path, steps=1, prefix="say it: ")
+    assert "say it" not in (tmp_path / "held-out.jsonl").read_text()
+    assert model.validation["by_length"][-1]["max_length"] == 6
+    assert seqlens.explain(model, PAIRS[:30], held_out=0).summary["scores"]["by_length"][-1]["max_length"] == 6
+    with pytest.raises(SeqlensError, match="loaded already, so prefix"):
+        seqlens.align(PAIRS, model=model, prefix="other: ")
+
+
+def test_finished_restarts_are_not_trained_further_by_the_same_minutes(tmp_path):
+    for _ in range(2):
+        before = tmp_path.joinpath("metrics.jsonl").exists() and history(tmp_path)
+        train(tmp_path, {"training.restarts": 2}, minutes=0.02, resume=True)
+    assert history(tmp_path) == before
+
+
+def test_what_has_no_effect_or_is_outdated_is_named(tmp_path, caplog):
+    (tmp_path / "ctranslate2").mkdir()
+    (tmp_path / "ctranslate2" / "model.bin").touch()
+    model = train(tmp_path, {"model.attention.coverage": True}, preset="sutskever", steps=1)
+    assert "model.attention has no effect" in caplog.text and "ctranslate2 holds an earlier model" in caplog.text
+    with pytest.raises(SeqlensError, match="--samples is for a variational"):
+        model.evaluate(PAIRS, samples=5)
+    with pytest.raises(SeqlensError, match=r"tokens\.target=labels"):
+        seqlens.train(PAIRS, out=tmp_path / "other", settings="model.output=label")
+
+
 def test_a_very_long_pair_is_counted_and_validation_data_is_checked_first(tmp_path, caplog):
     train(tmp_path / "a", pairs=[*PAIRS, ("ab" * 2500, "B")], valid=PAIRS[:3], steps=2)
     assert "over 1,000 tokens (first on lines 201)" in caplog.text

@@ -169,7 +169,7 @@ def test_a_model_of_text_is_resumed_and_fine_tuned_without_naming_its_preset(tmp
 @pytest.mark.parametrize(
     ("preset", "arguments", "message"),
     [
-        ("autoencoder", ["generate"], "--source"),
+        ("autoencoder", ["generate"], "--text"),
         ("language-model", ["generate", "--between", "a", "b"], "can interpolate"),
         ("language-model", ["generate", "--top-p", 0], "--top-p must be"),
         ("language-model", ["generate", "--fill", "a _", "--top-k", 2], "--top-k has no effect"),
@@ -202,3 +202,8 @@ def test_strings_are_texts_only_where_they_cannot_be_mistyped_paths(system, cli)
     assert model.score(SENTENCES[:1]) == pytest.approx(model.score(SENTENCES)[:1], abs=1e-5)
     for paths in (["my text.txt"], ["text"], [__file__, "other.txt"]):
         assert cli("score", model.path, *paths)[:2] == (1, "")
+
+
+def test_embed_takes_a_list_of_texts(system):
+    model, texts = system("autoencoder")[0], ["the cat", "a dog", "the dog"]
+    assert seqlens.embed(model, texts).vectors == pytest.approx(model.embed(texts))

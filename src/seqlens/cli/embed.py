@@ -1,6 +1,6 @@
 """seqlens embed"""
 
-from seqlens.cli.flags import Loading, OutputFile, Texts
+from seqlens.cli.flags import Joining, OutputFile, Texts
 from seqlens.cli.output import keep_inputs
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.errors import SeqlensError
@@ -20,7 +20,7 @@ def embed(
     plot: str | None = None,
     neighbours: int | None = None,
     text: Texts = None,
-    loading: Loading = Loading(),
+    loading: Joining = Joining(),
     reading: Reading = ReadOptions(),
 ) -> None:
     """Make a vector of each input: save them, find nearest neighbours, or plot them.

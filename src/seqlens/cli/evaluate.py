@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from seqlens.cli.flags import Loading, Searching, Switch
+from seqlens.cli.flags import Joining, Searching, Switch
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_table
 from seqlens.core.files import json_line
@@ -17,7 +17,7 @@ def evaluate(
     json: Switch = False,
     samples: int | None = None,
     searching: Searching = Searching(),
-    loading: Loading = Loading(),
+    loading: Joining = Joining(),
     reading: Reading = ReadOptions(),
 ) -> None:
     """Score a model's outputs against references, overall and by source length.

@@ -28,19 +28,27 @@ Prefix = Annotated[
 @Parameter(name="*", group="Running the model")
 @dataclass(frozen=True, kw_only=True)
 class Loading:
-    others: Annotated[
-        tuple[str, ...], Parameter(name="--with", help="Another model, to make an ensemble.", show_default=False)
-    ] = ()
     prefix: Prefix = ""
     device: Device = "auto"
     source_language: SourceLanguage = None
     target_language: TargetLanguage = None
 
-    def load(self, path: str) -> "Model":
+    def load(self, path: str, *others: str) -> "Model":
         from seqlens.workflows.loading import load
 
         languages = {"source_language": self.source_language, "target_language": self.target_language}
-        return load(path, *self.others, device=self.device, prefix=self.prefix, **languages)
+        return load(path, *others, device=self.device, prefix=self.prefix, **languages)
+
+
+@Parameter(name="*", group="Running the model")
+@dataclass(frozen=True, kw_only=True)
+class Joining(Loading):
+    others: Annotated[
+        tuple[str, ...], Parameter(name="--with", help="Another model, to make an ensemble.", show_default=False)
+    ] = ()
+
+    def load(self, path: str, *others: str) -> "Model":
+        return super().load(path, *others, *self.others)
 
 
 @Parameter(name="*", group="Search")

@@ -17,7 +17,7 @@ def generate(
     *,
     count: int | None = None,
     prefix: Annotated[str, Parameter(show_default=False, allow_leading_hyphen=True)] = "",
-    source: str | None = None,
+    text: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     temperature: float | None = None,
     top_k: int | None = None,
     top_p: float | None = None,
@@ -37,7 +37,7 @@ def generate(
         How many texts: 1 by default, or 7 with --between.
     prefix
         Text that each sample starts with.
-    source
+    text
         The input to answer, for a model that is neither a language model nor a VAE.
     temperature
         Below 1, likely tokens are likelier still; 0 always takes the likeliest.
@@ -54,7 +54,7 @@ def generate(
     beam
         For --fill: hypotheses kept at each step. 15 by default.
     """
-    drawing = {"--prefix": prefix or None, "--source": source, "--temperature": temperature, "--top-k": top_k}
+    drawing = {"--prefix": prefix or None, "--text": text, "--temperature": temperature, "--top-k": top_k}
     given = drawing | {"--top-p": top_p, "--seed": seed, "--count": count, "--beam": beam, "--between": between}
     mode, takes = (
         ("--fill", {"--beam"})
@@ -73,7 +73,7 @@ def generate(
     else:
         temperature, count = 1.0 if temperature is None else temperature, 1 if count is None else count
         texts = loaded.generate(
-            count, prefix=prefix, source=source, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
+            count, prefix=prefix, text=text, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
         )
-    for text in texts:
-        print(one_line(text))
+    for each in texts:
+        print(one_line(each))

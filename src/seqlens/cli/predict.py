@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from seqlens.cli.flags import Loading, OutputFile, Searching, Switch
+from seqlens.cli.flags import Joining, OutputFile, Searching, Switch
 from seqlens.cli.output import file_or_standard_output, keep_inputs, one_line
 from seqlens.cli.reading_flags import DataPath
 from seqlens.core.examples import Example, Prediction
@@ -22,7 +22,7 @@ def predict(
     json: Switch = False,
     encoding: str | None = None,
     searching: Searching = Searching(),
-    loading: Loading = Loading(),
+    loading: Joining = Joining(),
 ) -> None:
     """Write one line of output for each line of input.
 

@@ -1,11 +1,11 @@
 """seqlens score"""
 
-from seqlens.cli.flags import Loading
+from seqlens.cli.flags import Joining
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.data.reading import ReadOptions
 
 
-def score(model: str, data: DataPaths, /, *, loading: Loading = Loading(), reading: Reading = ReadOptions()) -> None:
+def score(model: str, data: DataPaths, /, *, loading: Joining = Joining(), reading: Reading = ReadOptions()) -> None:
     """Print the log-probability of each given pair. A row that cannot be scored gives an empty line.
 
     Parameters

@@ -28,8 +28,13 @@ class Evaluation:
 
 
 def evaluate(
-    predictor: Predictor, examples: Sequence[Example], options: SearchOptions, samples: int | None = None
+    predictor: Predictor,
+    examples: Sequence[Example],
+    options: SearchOptions,
+    samples: int | None = None,
+    prefix: str = "",
 ) -> Evaluation:
+    """The sources begin with `prefix`, which their lengths leave out."""
     inputs, references = group_references(examples)
     if isinstance(predictor, TextModel):
         return Evaluation(inputs, references, [], predictor.likelihood(examples, samples), [])
@@ -45,7 +50,7 @@ def evaluate(
     scores = measure(range(len(inputs)))
     if isinstance(predictor, Scorer) and (value := perplexity(predictor, examples)) is not None:
         scores["perplexity"] = value
-    lengths = [len(split_units(example.source, predictor.source_units)) for example in inputs]
+    lengths = [len(split_units(example.source.removeprefix(prefix), predictor.source_units)) for example in inputs]
     by_length = [
         {
             "min_length": min(lengths[row] for row in rows),

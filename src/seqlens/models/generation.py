@@ -28,9 +28,9 @@ def sample(
     """Without a source, a code comes from the prior, if there is one."""
     bottleneck, codes = model.networks[0].config.bottleneck, None
     if source is None and not isinstance(model, TextModel):
-        raise SeqlensError("This model writes only in answer to an input. Give one with --source.")
+        raise SeqlensError("This model writes only in answer to an input. Give one with --text.")
     if source is not None and not model.networks[0].config.encoder.reads_tokens:
-        raise SeqlensError("A language model has no source. Give the text that it should continue as --prefix.")
+        raise SeqlensError("A language model reads no input. Give the text that it should continue as --prefix.")
     if source is None and isinstance(bottleneck, VectorConfig):
         codes = torch.randn(count, bottleneck.size, generator=torch.Generator().manual_seed(seed))
     patterns = [_opening(model, prefix)] * count

@@ -17,6 +17,7 @@ from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
+from seqlens.nn.outputs.base import for_each_row
 
 
 class PlainDecoderConfig(DecoderConfig):
@@ -94,7 +95,7 @@ class PlainDecoder(Decoder):
     ) -> Decoded:
         (source, encoding), cells, hidden = context, list(state[0]), inputs
         if encoding is not None:
-            encoding = encoding.repeat_interleave(len(inputs) // len(encoding), dim=0)
+            encoding = for_each_row(encoding, len(inputs))
             hidden = torch.cat([inputs, encoding[:, None].expand(-1, inputs.shape[1], -1)], dim=-1)
         for layer, cell in enumerate(self.cells):
             hidden, cells[layer] = cell(self.dropout(hidden) if layer else hidden, cells[layer])

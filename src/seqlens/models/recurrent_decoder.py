@@ -27,8 +27,8 @@ class RecurrentDecoderConfig(DecoderConfig):
     layers_above: NonNegativeInt = 0
     """Layers that also read the context (Wu et al. 2016). They recall past attention at less cost than feeding."""
     hidden: PositiveInt = 256
-    output: PositiveInt | None = None
-    """Width of the output; by default `model.width`, as tied embeddings need."""
+    output_width: PositiveInt | None = None
+    """By default `model.width`, as tied embeddings need."""
     input_feeding: bool = False
     """Give each step the output of the step before. Training then goes one step at a time, which is slower."""
     normalize: bool = True
@@ -55,7 +55,7 @@ class RecurrentDecoder(Decoder):
     def __init__(self, config: RecurrentDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
         self.config = config
-        self.width = config.output or frame.width
+        self.width = config.output_width or frame.width
         self.attention = build_attention(attention, config.hidden, memory)
         joined = config.hidden + self.attention.width
         widths = [frame.width + self.width * config.input_feeding]

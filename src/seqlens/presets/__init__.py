@@ -14,9 +14,11 @@ def list_presets() -> dict[str, str]:
 
 
 def preset_text(name: str) -> str:
+    """With the key `preset`, so that the text as a configuration file trains what the preset does."""
     if name not in list_presets():
         raise SeqlensError(f"There is no preset {name}. {suggest(name, list_presets())}")
-    return _text(name)
+    about, _, options = _text(name).partition("\n\n")
+    return f'{about.rstrip()}\n\npreset = "{name}"\n' + "\n" * options.startswith("[") + options
 
 
 def _text(name: str) -> str:

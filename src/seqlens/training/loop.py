@@ -126,7 +126,7 @@ class Trainer:
         self._speed += (speed - self._speed) * (min(1, (progress.seconds - self._shown_at) / 5) if self._speed else 1)
         self._shown_at, self._shown_tokens = progress.seconds, progress.tokens
         left = self.budget.seconds_left(progress)
-        for watcher in self.watchers:
+        for watcher in self.watchers if tokens else ():  # at an epoch's end, one of several processes may be idle
             watcher.stepped(Status(progress.step, progress.fraction, sums["nll"] / tokens, self._speed, left))
 
     def _validate(self) -> None:
@@ -144,7 +144,7 @@ class Trainer:
             "step": progress.step,
             "epoch": progress.epoch + progress.position / len(self._batches),
             "seconds": progress.seconds,
-            "train_loss": losses.pop("nll"),
+            "train_loss": losses.pop("nll", math.nan),
             **losses,
             "valid_loss": loss,
             "metric": metric,

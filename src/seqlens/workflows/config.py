@@ -66,7 +66,7 @@ class Config(Settings):
 
 
 def preset_layer(name: str) -> Table:
-    return tomllib.loads(preset_text(name))
+    return {key: value for key, value in tomllib.loads(preset_text(name)).items() if key != "preset"}
 
 
 def file_layer(path: str | Path) -> Table:
@@ -78,6 +78,7 @@ def file_layer(path: str | Path) -> Table:
 
 def settings_layer(settings: Mapping[str, Any] | Iterable[str]) -> Table:
     """From dotted keys with their values, or from KEY=VALUE strings."""
+    settings = [settings] if isinstance(settings, str) else settings
     pairs = settings.items() if isinstance(settings, Mapping) else map(_parse_setting, settings)
     layer: Table = {}
     for key, value in pairs:

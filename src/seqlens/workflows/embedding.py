@@ -12,7 +12,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text
 from seqlens.data.reading import Columns, Data, ReadOptions, open_data
-from seqlens.workflows.loading import load
+from seqlens.workflows.loading import as_model
 from seqlens.workflows.mishaps import Mishaps
 from seqlens.workflows.model import Input, Model, warn_of
 
@@ -83,8 +83,9 @@ def check_plot_path(path: str | Path) -> Path:
 
 def embed(model: Model | str | Path, data: Data, *, reading: ReadOptions | None = None) -> Embedding:
     """The vectors of a table's sources, or of a file's lines. `Model.embed` takes a list of strings."""
-    model = model if isinstance(model, Model) else load(model)
-    if model.columns.own_target:  # read as pairs, so that any labels can colour the plot
+    model = as_model(model)
+    are_texts = isinstance(data, list | tuple) and len(data) > 2 and all(isinstance(item, str) for item in data)
+    if model.columns.own_target and not are_texts:  # read as pairs, so that any labels can colour the plot
         dataset = open_data(
             data, reading or ReadOptions(), remembered=Columns(model.columns.source, "label"), need_target=False
         )

@@ -32,7 +32,7 @@ def export(
         raise SeqlensError(f"{model.path} cannot be exported: CTranslate2 reads one source of plain text.")
     check_exportable(config.model)
     require_ctranslate2()
-    folder = model.path / format if out is None else Path(out).expanduser()
+    folder = ModelFolder(model.path).export_folder if out is None else Path(out).expanduser()
     spec = build_spec(model.predictor.networks[0], config.model, tokenizers.never_output)
     write_folder(folder, spec, quantization, tokenizers, config.search)
     return folder

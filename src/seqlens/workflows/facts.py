@@ -1,11 +1,17 @@
 """A model and its training in a few lines, for the start of a run and for the report."""
 
+from torch import nn
+
 from seqlens.data.tokens import Tokenizer
 from seqlens.models.network import Network
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
 from seqlens.training.team import Team
 from seqlens.training.updater import compute_type
 from seqlens.workflows.folder import Description
+
+
+def count_parameters(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
 
 
 def model_facts(description: Description, network: Network) -> dict[str, str]:
@@ -17,7 +23,7 @@ def model_facts(description: Description, network: Network) -> dict[str, str]:
     return {
         "Tokens": tokens,
         "Network": config.model.describe(),
-        "Parameters": f"{sum(parameter.numel() for parameter in network.parameters()):,}",
+        "Parameters": f"{count_parameters(network):,}",
         "Regularisation": (
             f"dropout {config.model.dropout:g}, label smoothing {training.label_smoothing:g}, "
             f"weight decay {training.weight_decay:g}" + f", L2 {training.l2:g}" * bool(training.l2)

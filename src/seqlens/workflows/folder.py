@@ -67,6 +67,7 @@ class ModelFolder:
         self.checkpoint_file = self.checkpoint_folder / "state.safetensors"
         self.restarts_folder = self.path / "restarts"
         self.report_folder = self.path / "report"
+        self.export_folder = self.path / "ctranslate2"
         self.phrase_table_file = self.path / "phrases" / "phrase-table.gz"
         self.reordering_table_file = self.path / "phrases" / "reordering-table.gz"
         self.arpa_file = self.path / "phrases" / "lm.arpa"

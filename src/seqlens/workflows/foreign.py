@@ -13,6 +13,7 @@ from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.probe import Place, Site
 from seqlens.data.reading import Columns
 from seqlens.pretrained.wrapped import Vocabulary, Wrapped
+from seqlens.workflows.facts import count_parameters
 from seqlens.workflows.model import Model, Origin
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
@@ -40,18 +41,19 @@ def open_pretrained_model(
 
     predictor = open_pretrained(str(path), device, source_language, target_language)
     config = predictor.model.config
-    family = FAMILIES[config.model_type]
+    family, parameters = FAMILIES[config.model_type], count_parameters(predictor.model)
     decoder_layers = getattr(config, "num_decoder_layers", None) or config.decoder_layers
     facts = {
         "Family": family,
         "Network": f"{config.num_hidden_layers}-layer encoder and {decoder_layers}-layer decoder of {config.d_model}",
-        "Parameters": _parameters(predictor.model),
+        "Parameters": f"{parameters:,}",
         "Tokens": f"{config.vocab_size:,} subwords",
         "Search": "greedy" if predictor.beam == 1 else f"a beam of {predictor.beam}",
     }
     hears = predictor.frame_seconds is not None
     columns = Columns("source", "target", files=True) if hears else None
-    return Model(predictor, Origin(path, f"pretrained {family}", facts, columns, is_foreign=True, hears=hears))
+    origin = Origin(path, f"pretrained {family}", facts, columns, is_foreign=True, hears=hears, parameters=parameters)
+    return Model(predictor, origin)
 
 
 def wrap(
@@ -83,10 +85,6 @@ def wrap(
             attention[site, layer] = part
     if not attention:
         raise SeqlensError("wrap: list the module's attention modules in `cross`, `encoder` and `decoder`.")
-    name, facts = type(module).__name__, {"Parameters": _parameters(module)}
-    predictor = Wrapped(module, attention, source, target or source)
-    return Model(predictor, Origin(Path(name), "a wrapped module", facts, is_foreign=True))
-
-
-def _parameters(module: nn.Module) -> str:
-    return f"{sum(parameter.numel() for parameter in module.parameters()):,}"
+    path, parameters = Path(type(module).__name__), count_parameters(module)
+    origin = Origin(path, "a wrapped module", {"Parameters": f"{parameters:,}"}, is_foreign=True, parameters=parameters)
+    return Model(Wrapped(module, attention, source, target or source), origin)

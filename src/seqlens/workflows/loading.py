@@ -1,6 +1,7 @@
 """`seqlens.load`."""
 
 from pathlib import Path
+from typing import Any
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hardware import choose_device
@@ -33,4 +34,13 @@ def load(
         model = open_folders([ModelFolder(each) for each in (path, *others)], choose_device(device))
     check_prefix(prefix, model.columns)
     model.prefix = prefix
+    return model
+
+
+def as_model(model: Model | str | Path, **loading: Any) -> Model:
+    """`loading` has arguments of `load`, which come too late for a model that is loaded."""
+    if not isinstance(model, Model):
+        return load(model, **loading)
+    if late := [name for name, value in loading.items() if value and (name, value) != ("device", "auto")]:
+        raise SeqlensError(f"{model.path} is loaded already, so {late[0]} has no effect. Give it to seqlens.load.")
     return model

@@ -19,6 +19,7 @@ from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, clean_text
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.models import generation
 from seqlens.models.neural import NeuralPredictor
+from seqlens.models.text_models import VariationalModel
 from seqlens.search.steering import Sampling
 from seqlens.workflows.mishaps import Mishaps
 
@@ -39,6 +40,7 @@ class Origin:
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
     is_foreign: bool = False  # trained elsewhere, and probably slow to decode
     hears: bool = False  # its sources are the paths of audio files
+    parameters: int | None = None
 
 
 class Model:
@@ -101,6 +103,8 @@ class Model:
         options = SearchOptions(beam, 1, length_penalty, batch_size)
         if samples is not None and not 1 <= samples <= _MOST_SAMPLES:
             raise SeqlensError(f"--samples must be between 1 and {_MOST_SAMPLES:,}, not {samples}.")
+        if samples is not None and not isinstance(self.predictor, VariationalModel):
+            raise SeqlensError(f"--samples is for a variational autoencoder, and {self.path} is none. Leave it out.")
         return self.evaluation(self.read(data, reading), options, samples).as_json()
 
     def score(self, data: Data, *, reading: ReadOptions | None = None) -> list[float | None]:
@@ -116,14 +120,14 @@ class Model:
         count: int = 1,
         *,
         prefix: str = "",
-        source: Input | None = None,
+        text: Input | None = None,
         temperature: float = 1.0,
         top_k: int | None = None,
         top_p: float | None = None,
         seed: int | None = None,
     ) -> list[str]:
-        """Random texts that start with `prefix`. All but a language model and a VAE need a `source` to answer."""
-        given = None if source is None else self.prefixed(self.parse([source])[0])
+        """Random texts that start with `prefix`. All but a language model and a VAE need an input `text` to answer."""
+        given = None if text is None else self.prefixed(self.parse([text])[0])
         sampling, seed = Sampling(temperature, top_k, top_p), secrets.randbits(32) if seed is None else seed % 2**32
         return _texts(generation.sample(self._writer(count), count, given, clean_text(prefix), sampling, seed))
 
@@ -190,7 +194,7 @@ class Model:
         return examples
 
     def evaluation(self, examples: Sequence[Example], options: SearchOptions, samples: int | None = None) -> Evaluation:
-        evaluation = evaluate(self.predictor, examples, options, samples)
+        evaluation = evaluate(self.predictor, examples, options, samples, self.prefix)
         mishaps = Mishaps("line")
         mishaps.note_evaluation(self.predictor, examples, evaluation)
         mishaps.warn()

@@ -7,7 +7,7 @@ import torch
 from seqlens.core.errors import SeqlensError
 from seqlens.models.network import Network
 from seqlens.models.text_models import predictor_for
-from seqlens.workflows.facts import model_facts
+from seqlens.workflows.facts import count_parameters, model_facts
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import Model, Origin
 
@@ -32,5 +32,6 @@ def neural_model(networks: Sequence[Network], description: Description, folder: 
     config = description.config
     pairs = f"{description.pairs:,}" if description.pairs else "generated as they were needed"
     facts = model_facts(description, networks[0]) | {"Training texts" if config.own_target else "Training pairs": pairs}
-    origin = Origin(folder.path, config.model.describe(), facts, description.columns, folder.read_history())
+    history, parameters = folder.read_history(), sum(map(count_parameters, networks))
+    origin = Origin(folder.path, config.model.describe(), facts, description.columns, history, parameters=parameters)
     return Model(predictor_for(networks, description.tokenizers, config.search, config.own_target), origin)

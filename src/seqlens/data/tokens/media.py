@@ -94,11 +94,11 @@ class ImageConfig(_MediaConfig):
     kind: str = "image"
     size: int = Field(96, ge=8, le=1024)
     """For the small CNN: pictures are shrunk to about this many pixels squared. Smaller ones stay as they are."""
-    cell: Literal[4, 8, 16, 32] = 16
+    cell_size: Literal[4, 8, 16, 32] = 16
     """For the small CNN: pixels to the side of a cell."""
 
     def _sizes(self) -> tuple[int, int, int]:
-        return 0, self.size, self.cell
+        return 0, self.size, self.cell_size
 
     def describe(self) -> str:
         return "cells of a picture" + f", seen by {self.backbone}" * bool(self.backbone)

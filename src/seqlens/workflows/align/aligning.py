@@ -64,10 +64,10 @@ def align(
     if model is None and (prefix or source_language or target_language):
         raise SeqlensError("--prefix and the languages are for a model. Give --model too, or leave them out.")
     config, reading = _config(symmetrize, settings), reading or ReadOptions()
-    if model is not None and not isinstance(model, Model):
-        from seqlens.workflows.loading import load  # without a model, nothing waits for torch
+    if model is not None:
+        from seqlens.workflows.loading import as_model  # without a model, nothing waits for torch
 
-        model = load(
+        model = as_model(
             model, device=device, prefix=prefix, source_language=source_language, target_language=target_language
         )
     dataset = open_data(data, reading, remembered=model.origin.columns if model else None)

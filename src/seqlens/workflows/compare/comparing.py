@@ -13,7 +13,7 @@ from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references
 from seqlens.core.links import Linker
 from seqlens.core.messages import log
-from seqlens.core.predictor import Predictor, SearchOptions, TextModel, Traceable
+from seqlens.core.predictor import Predictor, SearchOptions, Speller, TextModel, Traceable
 from seqlens.data.reading import Data, ReadOptions, input_parts, open_data
 from seqlens.metrics.alignment import GoldLinks, alignment_scores
 from seqlens.metrics.evaluation import evaluate
@@ -26,7 +26,7 @@ from seqlens.workflows.compare.attending import attending, picture
 from seqlens.workflows.compare.comparison import Comparison
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.foreign import is_pretrained
-from seqlens.workflows.loading import load
+from seqlens.workflows.loading import as_model, load
 from seqlens.workflows.mishaps import Mishaps
 from seqlens.workflows.model import Model, warn_of
 
@@ -81,15 +81,18 @@ def compare(
             Entrant(
                 name,
                 model.origin.summary,
-                *_size(model),
+                model.origin.parameters,
+                _megabytes(model),
                 len(inputs) / timed.seconds,
                 evaluation,
-                resample(metric, [prediction.text for prediction in predictions], references, timed.target_units),
+                resample(metric, [each.text for each in predictions], evaluation.references, timed.target_units),
                 attends,
                 _agreement(model, [inputs[row] for row in sample], links) if attends and links else None,
                 [picture(model.predictor, seen[row], predictions[row]) for row in shown],
             )
         )
+    if any(each.evaluation.references != entrants[0].evaluation.references for each in entrants):
+        log.warning("Only some of the models write lower case. Each is scored in its own case, which favours those.")
     return Comparison(Contest(entrants, metric, loaded[0].predictor.source_units, shown, aligner))
 
 
@@ -108,12 +111,18 @@ class _Timed:
         self.seconds = time.perf_counter() - started
         return predictions
 
+    def as_written(self, reference: str) -> str:
+        predictor = self._model.predictor
+        return predictor.as_written(reference) if isinstance(predictor, Speller) else reference
+
 
 def _open(models: Sequence[Model | str | Path], device: str, **prompting: Any) -> list[Model]:
     """Beside pretrained models, which may need a prefix or languages, those of seqlens get the sources as they are."""
     pretrained = [not isinstance(each, Model) and is_pretrained(each) for each in models]
     if prompting["prefix"] and any(pretrained) and not all(pretrained):
         log.info("Only the pretrained models get the prefix.")
+    if all(isinstance(each, Model) for each in models):
+        return [as_model(each, device=device, **prompting) for each in models]
     return [
         each if isinstance(each, Model) else load(each, device=device, **(prompting if gets else {}))
         for each, gets in zip(models, pretrained if any(pretrained) else [True] * len(models), strict=True)
@@ -163,11 +172,9 @@ def _typical(inputs: Sequence[Example], sample: list[int]) -> list[int]:
     return by_length[len(sample) // 3 :][:_SHOWN]
 
 
-def _size(model: Model) -> tuple[int | None, float | None]:
-    """Parameters, and megabytes of weights or tables."""
-    parameters = model.origin.facts.get("Parameters", "").replace(",", "")
-    size = sum(file.stat().st_size for file in model.path.glob("*.safetensors"))
-    return int(parameters) if parameters.isdecimal() else None, size / 1e6 or None
+def _megabytes(model: Model) -> float | None:
+    """Of weights or tables."""
+    return sum(file.stat().st_size for file in model.path.glob("*.safetensors")) / 1e6 or None
 
 
 def _statistical_links(

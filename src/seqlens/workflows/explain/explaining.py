@@ -9,7 +9,7 @@ from seqlens.core.examples import Example
 from seqlens.core.probe import SITES
 from seqlens.data.reading import Data, ReadOptions
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.workflows.loading import load
+from seqlens.workflows.loading import as_model
 from seqlens.workflows.model import Input, Model
 
 # Imported on use, since Matplotlib would delay the first training step.
@@ -49,7 +49,7 @@ def explain(
         raise SeqlensError(f"--along must be references or outputs, not {along}.")
     if held_out is not None and held_out < (least := int(bool(asked) or all_heads)):
         raise SeqlensError(f"--held-out must be at least {least}{' for interventions' * least}, not {held_out}.")
-    model = model if isinstance(model, Model) else load(model)
+    model = as_model(model)
     own = [model.prefixed(example) for example in model.parse(texts) if example.source]
     examples = model.read(data, reading, need_target=False)
     has_references = 2 * sum(example.target is not None for example in examples) > len(examples)

@@ -101,9 +101,9 @@ def build_explanation(
         raise SeqlensError("This model has no attention heads to change. Leave --intervene and --all-heads out.")
 
     if plan.along_references:
-        sample = along_references(model, examples, limit, plan.scored)
+        sample = along_references(model, examples, limit, plan.scored, plan.prefix)
     else:
-        sample = along_outputs(model, examples or texts, limit, evaluation)
+        sample = along_outputs(model, examples or texts, limit, evaluation, plan.prefix)
     groups = {"Your texts": decode(model, texts), **(choose_examples(sample.outcomes[:limit]) if examples else {})}
     shown = [ShownExample(group, outcome) for group, outcomes in groups.items() for outcome in outcomes]
     answered = [example.outcome for example in shown if example.outcome.prediction.candidates]

@@ -22,10 +22,12 @@ class Sample:
     follows_references: bool
 
 
-def along_outputs(model: Predictor, examples: Sequence[Example], limit: int, evaluation: Evaluation | None) -> Sample:
+def along_outputs(
+    model: Predictor, examples: Sequence[Example], limit: int, evaluation: Evaluation | None, prefix: str
+) -> Sample:
     """As in the paper, which analyses free decoding. A given `evaluation` stands for the examples."""
     if evaluation is None:
-        evaluation, outcomes = _evaluate(model, _of_inputs(examples, _some_inputs(examples, limit)))
+        evaluation, outcomes = _evaluate(model, _of_inputs(examples, _some_inputs(examples, limit)), prefix)
     else:
         outcomes = _outcomes(model, evaluation)
     outcomes = _shuffled(outcomes)
@@ -37,14 +39,14 @@ def along_outputs(model: Predictor, examples: Sequence[Example], limit: int, eva
     return Sample(evaluation, outcomes, followed, judged, follows_references=False)
 
 
-def along_references(model: Predictor, examples: Sequence[Example], limit: int, decoded: int) -> Sample:
+def along_references(model: Predictor, examples: Sequence[Example], limit: int, decoded: int, prefix: str) -> Sample:
     """Decoding costs several forced passes, so only `decoded` of the inputs get outputs and scores."""
     labelled = [example for example in examples if example.target is not None]
     first = {example.input: example for example in reversed(labelled)}
     followed = [first[each] for each in _some_inputs(labelled, limit)]
     # The held-out half comes first, so that the examples that are shown had no part in their own components.
     inputs = [example.input for example in followed[::2] + followed[1::2]][:decoded]
-    evaluation, outcomes = _evaluate(model, _of_inputs(labelled, inputs))
+    evaluation, outcomes = _evaluate(model, _of_inputs(labelled, inputs), prefix)
     return Sample(evaluation, _shuffled(outcomes), followed, followed, follows_references=True)
 
 
@@ -72,13 +74,13 @@ def _shuffled(outcomes: list[Outcome]) -> list[Outcome]:
     return random.Random(_SEED).sample(outcomes, len(outcomes))
 
 
-def _evaluate(model: Predictor, examples: Sequence[Example]) -> tuple[Evaluation | None, list[Outcome]]:
+def _evaluate(model: Predictor, examples: Sequence[Example], prefix: str) -> tuple[Evaluation | None, list[Outcome]]:
     labelled = [example for example in examples if example.target is not None]
     labelled_inputs = {example.input for example in labelled}
     unscored = decode(model, [example for example in examples if example.input not in labelled_inputs])
     if not labelled:
         return None, unscored
-    evaluation = evaluate(model, labelled, SearchOptions())
+    evaluation = evaluate(model, labelled, SearchOptions(), prefix=prefix)
     return evaluation, _outcomes(model, evaluation) + unscored
 
 

@@ -89,8 +89,7 @@ class PhraseTraining:
             log.info("%s: %s", label, fact)
         clear(self._folder, material.files)
         self._folder.save_config(config, provenance)
-        if material.held_out:
-            self._folder.save_held_out(material.data.valid, material.files)
+        material.save_held_out(self._folder)
         save_system(self._folder, system, text)
         return system
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hardware import useful_flops
+from seqlens.core.messages import log
 from seqlens.data.profile import Profile
 from seqlens.data.reading import Columns
 from seqlens.data.survey import TrainingData
@@ -12,7 +13,7 @@ from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
 from seqlens.training.team import Team
 from seqlens.training.updater import compute_type
-from seqlens.workflows.config import Config, Table, changed_keys, resolve
+from seqlens.workflows.config import Config, Table, changed_keys, combine, resolve
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.train.request import Request
 from seqlens.workflows.train.transfer import inheriting
@@ -32,6 +33,8 @@ def plan_new(
     if request.own_target or request.alone("model", automatic).model.output.copies:
         automatic["tokens"]["source"] = automatic["tokens"]["target"]
     config = request.over(automatic) if pretrained is None else inheriting(request, automatic, pretrained.config)
+    if request.sets("model", "attention") and not config.model.decoder.has_attention:
+        log.warning("This decoder (%s) does not attend, so model.attention has no effect.", config.model.decoder.kind)
     check_data(config, data)
     inherited = pretrained.tokenizers.source if pretrained else None
     tokenizers = Tokenizers.fit(
@@ -41,6 +44,8 @@ def plan_new(
 
 
 def check_data(config: Config, data: TrainingData) -> None:
+    if config.model.output.kind == "label" and config.tokens.target.units != "labels":
+        raise SeqlensError("model.output=label writes one token, so it needs --set tokens.target=labels.")
     for _, splitter in config.tokens:
         splitter.check(data, data.name)
     config.tokens.source.check(data.valid, data.valid_name)
@@ -64,15 +69,18 @@ def plan_fine_tuning(
     if request.preset == "auto" and _is_specialised(base):
         training = base.config.training.model_copy(update=_NOT_INHERITED)
     inherited = base.config.model_dump() | {"training": training.model_dump()}
-    inherited["training"]["learning_rate"] *= _FINE_TUNING_RATE_SHARE
-    config = request.over(inherited)
+    inherited["search"]["max_extra"] = None  # fitted anew, since these targets may be longer
+    usual = replace(request, layer={}).alone("training", inherited).training.learning_rate
+    gentler = {"training": {"learning_rate": usual * _FINE_TUNING_RATE_SHARE}}
+    config = replace(request, layer=combine(gentler, request.layer)).over(inherited)
     for key in changed_keys(base.config, config):
         if key.startswith(("model.", "tokens.")) and key != "model.dropout":
             raise SeqlensError(f"--init keeps the model's network and tokens, so {key} cannot be changed.")
     if config.training.source_vectors or config.training.target_vectors:
         raise SeqlensError("--init keeps the model's embeddings, so it takes no file of vectors.")
     check_data(config, data)
-    return replace(base, config=config, columns=columns, fingerprint=data.fingerprint, pairs=data.size)
+    preset = base.preset if request.preset == "auto" else request.preset
+    return Description(config, base.tokenizers, preset, columns, data.fingerprint, data.size)
 
 
 def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, saved: Description) -> Description:

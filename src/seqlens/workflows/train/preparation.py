@@ -44,6 +44,12 @@ class Material:
     task: Task | None = None  # generates the pairs to train on; `data` is then a sample of them
     prefix: str = ""
 
+    def save_held_out(self, folder: ModelFolder) -> None:
+        """Without the prefix, which whatever reads them puts on again."""
+        if self.held_out:
+            given = (replace(each, source=each.source.removeprefix(self.prefix)) for each in self.data.valid)
+            folder.save_held_out(given, self.files)
+
 
 def read_material(
     data: Data | Task, valid: Data | None, reading: ReadOptions, prefix: str, expected: Columns | None = None
@@ -79,7 +85,7 @@ def read_material(
         )
     given = [item for each in (data, valid) for item in (each[:2] if isinstance(each, list | tuple) else [each])]
     files = [Path(item).resolve() for item in given if isinstance(item, str | Path)]
-    return Material(surveyed, training_set.columns, valid is None, files)
+    return Material(surveyed, training_set.columns, valid is None, files, prefix=prefix)
 
 
 @dataclass(frozen=True)
@@ -112,8 +118,7 @@ def prepare(
 
     clear(folder, material.files)
     folder.save_description(description)
-    if material.held_out:
-        folder.save_held_out(material.data.valid, material.files)
+    material.save_held_out(folder)
     corpus = tokenize(folder.checkpoint_folder, description, material.data)
     if is_new:
         study_data(network, description, corpus)

@@ -17,6 +17,13 @@ class Request:
     preset: str
     layer: Table
 
+    @classmethod
+    def of(cls, preset: str, *layers: Table) -> "Request":
+        """A file that `seqlens presets` printed names its preset, which a preset given beside it overrides."""
+        layer = combine(*layers)
+        named = str(layer.pop("preset", "auto"))
+        return cls(named if preset == "auto" else preset, layer)
+
     def check(self) -> None:
         """Refuse an unknown preset or table before the data is read. The rest may depend on the data."""
         preset_layer(self.preset)
@@ -36,6 +43,10 @@ class Request:
     def alone(self, table: str, *lower: Table) -> Config:
         """With only this table of each layer, for what must be known before the others can be settled."""
         return resolve(*({table: layer.get(table, {})} for layer in (*lower, preset_layer(self.preset), self.layer)))
+
+    def sets(self, table: str, key: str) -> bool:
+        """Whether the user changed this from the preset's value."""
+        return self._value(table, key) != Request(self.preset, {})._value(table, key)
 
     @property
     def own_target(self) -> bool:

@@ -12,7 +12,7 @@ from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.models.neural import NeuralPredictor
 from seqlens.training.team import Team
 from seqlens.training.validation import Validator
-from seqlens.workflows.config import combine
+from seqlens.workflows.config import Config, combine, resolve
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model
 from seqlens.workflows.stored import open_folders
@@ -56,7 +56,7 @@ def best_of_restarts(
     log.info("Keeping restart %d.", best + 1)
     if not team.leads:
         return model
-    _promote(folders[best], run.folder, material)
+    _promote(folders[best], run.folder, material, asked.minutes)
     for folder in folders:
         shutil.rmtree(folder.path)
     if not any(run.folder.restarts_folder.iterdir()):
@@ -64,11 +64,14 @@ def best_of_restarts(
     return open_folders([run.folder], team.device)
 
 
-def _promote(best: ModelFolder, folder: ModelFolder, material: Material) -> None:
+def _promote(best: ModelFolder, folder: ModelFolder, material: Material, minutes: float | None) -> None:
     clear(folder, material.files)
     for file in [best.config_file, *reversed(run_files(best))]:
         place = folder.path / file.relative_to(best.path)
         if file.exists() and place.resolve() not in material.files:
             write_bytes(place, file.read_bytes())
+    if minutes:  # the whole run's, or the same command would look like a larger budget to --resume
+        config, provenance = folder.read_config(Config)
+        folder.save_config(resolve(config.model_dump(), {"training": {"minutes": minutes}}), provenance)
     if (logs := best.path / "tensorboard").exists():
         shutil.copytree(logs, folder.path / logs.name, dirs_exist_ok=True)

@@ -15,7 +15,7 @@ from seqlens.data.tasks import Task
 from seqlens.training.process import tuned_process
 from seqlens.training.team import join_team
 from seqlens.training.watchers import require_tensorboard
-from seqlens.workflows.config import combine, file_layer, settings_layer
+from seqlens.workflows.config import file_layer, settings_layer
 from seqlens.workflows.explain.explaining import explain_examples
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model
@@ -61,7 +61,7 @@ def train(
         require_tensorboard()
     flags = {"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed}
     flag_layer = {"training": {key: value for key, value in flags.items() if value is not None}}
-    request = Request(preset, combine(file_layer(config) if config else {}, settings_layer(settings), flag_layer))
+    request = Request.of(preset, file_layer(config) if config else {}, settings_layer(settings), flag_layer)
     folder = ModelFolder(out)
     base = None if init is None else _initial_folder(init, folder)
     run = Run(request, folder, base, resume, report, tensorboard, started)
@@ -77,11 +77,18 @@ def train(
         model = method(material, team)
         model.prefix = prefix
         if team.leads:
+            _warn_of_stale_export(folder)
             evaluation = model.evaluation(material.data.valid, SearchOptions())
             model.validation = evaluation.as_json()
             if report:
                 explain_examples(model, material.data.valid, evaluation=evaluation).save(folder.report_folder)
         return model
+
+
+def _warn_of_stale_export(folder: ModelFolder) -> None:
+    exported = [file.stat().st_mtime for file in folder.export_folder.glob("*")]
+    if exported and max(exported) < folder.weights_file.stat().st_mtime:
+        log.warning("%s holds an earlier model. Run `seqlens export` again.", folder.export_folder)
 
 
 def _initial_folder(init: str | Path, out: ModelFolder) -> ModelFolder:
