@@ -68,7 +68,7 @@ def _encodings(data: str, steps: int, settings: Settings) -> Table:
 
 
 def _scan(name: str, split: str, least: Figures) -> Row:
-    return Row(name, trained(f"scan/{split}", "lstm", _SMALL, {"steps": 1500}, measures.accuracy), least)
+    return Row(name, trained(f"scan/{split}", "lstm", _SMALL, {"steps": 4000}, measures.accuracy), least)
 
 
 def _copying(name: str, preset: str, least: Figures, **changes: Any) -> Row:

@@ -39,7 +39,7 @@ METHODS = {
 def commands() -> Iterator[str]:
     for command in (name for name in app if not name.startswith("-")):
         yield f"command {command}"
-        for argument in app[command].assemble_argument_collection():
+        for argument in app[command].assemble_argument_collection(default_parameter=app.default_parameter):
             if argument.index is not None and argument.field_info.is_positional_only:
                 yield f"command {command} {argument.field_info.name.upper()} at {argument.index}"
             yield from (f"command {command} {name}" for name in argument.names if name.startswith("--"))
