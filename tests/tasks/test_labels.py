@@ -172,3 +172,14 @@ def test_models_of_other_tasks_can_be_compared_and_joined(system, preset):
     model, valid = system(preset)
     assert "accuracy" in str(seqlens.compare([model, model.path], valid)).lower()
     assert seqlens.load(model.path, model.path).evaluate(valid)["accuracy"] == model.evaluate(valid)["accuracy"]
+
+
+def test_a_classifier_finds_text_and_label_by_name_and_is_honest_about_its_scores(tmp_path, caplog):
+    rows = [(f"{word} film {n}", word.upper()) for n in range(40) for word in ("good", "bad")]
+    model = seqlens.train(rows, out=tmp_path / "model", preset="classifier", steps=10, report=False)
+    (table := tmp_path / "named.csv").write_text("label,text\n" + "".join(f"{b},{a}\n" for a, b in rows))
+    scores = seqlens.load(model.path).evaluate(table)
+    assert scores == model.evaluate(rows)
+    assert scores["perplexity"] == pytest.approx(math.exp(-sum(model.score(rows)) / len(rows)))
+    model.evaluate([("a film", "GOOD"), ("a film", "BAD")])
+    assert "several labels count once" in caplog.text

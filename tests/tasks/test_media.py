@@ -159,3 +159,11 @@ def test_the_doubly_stochastic_penalty_counts_real_places_only():
     )
     together = network(batch_of(*zip(*pairs, strict=True))).terms["doubly_stochastic"]
     torch.testing.assert_close(together, network.config.attention.doubly_stochastic * alone)
+
+
+def test_explain_names_missing_pictures_and_train_suggests_the_preset(system, tmp_path, caplog):
+    model, valid = system("image-captioner")
+    seqlens.explain(model, valid, texts=["gone.png"], limit=4, held_out=0)
+    assert "No result for input 1" in caplog.text and "gone.png" in caplog.text
+    seqlens.train(valid, out=tmp_path, steps=1, report=False)
+    assert "use --preset image-captioner" in caplog.text

@@ -207,3 +207,13 @@ def test_strings_are_texts_only_where_they_cannot_be_mistyped_paths(system, cli)
 def test_embed_takes_a_list_of_texts(system):
     model, texts = system("autoencoder")[0], ["the cat", "a dog", "the dog"]
     assert seqlens.embed(model, texts).vectors == pytest.approx(model.embed(texts))
+
+
+@pytest.mark.parametrize("preset", ["image-captioner", "entailment"])
+def test_a_model_of_text_does_not_replace_an_encoder_of_another_kind(system, preset, tmp_path):
+    with pytest.raises(seqlens.SeqlensError, match="Leave --init out"):
+        seqlens.train(system(preset)[1], out=tmp_path, preset=preset, init=system("language-model")[0].path, steps=1)
+
+
+def test_a_text_without_a_gap_is_named(system, caplog):
+    assert system("language-model")[0].fill(["the cat_"]) == ["the cat_"] and "without a gap" in caplog.text

@@ -65,7 +65,8 @@ def evaluate(
 
 def perplexity(scorer: Scorer, examples: Sequence[Example]) -> float | None:
     """For each of the model's own target tokens, so it compares only models that share a tokenizer."""
-    log_probs = [value for row in scorer.token_log_probs(examples) if row for value in row]
+    counted = 1 if isinstance(scorer, Predictor) and scorer.target_units == "labels" else None  # the end is certain
+    log_probs = [value for row in scorer.token_log_probs(examples) if row for value in row[:counted]]
     return math.exp(min(-sum(log_probs) / len(log_probs), 700)) if log_probs else None
 
 

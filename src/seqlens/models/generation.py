@@ -8,6 +8,7 @@ import torch
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
+from seqlens.core.messages import log
 from seqlens.core.predictor import SearchOptions, TextModel
 from seqlens.core.special import UNKNOWN
 from seqlens.data.tokens.bpe import Subwords
@@ -58,7 +59,10 @@ def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Predic
 
     An encoder first reads the gaps as unknown, then its own guesses: iterated conditional modes (Bowman et al. 2016).
     """
-    steering = Steering(model.tokenizers, [_pattern(model, text) for text in texts], closed=True)
+    patterns = [_pattern(model, text) for text in texts]
+    if whole := sum(None not in pattern for pattern in patterns):
+        log.warning("Texts without a gap, which is an underscore between spaces: %d.", whole)
+    steering = Steering(model.tokenizers, patterns, closed=True)
     found = model.steered(list(map(Example, texts)), SearchOptions(beam), replace(steering, reads_pattern=True))
     for _ in range(_FILLING_ROUNDS - 1 if model.networks[0].config.encoder.reads_tokens else 0):
         guesses = [Example(each.text or text) for text, each in zip(texts, found, strict=True)]

@@ -43,7 +43,7 @@ class Config(Settings):
         if source.units == "files" and (model.noise.moves_tokens or model.encoder.reads_two or self.joint_vocabulary):
             raise ValueError(
                 f"with tokens.source={source.kind} the source is no text, so it cannot be dropped, swapped, copied, "
-                "tied to the target or read as two. Start from --preset image-captioner or video-captioner."
+                "tied to the target or read as two. Leave out the setting that asks for this."
             )
         if self.own_target and (self.tokens.source != self.tokens.target or model.encoder.reads_two):
             raise ValueError("a text that is its own target is one source, with one kind of tokens for both sides.")

@@ -86,9 +86,8 @@ def embed(model: Model | str | Path, data: Data, *, reading: ReadOptions | None 
     model = as_model(model)
     are_texts = isinstance(data, list | tuple) and len(data) > 2 and all(isinstance(item, str) for item in data)
     if model.columns.own_target and not are_texts:  # read as pairs, so that any labels can colour the plot
-        dataset = open_data(
-            data, reading or ReadOptions(), remembered=Columns(model.columns.source, "label"), need_target=False
-        )
+        labelled = Columns(model.columns.source, "label", usual=model.columns.usual)
+        dataset = open_data(data, reading or ReadOptions(), remembered=labelled, need_target=False)
     else:
         dataset = model.open(data, reading, need_target=False)
     examples = [row if isinstance(row, Example) else Example("", line=row.line) for row in dataset.rows()]

@@ -40,6 +40,8 @@ class Mishaps:
             known = {label: label not in model.unknown(Example("", label)) for label in {e.target for e in examples}}
             for example in (example for example in examples if not known[example.target]):
                 self._new_labels.add(excerpt(example.target or ""), example.line)
+            if disputed := sum(len(set(labels)) > 1 for labels in evaluation.references):
+                log.warning("Inputs with several labels count once, and any of their labels is right: %d.", disputed)
 
     def problem(self, line: int, problem: str) -> None:
         log.warning("No result for %s %d: %s.", self._unit, line, problem.rstrip("."))

@@ -77,6 +77,9 @@ class Layout:
         for role in roles:
             if role not in chosen and self.named(role):
                 offer(role, self._asked_for(role, role))
+        for role, name in remembered.usual.items() if remembered else ():
+            for index in self.named(name)[:1] if role in roles else []:
+                offer(role, index)
         numbers = {role: choice for role, choice in earlier.items() if isinstance(choice, int)}
         # Half of a remembered pair would be worse than none: columns 2 and 3 of two would come out as 2 and 1.
         if all(number <= self.width for role, number in numbers.items() if role != "features"):

@@ -1,7 +1,7 @@
 """What a user can say about a file, and what a model remembers of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from seqlens.core.errors import SeqlensError
@@ -61,3 +61,10 @@ class Columns:
     second_source: str | int | None = None
     own_target: bool = False  # each source is its own target
     files: bool = False  # each source is a path
+    usual: dict[str, str] = field(default_factory=dict, compare=False)  # by role, for a header without the names above
+
+    @property
+    def names(self) -> dict[str, str]:
+        """By role."""
+        own = {role: getattr(self, role) for role in ("source", "second_source", "target")}
+        return {role: name for role, name in own.items() if isinstance(name, str)} | self.usual

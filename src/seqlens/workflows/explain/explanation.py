@@ -27,6 +27,7 @@ from seqlens.workflows.explain.sampling import along_outputs, along_references, 
 from seqlens.workflows.explain.studying import Plan, check_interventions, study, traces_of
 from seqlens.workflows.explain.views import view_sections
 from seqlens.workflows.explain.views.observed import Observed
+from seqlens.workflows.mishaps import Mishaps
 
 _QUICK = Plan()
 
@@ -105,6 +106,9 @@ def build_explanation(
     else:
         sample = along_outputs(model, examples or texts, limit, evaluation, plan.prefix)
     groups = {"Your texts": decode(model, texts), **(choose_examples(sample.outcomes[:limit]) if examples else {})}
+    unreported = sample.outcomes if examples and evaluation is None else []
+    for outcome in (each for each in [*groups["Your texts"], *unreported] if each.prediction.problem):
+        Mishaps("input").problem(outcome.example.line, outcome.prediction.problem or "")
     shown = [ShownExample(group, outcome) for group, outcomes in groups.items() for outcome in outcomes]
     answered = [example.outcome for example in shown if example.outcome.prediction.candidates]
     studied = None

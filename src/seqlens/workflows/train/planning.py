@@ -21,6 +21,10 @@ from seqlens.workflows.train.transfer import inheriting
 _FREE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
 _NOT_INHERITED = dict.fromkeys((*BUDGET_KEYS, "source_vectors", "target_vectors")) | {"restarts": 1}
 _FINE_TUNING_RATE_SHARE = 1 / 3
+_FILE_ENDINGS = {
+    "image-captioner": (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"),
+    "video-captioner": (".mp4", ".avi", ".mov", ".mkv", ".webm", ".npy"),
+}
 
 
 def plan_new(
@@ -33,14 +37,21 @@ def plan_new(
     if request.own_target or request.alone("model", automatic).model.output.copies:
         automatic["tokens"]["source"] = automatic["tokens"]["target"]
     config = request.over(automatic) if pretrained is None else inheriting(request, automatic, pretrained.config)
-    if request.sets("model", "attention") and not config.model.decoder.has_attention:
-        log.warning("This decoder (%s) does not attend, so model.attention has no effect.", config.model.decoder.kind)
+    _warn_of_likely_mistakes(request, config, data)
     check_data(config, data)
     inherited = pretrained.tokenizers.source if pretrained else None
     tokenizers = Tokenizers.fit(
         config.tokens, data.sample, data, config.joint_vocabulary, config.model.output.copies, inherited
     )
     return Description(config, tokenizers, request.preset, columns, data.fingerprint, data.size)
+
+
+def _warn_of_likely_mistakes(request: Request, config: Config, data: TrainingData) -> None:
+    if request.sets("model", "attention") and not config.model.decoder.has_attention:
+        log.warning("This decoder (%s) does not attend, so model.attention has no effect.", config.model.decoder.kind)
+    for preset, endings in _FILE_ENDINGS.items() if config.tokens.source.units != "files" else ():
+        if all(example.source.lower().endswith(endings) for example in data.sample):
+            log.warning("The sources are read as text. For the files that they name, use --preset %s.", preset)
 
 
 def check_data(config: Config, data: TrainingData) -> None:
@@ -64,6 +75,10 @@ def plan_fine_tuning(
     if (columns.features is not None) != bool(base.tokenizers.features):
         had = "with" if base.tokenizers.features else "without"
         raise SeqlensError(f"The --init model was trained {had} features, so this data must be read {had} --features.")
+    if columns.own_target and request.preset == "auto":
+        log.info(
+            "The model goes on with text alone. A --preset such as lstm or classifier would start from its encoder."
+        )
     training = resolve(_automatic(request, data, team)).training
     # `auto` chooses for pairs of strings, so any other model keeps its own training.
     if request.preset == "auto" and _is_specialised(base):
@@ -75,7 +90,10 @@ def plan_fine_tuning(
     config = replace(request, layer=combine(gentler, request.layer)).over(inherited)
     for key in changed_keys(base.config, config):
         if key.startswith(("model.", "tokens.")) and key != "model.dropout":
-            raise SeqlensError(f"--init keeps the model's network and tokens, so {key} cannot be changed.")
+            raise SeqlensError(
+                f"--init keeps the model's network and tokens, so {key} cannot be changed. "
+                "Leave out the --preset or the setting that changes it."
+            )
     if config.training.source_vectors or config.training.target_vectors:
         raise SeqlensError("--init keeps the model's embeddings, so it takes no file of vectors.")
     check_data(config, data)

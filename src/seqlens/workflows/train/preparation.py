@@ -68,8 +68,9 @@ def read_material(
         log.info(f"Pairs: {data.kind}, generated as they are needed; {len(surveyed.valid):,} to validate")
         return Material(surveyed, sample.columns, valid is None, [], data, prefix)
     training_set, valid_examples, valid_name = open_data(data, reading, remembered=expected), None, None
+    columns = replace(training_set.columns, usual=expected.names if expected else {})
     if valid is not None:
-        valid_set = open_data(valid, reading, remembered=training_set.columns)
+        valid_set = open_data(valid, reading, remembered=columns)
         valid_examples, valid_name = list(_Prefixed(valid_set, prefix)), valid_set.name
         warn_of(valid_set)
     surveyed = TrainingData(_Prefixed(training_set, prefix), valid_examples, training_set.name, valid_name)
@@ -85,7 +86,7 @@ def read_material(
         )
     given = [item for each in (data, valid) for item in (each[:2] if isinstance(each, list | tuple) else [each])]
     files = [Path(item).resolve() for item in given if isinstance(item, str | Path)]
-    return Material(surveyed, training_set.columns, valid is None, files, prefix=prefix)
+    return Material(surveyed, columns, valid is None, files, prefix=prefix)
 
 
 @dataclass(frozen=True)

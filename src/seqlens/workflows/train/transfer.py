@@ -14,6 +14,11 @@ _KEPT = ("tokens.source", "model.width", "model.inputs", "model.positions", "mod
 
 def inheriting(request: Request, automatic: Table, base: Config) -> Config:
     """The preset's network, around the base's tokens and encoder. A language model's cells become an encoder."""
+    if (reads := request.columns()) and (reads.files or reads.second_source):
+        raise SeqlensError(
+            f"The --init model's encoder reads one text, and this model needs its own for "
+            f"{'files' if reads.files else 'two sources'}. Leave --init out."
+        )
     model, encoder = base.model.model_dump(), base.model.encoder.model_dump()
     if not base.model.encoder.reads_tokens:
         if (
