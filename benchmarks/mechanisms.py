@@ -14,7 +14,7 @@ from seqlens.nn.attention import SCORES
 from seqlens.nn.cells import CELLS
 
 
-def _tokens(kind: str) -> Settings:
+def _tokens(kind: str | Settings) -> Settings:
     return {"tokens.source": kind, "tokens.target": kind}
 
 
@@ -24,6 +24,7 @@ _SMALL = _NARROW | _model(attention__score="scaled", attention__projections=True
 _TRANSFORMER = _FAST | _model(width=64, encoder__layers=2, decoder__layers=2)
 _UNGATED = ("sigmoid", "tanh", "relu")
 _WORDS = _tokens("words") | {"training.metric": "bleu", "search.length_penalty": 1.0}
+_JOINT_SUBWORDS = _tokens({"kind": "bpe", "size": 2000}) | _model(tie_embeddings="all")
 _LANGUAGE_MODEL = _model(width=128, decoder__hidden=128, dropout=0.1)
 
 
@@ -109,8 +110,8 @@ TABLES = {
     "encoding": _encodings("french", 600, _NARROW),
     "rare-words": Table(
         [
-            Row(name, trained("multi30k", "auto", settings, {"steps": 1000}, measures.rare_words))
-            for name, settings in (("words", _WORDS), ("bpe", _tokens("bpe")))
+            Row(name, trained("multi30k", "auto", settings, {"steps": 4000}, measures.rare_words))
+            for name, settings in (("words", _WORDS), ("bpe", _JOINT_SUBWORDS))
         ]
     ),
     "sets": Table(

@@ -127,7 +127,7 @@ TABLES = {
                 trained(
                     "babi",
                     "memory-network",
-                    _model(encoder__lookup="supervised"),
+                    _model(encoder__lookup="supervised", decoder__feed_forward=200),
                     {"steps": 6000, "restarts": 1},
                     measures.babi_errors,
                 ),

@@ -85,6 +85,7 @@ def _variants():
     yield "plain-reading", "lstm", plain | {"decoder.encoding": "input", "encoder.learned_start": True}
     continuing = {"decoder.encoding": "state", "encoder.bidirectional": False, "encoder.layers": 2}
     yield "plain-continuing", "lstm", plain | continuing | {"decoder.attends": True}
+    yield "pooling-layer", "classifier", {"decoder.feed_forward": 6}
     yield "untied-tanh", "lstm", {"tie_embeddings": "none", "decoder.normalize": False, "decoder.output_width": 10}
 
 

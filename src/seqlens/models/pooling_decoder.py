@@ -3,7 +3,8 @@
 from typing import ClassVar, Literal, final
 
 from jaxtyping import Float
-from torch import Tensor
+from pydantic import PositiveInt
+from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
@@ -11,6 +12,7 @@ from seqlens.core.steppable import Tree
 from seqlens.models.stacks import POOLS, Decoded, Decoder, DecoderConfig, Frame
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.dropout import Dropout
+from seqlens.nn.linear import Linear
 from seqlens.nn.outputs.base import for_each_row
 
 
@@ -21,6 +23,8 @@ class PoolingDecoderConfig(DecoderConfig):
     reads_tokens: ClassVar[bool] = False
     over: Literal["summary", "mean", "max", "attention"] = "summary"
     """The encoder's own summary, the mean or the maximum of its states, or the summary plus what it attends to."""
+    feed_forward: PositiveInt | None = None
+    """Width of a residual ReLU layer before the output. Without one, a label is linear in the pooled vector."""
 
     @property
     def has_attention(self) -> bool:
@@ -43,6 +47,8 @@ class PoolingDecoder(Decoder):
         super().__init__()
         self.width, self.pool = memory, POOLS.get(config.over)
         self.attention = build_attention(attention, memory, memory) if config.has_attention else None
+        inner = config.feed_forward
+        self.layer = nn.Sequential(Linear(memory, inner), nn.ReLU(), Linear(inner, memory)) if inner else None
         self.dropout = Dropout(frame.dropout)
 
     def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
@@ -61,6 +67,9 @@ class PoolingDecoder(Decoder):
         source, pooled = context
         hidden = probe("states", for_each_row(pooled, len(inputs))[:, None].repeat(1, inputs.shape[1], 1), step)
         if self.attention is None:
-            return Decoded(self.dropout(hidden), None, None)
+            return Decoded(self._output(hidden), None, None)
         found, weights, state = self.attention(hidden, source, probe.at("cross"), state, step, need_attention)
-        return Decoded(self.dropout(hidden + found), weights.mean(dim=1) if need_attention else None, state)
+        return Decoded(self._output(hidden + found), weights.mean(dim=1) if need_attention else None, state)
+
+    def _output(self, pooled: Float[Tensor, "rows time width"]) -> Float[Tensor, "rows time width"]:
+        return self.dropout(pooled if self.layer is None else pooled + self.layer(pooled))

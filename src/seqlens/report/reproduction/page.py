@@ -41,9 +41,7 @@ def findings(verdicts: Sequence[Verdict], runs: Sequence[Run], results: Results)
     floors = [verdict for verdict in verdicts if verdict.claim.floor is not None]
     met, missed, open_ = ([each for each in floors if each.holds is outcome] for outcome in (True, False, None))
     misses = "; ".join(f"{each.claim.subject} ({each.claim.run.title}): {each.measured}" for each in missed)
-    rest = f"{len(open_)} are not measured yet. " * bool(open_) + (
-        f"Missed: {misses}." if missed else "None is missed."
-    )
+    rest = f"Not measured yet: {len(open_)}. " * bool(open_) + (f"Missed: {misses}." if missed else "None is missed.")
     if partly := sum(len(each.values) < len(each.claim.runs) for each in met):
         rest = f"For {partly} of them some seeds are still to come. {rest}"
     shortened = sum(run.name in results and results[run.name].steps < PAPER_STEPS[run.task] for run in runs)
