@@ -130,6 +130,7 @@ def test_ignored_columns_and_a_source_of_row_numbers_are_reported(write):
         (BARE, {"source": "0"}, None, "numbered from 1"),
         (BARE, {"source": "lemma", "header": False}, None, "give --source a number"),
         (WORDS, {"features": 2}, None, "no column left for the target"),
+        (WORDS, {}, Columns(1, 3, second_source=2), "three columns"),
         (WORDS, {}, Columns(1, 2, 3), "trained with features"),
         (NAMED, {}, Columns("Left", "Right", "tags"), "--features"),
         ("text\ttext\tlabel\na\tb\tc\n", {"source": "text"}, None, "columns 1 and 2"),

@@ -52,6 +52,14 @@ def test_saving_writes_the_page_the_summary_and_the_figures_and_deletes_nothing(
     assert html.unescape(re.search(r'srcdoc="([^"]*)"', frame)[1]) == (tmp_path / "report.html").read_text("utf-8")
 
 
+def test_a_report_takes_the_last_ones_figures_away_and_leaves_the_users(tmp_path):
+    build_explanation(Copier(), words(30), history=HISTORY).save(tmp_path)
+    loss, own = tmp_path / "figures" / "loss.svg", tmp_path / "figures" / "loss-for-my-talk.svg"
+    own.write_bytes(loss.read_bytes())
+    build_explanation(Copier(), words(30)).save(tmp_path)
+    assert own.exists() and not loss.exists()
+
+
 def test_the_findings_follow_the_measurements():
     examples = words(120)
     right = sum(not {"q", "z"} & set(example.source) for example in examples)

@@ -133,7 +133,7 @@ def test_resuming_refuses_other_data_or_settings_and_takes_a_larger_budget(tmp_p
 
 
 def test_a_model_is_never_replaced_unasked_or_by_a_run_that_cannot_start(tmp_path):
-    train(tmp_path, steps=2)
+    train(tmp_path, steps=2, report=True)
     before, own = weights(tmp_path), [tmp_path / "notes.txt", tmp_path / "checkpoint" / "mine.txt"]
     for file in own:
         file.write_text("mine")
@@ -150,6 +150,7 @@ def test_a_model_is_never_replaced_unasked_or_by_a_run_that_cannot_start(tmp_pat
     assert weights(tmp_path) != before
     assert [file.read_text() for file in own] == ["mine", "mine"]
     assert (tmp_path / "held-out.jsonl").exists()
+    assert not [file for file in (tmp_path / "report").rglob("*") if file.is_file()]
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "metrics.jsonl"])

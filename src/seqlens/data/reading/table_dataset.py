@@ -40,7 +40,8 @@ class TableDataset(Dataset):
             )
         self._chosen = layout.choose(options, remembered)
         if need_target and "target" not in self._chosen:
-            raise SeqlensError(layout.lacks("target"))
+            two = " This model takes three columns: two sources and a target." * ("second_source" in self._chosen)
+            raise SeqlensError(layout.lacks("target") + two)
         labels = {role: layout.label(index) for role, index in self._chosen.items()}
         self.columns = Columns(
             labels["source"], labels.get("target"), labels.get("features"), labels.get("second_source")

@@ -11,13 +11,13 @@ from typing import Any
 from seqlens.analysis.maps import example_maps
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.files import write_json, write_text
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.alignment_sections import alignment_sections
 from seqlens.report.content import Content, ShownExample, Study
 from seqlens.report.dynamics_sections import dynamics_sections
 from seqlens.report.figures import draw_figures
+from seqlens.report.folder import write_report
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
 from seqlens.report.packing import pack_maps
 from seqlens.report.page import render_page
@@ -50,12 +50,7 @@ class Explanation:
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write report.html, summary.json and figures/*.svg, and return the path of the report."""
-        folder = Path(folder).expanduser()
-        for name, svg in self._figures.items():
-            write_text(folder / "figures" / f"{name}.svg", svg)
-        write_json(folder / "summary.json", self.summary)
-        write_text(folder / "report.html", self._page)
-        return folder / "report.html"
+        return write_report(Path(folder).expanduser(), self._page, self.summary, self._figures)
 
     def __repr__(self) -> str:
         return f"<Explanation of {len(self.heads)} attention heads on {self._content.traced} examples>"

@@ -11,6 +11,7 @@ from seqlens.core.files import PARTIAL_SUFFIX, output_folder
 from seqlens.data import attachments, corpus
 from seqlens.data.media.viewing import BACKBONE_FILES
 from seqlens.data.tokens.media import BACKBONE_FOLDER
+from seqlens.report.folder import report_files
 from seqlens.workflows.folder import ModelFolder
 
 
@@ -76,6 +77,5 @@ def run_files(folder: ModelFolder) -> list[Path]:
         folder.phrase_table_file,
         folder.reordering_table_file,
         folder.arpa_file,
-        folder.report_folder / "report.html",
-        folder.report_folder / "summary.json",
+        *report_files(folder.report_folder),
     ]
