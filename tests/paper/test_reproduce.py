@@ -2,10 +2,10 @@ import json
 import random
 import signal
 import subprocess
-import time
 
 import pytest
 from helpers import SEQLENS, write_pairs
+from safetensors import safe_open
 
 import seqlens
 from seqlens.report.reproduction.claims import Verdict, claims
@@ -110,12 +110,14 @@ def test_workers_save_when_the_command_is_stopped(tmp_path):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         started = (line for line in process.stderr if "Device:" in line)
         names = {next(started).split(":")[0] for _ in range(2)}
-        time.sleep(1)  # into the steps, of which there are thousands
+        training = next(line for line in process.stderr if "valid: loss" in line).split(":")[0]
         process.send_signal(signal.SIGTERM)
         rest = process.stderr.read()
     assert process.returncode == 128 + signal.SIGTERM and "run the same command again" in rest
     assert names == {"one-to-one-ao-tanh-1", "escan-ao-tanh-1"}
-    assert list(tmp_path.glob("models/*/checkpoint/state.safetensors"))
+    with safe_open(tmp_path / "models" / training / "checkpoint/state.safetensors", "pt") as checkpoint:
+        progress = json.loads(checkpoint.metadata()["progress"])
+    assert progress["step"] > progress["history"][0]["step"]  # the validation alone would have saved its own step
 
 
 @pytest.mark.parametrize(
