@@ -3,12 +3,9 @@ import os
 
 import jaxtyping
 from hypothesis import settings
+from shapes import check_shapes
 
-# Shapes in annotations are checked on every call. This must come before seqlens is imported.
-jaxtyping.install_import_hook(
-    [f"seqlens.{package}" for package in ("nn", "models", "search", "analysis", "training.optimizers")],
-    "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
-)
+check_shapes()
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from threads; child processes inherit this
 gc.set_threshold(50_000, 20, 20)  # as the command line does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

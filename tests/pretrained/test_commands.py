@@ -33,7 +33,9 @@ def test_predict_evaluate_and_score_take_a_folder_of_transformers(cli, tiny_fold
     assert json.loads(cli("evaluate", folder, table, "--json")[1])["perplexity"] > 1
 
 
-def test_explain_follows_references_or_else_generates_first(cli, tiny_folder, tmp_path):
+def test_explain_follows_references_or_else_generates_first(cli, tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("seqlens.pretrained.text._LENGTH_RATIO", 0)  # an untrained model writes up to its limit
+    monkeypatch.setattr("seqlens.pretrained.text._SPARE_TOKENS", 12)
     table = write_pairs(tmp_path / "pairs.tsv", PAIRS)
     assert (
         cli("explain", tiny_folder("t5"), table, "--out", tmp_path / "a", "--prefix", "the hill: ", "--held-out", 1)[0]

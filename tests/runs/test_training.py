@@ -192,7 +192,8 @@ def test_fine_tuning_under_a_preset_is_gentle_makes_room_for_longer_targets_and_
 @pytest.mark.parametrize("preset", ["auto", "sutskever", "vae"])
 def test_a_printed_preset_as_the_configuration_trains_that_preset(tmp_path, preset):
     (file := tmp_path / "preset.toml").write_text(seqlens.presets.preset_text(preset))
-    data, options = [source for source, _ in PAIRS] if preset == "vae" else PAIRS, {"steps": 1, "report": False}
+    pairs = PAIRS[:40]
+    data, options = [source for source, _ in pairs] if preset == "vae" else pairs, {"steps": 1, "report": False}
     named = seqlens.train(data, out=tmp_path / "named", preset=preset, **options)
     printed = seqlens.train(data, out=tmp_path / "printed", config=file, **options)
     assert described(printed).config == described(named).config
