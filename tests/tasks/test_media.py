@@ -1,3 +1,4 @@
+import re
 import shutil
 import sys
 
@@ -101,36 +102,66 @@ def test_what_is_no_clip_is_refused(tmp_path, monkeypatch):
         open_clip("v.avi", 4)
 
 
-def test_features_train_and_resume_exactly_and_must_agree_in_width(tmp_path):
-    rows = []
-    for number in range(12):
-        np.save(path := tmp_path / f"{number}.npy", np.random.default_rng(number).normal(size=(5 + number, 7)))
-        rows.append((str(path), f"clip {number % 3}"))
+def write_features(folder, widths):
+    """A table of clips, with so many features a frame each."""
+    folder.mkdir(parents=True)
+    for number, width in enumerate(widths):
+        np.save(folder / f"{number}.npy", np.random.default_rng(number).normal(size=(5 + number, width)))
+    (table := folder / "clips.tsv").write_text("".join(f"{n}.npy\tclip {n % 3}\n" for n in range(len(widths))))
+    return table
+
+
+def train_on_features(table, out, steps=1, **arguments):
+    settings = {
+        "model.width": 8,
+        "model.decoder.hidden": 8,
+        "training.schedule": "constant",
+        "training.keep": "last",
+        "training.weight_decay": 0,
+    }
+    arguments |= {"preset": "video-captioner", "settings": settings, "steps": steps, "report": False}
+    return seqlens.train(table, out=out, **arguments)
+
+
+def test_features_train_and_resume_exactly(tmp_path):
+    table = write_features(tmp_path / "data", [7] * 12)
 
     def weights(name, steps):
-        settings = {
-            "model.width": 8,
-            "model.decoder.hidden": 8,
-            "training.schedule": "constant",
-            "training.keep": "last",
-            "training.weight_decay": 0,
-        }
-        model = seqlens.train(
-            rows,
-            out=tmp_path / name,
-            preset="video-captioner",
-            settings=settings,
-            steps=steps,
-            resume=True,
-            report=False,
-        )
-        return model.predictor.networks[0].state_dict()
+        return train_on_features(table, tmp_path / name, steps, resume=True).predictor.networks[0].state_dict()
 
     weights("twice", 2)
     torch.testing.assert_close(weights("twice", 4), weights("once", 4), atol=0, rtol=0)
-    np.save(tmp_path / "5.npy", np.zeros((4, 9)))
-    with pytest.raises(seqlens.SeqlensError, match=r"line 6: .* holds 9 features"):
-        weights("other", 1)
+
+
+def test_the_one_clip_of_another_width_is_named_whether_or_not_it_is_held_out(tmp_path):
+    for odd in range(12):
+        table = write_features(tmp_path / str(odd), [9 if number == odd else 7 for number in range(12)])
+        with pytest.raises(seqlens.SeqlensError, match=rf"clips.tsv, line {odd + 1}: \S* holds 9 features[^;]*$"):
+            train_on_features(table, tmp_path / "out")
+
+
+@pytest.mark.parametrize("odd", ["features", "pixels"])
+def test_clips_unlike_those_of_training_are_refused_before_anything_is_replaced(tmp_path, odd):
+    table, other = write_features(tmp_path / "data", [7] * 12), write_features(tmp_path / "other", [9] * 3)
+    for file in other.parent.glob("*.npy") if odd == "pixels" else ():
+        np.save(file, np.zeros((4, 8, 8), np.uint8))
+    base = train_on_features(table, tmp_path / "base").path
+    out = shutil.copytree(base, tmp_path / "out")
+    refusal = r"other.clips.tsv, line 1: \S* holds (9 features a frame|frames), .* 7 features a frame"
+    with pytest.raises(seqlens.SeqlensError, match=refusal):
+        train_on_features(table, out, valid=other, overwrite=True)
+    with pytest.raises(seqlens.SeqlensError, match=refusal):
+        train_on_features(other, out, init=base, overwrite=True)
+    assert ModelFolder(out).weights_file.read_bytes() == ModelFolder(base).weights_file.read_bytes()
+
+
+def test_the_same_files_are_held_out_wherever_they_lie(tmp_path):
+    def held_out(place):
+        model = train_on_features(write_features(tmp_path / place, [7] * 40), tmp_path / place / "model")
+        return re.findall(r"\d+\.npy", ModelFolder(model.path).held_out_file.read_text())
+
+    names = held_out("here")
+    assert len(names) == 4 and held_out("some/where/else") == names
 
 
 def test_a_frozen_backbone_is_cached_and_travels_with_the_model(tmp_path):

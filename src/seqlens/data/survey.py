@@ -4,7 +4,8 @@ import hashlib
 import random
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import chain, compress, takewhile
+from pathlib import Path
 
 import numpy as np
 
@@ -21,17 +22,24 @@ class TrainingData:
     """Iterates over the training examples, from memory if they are few and otherwise from their file again."""
 
     def __init__(
-        self, examples: Iterable[Example], valid: Sequence[Example] | None, name: str, valid_name: str | None = None
+        self,
+        examples: Iterable[Example],
+        valid: Sequence[Example] | None,
+        name: str,
+        valid_name: str | None = None,
+        sources_are_files: bool = False,
     ) -> None:
         self._examples, self.name, self.valid_name = examples, name, valid_name or name
         digest = hashlib.blake2b(digest_size=16)
         valid_inputs, seen_in_both = {example.input for example in valid or ()}, set()
         keys, sample = array("Q"), _Reservoir()
+        # The same files are held out wherever their folder lies.
+        folder = _shared_folder(examples) if sources_are_files and valid is None else ""
         for example in examples:
             digest.update(_identity(example))
             sample.offer(example)
             if valid is None:
-                keys.append(_source_key(example))
+                keys.append(_source_key(example.source.removeprefix(folder)))
             elif example.input in valid_inputs:
                 seen_in_both.add(example.input)
         if len(sample.kept) == sample.offered:
@@ -54,6 +62,12 @@ class TrainingData:
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self._examples) if self._trained_on is None else compress(self._examples, self._trained_on)
+
+    def by_name(self) -> dict[str, Iterable[Example]]:
+        """All the examples, for one pass, under the name of the data that they come from. Those to train on lead."""
+        if self.valid_name == self.name:
+            return {self.name: chain(self, self.valid)}
+        return {self.name: self, self.valid_name: self.valid}
 
 
 class _Reservoir:
@@ -80,9 +94,14 @@ def _identity(example: Example) -> bytes:
     return f"{len(example.source)} {len(target)} {example.source}{target}{example.features or ''}{second}\n".encode()
 
 
-def _source_key(example: Example) -> int:
+def _shared_folder(examples: Iterable[Example]) -> str:
+    levels = zip(*{Path(example.source).parent.parts for example in examples}, strict=False)
+    return str(Path(*(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))))
+
+
+def _source_key(source: str) -> int:
     """Equal sources share a key, and so a side of the split, whatever their order and the seed."""
-    return int.from_bytes(hashlib.blake2b(example.source.encode(), digest_size=8).digest())
+    return int.from_bytes(hashlib.blake2b(source.encode(), digest_size=8).digest())
 
 
 def _held_out_bound(keys: np.ndarray, name: str) -> np.uint64:

@@ -37,6 +37,11 @@ class Viewer:
     channels: int = 0
     field = "media"
 
+    @property
+    def feature_count(self) -> int | None:
+        """For each frame, if it reads files of features."""
+        return None if self.height else self.channels
+
     def open(self, path: str) -> list[Image.Image] | np.ndarray:
         return open_clip(path, self.frames) if self.frames else [open_picture(path)]
 

@@ -1,7 +1,7 @@
 """A label is a target of one token."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, final
 
 from seqlens.core.examples import Example
@@ -28,7 +28,8 @@ class LabelsConfig(SplitterConfig):
     units: ClassVar[Units] = "labels"
     sides: ClassVar[tuple[str, ...]] = ("target",)
 
-    def check(self, examples: Iterable[Example], name: str) -> None:
+    def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
+        name, examples = next(iter(sets.items()))
         counts = Counter(example.target for example in examples)
         if len(counts) > max(_MANY_LABELS, counts.total() / 2):
             log.warning(

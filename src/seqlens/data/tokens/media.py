@@ -1,8 +1,9 @@
 """Sources that are paths. The tokens are the places that attention can look at: a picture's cells, a clip's frames."""
 
 import json
+import statistics
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
@@ -48,6 +49,26 @@ class Places(Splitter):
             self.attachment = replace(self.attachment, backbone=str(folder.resolve() / BACKBONE_FOLDER))
 
 
+def _contents(feature_count: int | None) -> str:
+    return "frames" if feature_count is None else f"{feature_count:,} features a frame"
+
+
+def _open_all(viewer: Viewer, examples: Iterable[Example]) -> tuple[dict[Example, str], list[tuple[int, str]]]:
+    """What each file holds, by the first example that names it, and the line and fault of each that does not open."""
+    firsts: dict[str, Example] = {}
+    for example in examples:
+        firsts.setdefault(example.source, example)
+    ticker, contents, faults = Ticker("Checking files", len(firsts)), {}, []
+    for example in firsts.values():
+        try:
+            opened = viewer.open(example.source)
+            contents[example] = _contents(None if isinstance(opened, list) else opened.shape[1])
+        except Unreadable as reason:
+            faults.append((example.line, str(reason)))
+        ticker.advance(1)
+    return contents, faults
+
+
 class _MediaConfig(SplitterConfig):
     units: ClassVar[Units] = "files"
     sides: ClassVar[tuple[str, ...]] = ("source",)
@@ -58,26 +79,21 @@ class _MediaConfig(SplitterConfig):
     def _sizes(self) -> tuple[int, int, int]:
         """The frames, the side of a square with as many pixels as the canvas may have, and that of a cell."""
 
-    def check(self, examples: Iterable[Example], name: str) -> None:
-        viewer, lines, faults = Viewer(self._sizes()[0], None), dict[str, int](), []
-        for example in examples:
-            lines.setdefault(example.source, example.line)
-        ticker, widths = Ticker("Checking files", len(lines)), {}
-        for path, line in lines.items():
-            try:
-                opened = viewer.open(path)
-                widths[path] = "frames" if isinstance(opened, list) else f"{opened.shape[1]:,} features a frame"
-                if widths[path] != (usual := next(iter(widths.values()))):
-                    raise Unreadable(f"{path} holds {widths[path]}, and the first file {usual}")
-            except Unreadable as reason:
-                faults.append(f"line {line}: {reason}")
-            ticker.advance(1)
-        if faults:
-            more = f"; and {len(faults) - _FAULTS_NAMED:,} more" * (len(faults) > _FAULTS_NAMED)
-            raise SeqlensError(
-                f"{name}, {'; '.join(faults[:_FAULTS_NAMED])}{more}. Mend or remove these rows. "
-                "A relative path starts from the table's folder."
-            )
+    def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
+        """Every file must open, and hold what the model reads: for a new model, what most of the first set holds."""
+        usual = _contents(Places(learned).attachment.feature_count) if learned else None
+        for name, examples in sets.items():
+            opened, faults = _open_all(Viewer(self._sizes()[0], None), examples)
+            usual = usual or (statistics.mode(opened.values()) if opened else None)
+            for example, contents in opened.items():
+                if contents != usual:
+                    faults.append((example.line, f"{example.source} holds {contents}, and the model reads {usual}"))
+            if faults:
+                named = "; ".join(f"line {line}: {fault}" for line, fault in sorted(faults)[:_FAULTS_NAMED])
+                more = f"; and {len(faults) - _FAULTS_NAMED:,} more" * (len(faults) > _FAULTS_NAMED)
+                raise SeqlensError(
+                    f"{name}, {named}{more}. Mend or remove these rows. A relative path starts from the table's folder."
+                )
 
     def learn(self, texts: Sequence[str]) -> str:
         frames, size, cell = self._sizes()

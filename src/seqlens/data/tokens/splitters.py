@@ -77,8 +77,11 @@ class SplitterConfig(Part, ABC):
     min_count: PositiveInt = 1
     """A token that training shows less often than this is unknown."""
 
-    def check(self, examples: Iterable[Example], name: str) -> None:
-        """Refuse data that these tokens cannot be made from, before anything is learned."""
+    def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
+        """Refuse data that these tokens cannot be made from. The sets go by name, and the first is trained on.
+
+        Nothing is `learned` yet, unless the tokens come from another model.
+        """
 
     def learn(self, texts: Sequence[str]) -> str:
         return ""

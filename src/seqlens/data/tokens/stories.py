@@ -73,8 +73,8 @@ class StoryConfig(SplitterConfig):
     sentences: PositiveInt = 50
     """Only this many of the latest are read."""
 
-    def check(self, examples: Iterable[Example], name: str) -> None:
-        for example in (example for example in examples if example.supports):
+    def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
+        for name, example in ((name, each) for name, examples in sets.items() for each in examples if each.supports):
             count = len(sentences_of(example.source))
             if not set(_NUMBER.findall(example.supports or "")) <= set(map(str, range(1, count + 1))):
                 raise SeqlensError(

@@ -54,12 +54,12 @@ def _warn_of_likely_mistakes(request: Request, config: Config, data: TrainingDat
             log.warning("The sources are read as text. For the files that they name, use --preset %s.", preset)
 
 
-def check_data(config: Config, data: TrainingData) -> None:
+def check_data(config: Config, data: TrainingData, learned: str = "") -> None:
+    """`learned` is what the source's tokens bring from another model."""
     if config.model.output.kind == "label" and config.tokens.target.units != "labels":
         raise SeqlensError("model.output=label writes one token, so it needs --set tokens.target=labels.")
-    for _, splitter in config.tokens:
-        splitter.check(data, data.name)
-    config.tokens.source.check(data.valid, data.valid_name)
+    config.tokens.source.check(data.by_name(), learned)
+    config.tokens.target.check({data.name: data})
     if config.model.encoder.needs_supports and not any(example.supports for example in data):
         raise SeqlensError(
             f"Supervised lookups learn from the supporting facts, and {data.name} has none. "
@@ -96,7 +96,7 @@ def plan_fine_tuning(
             )
     if config.training.source_vectors or config.training.target_vectors:
         raise SeqlensError("--init keeps the model's embeddings, so it takes no file of vectors.")
-    check_data(config, data)
+    check_data(config, data, base.tokenizers.source.splitter.learned)
     preset = base.preset if request.preset == "auto" else request.preset
     return Description(config, base.tokenizers, preset, columns, data.fingerprint, data.size)
 

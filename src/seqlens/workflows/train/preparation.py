@@ -73,7 +73,9 @@ def read_material(
         valid_set = open_data(valid, reading, remembered=columns)
         valid_examples, valid_name = list(_Prefixed(valid_set, prefix)), valid_set.name
         warn_of(valid_set)
-    surveyed = TrainingData(_Prefixed(training_set, prefix), valid_examples, training_set.name, valid_name)
+    surveyed = TrainingData(
+        _Prefixed(training_set, prefix), valid_examples, training_set.name, valid_name, columns.files
+    )
     warn_of(training_set)
     kind = "Texts" if training_set.columns.own_target else "Pairs"
     log.info(
