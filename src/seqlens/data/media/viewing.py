@@ -100,10 +100,10 @@ def copy_backbone(name: str, folder: Path) -> None:
 
 @lru_cache(_ARRAYS_KEPT)
 def _load(viewer: Viewer, path: str, version: Hashable) -> np.ndarray:
-    if not viewer.height:
+    if (count := viewer.feature_count) is not None:
         features = viewer.open(path)
-        if not isinstance(features, np.ndarray) or features.shape[1] != viewer.channels:
-            raise Unreadable(f"{path} should hold {viewer.channels:,} features a frame, as the other files do")
+        if not isinstance(features, np.ndarray) or features.shape[1] != count:
+            raise Unreadable(f"{path} should hold {count:,} features a frame, as the other files do")
         return features
     array = viewer.pixels(path)
     if viewer.backbone:
