@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.datasets import lines
 from benchmarks.runner import Figures
-from seqlens.core.special import END
+from seqlens.core.constants import END
 from seqlens.data.batching import shuffled_batches
 from seqlens.data.corpus import FILE_NAMES, Corpus
 from seqlens.data.partitions import Partitions

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from seqlens.core.batch import Batch
-from seqlens.core.special import END
+from seqlens.core.constants import END
 from seqlens.data.batching import pad
 from seqlens.models.config import DECODERS, ENCODERS
 from seqlens.models.network import Network

@@ -5,9 +5,9 @@ import torch
 from networks import SOURCES, TARGETS, batch_of, tiny_network
 from torch.testing import assert_close
 
+from seqlens.core.constants import START
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import Probe
-from seqlens.core.special import START
 from seqlens.nn.cells import CELLS
 from seqlens.nn.cells.cut import CutCell
 from seqlens.nn.embedding import OneHotConfig

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from seqlens.core.constants import END, SPECIAL_LABELS, UNKNOWN
 from seqlens.core.examples import Example
-from seqlens.core.special import END, SPECIAL_LABELS, UNKNOWN
 from seqlens.data.reading import clean_text
 from seqlens.data.tokens import SPLITTERS, Tokenizers, TokensConfig
 

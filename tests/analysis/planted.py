@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 from torch.nn.utils.rnn import pad_sequence
 
-from seqlens.core.special import END, START
+from seqlens.core.constants import END, START
 from seqlens.core.trace import AttentionTrace, Token, Tokens, Trace
 
 WIDTH = 32

@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tiny_network
 from torch.testing import assert_close
 
-from seqlens.core.hardware import has_fast_bfloat16
-from seqlens.core.threads import side_by_side
+from seqlens.core.device import has_fast_bfloat16
+from seqlens.core.runtime import side_by_side
 from seqlens.models.fused_feeding import FedLayers
 from seqlens.nn import linear as linear_module
 from seqlens.nn.attention.additive import AdditiveConfig

@@ -4,8 +4,8 @@ from networks import SOURCES, TARGETS, VOCABULARY, batch_of, every_variant, grad
 from torch.testing import assert_close
 
 from seqlens.core.batch import Batch
+from seqlens.core.constants import PAD
 from seqlens.core.probe import Probe
-from seqlens.core.special import PAD
 from seqlens.models.tracing import Recorder
 
 BATCH = batch_of(SOURCES, TARGETS)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from networks import FIRST_TOKEN, SOURCES, VOCABULARY, batch_of, every_variant, tiny_network
 
+from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.core.probe import Probe
-from seqlens.core.special import END, PAD, START, UNKNOWN
 from seqlens.models.tracing import Recorder
 from seqlens.nn.attention import WEIGHTINGS, Weighting, WeightingConfig
 from seqlens.search.beam import beam_search

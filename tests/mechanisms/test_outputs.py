@@ -12,9 +12,9 @@ from networks import SOURCES, TARGETS, VOCABULARY, batch_of, gradient_of, tiny_c
 from torch.testing import assert_close
 
 from seqlens.core.batch import LocalVocabulary
+from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import Probe
-from seqlens.core.special import END, PAD, START, UNKNOWN
 from seqlens.models.network import Network
 from seqlens.models.tracing import Recorder
 from seqlens.nn.outputs.hierarchical import huffman_tree

@@ -18,9 +18,9 @@ from seqlens.analysis.dynamics.shifts import shifts
 from seqlens.analysis.dynamics.states import States, Text
 from seqlens.analysis.dynamics.tree import tree
 from seqlens.analysis.dynamics.two_readouts import two_readouts
+from seqlens.core.constants import END, START
 from seqlens.core.examples import Example
-from seqlens.core.readouts import Readouts
-from seqlens.core.special import END, START
+from seqlens.core.trace import Readouts
 from seqlens.data.tokens import Tokenizers
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.readouts import find_readouts

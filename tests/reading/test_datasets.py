@@ -3,9 +3,9 @@ import tracemalloc
 
 import pytest
 
+from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.limits import MAX_LINE_CHARACTERS
 from seqlens.data.reading import Columns, ReadOptions, Skipped, open_data, read_inputs
 from seqlens.data.reading.dataset import SKIPS_KEPT
 

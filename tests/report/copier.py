@@ -6,9 +6,9 @@ import torch
 from analysis.planted import Planted, lexical, plant, positional
 from torch.nn.functional import one_hot
 
+from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.probe import Operands, Probe
-from seqlens.core.special import END, SPECIAL_LABELS, START
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
 from seqlens.models.instrumented import Instrumented, Pairs, like_lengths

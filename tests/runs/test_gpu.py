@@ -6,7 +6,7 @@ from networks import SOURCES, TARGETS, batch_of, every_variant, tiny_network
 from torch.testing import assert_close
 
 import seqlens
-from seqlens.core.hardware import choose_device
+from seqlens.core.device import choose_device
 from seqlens.data.corpus import Corpus, write_corpus
 from seqlens.training.team import Team
 from seqlens.training.updater import Updater

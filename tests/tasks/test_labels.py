@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 import seqlens
 from seqlens.core.batch import Batch
-from seqlens.core.special import END, START
+from seqlens.core.constants import END, START
 from seqlens.data.batching import pad
 from seqlens.workflows.folder import ModelFolder
 

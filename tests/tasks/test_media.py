@@ -9,8 +9,8 @@ from networks import batch_of, tiny_network
 from PIL import Image
 
 import seqlens
+from seqlens.core.constants import END
 from seqlens.core.errors import Unreadable
-from seqlens.core.special import END
 from seqlens.data.media.clips import open_clip
 from seqlens.data.media.pictures import on_canvas, open_picture
 from seqlens.workflows.folder import ModelFolder

@@ -9,7 +9,7 @@ from systems import SENTENCES, SYSTEMS, THINGS, train_system
 
 import seqlens
 from seqlens.core.batch import Batch
-from seqlens.core.special import END, PAD, START, UNKNOWN
+from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.data.batching import pad
 from seqlens.nn.noise import NoiseConfig
 from seqlens.search.steering import Sampling

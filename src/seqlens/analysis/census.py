@@ -20,9 +20,8 @@ from seqlens.analysis.sites import FOLDS, STREAMS, Layer, Stream, fold_of, layer
 from seqlens.analysis.terms import Fits
 from seqlens.analysis.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
 from seqlens.core.errors import SeqlensError
-from seqlens.core.memory import keep_freed_memory
 from seqlens.core.probe import SITES, Place, Site
-from seqlens.core.threads import side_by_side
+from seqlens.core.runtime import keep_freed_memory, side_by_side
 from seqlens.core.trace import Trace
 
 FEW_AT_A_STEP = 10

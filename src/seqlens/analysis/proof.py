@@ -11,9 +11,8 @@ from seqlens.analysis.importance import gate_gradients
 from seqlens.analysis.interventions import STANDARD, Intervention
 from seqlens.analysis.sites import FOLDS
 from seqlens.core.examples import Example
-from seqlens.core.messages import log
+from seqlens.core.log import counted_off, log
 from seqlens.core.predictor import Traceable
-from seqlens.core.progress import counted_off
 
 VERIFIED_HEADS = 10
 

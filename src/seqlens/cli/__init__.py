@@ -26,7 +26,7 @@ from seqlens.cli.reproduce import reproduce
 from seqlens.cli.score import score
 from seqlens.cli.train import train
 from seqlens.core.errors import Interrupted, SeqlensError, suggest
-from seqlens.core.messages import log
+from seqlens.core.log import log
 
 app = App(
     name="seqlens",

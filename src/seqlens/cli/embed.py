@@ -5,7 +5,7 @@ from seqlens.cli.output import keep_inputs
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.reading import ReadOptions
 
 _NEIGHBOURS = 5

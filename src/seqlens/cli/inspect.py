@@ -7,7 +7,7 @@ from seqlens.cli.flags import Switch
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.reading import Dataset, ReadOptions, open_data
 
 EXAMPLES_SHOWN = 5

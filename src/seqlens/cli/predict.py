@@ -8,7 +8,7 @@ from seqlens.cli.output import file_or_standard_output, keep_inputs, one_line
 from seqlens.cli.reading_flags import DataPath
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.reading import beside, read_inputs
 
 

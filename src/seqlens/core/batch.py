@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.core.special import PAD, START
+from seqlens.core.constants import PAD, START
 
 
 class LocalVocabulary(NamedTuple):

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
+from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.limits import MAX_BEAM, MAX_TOKENS
 
 if TYPE_CHECKING:
     import numpy as np

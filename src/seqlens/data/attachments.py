@@ -11,7 +11,7 @@ from torch import Tensor
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.files import replacing
-from seqlens.core.progress import Ticker
+from seqlens.core.log import Ticker
 from seqlens.data.tokens.splitters import Attachment
 
 FILE_NAMES = ("corpus.arrays", "corpus.owners")

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Int
 from torch import Tensor
 
-from seqlens.core.special import PAD
+from seqlens.core.constants import PAD
 
 # Examples are sorted within pools. Large corpora need them to bound the sort's memory, and small ones, where few
 # examples have equal lengths, so that each epoch has other batches.

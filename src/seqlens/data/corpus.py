@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from seqlens.core.batch import Batch
+from seqlens.core.constants import PAD, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.files import replacing
-from seqlens.core.special import PAD, UNKNOWN
 from seqlens.data.attachments import Attachments, AttachmentWriter
 from seqlens.data.batching import cut_batches
 from seqlens.data.tokens import Tokenizers

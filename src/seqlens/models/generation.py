@@ -6,11 +6,11 @@ from itertools import chain
 
 import torch
 
+from seqlens.core.constants import UNKNOWN
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions, TextModel
-from seqlens.core.special import UNKNOWN
 from seqlens.data.tokens.bpe import Subwords
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.steering import Pattern, Steering

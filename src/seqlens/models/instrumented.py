@@ -11,9 +11,9 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.probe import NAMES, NO_PROBE, SITES, Hook, Probe, Reading, Site
 from seqlens.core.trace import Forced, Tokens, Trace
 from seqlens.data.batching import cut_batches, length_order

@@ -9,8 +9,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
+from seqlens.core.constants import END, PAD
 from seqlens.core.probe import Probe
-from seqlens.core.special import END, PAD
 from seqlens.models.stacks import Encoder, EncoderConfig, Frame, sizes_of_first
 from seqlens.nn.attention.parts import masked_softmax
 from seqlens.nn.precision import in_full_precision

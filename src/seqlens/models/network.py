@@ -10,10 +10,10 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
+from seqlens.core.constants import PAD, UNKNOWN
 from seqlens.core.errors import SeqlensError
-from seqlens.core.form import Form
+from seqlens.core.media_shape import Form
 from seqlens.core.probe import NO_PROBE, Probe
-from seqlens.core.special import PAD, UNKNOWN
 from seqlens.core.steppable import Step, Tree
 from seqlens.models.config import ModelConfig
 from seqlens.models.initial import start_as_aitken

@@ -12,14 +12,12 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
+from seqlens.core.constants import END, MAX_TOKENS, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Candidate, Example, Prediction
-from seqlens.core.limits import MAX_TOKENS
-from seqlens.core.memory import keep_freed_memory, paused_collector
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.probe import Probe
-from seqlens.core.special import END, PAD, SPECIAL_LABELS, START, UNKNOWN
-from seqlens.core.threads import side_by_side
+from seqlens.core.runtime import keep_freed_memory, paused_collector, side_by_side
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
 from seqlens.data.batching import pad

@@ -7,8 +7,8 @@ from jaxtyping import Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
+from seqlens.core.constants import PAD
 from seqlens.core.probe import Probe, Reading
-from seqlens.core.special import PAD
 from seqlens.core.steppable import Step, Tree
 from seqlens.models.network import Network
 

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from seqlens.core.batch import Batch
+from seqlens.core.constants import END
 from seqlens.core.examples import Example
 from seqlens.core.probe import Point, Probe
-from seqlens.core.readouts import Readouts
-from seqlens.core.special import END
+from seqlens.core.trace import Readouts
 from seqlens.models.neural import NeuralPredictor
 from seqlens.nn.outputs.softmax import Softmax
 

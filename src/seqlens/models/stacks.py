@@ -9,9 +9,9 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
+from seqlens.core.constants import PAD, START
 from seqlens.core.probe import Probe
 from seqlens.core.registry import Part
-from seqlens.core.special import PAD, START
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention import AttentionConfig
 from seqlens.nn.positions import Positions

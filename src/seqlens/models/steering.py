@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from seqlens.core.batch import Batch
-from seqlens.core.special import END, PAD, UNKNOWN
+from seqlens.core.constants import END, PAD, UNKNOWN
 from seqlens.core.steppable import Steppable
 from seqlens.data.tokens import Tokenizers
 from seqlens.search.steering import FREE, GAP, Drawing, Guided, Sampling

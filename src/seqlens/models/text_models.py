@@ -13,8 +13,8 @@ from torch import Tensor
 from seqlens.core.batch import Batch
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
+from seqlens.core.log import Ticker
 from seqlens.core.predictor import SearchOptions
-from seqlens.core.progress import Ticker
 from seqlens.data.tokens import Tokenizers
 from seqlens.metrics.evaluation import perplexity
 from seqlens.models.network import Network

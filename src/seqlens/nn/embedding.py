@@ -10,9 +10,9 @@ from jaxtyping import Float, Int
 from pydantic import Field
 from torch import Tensor, nn
 
+from seqlens.core.constants import START, UNKNOWN
 from seqlens.core.probe import NO_PROBE, Probe
 from seqlens.core.registry import Part, Registry
-from seqlens.core.special import START, UNKNOWN
 from seqlens.nn.character_cnn import LONGEST_SPELLING, CharacterCNN, spell
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import in_compute_type

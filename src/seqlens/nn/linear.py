@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqlens.core.hardware import onednn_beats_blas
+from seqlens.core.device import onednn_beats_blas
 
 _ONEDNN_FROM = 1 << 20  # multiplications; below this, setting the call up costs more than it saves
 _Uses = list[tuple[Tensor, Tensor]]  # the input and the output's gradient, for each use of a weight

@@ -5,8 +5,8 @@ from jaxtyping import Int
 from pydantic import Field
 from torch import Tensor
 
+from seqlens.core.constants import END, PAD, UNKNOWN
 from seqlens.core.registry import Settings
-from seqlens.core.special import END, PAD, UNKNOWN
 
 
 class NoiseConfig(Settings):

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from seqlens.core.form import Form
+from seqlens.core.media_shape import Form
 from seqlens.nn.embedding import TokenInputs, embedding_table
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions

@@ -9,7 +9,7 @@ from jaxtyping import Int32
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.phrases.alignment.aligner import Aligner, Text
 from seqlens.phrases.compiled import in_threads
 from seqlens.phrases.config import LanguageModelConfig, PhraseConfig

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from seqlens.core.limits import MAX_BEAM, MAX_TOKENS
+from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.registry import Settings
 from seqlens.phrases.symmetrization import Symmetrization
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.sections import Section
 from seqlens.phrases.alignment.aligner import Text

@@ -7,7 +7,7 @@ import transformers
 from torch import nn
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.core.probe import Place, Point, Probe
 from seqlens.pretrained.instrument import IMPLEMENTATION, find_attention, probing
 from seqlens.pretrained.quiet import quietly

@@ -7,9 +7,9 @@ from typing import Any, final
 from torch import Tensor
 
 from seqlens.analysis.grouping import SPACE_MARK
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable, suggest
 from seqlens.core.examples import Example
-from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.trace import Token
 from seqlens.models.instrumented import Pairs
 from seqlens.pretrained.foreign import Target, check_length

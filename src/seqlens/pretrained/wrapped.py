@@ -8,9 +8,9 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
-from seqlens.core.limits import MAX_TOKENS
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.probe import Place, Probe
 from seqlens.core.trace import Token

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
-from seqlens.core.special import END, START
+from seqlens.core.constants import END, START
 from seqlens.core.steppable import Step, Steppable, Tree, map_tree
 
 _DROP_SHARE = 1 / 8  # dropping finished examples copies the context, so it waits until this share has finished

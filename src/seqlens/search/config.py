@@ -5,7 +5,7 @@ import math
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from seqlens.core.limits import MAX_BEAM, MAX_TOKENS
+from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.registry import Settings
 
 _RATIO_MARGIN = 1.5

@@ -9,8 +9,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
+from seqlens.core.constants import END
 from seqlens.core.errors import SeqlensError
-from seqlens.core.special import END
 from seqlens.core.steppable import Step, Steppable, Tree
 
 FREE, GAP = -1, -2  # in a pattern: any token, or any but the end

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from seqlens.core.limits import MAX_TOKENS
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.registry import Settings
 
 BUDGET_KEYS = ("minutes", "steps", "epochs")

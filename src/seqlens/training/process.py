@@ -8,7 +8,7 @@ from types import FrameType
 
 import torch
 
-from seqlens.core.memory import keep_freed_memory
+from seqlens.core.runtime import keep_freed_memory
 
 
 class StopRequest:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from seqlens.core.hardware import choose_device
+from seqlens.core.device import choose_device
 
 Result = TypeVar("Result")
 _PATIENCE = timedelta(hours=12)  # the others wait while the leader tokenises a corpus

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, LocalVocabulary
-from seqlens.core.hardware import has_fast_bfloat16
+from seqlens.core.device import has_fast_bfloat16
 from seqlens.data.corpus import Corpus
 from seqlens.models.network import Network
 from seqlens.training.config import TrainingConfig

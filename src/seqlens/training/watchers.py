@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, final
 
 from seqlens.core.errors import missing_extra
-from seqlens.core.messages import log
+from seqlens.core.log import log
 
 
 class Status(NamedTuple):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.files import write_bytes
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.public import catalogue
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from seqlens.core.device import choose_device
 from seqlens.core.errors import SeqlensError
-from seqlens.core.hardware import choose_device
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.foreign import is_pretrained, open_pretrained_model
 from seqlens.workflows.model import Model, check_prefix

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, Scorer
 from seqlens.data.reading.tally import Tally, excerpt
 from seqlens.metrics.evaluation import Evaluation

@@ -13,7 +13,7 @@ import numpy as np
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, why_left_out
 from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, clean_text, input_parts, open_data, wanted_input
 from seqlens.metrics.evaluation import Evaluation, evaluate

@@ -10,7 +10,7 @@ from seqlens.analysis.dynamics.observation import Observation
 from seqlens.analysis.dynamics.results import Clouds, Cluster, Entry
 from seqlens.analysis.dynamics.states import TINY, States, degrees
 from seqlens.analysis.plane import principal_plane
-from seqlens.core.readouts import Readouts
+from seqlens.core.trace import Readouts
 
 _WORDS = 500
 _WORDS_DRAWN, _POINTS_A_WORD = 8, 60

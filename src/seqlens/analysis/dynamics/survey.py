@@ -13,7 +13,7 @@ from seqlens.analysis.dynamics.two_readouts import two_readouts
 from seqlens.analysis.paths import shared_plane
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Traceable, Units
-from seqlens.core.readouts import Readouts
+from seqlens.core.trace import Readouts
 
 
 def survey_dynamics(

@@ -6,7 +6,7 @@ from torch import Tensor
 from seqlens.analysis.dynamics.observation import Observation
 from seqlens.analysis.dynamics.results import TwoReadouts
 from seqlens.analysis.dynamics.states import degrees
-from seqlens.core.readouts import Readouts
+from seqlens.core.trace import Readouts
 
 _COMPARED = 100  # outputs; the vocabulary starts with the commonest
 _STEPS_AT_ONCE = 500

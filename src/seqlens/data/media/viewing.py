@@ -13,7 +13,7 @@ from PIL import Image
 
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
-from seqlens.core.form import Form
+from seqlens.core.media_shape import Form
 from seqlens.data.media.clips import open_clip
 from seqlens.data.media.pictures import is_grey, on_canvas, open_picture, unreadable_as
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import cache_folder, write_bytes
-from seqlens.core.messages import log
+from seqlens.core.log import log
 
 _TIMEOUT_SECONDS = 60
 

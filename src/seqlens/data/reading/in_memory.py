@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Number
 
+from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.limits import MAX_LINE_CHARACTERS
 from seqlens.data.reading.cleaning import clean_text
 from seqlens.data.reading.dataset import EMPTY_SECOND, Dataset, Skipped, why_skipped
 from seqlens.data.reading.lines import TOO_LONG

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 
+from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.limits import MAX_LINE_CHARACTERS
 from seqlens.data.reading.cleaning import clean_text
 from seqlens.data.reading.lines import TOO_LONG, TextFile
 from seqlens.data.reading.table import SAMPLE_ROWS, Row

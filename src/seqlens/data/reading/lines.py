@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.limits import MAX_LINE_CHARACTERS
 from seqlens.data.reading.decoding import Decoder, checked_encoding, refuse_other_encodings
 from seqlens.data.reading.streams import ByteSource
 from seqlens.data.reading.tally import Tally

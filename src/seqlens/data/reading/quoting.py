@@ -8,7 +8,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 
-from seqlens.core.limits import MAX_LINE_CHARACTERS
+from seqlens.core.constants import MAX_LINE_CHARACTERS
 
 INSIDE = r'(?:[^"]++|"")*+'
 STAYS_OPEN = re.compile(INSIDE)

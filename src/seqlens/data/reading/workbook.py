@@ -7,8 +7,8 @@ import zipfile
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError, missing_extra, suggest
-from seqlens.core.limits import MAX_LINE_CHARACTERS
 from seqlens.data.reading.cleaning import clean_text
 from seqlens.data.reading.displayed import displayed
 from seqlens.data.reading.lines import TOO_LONG

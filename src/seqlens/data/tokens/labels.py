@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, final
 
 from seqlens.core.examples import Example
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.core.predictor import Units
 from seqlens.data.tokens.splitters import Splitter, SplitterConfig
 

@@ -13,9 +13,9 @@ from pydantic import Field, PositiveInt
 
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
-from seqlens.core.form import Form
+from seqlens.core.log import Ticker
+from seqlens.core.media_shape import Form
 from seqlens.core.predictor import Units
-from seqlens.core.progress import Ticker
 from seqlens.data.media.viewing import BACKBONE_FILES, Viewer, copy_backbone
 from seqlens.data.tokens.splitters import Splitter, SplitterConfig
 

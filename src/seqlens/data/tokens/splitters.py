@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, final
 import regex
 from pydantic import PositiveInt
 
+from seqlens.core.constants import SPECIAL_LABELS, UNKNOWN
 from seqlens.core.examples import Example
-from seqlens.core.form import Form
+from seqlens.core.media_shape import Form
 from seqlens.core.predictor import Units
 from seqlens.core.registry import Part
-from seqlens.core.special import SPECIAL_LABELS, UNKNOWN
 
 if TYPE_CHECKING:
     import numpy as np

@@ -8,10 +8,10 @@ import numpy as np
 import regex
 from pydantic import PositiveInt
 
+from seqlens.core.constants import END
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
-from seqlens.core.special import END
 from seqlens.data.tokens.splitters import Splitter, SplitterConfig
 
 _BREAK = "\n"

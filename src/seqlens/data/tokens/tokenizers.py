@@ -8,9 +8,9 @@ from functools import cached_property
 from itertools import repeat
 from typing import Any
 
+from seqlens.core.constants import END, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.examples import Example
-from seqlens.core.form import Form
-from seqlens.core.special import END, PAD, SPECIAL_LABELS, START, UNKNOWN
+from seqlens.core.media_shape import Form
 from seqlens.data.tokens.config import TokensConfig
 from seqlens.data.tokens.splitters import Attachment, Splitter, SplitterConfig
 

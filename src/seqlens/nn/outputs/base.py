@@ -10,9 +10,9 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
+from seqlens.core.constants import PAD
 from seqlens.core.probe import Probe
 from seqlens.core.registry import Part
-from seqlens.core.special import PAD
 from seqlens.core.steppable import Tree
 
 LEAST_PROBABILITY = 1e-30

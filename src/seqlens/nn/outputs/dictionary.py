@@ -8,7 +8,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
-from seqlens.core.special import END
+from seqlens.core.constants import END
 
 _MEETINGS_AT_MOST = 30_000_000
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqlens.core.special import END, SPECIAL_LABELS, START
+from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.nn.linear import linear
 from seqlens.nn.outputs.base import Output, OutputConfig, Readout, Surroundings
 from seqlens.nn.precision import in_full_precision

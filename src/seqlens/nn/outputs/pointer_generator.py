@@ -6,7 +6,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.special import UNKNOWN
+from seqlens.core.constants import UNKNOWN
 from seqlens.core.steppable import Tree
 from seqlens.nn.linear import Linear
 from seqlens.nn.outputs.base import Output, Readout, Surroundings, for_each_row

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
-from seqlens.core.special import SPECIAL_LABELS
+from seqlens.core.constants import SPECIAL_LABELS
 from seqlens.nn.linear import linear
 from seqlens.nn.outputs.base import (
     LargeVocabularyConfig,

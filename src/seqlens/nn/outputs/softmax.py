@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
-from seqlens.core.special import PAD, START, UNKNOWN
+from seqlens.core.constants import PAD, START, UNKNOWN
 from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, product
 from seqlens.nn.outputs.base import Loss, Output, OutputConfig, Readout, Surroundings
 

@@ -9,9 +9,8 @@ from seqlens.analysis.sites import CROSS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.links import Link
-from seqlens.core.messages import log
+from seqlens.core.log import Ticker, log
 from seqlens.core.predictor import Traceable, why_left_out
-from seqlens.core.progress import Ticker
 from seqlens.workflows.model import Model
 
 _CHOSEN_ON = 500  # pairs

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.reading import read_inputs
 from seqlens.metrics.alignment import GoldLinks, parse_gold
 

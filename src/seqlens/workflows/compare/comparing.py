@@ -12,7 +12,7 @@ from seqlens.analysis.alignment import are_sentences
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references
 from seqlens.core.links import Linker
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, SearchOptions, Speller, TextModel, Traceable
 from seqlens.data.reading import Data, ReadOptions, input_parts, open_data
 from seqlens.metrics.alignment import GoldLinks, alignment_scores

@@ -5,8 +5,8 @@ from itertools import accumulate
 
 from seqlens.analysis.dynamics.results import Dynamics
 from seqlens.analysis.dynamics.survey import survey_dynamics
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.examples import Example
-from seqlens.core.limits import MAX_TOKENS
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.readouts import find_readouts
 from seqlens.models.recurrent_encoder import RecurrentEncoderConfig

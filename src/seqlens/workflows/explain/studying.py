@@ -13,9 +13,9 @@ from seqlens.analysis.replay import Replay
 from seqlens.analysis.sites import CROSS, layers
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.log import Ticker
 from seqlens.core.predictor import Predictor, Traceable, why_left_out
 from seqlens.core.probe import SITES, Site
-from seqlens.core.progress import Ticker
 from seqlens.core.trace import Trace
 from seqlens.report.content import Study
 from seqlens.workflows.explain.sampling import Sample

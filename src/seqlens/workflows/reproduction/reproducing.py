@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
+from seqlens.core.device import choose_device
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import output_folder
-from seqlens.core.hardware import choose_device
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.reading import Data, ReadOptions
 from seqlens.report.reproduction.claims import claims
 from seqlens.report.reproduction.content import PAPER_STEPS, Run

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pydantic import TypeAdapter
 
 from seqlens.core.errors import Interrupted, SeqlensError
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.training.process import deferred_signals
 from seqlens.workflows.reproduction import job as job_module
 from seqlens.workflows.reproduction.job import Job

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.corpus import Corpus, has_corpus
 from seqlens.data.drawn import DrawnCorpus
 from seqlens.models.text_models import predictor_for

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from seqlens.core.device import useful_flops
 from seqlens.core.errors import SeqlensError
-from seqlens.core.hardware import useful_flops
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.profile import Profile
 from seqlens.data.reading import Columns
 from seqlens.data.survey import TrainingData

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.limits import MAX_TOKENS
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.data.copying import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, open_data

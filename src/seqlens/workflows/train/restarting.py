@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from seqlens.core.files import write_bytes
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.models.neural import NeuralPredictor
 from seqlens.training.team import Team

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from seqlens.core.constants import SPECIAL_LABELS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.messages import log
-from seqlens.core.special import SPECIAL_LABELS
+from seqlens.core.log import log
 from seqlens.data.corpus import Corpus
 from seqlens.data.tokens import Tokenizer
 from seqlens.data.vectors import read_vectors

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.reading import Data, ReadOptions
 from seqlens.data.tasks import Task

@@ -3,7 +3,7 @@
 from typing import Any
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.messages import log
+from seqlens.core.log import log
 from seqlens.models.network import Network
 from seqlens.models.plain_decoder import PlainDecoderConfig
 from seqlens.workflows.config import Config, Table, changed_keys, combine, preset_layer, resolve

@@ -6,10 +6,10 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
+from seqlens.core.constants import END, SPECIAL_LABELS
 from seqlens.core.examples import Example
 from seqlens.core.predictor import TextModel
 from seqlens.core.sections import Figure, Finding, Section, Table
-from seqlens.core.special import END, SPECIAL_LABELS
 from seqlens.models import generation
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.text_models import ACTIVE_VARIANCE, LanguageModel, VariationalModel
