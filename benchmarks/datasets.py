@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import digits
 from benchmarks.errors import BenchmarkError
 from seqlens.core.examples import Example
-from seqlens.data.reading import ReadOptions, open_data
+from seqlens.data.readers import ReadOptions, open_data
 
 BABI_TASKS = range(1, 21)
 _HELD_OUT = 500

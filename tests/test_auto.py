@@ -5,8 +5,8 @@ from helpers import described, reversal_pairs, shared_data
 
 import seqlens
 from seqlens.core.examples import Example
-from seqlens.data.profile import Profile
-from seqlens.data.reading import ReadOptions, open_data
+from seqlens.data.readers import ReadOptions, open_data
+from seqlens.data.training_data import Profile
 from seqlens.presets.auto import Machine, choose
 from seqlens.training.config import TrainingConfig
 from seqlens.workflows.config import resolve

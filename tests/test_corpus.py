@@ -4,19 +4,19 @@ from helpers import reversal_pairs
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data import survey
+from seqlens.data import training_data
+from seqlens.data.augment import copied_share, with_variants
 from seqlens.data.batching import pad, shuffled_batches
-from seqlens.data.copying import copied_share, with_variants
 from seqlens.data.corpus import Corpus, write_corpus
-from seqlens.data.survey import TrainingData
 from seqlens.data.tokens import Tokenizers, TokensConfig
+from seqlens.data.training_data import TrainingData
 
 EXAMPLES = [Example(*pair, line=line) for line, pair in enumerate(reversal_pairs(300), 1)]
 
 
 @pytest.mark.parametrize("sample", [50, 10_000], ids=["streamed", "in memory"])
 def test_no_source_is_on_both_sides_of_the_split_and_no_pair_is_lost(sample, monkeypatch):
-    monkeypatch.setattr(survey, "_SAMPLE_EXAMPLES", sample)
+    monkeypatch.setattr(training_data, "_SAMPLE_EXAMPLES", sample)
     examples = [Example(example.source, f"{example.target}{n}") for n in range(3) for example in EXAMPLES]
     data = TrainingData(examples, None, "pairs")
     held = {example.source for example in data.valid}

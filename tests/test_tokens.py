@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from seqlens.core.constants import END, SPECIAL_LABELS, UNKNOWN
 from seqlens.core.examples import Example
-from seqlens.data.reading import clean_text
+from seqlens.data.readers import clean_text
 from seqlens.data.tokens import SPLITTERS, Tokenizers, TokensConfig
 
 ODD = ["null", "NA", "007", "#", '"', "<unk>", "</s>", "<s>", "@@", "▁", "▅", "\u2028", "\x85", "\f", "\t", "\n", "\0"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from seqlens.analysis.decomposition import decompose
     from seqlens.core.errors import SeqlensError
-    from seqlens.data.reading import ReadOptions, open_data
+    from seqlens.data.readers import ReadOptions, open_data
     from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.pretrained.wrapped import Vocabulary
     from seqlens.workflows.align.aligning import Alignment, align
@@ -33,7 +33,7 @@ _HOMES = {
     "Explanation": "workflows.explain.explanation",
     "ExportedModel": "exporters.ctranslate2_folder",
     "Model": "workflows.model",
-    "ReadOptions": "data.reading",
+    "ReadOptions": "data.readers",
     "SeqlensError": "core.errors",
     "Vocabulary": "pretrained.wrapped",
     "align": "workflows.align.aligning",
@@ -45,7 +45,7 @@ _HOMES = {
     "explain": "workflows.explain.explaining",
     "export": "workflows.exporting",
     "load": "workflows.loading",
-    "open_data": "data.reading",
+    "open_data": "data.readers",
     "reproduce": "workflows.reproduction.reproducing",
     "task": "workflows.tasks",
     "train": "workflows.train.training",

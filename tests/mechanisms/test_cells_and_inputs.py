@@ -6,7 +6,7 @@ from networks import SOURCES, batch_of, tiny_network
 from torch.testing import assert_close
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.vectors import read_vectors
+from seqlens.data.word_vectors import read_vectors
 from seqlens.nn.cells import CELLS
 from seqlens.nn.character_cnn import spell
 

@@ -6,7 +6,7 @@ import torch
 from helpers import shared_data
 
 import seqlens
-from seqlens.data.drawn import DrawnCorpus
+from seqlens.data.corpus import DrawnCorpus
 from seqlens.data.tasks.escan import WORDS
 from seqlens.workflows.folder import ModelFolder
 

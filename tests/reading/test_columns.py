@@ -2,7 +2,7 @@ import pytest
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading import Columns, ReadOptions, open_data
+from seqlens.data.readers import Columns, ReadOptions, open_data
 
 WORDS = "cat\tchat\ndog\tchien\nbird\toiseau\nfish\tpoisson\n"
 SENTENCES = "".join(f"I see {n} cats.\tJe vois {n} chats.\n" for n in range(5))

@@ -6,8 +6,8 @@ import pytest
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading import Columns, ReadOptions, Skipped, open_data, read_inputs
-from seqlens.data.reading.dataset import SKIPS_KEPT
+from seqlens.data.readers import Columns, ReadOptions, Skipped, open_data, read_inputs
+from seqlens.data.readers.dataset import SKIPS_KEPT
 
 
 def peak_bytes(work):

@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading import ReadOptions, clean_text, open_data, read_text
+from seqlens.data.readers import ReadOptions, clean_text, open_data, read_text
 
 TEXT = "café\t“naïve”\nœuvre\t5 €\n"
 PAIRS = [("café", "“naïve”"), ("œuvre", "5 €")]

@@ -10,7 +10,7 @@ import pytest
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading import ReadOptions, open_data
+from seqlens.data.readers import ReadOptions, open_data
 
 PAIRS = [("good morning", "bonjour"), ("the café", "le café"), ("thank you", "merci")]
 TSV = "good morning\tbonjour\nthe café\tle café\nthank you\tmerci\n"

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from seqlens.core.examples import Example
-from seqlens.data.reading import Columns, InputLine, read_inputs
+from seqlens.data.readers import Columns, InputLine, read_inputs
 
 
 def flat(path, features=False):

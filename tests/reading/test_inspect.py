@@ -54,5 +54,5 @@ def test_plain_text_can_be_inspected(run, write):
 
 
 def test_the_reader_imports_nothing_heavy():
-    code = "import sys, seqlens.data.reading; print({'torch', 'numpy', 'openpyxl', 'cyclopts'} & set(sys.modules))"
+    code = "import sys, seqlens.data.readers; print({'torch', 'numpy', 'openpyxl', 'cyclopts'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

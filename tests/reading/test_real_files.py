@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 from helpers import shared_data
 
-from seqlens.data.reading import Columns, ReadOptions, open_data
+from seqlens.data.readers import Columns, ReadOptions, open_data
 
 
 def opened(*names, need_target=True, **options):

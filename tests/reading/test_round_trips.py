@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading import ReadOptions, clean_text, open_data, read_inputs, streams
+from seqlens.data.readers import ReadOptions, clean_text, open_data, read_inputs, streams
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 

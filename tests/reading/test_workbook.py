@@ -5,7 +5,7 @@ import pytest
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading import ReadOptions, open_data
+from seqlens.data.readers import ReadOptions, open_data
 
 openpyxl = pytest.importorskip("openpyxl")
 

@@ -11,8 +11,8 @@ from PIL import Image
 import seqlens
 from seqlens.core.constants import END
 from seqlens.core.errors import Unreadable
-from seqlens.data.media.clips import open_clip
-from seqlens.data.media.pictures import on_canvas, open_picture
+from seqlens.data.media.images import on_canvas, open_picture
+from seqlens.data.media.video import open_clip
 from seqlens.workflows.folder import ModelFolder
 
 

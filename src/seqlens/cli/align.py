@@ -7,7 +7,7 @@ from seqlens.cli.flags import Device, KeyValues, OutputFile, Paths, Prefix, Sour
 from seqlens.cli.output import file_or_standard_output, keep_inputs
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_line
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 from seqlens.phrases.symmetrization import Symmetrization
 
 

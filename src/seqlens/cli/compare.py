@@ -3,7 +3,7 @@
 from seqlens.cli.flags import Device, Paths, Prefix, SourceLanguage, TargetLanguage
 from seqlens.cli.reading_flags import Reading
 from seqlens.core.files import output_folder
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 
 def compare(

@@ -6,7 +6,7 @@ from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 _NEIGHBOURS = 5
 

@@ -6,7 +6,7 @@ from seqlens.cli.flags import Joining, Searching, Switch
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_table
 from seqlens.core.files import json_line
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 
 def evaluate(

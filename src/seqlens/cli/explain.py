@@ -5,7 +5,7 @@ from typing import Literal
 from seqlens.cli.flags import Loading, Switch, Texts
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.files import output_folder
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 
 def explain(

@@ -8,7 +8,7 @@ from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.data.reading import Dataset, ReadOptions, open_data
+from seqlens.data.readers import Dataset, ReadOptions, open_data
 
 EXAMPLES_SHOWN = 5
 CHARACTERS_SHOWN = 100

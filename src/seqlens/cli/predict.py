@@ -9,7 +9,7 @@ from seqlens.cli.reading_flags import DataPath
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.data.reading import beside, read_inputs
+from seqlens.data.readers import beside, read_inputs
 
 
 def predict(

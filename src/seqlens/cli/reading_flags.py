@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 
 class UnknownFlag(Exception):

@@ -2,7 +2,7 @@
 
 from seqlens.cli.flags import Device, Paths, Switch
 from seqlens.cli.reading_flags import Reading
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 
 def reproduce(

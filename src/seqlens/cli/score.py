@@ -2,7 +2,7 @@
 
 from seqlens.cli.flags import Joining
 from seqlens.cli.reading_flags import DataPaths, Reading
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 
 def score(model: str, data: DataPaths, /, *, loading: Joining = Joining(), reading: Reading = ReadOptions()) -> None:

@@ -5,7 +5,7 @@ import time
 from seqlens.cli.flags import Device, KeyValues, Paths, Prefix, Switch
 from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.cli.scores import score_line
-from seqlens.data.reading import ReadOptions
+from seqlens.data.readers import ReadOptions
 
 
 def train(

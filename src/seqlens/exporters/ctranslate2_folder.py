@@ -12,7 +12,7 @@ from seqlens.core.constants import END, START, UNKNOWN
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_json
-from seqlens.data.reading import clean_text
+from seqlens.data.readers import clean_text
 from seqlens.data.tokens import Tokenizer, Tokenizers, TokensConfig
 from seqlens.search.config import SearchConfig
 

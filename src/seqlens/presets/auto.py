@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from seqlens.data.profile import Profile, Side
+from seqlens.data.training_data import Profile, Side
 from seqlens.training.config import TrainingConfig
 
 Table = dict[str, Any]

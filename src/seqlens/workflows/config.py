@@ -9,7 +9,7 @@ from pydantic import ValidationError, model_validator
 
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.registry import Settings
-from seqlens.data.reading import read_text
+from seqlens.data.readers import read_text
 from seqlens.data.tokens import TokensConfig
 from seqlens.models.config import ModelConfig
 from seqlens.presets import preset_text

@@ -16,7 +16,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line, write_bytes, write_json, write_text
 from seqlens.core.registry import Settings
-from seqlens.data.reading import Columns
+from seqlens.data.readers import Columns
 from seqlens.data.tokens import Tokenizers
 from seqlens.models.network import Network
 from seqlens.training.progress import Progress

@@ -11,7 +11,7 @@ from torch import nn
 
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.probe import Place, Site
-from seqlens.data.reading import Columns
+from seqlens.data.readers import Columns
 from seqlens.pretrained.wrapped import Vocabulary, Wrapped
 from seqlens.workflows.facts import count_parameters
 from seqlens.workflows.model import Model, Origin

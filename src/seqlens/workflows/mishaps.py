@@ -7,7 +7,7 @@ from itertools import islice
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, Scorer
-from seqlens.data.reading.tally import Tally, excerpt
+from seqlens.data.readers.tally import Tally, excerpt
 from seqlens.metrics.evaluation import Evaluation
 
 _LISTED = 5

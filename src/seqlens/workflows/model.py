@@ -15,7 +15,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import log
 from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, why_left_out
-from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, clean_text, input_parts, open_data, wanted_input
+from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, clean_text, input_parts, open_data, wanted_input
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.models import generation
 from seqlens.models.neural import NeuralPredictor

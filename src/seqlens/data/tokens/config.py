@@ -5,11 +5,11 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from seqlens.core.registry import Registry, Settings
+from seqlens.data.tokens.babi import StoryConfig
 from seqlens.data.tokens.bpe import BPEConfig
 from seqlens.data.tokens.labels import LabelsConfig
 from seqlens.data.tokens.media import ImageConfig, VideoConfig
 from seqlens.data.tokens.splitters import CharactersConfig, SplitterConfig, SymbolsConfig, WordsConfig
-from seqlens.data.tokens.stories import StoryConfig
 
 SPLITTERS = Registry[SplitterConfig](
     CharactersConfig, SymbolsConfig, WordsConfig, BPEConfig, LabelsConfig, StoryConfig, ImageConfig, VideoConfig

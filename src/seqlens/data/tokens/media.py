@@ -16,7 +16,7 @@ from seqlens.core.examples import Example
 from seqlens.core.log import Ticker
 from seqlens.core.media_shape import Form
 from seqlens.core.predictor import Units
-from seqlens.data.media.viewing import BACKBONE_FILES, Viewer, copy_backbone
+from seqlens.data.media.loader import BACKBONE_FILES, Viewer, copy_backbone
 from seqlens.data.tokens.splitters import Splitter, SplitterConfig
 
 BACKBONE_FOLDER = "backbone"

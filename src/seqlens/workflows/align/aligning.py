@@ -10,7 +10,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.links import Link, Linker, Links
 from seqlens.core.registry import Settings
-from seqlens.data.reading import Data, Dataset, ReadOptions, open_data
+from seqlens.data.readers import Data, Dataset, ReadOptions, open_data
 from seqlens.metrics.alignment import alignment_scores
 from seqlens.phrases.config import AlignmentConfig
 from seqlens.phrases.symmetrization import Symmetrization

@@ -7,7 +7,7 @@ from pathlib import Path
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
-from seqlens.data.reading import read_inputs
+from seqlens.data.readers import read_inputs
 from seqlens.metrics.alignment import GoldLinks, parse_gold
 
 

@@ -14,7 +14,7 @@ from seqlens.core.examples import Example, Prediction, group_references
 from seqlens.core.links import Linker
 from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, SearchOptions, Speller, TextModel, Traceable
-from seqlens.data.reading import Data, ReadOptions, input_parts, open_data
+from seqlens.data.readers import Data, ReadOptions, input_parts, open_data
 from seqlens.metrics.alignment import GoldLinks, alignment_scores
 from seqlens.metrics.evaluation import evaluate
 from seqlens.metrics.scores import applicable_metrics, main_metric

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.probe import SITES
-from seqlens.data.reading import Data, ReadOptions
+from seqlens.data.readers import Data, ReadOptions
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.workflows.loading import as_model
 from seqlens.workflows.model import Input, Model

@@ -10,7 +10,7 @@ import regex
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line, replacing, write_text
 from seqlens.core.log import log
-from seqlens.data.reading import Data, Dataset, ReadOptions, open_data
+from seqlens.data.readers import Data, Dataset, ReadOptions, open_data
 from seqlens.data.tasks import Pair
 from seqlens.workflows.model import warn_of
 

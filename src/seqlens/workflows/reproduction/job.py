@@ -11,7 +11,7 @@ from seqlens.analysis.dynamics.dictionary import distinctive_partners
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_text
-from seqlens.data.reading import ReadOptions, open_data
+from seqlens.data.readers import ReadOptions, open_data
 from seqlens.data.tasks import TASKS
 from seqlens.report.reproduction.content import Measured, Run
 from seqlens.workflows.folder import ModelFolder

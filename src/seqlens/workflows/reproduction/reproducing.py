@@ -11,7 +11,7 @@ from seqlens.core.device import choose_device
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import output_folder
 from seqlens.core.log import log
-from seqlens.data.reading import Data, ReadOptions
+from seqlens.data.readers import Data, ReadOptions
 from seqlens.report.reproduction.claims import claims
 from seqlens.report.reproduction.content import PAPER_STEPS, Run
 from seqlens.report.reproduction.page import PAGE, findings, save_page, summary

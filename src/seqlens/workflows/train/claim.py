@@ -8,8 +8,8 @@ from filelock import FileLock, Timeout
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import PARTIAL_SUFFIX, output_folder
-from seqlens.data import attachments, corpus
-from seqlens.data.media.viewing import BACKBONE_FILES
+from seqlens.data.corpus import ATTACHMENT_FILE_NAMES, FILE_NAMES
+from seqlens.data.media.loader import BACKBONE_FILES
 from seqlens.data.tokens.media import BACKBONE_FOLDER
 from seqlens.report.folder import report_files
 from seqlens.workflows.folder import ModelFolder
@@ -60,7 +60,7 @@ def clear(folder: ModelFolder, inputs: Collection[Path]) -> None:
 
 
 def corpus_files(folder: ModelFolder) -> list[Path]:
-    return [folder.checkpoint_folder / name for name in reversed(attachments.FILE_NAMES + corpus.FILE_NAMES)]
+    return [folder.checkpoint_folder / name for name in reversed(ATTACHMENT_FILE_NAMES + FILE_NAMES)]
 
 
 def run_files(folder: ModelFolder) -> list[Path]:

@@ -6,8 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from seqlens.core.log import log
-from seqlens.data.corpus import Corpus, has_corpus
-from seqlens.data.drawn import DrawnCorpus
+from seqlens.data.corpus import Corpus, DrawnCorpus, has_corpus
 from seqlens.models.text_models import predictor_for
 from seqlens.training.budget import choose_budget
 from seqlens.training.loop import Trainer

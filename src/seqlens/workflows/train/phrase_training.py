@@ -11,7 +11,7 @@ import numpy as np
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example, group_references
 from seqlens.core.log import log
-from seqlens.data.reading import read_inputs
+from seqlens.data.readers import read_inputs
 from seqlens.metrics.scores import METRICS, applicable_metrics
 from seqlens.phrases.building import Corpus, build_system
 from seqlens.phrases.candidates import spell_candidates

@@ -5,10 +5,9 @@ from dataclasses import replace
 from seqlens.core.device import useful_flops
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
-from seqlens.data.profile import Profile
-from seqlens.data.reading import Columns
-from seqlens.data.survey import TrainingData
+from seqlens.data.readers import Columns
 from seqlens.data.tokens import Tokenizers
+from seqlens.data.training_data import Profile, TrainingData
 from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
 from seqlens.training.team import Team

@@ -8,11 +8,11 @@ from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
-from seqlens.data.copying import with_variants
+from seqlens.data.augment import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
-from seqlens.data.reading import Columns, Data, Dataset, ReadOptions, open_data
-from seqlens.data.survey import TrainingData
+from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.tasks import Task
+from seqlens.data.training_data import TrainingData
 from seqlens.models.network import Network
 from seqlens.training.team import Team
 from seqlens.workflows.folder import Description, ModelFolder

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading import Columns
+from seqlens.data.readers import Columns
 from seqlens.data.tokens import SPLITTERS
 from seqlens.models.config import ENCODERS
 from seqlens.workflows.config import Config, Table, combine, preset_layer, resolve

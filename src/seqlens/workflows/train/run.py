@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from seqlens.data.reading import Columns
+from seqlens.data.readers import Columns
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.train.request import Request
 

@@ -9,7 +9,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
 from seqlens.data.corpus import Corpus
 from seqlens.data.tokens import Tokenizer
-from seqlens.data.vectors import read_vectors
+from seqlens.data.word_vectors import read_vectors
 from seqlens.models.network import Network
 from seqlens.workflows.folder import Description
 

@@ -10,7 +10,7 @@ from typing import Any
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions
-from seqlens.data.reading import Data, ReadOptions
+from seqlens.data.readers import Data, ReadOptions
 from seqlens.data.tasks import Task
 from seqlens.training.process import tuned_process
 from seqlens.training.team import join_team

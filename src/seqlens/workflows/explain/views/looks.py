@@ -8,7 +8,7 @@ from torch import Tensor
 
 from seqlens.core.examples import Example
 from seqlens.core.sections import Finding, Section
-from seqlens.data.tokens.stories import Story, Supports, sentences_of
+from seqlens.data.tokens.babi import Story, Supports, sentences_of
 from seqlens.models.conditional_encoder import ConditionalEncoderConfig
 from seqlens.models.memory_encoder import MemoryEncoderConfig
 from seqlens.models.neural import NeuralPredictor

@@ -2,8 +2,11 @@
 
 import hashlib
 import random
+import unicodedata
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, compress, takewhile
 from pathlib import Path
 
@@ -11,11 +14,15 @@ import numpy as np
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.data.augment import copied_share
+from seqlens.data.tokens.splitters import split_at_spaces
 
 _SAMPLE_EXAMPLES = 200_000
 _SAMPLE_CHARACTERS = 40_000_000
 _HELD_OUT_SHARE = 0.1
 _HELD_OUT_AT_MOST = 1000
+_TEXTS_AT_MOST = 20_000
+_ALIGNED_AT_MOST = 500
 
 
 class TrainingData:
@@ -114,3 +121,44 @@ def _held_out_bound(keys: np.ndarray, name: str) -> np.uint64:
             "Add more pairs, or give --valid."
         )
     return max(np.partition(keys, quota)[quota], later.min())
+
+
+@dataclass(frozen=True)
+class Side:
+    characters: float  # in a text, on average
+    words: float  # between spaces, on average
+    distinct_words: int
+    novelty: float  # the share of words seen only once: Good-Turing's chance that the next word is new
+    alphabet: frozenset[str]
+    decomposed_alphabet: int  # its size in NFD
+
+    @staticmethod
+    def of(texts: Sequence[str]) -> "Side":
+        text = " ".join(texts)
+        counts, alphabet = Counter(split_at_spaces(text)), frozenset(text)
+        return Side(
+            characters=sum(map(len, texts)) / len(texts),
+            words=counts.total() / len(texts),
+            distinct_words=len(counts),
+            novelty=sum(count == 1 for count in counts.values()) / max(counts.total(), 1),
+            alphabet=alphabet,
+            decomposed_alphabet=len(set(unicodedata.normalize("NFD", "".join(alphabet)))),
+        )
+
+
+@dataclass(frozen=True)
+class Profile:
+    examples: int
+    source: Side
+    target: Side
+    copied: float  # the share of the sources' characters that the targets repeat
+
+    @staticmethod
+    def of(sample: Sequence[Example], examples: int) -> "Profile":
+        chosen = random.Random(0).sample(sample, min(len(sample), _TEXTS_AT_MOST))
+        return Profile(
+            examples,
+            Side.of([example.source for example in chosen]),
+            Side.of([example.target or "" for example in chosen]),
+            copied_share(chosen[:_ALIGNED_AT_MOST]),
+        )

@@ -7,9 +7,9 @@ from itertools import chain
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading.decoding import Decoder, checked_encoding, refuse_other_encodings
-from seqlens.data.reading.streams import ByteSource
-from seqlens.data.reading.tally import Tally
+from seqlens.data.readers.encoding import Decoder, checked_encoding, refuse_other_encodings
+from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.tally import Tally
 
 TOO_LONG = f"over the limit of {MAX_LINE_CHARACTERS:,} characters a line"
 FIRST_LINE_END = re.compile(r"\r*+\n|\r++(?=.)", re.DOTALL)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading.options import Columns
-from seqlens.data.reading.tally import Tally, counted
+from seqlens.data.readers.options import Columns
+from seqlens.data.readers.tally import Tally, counted
 
 SKIPS_KEPT = 10_000
 EMPTY_ROW = "empty row"

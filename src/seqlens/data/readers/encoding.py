@@ -8,12 +8,13 @@ import codecs
 import re
 from collections.abc import Iterator
 from itertools import chain
+from unicodedata import normalize
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading.cleaning import SURROGATE
-from seqlens.data.reading.streams import ByteSource
-from seqlens.data.reading.tally import Tally
+from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.tally import Tally
 
+SURROGATE = re.compile("[\ud800-\udfff]")
 ZIP_SIGNATURE = b"PK\x03\x04"
 BYTE_ORDER_MARKS = {  # UTF-32 first: its little-endian mark starts with that of UTF-16
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -44,6 +45,14 @@ NON_ASCII_RUN = re.compile(r"[^\x00-\x7f]+")
 READ_AS_WINDOWS = "bytes that are not UTF-8 were read as Windows-1252. For another encoding, pass --encoding."
 MARK_INVALID = "seqlens-mark-invalid"
 codecs.register_error(MARK_INVALID, lambda error: ("\udcff", error.end))
+
+
+def clean_text(text: str) -> str:
+    """The text in NFC, trimmed, without NULs or a byte order mark, and fit to be written as UTF-8."""
+    if SURROGATE.search(text):
+        # Two halves of a pair are joined; a lone half becomes U+FFFD.
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return normalize("NFC", text.replace("\0", "").lstrip("\ufeff").strip())
 
 
 class Decoder:

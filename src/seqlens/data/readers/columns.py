@@ -5,9 +5,9 @@ from difflib import get_close_matches
 from itertools import compress
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading.header import folded
-from seqlens.data.reading.options import Columns, ReadOptions
-from seqlens.data.reading.tally import counted, excerpt
+from seqlens.data.readers.header import folded
+from seqlens.data.readers.options import Columns, ReadOptions
+from seqlens.data.readers.tally import counted, excerpt
 
 ROLES = ("source", "second_source", "target", "features", "supports")
 

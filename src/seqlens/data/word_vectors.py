@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading.lines import TextFile
-from seqlens.data.reading.streams import ByteSource
+from seqlens.data.readers.lines import TextFile
+from seqlens.data.readers.streams import ByteSource
 
 _FORMAT = "Each line should hold a word and then its numbers, as in the text files of GloVe, word2vec and fastText."
 

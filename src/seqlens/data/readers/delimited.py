@@ -1,19 +1,19 @@
-"""Cells in double quotes, as spreadsheets write them.
-
-The csv module would let one stray quote swallow the rows after it, and does not tell which cells were quoted. Here a
-record spans lines only if its quotes close properly; otherwise its first line stands alone, with the quote as text.
-"""
+"""TSV and CSV."""
 
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
+from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.table import Row, TextTable, sample_rows
 
 INSIDE = r'(?:[^"]++|"")*+'
 STAYS_OPEN = re.compile(INSIDE)
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 MAX_LINES_A_RECORD = 1000
+SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # a first line that Excel obeys
+SEPARATOR_NAMES = {"\t": "tabs", ",": "commas", ";": "semicolons"}
 
 
 class Quoting:
@@ -103,3 +103,60 @@ def follows_spreadsheet_quoting(lines: Iterable[str | None]) -> bool:
                 seen["bare text"] += 1
     every_text_quoted = not seen["bare text"] and seen["quoted"] > 1
     return seen["quoted"] > 0 and (seen["doubled"] > 0 or not seen["needless"] or every_text_quoted)
+
+
+class DelimitedTable(TextTable):
+    may_have_header = True
+    separator: str
+
+    def __init__(self, file: TextFile, separator: str, quoting: bool | None) -> None:
+        super().__init__(file)
+        self.separator = separator
+        self.format_name = "TSV" if separator == "\t" else "CSV"
+        if separator != "\t":
+            self.format_name += f" with {SEPARATOR_NAMES.get(separator, repr(separator))}"
+        if quoting is None and separator == "\t":
+            quoting = self._decide_quoting()
+        self._quoting = None if quoting is False else Quoting(separator)
+
+    def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
+        rows = self._literal_rows() if self._quoting is None else self._quoted_rows(self._quoting)
+        for number, cells in rows:
+            if isinstance(cells, str) or not SEPARATOR_HINT.fullmatch(self.separator.join(cells)):
+                yield number, cells
+            break
+        yield from rows
+
+    def _decide_quoting(self) -> bool:
+        if not any(b'"' in block for block in self.file.source.blocks()):
+            return False
+        if follows_spreadsheet_quoting(self.file):
+            self.guesses.append(
+                "the quotes around cells are taken for a spreadsheet's, and removed. "
+                "If they are part of the text, pass --no-quoting."
+            )
+            return True
+        for line, cells in sample_rows(self._literal_rows()):
+            if any(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells):
+                self.guesses.append(
+                    f"quotes around cells, as on line {line}, are kept as text, since the file as a whole is "
+                    "not quoted as a spreadsheet would. To remove them, pass --quoting."
+                )
+                break
+        return False
+
+    def _literal_rows(self) -> Iterator[Row]:
+        separator = self.separator
+        for number, line in enumerate(self.file, 1):
+            yield number, TOO_LONG if line is None else line.split(separator)
+
+    def _quoted_rows(self, quoting: Quoting) -> Iterator[Row]:
+        for number, record, in_order in quoting.records(self.file):
+            if record is None:
+                yield number, TOO_LONG
+                continue
+            if not in_order:
+                self.file.remarks.add("a quote that does not enclose a whole cell was kept as text.", number)
+            elif "\n" in record:
+                self.file.remarks.add("a quoted cell goes on over a line break. If not, pass --no-quoting.", number)
+            yield number, quoting.cells(record)

@@ -6,18 +6,16 @@ from itertools import pairwise
 from typing import get_args
 
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.data.reading.decoding import ZIP_SIGNATURE
-from seqlens.data.reading.delimited import SEPARATOR_HINT, SEPARATOR_NAMES, DelimitedTable
-from seqlens.data.reading.header import is_known_name
-from seqlens.data.reading.json_table import DECODER, JsonTable
-from seqlens.data.reading.lines import TextFile
-from seqlens.data.reading.options import Format, ReadOptions
-from seqlens.data.reading.quoting import Quoting
-from seqlens.data.reading.stories import StoryTable, are_stories
-from seqlens.data.reading.streams import ByteSource
-from seqlens.data.reading.table import SAMPLE_CHARACTERS, SAMPLE_ROWS, Table
-from seqlens.data.reading.text_table import LINE_FORMATS, SCAN_LINE, LineTable
-from seqlens.data.reading.workbook import WorkbookTable
+from seqlens.data.readers.babi import StoryTable, are_stories
+from seqlens.data.readers.delimited import SEPARATOR_HINT, SEPARATOR_NAMES, DelimitedTable, Quoting
+from seqlens.data.readers.encoding import ZIP_SIGNATURE
+from seqlens.data.readers.header import is_known_name
+from seqlens.data.readers.json_table import DECODER, JsonTable
+from seqlens.data.readers.lines import TextFile
+from seqlens.data.readers.options import Format, ReadOptions
+from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.table import LINE_FORMATS, SAMPLE_CHARACTERS, SAMPLE_ROWS, SCAN_LINE, LineTable, Table
+from seqlens.data.readers.xlsx import WorkbookTable
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab")

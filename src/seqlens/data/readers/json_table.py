@@ -7,10 +7,9 @@ from itertools import islice
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
-from seqlens.data.reading.cleaning import clean_text
-from seqlens.data.reading.lines import TOO_LONG, TextFile
-from seqlens.data.reading.table import SAMPLE_ROWS, Row
-from seqlens.data.reading.text_table import TextTable
+from seqlens.data.readers.encoding import clean_text
+from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.table import SAMPLE_ROWS, Row, TextTable
 
 # Numbers stay as they are written: 1e5 and 1.50 are text like any other.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from unicodedata import normalize
 
 from seqlens.core.examples import Example
-from seqlens.data.reading.lines import TOO_LONG, TextFile
-from seqlens.data.reading.options import Columns
-from seqlens.data.reading.streams import ByteSource
+from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.options import Columns
+from seqlens.data.readers.streams import ByteSource
 
 CHUNK_LINES = 4096
 

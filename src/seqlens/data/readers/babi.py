@@ -4,9 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
-from seqlens.data.reading.lines import TOO_LONG, TextFile
-from seqlens.data.reading.table import Row
-from seqlens.data.reading.text_table import TextTable
+from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.table import Row, TextTable
 
 _NUMBERED = re.compile(r"\s*(\d{1,9}) +(\S.*)", re.DOTALL)
 _ONE_SENTENCE = re.compile(r"[^.!?]*[.!?]")

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqlens.data.reading.cleaning import clean_text
-from seqlens.data.reading.quoting import NUMBER
-from seqlens.data.reading.table import Sample
+from seqlens.data.readers.delimited import NUMBER
+from seqlens.data.readers.encoding import clean_text
+from seqlens.data.readers.table import Sample
 
 _COLUMN_WORDS = """
 source target features src tgt trg input output inputs outputs sources targets feature feats tags tag msd mr ref refs

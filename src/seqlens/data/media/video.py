@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from seqlens.core.errors import Unreadable, missing_extra
-from seqlens.data.media.pictures import unreadable_as
+from seqlens.data.media.images import unreadable_as
 
 _ARRAY_SUFFIXES = (".npy", ".npy.gz")
 _LONGEST_SIDE = 448  # of a frame that is kept while decoding

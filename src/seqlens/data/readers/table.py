@@ -1,12 +1,53 @@
-"""Tables that are text files, and the formats in which one line is one row."""
+"""What every format comes down to: numbered rows of cells."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 
-from seqlens.data.reading.lines import TOO_LONG, TextFile
-from seqlens.data.reading.table import Row, Table
+from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.tally import Tally
 
+Row = tuple[int, list[str] | str]  # the line, and its cells or else the reason why it has none
+Sample = list[tuple[int, list[str]]]
+
+SAMPLE_ROWS = 500
+SAMPLE_CHARACTERS = 1_000_000
 SCAN_LINE = re.compile(r"\s*IN:(.*?)\sOUT:(.*)", re.DOTALL)
+
+
+class Table(ABC):
+    name: str
+    format_name: str
+    names: list[str] | None = None  # where the format itself names the columns, as JSON objects do
+    may_have_header = False
+    separator: str | None = None  # where a separator inside the text would make a row too wide
+
+    @abstractmethod
+    def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
+        """Every row, empty ones too. Only the columns in `used` need to be text."""
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """Lines of the form "Topic: finding"."""
+
+    @abstractmethod
+    def notes(self) -> list[str]: ...
+
+
+def sample_rows(rows: Iterator[Row], faults: Tally | None = None) -> Sample:
+    """The first rows that hold anything, trimmed, from which the header and the columns are decided."""
+    sample: Sample = []
+    size = 0
+    for line, cells in rows:
+        if isinstance(cells, str):
+            if faults is not None:
+                faults.add(cells, line)
+        elif any(cells := [cell.strip() for cell in cells]):
+            sample.append((line, cells))
+            size += sum(map(len, cells)) + len(cells)
+            if len(sample) == SAMPLE_ROWS or size > SAMPLE_CHARACTERS:
+                break
+    return sample
 
 
 class TextTable(Table):

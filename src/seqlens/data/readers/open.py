@@ -9,14 +9,14 @@ from typing import TypeAlias
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading.dataset import Adjusted, Dataset
-from seqlens.data.reading.formats import open_table
-from seqlens.data.reading.in_memory import MemoryDataset
-from seqlens.data.reading.lines import TextFile
-from seqlens.data.reading.options import Columns, ReadOptions
-from seqlens.data.reading.parallel import ParallelDataset
-from seqlens.data.reading.streams import ByteSource
-from seqlens.data.reading.table_dataset import TableDataset
+from seqlens.data.readers.dataset import Adjusted, Dataset
+from seqlens.data.readers.in_memory import MemoryDataset
+from seqlens.data.readers.lines import TextFile
+from seqlens.data.readers.options import Columns, ReadOptions
+from seqlens.data.readers.parallel import ParallelDataset
+from seqlens.data.readers.sniff import open_table
+from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.table_dataset import TableDataset
 
 Item: TypeAlias = tuple[str, str] | tuple[str, str, str] | tuple[tuple[str, str], str] | Example
 Data: TypeAlias = str | Path | Sequence[str | Path] | Sequence[Item]

@@ -14,8 +14,8 @@ from PIL import Image
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import Form
-from seqlens.data.media.clips import open_clip
-from seqlens.data.media.pictures import is_grey, on_canvas, open_picture, unreadable_as
+from seqlens.data.media.images import is_grey, on_canvas, open_picture, unreadable_as
+from seqlens.data.media.video import open_clip
 
 if TYPE_CHECKING:
     from seqlens.data.media.backbone import Backbone

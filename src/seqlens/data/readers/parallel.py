@@ -6,11 +6,11 @@ from unicodedata import normalize
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.reading.dataset import Dataset, Skipped, why_skipped
-from seqlens.data.reading.header import is_known_name
-from seqlens.data.reading.lines import TOO_LONG, TextFile
-from seqlens.data.reading.options import Columns
-from seqlens.data.reading.tally import counted, excerpt
+from seqlens.data.readers.dataset import Dataset, Skipped, why_skipped
+from seqlens.data.readers.header import is_known_name
+from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.options import Columns
+from seqlens.data.readers.tally import counted, excerpt
 
 
 class ParallelDataset(Dataset):
