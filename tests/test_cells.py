@@ -9,7 +9,7 @@ from seqlens.core.constants import START
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import Probe
 from seqlens.nn.cells import CELLS
-from seqlens.nn.cells.cut import CutCell
+from seqlens.nn.cells.nonrecurrent import CutCell
 from seqlens.nn.embedding import OneHotConfig
 from seqlens.nn.positions import Positions, RotatedConfig, SinusoidalConfig
 from seqlens.workflows.config import resolve

@@ -9,7 +9,7 @@ from seqlens.core.runtime import side_by_side
 from seqlens.models.fused_feeding import FedLayers
 from seqlens.nn import linear as linear_module
 from seqlens.nn.attention.additive import AdditiveConfig
-from seqlens.nn.attention.parts import Lookup
+from seqlens.nn.attention.base import Lookup
 from seqlens.nn.cells import CELLS
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.embedding import embedding_table

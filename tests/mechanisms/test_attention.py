@@ -12,7 +12,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import NO_PROBE, Probe
 from seqlens.models.tracing import Recorder
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig, Lookup, build_attention
-from seqlens.nn.side_losses import collecting_side_losses
+from seqlens.nn.auxiliary_losses import collecting_side_losses
 
 
 @pytest.fixture(autouse=True)

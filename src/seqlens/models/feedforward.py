@@ -20,7 +20,7 @@ from seqlens.models.stacks import (
     masked_mean,
 )
 from seqlens.nn.attention import AttentionConfig, build_attention
-from seqlens.nn.cells.cut import CutCell, CutKind
+from seqlens.nn.cells.nonrecurrent import CutCell, CutKind
 from seqlens.nn.dropout import Dropout
 
 

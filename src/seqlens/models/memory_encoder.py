@@ -12,9 +12,9 @@ from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import END, PAD
 from seqlens.core.probe import Probe
 from seqlens.models.stacks import Encoder, EncoderConfig, Frame, sizes_of_first
-from seqlens.nn.attention.parts import masked_softmax
-from seqlens.nn.precision import in_full_precision
-from seqlens.nn.side_losses import SideLoss, add_side_loss, ramp
+from seqlens.nn.attention.base import masked_softmax
+from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss, ramp
+from seqlens.nn.linear import in_full_precision
 
 _SCALE = 0.1  # of the embeddings' entries at the start, as in the paper
 

@@ -19,11 +19,11 @@ from seqlens.models.config import ModelConfig
 from seqlens.models.initial import start_as_aitken
 from seqlens.models.stacks import Frame, StackConfig
 from seqlens.nn.attention.coverage import unevenness
+from seqlens.nn.auxiliary_losses import advantages_of, at_progress, collecting_side_losses, settle
 from seqlens.nn.embedding import NoInputs, Side, TokenInputs, embedding_table
 from seqlens.nn.linear import repeated_weights
 from seqlens.nn.outputs import LargeVocabularyConfig, Loss, Readout, Surroundings
 from seqlens.nn.positions import PositionsConfig, SinusoidalConfig
-from seqlens.nn.side_losses import advantages_of, at_progress, collecting_side_losses, settle
 from seqlens.nn.vision import Sights
 
 

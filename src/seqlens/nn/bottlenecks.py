@@ -10,9 +10,8 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.registry import Part, Registry
-from seqlens.nn.linear import Linear
-from seqlens.nn.precision import in_full_precision
-from seqlens.nn.side_losses import SideLoss, add_side_loss, ramp
+from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss, ramp
+from seqlens.nn.linear import Linear, in_full_precision
 
 
 class Bottleneck(nn.Module):

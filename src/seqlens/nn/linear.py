@@ -139,3 +139,7 @@ class _WeightGradient(torch.autograd.Function):
         rows, gradients = (torch.cat(part) for part in zip(*ctx.uses, strict=True))
         ctx.uses.clear()
         return outer_sum(gradients, rows), None
+
+
+def in_full_precision(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))

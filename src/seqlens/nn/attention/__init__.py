@@ -1,9 +1,9 @@
 """Attention = score × weighting × heads."""
 
+from seqlens.nn.attention.attention import Attention, Source
+from seqlens.nn.attention.base import Lookup, Score, ScoreConfig, Weighting, WeightingConfig
 from seqlens.nn.attention.config import AttentionConfig
-from seqlens.nn.attention.heads import Attention, Source
 from seqlens.nn.attention.hops import Hops, build_attention
-from seqlens.nn.attention.parts import Lookup, Score, ScoreConfig, Weighting, WeightingConfig
 from seqlens.nn.attention.scores import SCORES
 from seqlens.nn.attention.weightings import WEIGHTINGS
 

@@ -9,8 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.head_maps import HeadMaps
-from seqlens.nn.attention.parts import Lookup, Score, ScoreConfig
+from seqlens.nn.attention.base import HeadMaps, Lookup, Score, ScoreConfig
 
 
 @final

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from seqlens.core.probe import Site
 from seqlens.core.registry import Settings
-from seqlens.nn.attention.parts import ScoreConfig, WeightingConfig
+from seqlens.nn.attention.base import ScoreConfig, WeightingConfig
 from seqlens.nn.attention.scores import SCORES, ScaledConfig
 from seqlens.nn.attention.weightings import WEIGHTINGS, SoftConfig
 

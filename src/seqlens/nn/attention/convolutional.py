@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from seqlens.core.probe import Site
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.head_maps import HeadMaps
-from seqlens.nn.attention.parts import Lookup, Score, ScoreConfig
+from seqlens.nn.attention.base import HeadMaps, Lookup, Score, ScoreConfig
 
 # Normalised features are small, so a sharp softmax needs a large last kernel, which small steps are slow to reach.
 _KERNEL_SCALE = 8.0

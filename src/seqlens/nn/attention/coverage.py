@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from seqlens.nn.side_losses import SideLoss, add_side_loss, ramp
+from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss, ramp
 
 
 @final

@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig
-from seqlens.nn.precision import in_full_precision
-from seqlens.nn.side_losses import SideLoss, add_side_loss
+from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig
+from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss
+from seqlens.nn.linear import in_full_precision
 
 
 class HardConfig(WeightingConfig):

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
+from seqlens.nn.attention.attention import Attended, Attention, Source
 from seqlens.nn.attention.config import AttentionConfig
-from seqlens.nn.attention.heads import Attended, Attention, Source
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
 

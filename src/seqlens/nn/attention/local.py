@@ -8,9 +8,8 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.head_maps import HeadMaps
-from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig, masked_softmax
-from seqlens.nn.precision import in_full_precision
+from seqlens.nn.attention.base import HeadMaps, Lookup, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.linear import in_full_precision
 
 
 @final

@@ -10,9 +10,9 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig
-from seqlens.nn.attention.scanning import NEVER, Odds, at_first_position, next_stop
-from seqlens.nn.precision import in_full_precision
+from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig
+from seqlens.nn.attention.monotonic_scan import NEVER, Odds, at_first_position, next_stop
+from seqlens.nn.linear import in_full_precision
 
 _PAST_THE_END = 1 << 30
 _KEYS_AT_ONCE = 4

@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from seqlens.core.registry import Registry
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.additive import AdditiveConfig
+from seqlens.nn.attention.base import HeadMaps, Lookup, Score, ScoreConfig
 from seqlens.nn.attention.convolutional import ConvolutionalConfig
-from seqlens.nn.attention.head_maps import HeadMaps
-from seqlens.nn.attention.parts import Lookup, Score, ScoreConfig
 
 
 @final

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from seqlens.core.probe import Site
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig
-from seqlens.nn.precision import in_full_precision
+from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig
+from seqlens.nn.linear import in_full_precision
 
 
 @final

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from seqlens.core.registry import Registry
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.chain import ChainConfig
+from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.attention.crf import ChainConfig
 from seqlens.nn.attention.hard import HardConfig
 from seqlens.nn.attention.local import LocalConfig, LocalMConfig, LocalPConfig
 from seqlens.nn.attention.monotonic import MonotonicConfig
-from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig, masked_softmax
 from seqlens.nn.attention.trees import TreeConfig
 
 

@@ -16,9 +16,8 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
 from seqlens.core.constants import END
-from seqlens.nn.linear import linear
+from seqlens.nn.linear import in_full_precision, linear
 from seqlens.nn.outputs.base import LEAST_PROBABILITY, Output, OutputConfig, Readout, for_each_row
-from seqlens.nn.precision import in_full_precision
 
 
 class CopyingConfig(OutputConfig):

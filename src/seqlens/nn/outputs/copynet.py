@@ -9,10 +9,9 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.nn.linear import Linear
+from seqlens.nn.linear import Linear, in_full_precision
 from seqlens.nn.outputs.base import Output, Readout, Surroundings, by_example, for_each_row
 from seqlens.nn.outputs.copying import Copying, CopyingConfig
-from seqlens.nn.precision import in_full_precision
 
 
 class _Source(NamedTuple):

@@ -10,9 +10,8 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
-from seqlens.nn.linear import linear
+from seqlens.nn.linear import in_full_precision, linear
 from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, Readout, Surroundings, count_targets
-from seqlens.nn.precision import in_full_precision
 
 _UNSEEN_COUNT = 0.1  # with zero, the unseen tokens would form one long chain
 

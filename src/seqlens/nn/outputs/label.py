@@ -8,9 +8,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.constants import END, SPECIAL_LABELS, START
-from seqlens.nn.linear import linear
+from seqlens.nn.linear import in_full_precision, linear
 from seqlens.nn.outputs.base import Output, OutputConfig, Readout, Surroundings
-from seqlens.nn.precision import in_full_precision
 
 _NEVER = -30.0  # finite, so that a label which training never showed leaves a score that can be printed
 

@@ -13,8 +13,8 @@ from seqlens.core.probe import Operands, Probe
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention import Lookup
 from seqlens.nn.attention.additive import Additive
-from seqlens.nn.attention.scanning import NEVER, Odds, at_first_position, next_stop
-from seqlens.nn.linear import Linear, linear
+from seqlens.nn.attention.monotonic_scan import NEVER, Odds, at_first_position, next_stop
+from seqlens.nn.linear import Linear, in_full_precision, linear
 from seqlens.nn.outputs.base import (
     LEAST_PROBABILITY,
     Output,
@@ -24,7 +24,6 @@ from seqlens.nn.outputs.base import (
     by_example,
     for_each_row,
 )
-from seqlens.nn.precision import in_full_precision
 
 _LARGEST_VOCABULARY = 10_000
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import Operands, Probe
 from seqlens.core.steppable import Tree, map_tree
+from seqlens.nn.attention.base import Lookup
 from seqlens.nn.attention.config import AttentionConfig
 from seqlens.nn.attention.coverage import Coverage
-from seqlens.nn.attention.parts import Lookup
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
 

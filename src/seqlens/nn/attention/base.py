@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from seqlens.core.probe import SITES, Site
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
+from seqlens.nn.linear import Linear
 
 
 class Lookup(NamedTuple):
@@ -86,3 +87,13 @@ class WeightingConfig(AttentionPartConfig):
 
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
     return torch.where(mask, logits, -torch.inf).softmax(dim=-1)
+
+
+class HeadMaps(nn.ModuleList):
+    def __init__(self, heads: int, inputs: int, outputs: int, bias: bool = False) -> None:
+        super().__init__(Linear(inputs, outputs, bias=bias) for _ in range(heads))
+
+    def forward(self, heads: Float[Tensor, "batch head time inputs"]) -> Float[Tensor, "batch head time outputs"]:
+        if len(self) == 1:
+            return self[0](heads)
+        return torch.stack([layer(head) for layer, head in zip(self, heads.unbind(1), strict=True)], dim=1)

@@ -8,8 +8,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.parts import Lookup, Weighting, WeightingConfig, masked_softmax
-from seqlens.nn.precision import in_full_precision
+from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.linear import in_full_precision
 
 
 @final
