@@ -12,7 +12,7 @@ from seqlens.core.batch import Batch
 from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.data.batching import pad
 from seqlens.nn.noise import NoiseConfig
-from seqlens.search.steering import Sampling
+from seqlens.search.constraints import Sampling
 
 BEST_PERPLEXITY = len(SENTENCES) ** (1 / 5)  # four words and the end
 

@@ -15,7 +15,7 @@ from seqlens.data.tokens.bpe import Subwords
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.steering import Pattern, Steering
 from seqlens.nn.bottlenecks import VectorConfig
-from seqlens.search.steering import Sampling
+from seqlens.search.constraints import Sampling
 
 GAP = "_"
 _FILLING_ROUNDS = 3

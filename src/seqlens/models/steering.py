@@ -13,7 +13,7 @@ from seqlens.core.batch import Batch
 from seqlens.core.constants import END, PAD, UNKNOWN
 from seqlens.core.steppable import Steppable
 from seqlens.data.tokens import Tokenizers
-from seqlens.search.steering import FREE, GAP, Drawing, Guided, Sampling
+from seqlens.search.constraints import FREE, GAP, Drawing, Guided, Sampling
 
 Pattern = Sequence[str | None]  # tokens, with None for a gap
 

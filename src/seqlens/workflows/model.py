@@ -20,7 +20,7 @@ from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.models import generation
 from seqlens.models.neural import NeuralPredictor
 from seqlens.models.text_models import VariationalModel
-from seqlens.search.steering import Sampling
+from seqlens.search.constraints import Sampling
 from seqlens.workflows.mishaps import Mishaps
 
 Input = str | Path | tuple[str, str] | tuple[str, str, str]

@@ -15,7 +15,7 @@ from seqlens.models.neural import NeuralPredictor
 from seqlens.models.text_models import ACTIVE_VARIANCE, LanguageModel, VariationalModel
 from seqlens.report.canvas import COLOURS
 from seqlens.report.shading import ShadedText, shaded
-from seqlens.search.steering import Sampling
+from seqlens.search.constraints import Sampling
 from seqlens.workflows.explain.views.observed import Observed
 
 _SHOWN, _CHARACTERS_AT_MOST, _SHORT = 8, 400, 70
