@@ -5,14 +5,14 @@ import pytest
 from phrases.toy import numbered, random_sentences
 
 from seqlens.core.examples import Example
-from seqlens.phrases.building import Corpus, build_system
+from seqlens.phrases.build import Corpus, build_system
 from seqlens.phrases.config import DecoderConfig, PhraseConfig
 from seqlens.phrases.language.model import END, advance
 from seqlens.phrases.search.features import DISTORTION, first_weights
 from seqlens.phrases.search.future import Future, estimate_future, future_score
 from seqlens.phrases.search.options import collect_options
 from seqlens.phrases.text.punctuation import FREE, WALL, bonds
-from seqlens.phrases.text.writing import Writing
+from seqlens.phrases.text.tokenizer import Writing
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ from seqlens.core.examples import Example
 from seqlens.phrases.config import PhraseTokensConfig
 from seqlens.phrases.escaping import escape, unescape
 from seqlens.phrases.text.punctuation import bonds
+from seqlens.phrases.text.tokenizer import Writing
 from seqlens.phrases.text.tokens import choose_units, split
-from seqlens.phrases.text.writing import Writing
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,8 @@ from seqlens.phrases.search.options import Source
 from seqlens.phrases.sentences import Sentences, Vocabulary
 from seqlens.phrases.table.scoring import PhraseTable
 from seqlens.phrases.text.punctuation import FREE, bonds
+from seqlens.phrases.text.tokenizer import Writing
 from seqlens.phrases.text.tokens import split
-from seqlens.phrases.text.writing import Writing
 
 Arrays = TypeVar("Arrays", PhraseTable, LanguageModel, Parameters)
 

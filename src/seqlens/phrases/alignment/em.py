@@ -8,7 +8,7 @@ from jaxtyping import Float32, Float64, Int64
 
 from seqlens.phrases.alignment.grid import Grid
 from seqlens.phrases.alignment.posteriors import Trellis, hmm_posteriors, ibm_posteriors
-from seqlens.phrases.compiled import in_threads, inner, kernel
+from seqlens.phrases.kernels import in_threads, inner, kernel
 
 LONGEST = 256  # words on a side
 SMALLEST = 1e-9  # of a translation probability, so that no sentence is impossible

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int32, Int64
 
-from seqlens.phrases.compiled import kernel
+from seqlens.phrases.kernels import kernel
 from seqlens.phrases.sentences import Sentences, starts_of
 
 _CELLS_IN_BATCH = 500_000

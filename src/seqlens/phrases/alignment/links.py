@@ -8,7 +8,7 @@ from jaxtyping import Float32, UInt8
 from seqlens.core.links import Links
 from seqlens.phrases.alignment.em import Parameters, Room, Stage, find_posteriors
 from seqlens.phrases.alignment.grid import Grid
-from seqlens.phrases.compiled import in_threads, inner, kernel
+from seqlens.phrases.kernels import in_threads, inner, kernel
 from seqlens.phrases.sentences import starts_of
 from seqlens.phrases.symmetrization import Symmetrization
 

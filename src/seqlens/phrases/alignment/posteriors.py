@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32
 
-from seqlens.phrases.compiled import inner
+from seqlens.phrases.kernels import inner
 
 Table = Float32[np.ndarray, "longest longest+1"]
 _NEGLIGIBLE = np.float32(1e-8)  # of a total of one; no jump is so much likelier than another that it could recover

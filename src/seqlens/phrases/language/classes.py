@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64, Int32, Int64
 
-from seqlens.phrases.compiled import inner, kernel
+from seqlens.phrases.kernels import inner, kernel
 from seqlens.phrases.language.model import END, RESERVED
 from seqlens.phrases.sentences import Sentences, pair_keys, unpair
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32, Int32, Int64, Shaped
 
-from seqlens.phrases.compiled import inner, kernel
-from seqlens.phrases.hashing import mix
+from seqlens.phrases.kernels import inner, kernel, mix
 from seqlens.phrases.sentences import pair_keys, starts_of
 
 UNKNOWN, START, END = range(3)

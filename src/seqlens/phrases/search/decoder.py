@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64, Int32, Int64
 
-from seqlens.phrases.compiled import in_threads, thread_count
 from seqlens.phrases.config import DecoderConfig
+from seqlens.phrases.kernels import in_threads, thread_count
 from seqlens.phrases.language.model import Automaton
 from seqlens.phrases.search.nbest import Paths, list_best
 from seqlens.phrases.search.options import Options, Source, collect_options

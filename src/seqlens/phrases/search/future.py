@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64
 
-from seqlens.phrases.compiled import inner
+from seqlens.phrases.kernels import inner
 from seqlens.phrases.search.options import Options
 
 

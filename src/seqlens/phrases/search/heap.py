@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64, Int32
 
-from seqlens.phrases.compiled import inner
+from seqlens.phrases.kernels import inner
 
 
 class Heap(NamedTuple):

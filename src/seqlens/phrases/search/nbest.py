@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64, Int32, Int64
 
-from seqlens.phrases.compiled import inner, kernel
-from seqlens.phrases.hashing import mix
+from seqlens.phrases.kernels import inner, kernel, mix
 from seqlens.phrases.search.features import AFTER, BEFORE, DISTORTION, LANGUAGE
 from seqlens.phrases.search.heap import Heap, drop_top, push
 from seqlens.phrases.search.options import Options

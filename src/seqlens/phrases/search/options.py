@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float32, Float64, Int8, Int32, Int64
 
-from seqlens.phrases.compiled import kernel
+from seqlens.phrases.kernels import kernel
 from seqlens.phrases.language.model import Automaton, advance
 from seqlens.phrases.search.features import DISTORTION, LANGUAGE
 from seqlens.phrases.sentences import Sentences, look_up, pair_keys, spread, starts_of

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32, Float64, Int32, Int64, Shaped
 
-from seqlens.phrases.compiled import inner, kernel
-from seqlens.phrases.hashing import mix
+from seqlens.phrases.kernels import inner, kernel, mix
 from seqlens.phrases.language.model import END, Automaton, advance
 from seqlens.phrases.search.features import AFTER, BEFORE, DISTORTION, LANGUAGE
 from seqlens.phrases.search.future import Future, cover, estimate_future, future_score

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int32, Int64, Shaped
 
 from seqlens.core.links import Links
-from seqlens.phrases.compiled import in_threads, inner, kernel
+from seqlens.phrases.kernels import in_threads, inner, kernel
 from seqlens.phrases.sentences import Sentences, starts_of
 
 MONOTONE, SWAP, DISCONTINUOUS = range(3)

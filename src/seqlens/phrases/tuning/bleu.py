@@ -5,7 +5,7 @@ import math
 import numpy as np
 from jaxtyping import Float64, Int32
 
-from seqlens.phrases.compiled import inner, kernel
+from seqlens.phrases.kernels import inner, kernel
 from seqlens.phrases.sentences import Sentences
 
 _ORDER = 4

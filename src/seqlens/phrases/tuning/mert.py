@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32, Float64, Int32, Int64
 
-from seqlens.phrases.compiled import kernel
+from seqlens.phrases.kernels import kernel
 from seqlens.phrases.tuning.bleu import STATISTICS, bleu
 
 _SWEEPS = 3

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64
 
-from seqlens.phrases.compiled import in_threads
 from seqlens.phrases.config import TuningConfig
+from seqlens.phrases.kernels import in_threads
 from seqlens.phrases.search.decoder import Decoder, Translations
 from seqlens.phrases.search.options import Source
 from seqlens.phrases.sentences import Sentences, starts_of

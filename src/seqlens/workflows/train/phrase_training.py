@@ -13,13 +13,13 @@ from seqlens.core.examples import Example, group_references
 from seqlens.core.log import log
 from seqlens.data.readers import read_inputs
 from seqlens.metrics.scores import METRICS, applicable_metrics
-from seqlens.phrases.building import Corpus, build_system
+from seqlens.phrases.build import Corpus, build_system
 from seqlens.phrases.candidates import spell_candidates
 from seqlens.phrases.config import PhraseConfig
 from seqlens.phrases.language.arpa import read_arpa
 from seqlens.phrases.search.features import first_weights
 from seqlens.phrases.system import System
-from seqlens.phrases.text.writing import Writing
+from seqlens.phrases.text.tokenizer import Writing
 from seqlens.phrases.tuning.rounds import tuning_rounds
 from seqlens.training.team import Team
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as

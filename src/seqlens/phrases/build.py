@@ -11,8 +11,8 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.phrases.alignment.aligner import Aligner, Text
-from seqlens.phrases.compiled import in_threads
 from seqlens.phrases.config import LanguageModelConfig, PhraseConfig
+from seqlens.phrases.kernels import in_threads
 from seqlens.phrases.language.classes import word_classes
 from seqlens.phrases.language.kneser_ney import estimate
 from seqlens.phrases.language.model import RESERVED, UNKNOWN, LanguageModel
@@ -20,7 +20,7 @@ from seqlens.phrases.sentences import Sentences, Vocabulary, joined, pair_keys
 from seqlens.phrases.system import System
 from seqlens.phrases.table.extraction import Bitext
 from seqlens.phrases.table.scoring import build_table
-from seqlens.phrases.text.writing import Writing
+from seqlens.phrases.text.tokenizer import Writing
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
 from seqlens.phrases.config import PhraseTokensConfig
-from seqlens.phrases.text.casing import Casing, style_of
-from seqlens.phrases.text.spacing import Spacing, typed_gaps
+from seqlens.phrases.text.detokenize import Spacing, typed_gaps
 from seqlens.phrases.text.tokens import choose_units, split
+from seqlens.phrases.text.truecase import Casing, style_of
 
 _LOOKED_AT = 20_000
 

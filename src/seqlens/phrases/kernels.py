@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from seqlens.core.errors import missing_extra
 
 try:
@@ -29,6 +31,7 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
 }
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def kernel(function: Function) -> Function:
@@ -68,3 +71,10 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@inner
+def mix(signature: int, value: int | np.int64) -> int:
+    """Unsigned inside, since the compiler may assume that a signed product never overflows."""
+    mixed = (np.uint64(signature) * _GOLDEN + np.uint64(value)) * _GOLDEN
+    return np.int64(mixed ^ mixed >> np.uint64(32))  # type: ignore[return-value]
