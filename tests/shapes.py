@@ -2,7 +2,7 @@
 
 import jaxtyping
 
-_PACKAGES = "nn", "models", "search", "analysis", "training.optimizers"
+_PACKAGES = "nn", "models", "inference", "search", "analysis", "training.optimizers"
 
 
 def check_shapes():

@@ -10,7 +10,7 @@ import seqlens
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
-from seqlens.models.text_models import predictor_for
+from seqlens.inference.language_models import predictor_for
 from seqlens.workflows.folder import ModelFolder
 
 PAIRS = reversal_pairs(1100)

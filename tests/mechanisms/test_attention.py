@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import NO_PROBE, Probe
-from seqlens.models.tracing import Recorder
+from seqlens.inference.traceable import Recorder
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig, Lookup, build_attention
 from seqlens.nn.auxiliary_losses import collecting_side_losses
 

@@ -15,8 +15,8 @@ from seqlens.core.batch import LocalVocabulary
 from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import Probe
+from seqlens.inference.traceable import Recorder
 from seqlens.models.network import Network
-from seqlens.models.tracing import Recorder
 from seqlens.nn.outputs.hierarchical import huffman_tree
 from seqlens.search.beam import beam_search
 from seqlens.training.config import TrainingConfig

@@ -22,8 +22,8 @@ from seqlens.core.constants import END, START
 from seqlens.core.examples import Example
 from seqlens.core.trace import Readouts
 from seqlens.data.tokens import Tokenizers
-from seqlens.models.neural import NeuralPredictor
-from seqlens.models.readouts import find_readouts
+from seqlens.inference.predictor import NeuralPredictor
+from seqlens.inference.readouts import find_readouts
 
 LABELS = {START: "start", END: "end", 4: "a", 5: "b", 6: "c"}
 RAGGED = [Example(word, word[::-1] + "a") for word in ("abcab", "c", "bba", "cabbaca", "ac", "bcb", "aacb")]

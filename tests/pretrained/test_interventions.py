@@ -13,8 +13,8 @@ from seqlens.analysis.interventions import Intervention
 from seqlens.core.examples import Example
 from seqlens.core.probe import SITES, Probe
 from seqlens.data.tokens import Tokenizers
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.network import Network
-from seqlens.models.neural import NeuralPredictor
 from seqlens.search.config import SearchConfig
 from seqlens.workflows.explain.studying import Plan, census_of
 

@@ -11,7 +11,7 @@ from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.probe import Operands, Probe
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
-from seqlens.models.instrumented import Instrumented, Pairs, like_lengths
+from seqlens.inference.traceable import Instrumented, Pairs, like_lengths
 
 _VOCABULARY = 132
 _START, _END = (Token(token, SPECIAL_LABELS[token], special=True) for token in (START, END))

@@ -13,7 +13,7 @@ from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.probe import Point, Probe
 from seqlens.core.trace import Token, Tokens
-from seqlens.models.instrumented import Instrumented, Pairs, like_lengths
+from seqlens.inference.traceable import Instrumented, Pairs, like_lengths
 
 _SEARCH_TOKENS = 3000  # source tokens × beam in a batch
 _FORCED_TOKENS = 640

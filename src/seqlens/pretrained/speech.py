@@ -15,7 +15,7 @@ from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
 from seqlens.core.trace import Token, Tokens
-from seqlens.models.instrumented import Pairs
+from seqlens.inference.traceable import Pairs
 from seqlens.pretrained.foreign import Target, check_length
 from seqlens.pretrained.sound import read_sound, sound_classes
 from seqlens.pretrained.tokenising import tokenise

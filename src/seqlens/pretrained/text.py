@@ -11,7 +11,7 @@ from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable, suggest
 from seqlens.core.examples import Example
 from seqlens.core.trace import Token
-from seqlens.models.instrumented import Pairs
+from seqlens.inference.traceable import Pairs
 from seqlens.pretrained.foreign import Target, check_length
 from seqlens.pretrained.tokenising import tokenise
 from seqlens.pretrained.transformer import Pretrained

@@ -15,7 +15,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from seqlens.core.predictor import SearchOptions
 from seqlens.core.probe import Probe
 from seqlens.core.trace import Token
-from seqlens.models.instrumented import Pairs
+from seqlens.inference.traceable import Pairs
 from seqlens.pretrained.foreign import Foreign, Generated, Target
 from seqlens.pretrained.instrument import probing
 from seqlens.pretrained.quiet import quietly

@@ -15,7 +15,7 @@ from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.probe import Place, Probe
 from seqlens.core.trace import Token
 from seqlens.core.words import words_of_pieces
-from seqlens.models.instrumented import Pairs
+from seqlens.inference.traceable import Pairs
 from seqlens.pretrained.foreign import Foreign, Generated, Target, check_length
 from seqlens.pretrained.interception import intercepting
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from seqlens.core.examples import Example, group_references
 from seqlens.core.predictor import SearchOptions
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
 from seqlens.metrics.scores import METRICS
-from seqlens.models.neural import NeuralPredictor
 
 _INPUTS_AT_MOST = 2000
 

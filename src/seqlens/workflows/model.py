@@ -16,10 +16,10 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import log
 from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, why_left_out
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, clean_text, input_parts, open_data, wanted_input
+from seqlens.inference import generate as generation
+from seqlens.inference.language_models import VariationalModel
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import Evaluation, evaluate
-from seqlens.models import generation
-from seqlens.models.neural import NeuralPredictor
-from seqlens.models.text_models import VariationalModel
 from seqlens.search.constraints import Sampling
 from seqlens.workflows.mishaps import Mishaps
 

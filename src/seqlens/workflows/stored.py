@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 
 from seqlens.core.errors import SeqlensError
+from seqlens.inference.language_models import predictor_for
 from seqlens.models.network import Network
-from seqlens.models.text_models import predictor_for
 from seqlens.workflows.facts import count_parameters, model_facts
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import Model, Origin

@@ -7,8 +7,8 @@ from seqlens.analysis.dynamics.results import Dynamics
 from seqlens.analysis.dynamics.survey import survey_dynamics
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.examples import Example
-from seqlens.models.neural import NeuralPredictor
-from seqlens.models.readouts import find_readouts
+from seqlens.inference.predictor import NeuralPredictor
+from seqlens.inference.readouts import find_readouts
 from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
 from seqlens.report.content import Study
 from seqlens.workflows.explain.sampling import Sample

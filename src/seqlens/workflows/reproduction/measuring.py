@@ -6,8 +6,8 @@ from dataclasses import replace
 from seqlens.analysis.census import take_census
 from seqlens.core.examples import Example, typical_outputs
 from seqlens.core.predictor import SearchOptions
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import evaluate
-from seqlens.models.neural import NeuralPredictor
 from seqlens.report.reproduction.content import Measured
 from seqlens.workflows.explain.dynamics import dynamics_of
 from seqlens.workflows.model import Model

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from seqlens.core.log import log
 from seqlens.data.corpus import Corpus, DrawnCorpus, has_corpus
-from seqlens.models.text_models import predictor_for
+from seqlens.inference.language_models import predictor_for
 from seqlens.training.budget import choose_budget
 from seqlens.training.loop import Trainer
 from seqlens.training.progress import Progress

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from seqlens.core.predictor import Predictor
 from seqlens.core.sections import Section
-from seqlens.models.neural import NeuralPredictor
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.workflows.explain.views import labels, looks, media, texts, vectors
 from seqlens.workflows.explain.views.observed import Observed
 

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 
 from seqlens.core.sections import Section, Table
-from seqlens.models.neural import NeuralPredictor
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.shading import ShadedText, shaded
 from seqlens.report.text import percent
 from seqlens.workflows.explain.sampling import own_output

@@ -8,7 +8,7 @@ import torch
 from seqlens.core.errors import Unreadable
 from seqlens.core.sections import Section
 from seqlens.data.media.loader import Viewer
-from seqlens.models.neural import NeuralPredictor
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.outcomes import Outcome
 from seqlens.report.shading import Overlays, ShadedGrid, picture_address, shaded, veil_address
 from seqlens.workflows.explain.sampling import own_output

@@ -10,9 +10,9 @@ from seqlens.core.constants import END, SPECIAL_LABELS
 from seqlens.core.examples import Example
 from seqlens.core.predictor import TextModel
 from seqlens.core.sections import Figure, Finding, Section, Table
-from seqlens.models import generation
-from seqlens.models.neural import NeuralPredictor
-from seqlens.models.text_models import ACTIVE_VARIANCE, LanguageModel, VariationalModel
+from seqlens.inference import generate as generation
+from seqlens.inference.language_models import ACTIVE_VARIANCE, LanguageModel, VariationalModel
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.canvas import COLOURS
 from seqlens.report.shading import ShadedText, shaded
 from seqlens.search.constraints import Sampling

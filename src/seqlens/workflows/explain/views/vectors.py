@@ -6,7 +6,7 @@ import numpy as np
 
 from seqlens.analysis.vectors import nearest
 from seqlens.core.sections import Figure, Section, Table
-from seqlens.models.neural import NeuralPredictor
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.text import source_text
 from seqlens.report.vector_plot import plot_vectors
 from seqlens.workflows.explain.views.observed import Observed

@@ -8,7 +8,7 @@ from seqlens.core.constants import END
 from seqlens.core.examples import Example
 from seqlens.core.probe import Point, Probe
 from seqlens.core.trace import Readouts
-from seqlens.models.neural import NeuralPredictor
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.nn.outputs.softmax import Softmax
 
 _TOKENS = 12  # of the example, on each side

@@ -12,8 +12,8 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions, TextModel
 from seqlens.data.tokens.bpe import Subwords
-from seqlens.models.neural import NeuralPredictor
-from seqlens.models.steering import Pattern, Steering
+from seqlens.inference.constraints import Pattern, Steering
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.nn.bottlenecks import VectorConfig
 from seqlens.search.constraints import Sampling
 

@@ -22,10 +22,10 @@ from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
 from seqlens.data.batching import pad
 from seqlens.data.tokens import Tokenizer, Tokenizers
-from seqlens.models.instrumented import Instrumented, Pairs, in_rows, like_lengths
+from seqlens.inference.constraints import Steering
+from seqlens.inference.probed import Probed
+from seqlens.inference.traceable import Instrumented, Pairs, in_rows, like_lengths
 from seqlens.models.network import Network
-from seqlens.models.probed import Probed
-from seqlens.models.steering import Steering
 from seqlens.nn.character_cnn import LONGEST_SPELLING, spell
 from seqlens.nn.linear import fixed_weights
 from seqlens.search.beam import Hypothesis, beam_search

@@ -16,10 +16,10 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import Ticker
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
+from seqlens.inference.constraints import Steering
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
 from seqlens.models.network import Network
-from seqlens.models.neural import NeuralPredictor
-from seqlens.models.steering import Steering
 from seqlens.nn.bottlenecks import divergence
 from seqlens.search.config import SearchConfig
 

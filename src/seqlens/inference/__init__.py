@@ -1,0 +1,1 @@
+"""Text in, text out: networks joined with their tokenizers and the search."""
