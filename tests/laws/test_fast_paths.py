@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from seqlens.core.device import has_fast_bfloat16
 from seqlens.core.runtime import side_by_side
-from seqlens.models.fused_feeding import FedLayers
+from seqlens.models.decoders.luong_fused import FedLayers
 from seqlens.nn import linear as linear_module
 from seqlens.nn.attention.additive import AdditiveConfig
 from seqlens.nn.attention.base import Lookup

@@ -19,7 +19,7 @@ from seqlens.core.examples import Example
 from seqlens.core.probe import NAMES, NO_PROBE, SITES, Hook, Name, Operands, Place, Point, Probe, Reading, Site
 from seqlens.core.trace import AttentionTrace, Forced, Tokens, Trace
 from seqlens.data.batching import cut_batches, length_order
-from seqlens.models.stacks import masked_mean
+from seqlens.models.base import masked_mean
 
 RECORDED: tuple[Name, ...] = ("scores", "weights", "states")
 _SPARE_STEPS = 4

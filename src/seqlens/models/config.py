@@ -5,17 +5,17 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt, model_validator
 
 from seqlens.core.registry import Registry, Settings
-from seqlens.models.bahdanau_decoder import BahdanauDecoderConfig
-from seqlens.models.bare_encoders import DirectEncoderConfig, NoEncoderConfig
-from seqlens.models.conditional_encoder import ConditionalEncoderConfig
-from seqlens.models.convolutional_encoder import ConvolutionalEncoderConfig
+from seqlens.models.base import DecoderConfig, EncoderConfig
+from seqlens.models.decoders.bahdanau import BahdanauDecoderConfig
+from seqlens.models.decoders.luong import RecurrentDecoderConfig
+from seqlens.models.decoders.plain import PlainDecoderConfig
+from seqlens.models.decoders.pooling import PoolingDecoderConfig
+from seqlens.models.encoders.conditional import ConditionalEncoderConfig
+from seqlens.models.encoders.convolutional import ConvolutionalEncoderConfig
+from seqlens.models.encoders.identity import DirectEncoderConfig, NoEncoderConfig
+from seqlens.models.encoders.memory import MemoryEncoderConfig
+from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
 from seqlens.models.feedforward import FeedForwardDecoderConfig, FeedForwardEncoderConfig
-from seqlens.models.memory_encoder import MemoryEncoderConfig
-from seqlens.models.plain_decoder import PlainDecoderConfig
-from seqlens.models.pooling_decoder import PoolingDecoderConfig
-from seqlens.models.recurrent_decoder import RecurrentDecoderConfig
-from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
-from seqlens.models.stacks import DecoderConfig, EncoderConfig
 from seqlens.models.transformer import TransformerDecoderConfig, TransformerEncoderConfig
 from seqlens.nn.attention import AttentionConfig
 from seqlens.nn.bottlenecks import BOTTLENECKS, BottleneckConfig

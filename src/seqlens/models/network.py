@@ -15,16 +15,35 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.media_shape import Form
 from seqlens.core.probe import NO_PROBE, Probe
 from seqlens.core.steppable import Step, Tree
+from seqlens.models.base import Frame, StackConfig
 from seqlens.models.config import ModelConfig
-from seqlens.models.initial import start_as_aitken
-from seqlens.models.stacks import Frame, StackConfig
 from seqlens.nn.attention.coverage import unevenness
 from seqlens.nn.auxiliary_losses import advantages_of, at_progress, collecting_side_losses, settle
+from seqlens.nn.cells import Cell
 from seqlens.nn.embedding import NoInputs, Side, TokenInputs, embedding_table
 from seqlens.nn.linear import repeated_weights
 from seqlens.nn.outputs import LargeVocabularyConfig, Loss, Readout, Surroundings
 from seqlens.nn.positions import PositionsConfig, SinusoidalConfig
 from seqlens.nn.vision import Sights
+
+
+@torch.no_grad()
+def start_as_aitken(network: nn.Module, readout: nn.Embedding | None) -> None:
+    """Fan-in normal in cells, Glorot in other maps and in a readout that is not shared, and zero biases."""
+    for module in network.modules():
+        if isinstance(module, nn.Linear):
+            nn.init.xavier_normal_(module.weight)
+    if readout is not None:
+        nn.init.xavier_normal_(readout.weight)
+    for cell in (module for module in network.modules() if isinstance(module, Cell)):
+        for name, weight in cell.named_parameters():
+            if weight.ndim == 2:
+                weight.normal_(std=weight.shape[1] ** -0.5)
+            elif "bias" in name:
+                weight.zero_()
+    for kernel in (module for module in network.modules() if isinstance(module, nn.LSTM)):
+        # torch's LSTM has a second bias. It becomes the constant 1 of the forget gate, which L2 must not wear away.
+        kernel.get_parameter("bias_hh_l0").requires_grad_(False).chunk(4)[1].fill_(1)
 
 
 class _Context(NamedTuple):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import (
+from seqlens.models.base import (
     Decoded,
     Decoder,
     DecoderConfig,

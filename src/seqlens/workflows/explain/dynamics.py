@@ -9,7 +9,7 @@ from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.examples import Example
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.inference.readouts import find_readouts
-from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
+from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
 from seqlens.report.content import Study
 from seqlens.workflows.explain.sampling import Sample
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
+from seqlens.models.decoders.plain import PlainDecoderConfig
 from seqlens.models.network import Network
-from seqlens.models.plain_decoder import PlainDecoderConfig
 from seqlens.workflows.config import Config, Table, changed_keys, combine, preset_layer, resolve
 from seqlens.workflows.train.request import Request
 

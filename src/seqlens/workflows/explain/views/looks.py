@@ -10,8 +10,8 @@ from seqlens.core.examples import Example
 from seqlens.core.sections import Finding, Section
 from seqlens.data.tokens.babi import Story, Supports, sentences_of
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.models.conditional_encoder import ConditionalEncoderConfig
-from seqlens.models.memory_encoder import MemoryEncoderConfig
+from seqlens.models.encoders.conditional import ConditionalEncoderConfig
+from seqlens.models.encoders.memory import MemoryEncoderConfig
 from seqlens.report.shading import ShadedGrid, shaded
 from seqlens.report.text import count, percent
 from seqlens.workflows.explain.views.observed import Observed, case_of

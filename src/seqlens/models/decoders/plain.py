@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.recurrent_encoder import RecurrentEncoderConfig
-from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, EncoderConfig, Frame
+from seqlens.models.base import Decoded, Decoder, DecoderConfig, EncoderConfig, Frame
+from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig

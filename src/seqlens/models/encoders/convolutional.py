@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
-from seqlens.models.stacks import Encoder, EncoderConfig, Frame, masked_max
+from seqlens.models.base import Encoder, EncoderConfig, Frame, masked_max
 from seqlens.nn.linear import Linear
 
 

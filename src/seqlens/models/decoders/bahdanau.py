@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Frame
+from seqlens.models.base import Decoded, Decoder, DecoderConfig, Frame
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.gru import GRUConfig

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import POOLS, Decoded, Decoder, DecoderConfig, Frame
+from seqlens.models.base import POOLS, Decoded, Decoder, DecoderConfig, Frame
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
-from seqlens.models.stacks import Encoder, EncoderConfig, Frame, masked_mean
+from seqlens.models.base import Encoder, EncoderConfig, Frame, masked_mean
 
 
 @final

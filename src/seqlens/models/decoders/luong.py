@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.fused_feeding import FedLayers
-from seqlens.models.stacks import Decoded, Decoder, DecoderConfig, Frame
+from seqlens.models.base import Decoded, Decoder, DecoderConfig, Frame
+from seqlens.models.decoders.luong_fused import FedLayers
 from seqlens.nn.attention import AttentionConfig, Source, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import END
 from seqlens.core.probe import NO_PROBE, Probe
-from seqlens.models.stacks import Encoder, EncoderConfig, Frame, sizes_of_first
+from seqlens.models.base import Encoder, EncoderConfig, Frame, sizes_of_first
 from seqlens.nn.attention import SCORES, Attention, AttentionConfig, ScoreConfig
 from seqlens.nn.attention.additive import AdditiveConfig
 from seqlens.nn.cells import CELLS, CellConfig

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.probe import Probe
 from seqlens.core.steppable import Tree
-from seqlens.models.stacks import POOLS, Encoder, EncoderConfig, Frame
+from seqlens.models.base import POOLS, Encoder, EncoderConfig, Frame
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.base import run_to_ends
 from seqlens.nn.cells.lstm import LSTMConfig

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import END, PAD
 from seqlens.core.probe import Probe
-from seqlens.models.stacks import Encoder, EncoderConfig, Frame, sizes_of_first
+from seqlens.models.base import Encoder, EncoderConfig, Frame, sizes_of_first
 from seqlens.nn.attention.base import masked_softmax
 from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss, ramp
 from seqlens.nn.linear import in_full_precision
