@@ -22,7 +22,7 @@ from benchmarks.datasets import find, lines
 from benchmarks.errors import BenchmarkError
 from benchmarks.hardware import describe_hardware
 from benchmarks.pretrained_speech import synthesise, word_time_errors
-from seqlens.analysis.census import take_census
+from seqlens.analysis.heads.measure import take_census
 from seqlens.core.probe import SITES
 from seqlens.workflows.explain.studying import Plan, census_of
 

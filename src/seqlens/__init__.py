@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from seqlens.analysis.decomposition import decompose
+    from seqlens.analysis.decomposition.arrays import decompose
     from seqlens.core.errors import SeqlensError
     from seqlens.data.readers import ReadOptions, open_data
     from seqlens.exporters.ctranslate2_folder import ExportedModel
@@ -38,7 +38,7 @@ _HOMES = {
     "Vocabulary": "pretrained.wrapped",
     "align": "workflows.align.aligning",
     "compare": "workflows.compare.comparing",
-    "decompose": "analysis.decomposition",
+    "decompose": "analysis.decomposition.arrays",
     "demo": "workflows.demo",
     "download": "workflows.downloading",
     "embed": "workflows.embedding",

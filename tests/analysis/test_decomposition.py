@@ -3,10 +3,9 @@ import pytest
 import torch
 from analysis import literal
 
-from seqlens.analysis.components import ComponentSums
-from seqlens.analysis.decomposition import decompose
-from seqlens.analysis.occurrences import Occurrences
-from seqlens.analysis.sites import Placed
+from seqlens.analysis.decomposition.arrays import decompose
+from seqlens.analysis.decomposition.components import ComponentSums, Occurrences
+from seqlens.analysis.layers import Placed
 from seqlens.core.errors import SeqlensError
 
 

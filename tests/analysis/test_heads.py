@@ -17,10 +17,10 @@ from analysis.planted import (
     sink,
 )
 
-from seqlens.analysis.census import take_census
-from seqlens.analysis.heads import Missing
-from seqlens.analysis.maps import example_maps
-from seqlens.analysis.replay import Replay
+from seqlens.analysis.decomposition.terms import example_maps
+from seqlens.analysis.heads.head import Missing
+from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.trace_cache import Replay
 from seqlens.core.errors import SeqlensError
 
 
@@ -42,7 +42,7 @@ def test_the_nine_terms_and_the_bias_sum_to_the_score():
 
 @pytest.mark.parametrize("options", [{}, {"biased": True}, {"softmax": False}], ids=str)
 def test_both_shares_equal_a_literal_loop(options, monkeypatch):
-    monkeypatch.setattr("seqlens.analysis.counting.MARGIN", 1.0)  # the loop counts from the start
+    monkeypatch.setattr("seqlens.analysis.decomposition.position_scheme.MARGIN", 1.0)  # the loop counts from the start
     samples = random_samples([noise, noise], 15, shortest=0)
     for head in analyse_heads(make_traces(samples, **options)):
         expected = literal.shares(samples, head.head, paper=False, **options)
@@ -55,7 +55,7 @@ def test_both_shares_equal_a_literal_loop(options, monkeypatch):
 
 @pytest.mark.parametrize("site", ["encoder", "decoder"])
 def test_self_attention_is_measured_by_the_same_code(site, monkeypatch):
-    monkeypatch.setattr("seqlens.analysis.counting.MARGIN", 1.0)
+    monkeypatch.setattr("seqlens.analysis.decomposition.position_scheme.MARGIN", 1.0)
     samples = [plant([noise], sample.key_tokens, sample.key_tokens) for sample in random_samples([noise], 12)]
     traces = make_traces(samples, site=site)
     assert analyse_heads(traces) == []
@@ -127,7 +127,7 @@ def test_a_lexical_head_joins_equal_words():
 
 
 def test_only_so_many_tokens_get_an_input_component(monkeypatch):
-    monkeypatch.setattr("seqlens.analysis.census.MAX_FITTED_TOKENS", 10)
+    monkeypatch.setattr("seqlens.analysis.heads.measure.MAX_FITTED_TOKENS", 10)
     census = take_census(make_traces(random_samples([lexical], 100, 4, words=1000)))
     [head], [fits] = census.heads, census.fits.values()
     assert len(fits.keys.table) - fits.keys.positions == 11

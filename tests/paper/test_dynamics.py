@@ -12,12 +12,10 @@ from torch import nn
 from torch.testing import assert_close
 
 from seqlens.analysis.dynamics.autonomy import autonomy
-from seqlens.analysis.dynamics.dictionary import distinctive_partners, implied_dictionary
-from seqlens.analysis.dynamics.observation import Looking, Observation, observe
+from seqlens.analysis.dynamics.readouts import distinctive_partners, implied_dictionary, two_readouts
 from seqlens.analysis.dynamics.shifts import shifts
-from seqlens.analysis.dynamics.states import States, Text
+from seqlens.analysis.dynamics.states import Looking, Observation, States, Text, observe
 from seqlens.analysis.dynamics.tree import tree
-from seqlens.analysis.dynamics.two_readouts import two_readouts
 from seqlens.core.constants import END, START
 from seqlens.core.examples import Example
 from seqlens.core.trace import Readouts

@@ -9,9 +9,9 @@ from pretrained.tiny import FAMILIES, LANGUAGES, auto_class, sentences, transfor
 from torch.testing import assert_close
 
 import seqlens
-from seqlens.analysis.census import take_census
-from seqlens.analysis.editing import probe_for
-from seqlens.analysis.interventions import Intervention
+from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.interventions.hooks import probe_for
+from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.core.probe import NO_PROBE

@@ -7,9 +7,9 @@ from networks import tiny_config
 from pretrained.hand_built import copies, planted_model
 
 import seqlens
-from seqlens.analysis.editing import probe_for
-from seqlens.analysis.importance import gate_gradients
-from seqlens.analysis.interventions import Intervention
+from seqlens.analysis.interventions.ablation import gate_gradients
+from seqlens.analysis.interventions.hooks import probe_for
+from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.examples import Example
 from seqlens.core.probe import SITES, Probe
 from seqlens.data.tokens import Tokenizers

@@ -9,8 +9,8 @@ from helpers import shared_data
 from pretrained.tiny import auto_class, write_sounds
 
 import seqlens
-from seqlens.analysis.census import take_census
-from seqlens.analysis.grouping import merged
+from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.subwords import merged
 from seqlens.core.examples import Example
 from seqlens.workflows.align.attention_links import attention_links
 

@@ -6,7 +6,7 @@ from typing import Any, final
 
 from torch import Tensor
 
-from seqlens.analysis.grouping import SPACE_MARK
+from seqlens.analysis.subwords import SPACE_MARK
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable, suggest
 from seqlens.core.examples import Example

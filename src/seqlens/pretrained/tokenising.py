@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from seqlens.analysis.grouping import CONTINUED, SPACE_MARK
+from seqlens.analysis.subwords import CONTINUED, SPACE_MARK
 from seqlens.core.trace import Token
 from seqlens.core.words import words_at, words_of_pieces
 

@@ -1,6 +1,6 @@
 """Which heads link words, and which give the times of spoken words."""
 
-from seqlens.analysis.timing import timing_heads
+from seqlens.analysis.heads.head import timing_heads
 from seqlens.core.sections import Finding, Section, Table
 from seqlens.report.content import Study
 from seqlens.report.text import count, head_name, percent, quoted

@@ -1,7 +1,7 @@
 """Reasons to trust the measurements less."""
 
-from seqlens.analysis.census import FEW_AT_A_STEP
-from seqlens.analysis.heads import Head
+from seqlens.analysis.heads.head import Head
+from seqlens.analysis.heads.measure import FEW_AT_A_STEP
 from seqlens.report.content import Content
 from seqlens.report.text import count, percent
 

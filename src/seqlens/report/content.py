@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from seqlens.analysis.alignment import Aligner
-from seqlens.analysis.census import Census
-from seqlens.analysis.heads import Head, HeadId
-from seqlens.analysis.proof import Proof
-from seqlens.analysis.word_pairs import Step
+from seqlens.analysis.heads.alignment import Aligner
+from seqlens.analysis.heads.head import Head, HeadId
+from seqlens.analysis.heads.measure import Census
+from seqlens.analysis.heads.word_pairs import Step
+from seqlens.analysis.interventions.ablation import Proof
 from seqlens.core.predictor import Units
 from seqlens.core.probe import Site
 from seqlens.core.sections import Section

@@ -1,8 +1,7 @@
 """Single heads and interventions, in words."""
 
-from seqlens.analysis.heads import Head
-from seqlens.analysis.interventions import Intervention
-from seqlens.analysis.labels import LABELS, resting_place
+from seqlens.analysis.heads.head import LABELS, Head, resting_place
+from seqlens.analysis.interventions.spec import Intervention
 from seqlens.report.text import SITE_NAMES, listed, percent
 
 RELIANCE = {

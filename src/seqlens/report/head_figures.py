@@ -8,9 +8,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
-from seqlens.analysis.effects import Effect
-from seqlens.analysis.proof import VERIFIED_HEADS
-from seqlens.analysis.terms import GROUPS
+from seqlens.analysis.decomposition.terms import GROUPS
+from seqlens.analysis.interventions.ablation import VERIFIED_HEADS, Effect
 from seqlens.report.canvas import COLOURS, legend_above, new_axes
 from seqlens.report.content import Content
 from seqlens.report.descriptions import intervention_name

@@ -3,8 +3,8 @@
 from collections import Counter
 from statistics import fmean
 
-from seqlens.analysis.labels import resting_place
-from seqlens.analysis.proof import Proof
+from seqlens.analysis.heads.head import resting_place
+from seqlens.analysis.interventions.ablation import Proof
 from seqlens.core.sections import Finding
 from seqlens.report.content import Study
 from seqlens.report.descriptions import COUNTED, RELIANCE

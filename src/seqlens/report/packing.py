@@ -11,10 +11,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqlens.analysis.grouping import merged
-from seqlens.analysis.heads import HeadId
-from seqlens.analysis.maps import LayerMap
-from seqlens.analysis.word_pairs import Step
+from seqlens.analysis.decomposition.terms import LayerMap
+from seqlens.analysis.heads.head import HeadId
+from seqlens.analysis.heads.word_pairs import Step
+from seqlens.analysis.subwords import merged
 from seqlens.core.probe import Place
 from seqlens.core.trace import Forced, Tokens, Trace
 from seqlens.report.text import visible

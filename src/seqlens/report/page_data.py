@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from seqlens.analysis.heads import Head
-from seqlens.analysis.positions import PARTS_OF_SOURCE
-from seqlens.analysis.terms import GROUPS, TERMS
+from seqlens.analysis.decomposition.terms import GROUPS, TERMS
+from seqlens.analysis.heads.head import Head
+from seqlens.analysis.layers import PARTS_OF_SOURCE
 from seqlens.report.content import Content, Study
 from seqlens.report.descriptions import describe, intervention_name
 from seqlens.report.packing import TERM_STEP, PackedMap, weight_bytes

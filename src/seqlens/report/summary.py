@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from seqlens.analysis.heads import Head
-from seqlens.analysis.proof import Proof
+from seqlens.analysis.heads.head import Head
+from seqlens.analysis.interventions.ablation import Proof
 from seqlens.report.cautions import cautions
 from seqlens.report.content import Content
 from seqlens.report.findings import findings

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from seqlens.analysis.heads import Head, HeadId
+from seqlens.analysis.heads.head import Head, HeadId
 from seqlens.core.predictor import Units
 
 # Name and meaning of each score.

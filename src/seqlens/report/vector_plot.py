@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 
-from seqlens.analysis.plane import principal_plane
+from seqlens.analysis.geometry import principal_plane
 from seqlens.report.canvas import COLOURS, legend_above
 from seqlens.report.text import percent, visible
 

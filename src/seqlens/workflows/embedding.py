@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqlens.analysis.vectors import nearest
+from seqlens.analysis.geometry import nearest
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text

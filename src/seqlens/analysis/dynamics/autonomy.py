@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from seqlens.analysis.dynamics.observation import Observation, observe
 from seqlens.analysis.dynamics.results import Autonomy, Blinding, Drift
-from seqlens.analysis.dynamics.states import TINY, States
-from seqlens.analysis.plane import principal_plane
+from seqlens.analysis.dynamics.states import TINY, Observation, States, observe
+from seqlens.analysis.geometry import principal_plane
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Traceable, Units
 from seqlens.core.probe import Point, Probe

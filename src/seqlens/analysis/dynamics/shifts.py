@@ -2,10 +2,9 @@
 
 import torch
 
-from seqlens.analysis.dynamics.observation import Looking
+from seqlens.analysis.decomposition.terms import BIAS, TERMS
 from seqlens.analysis.dynamics.results import Shift
-from seqlens.analysis.dynamics.states import Text
-from seqlens.analysis.terms import BIAS, TERMS
+from seqlens.analysis.dynamics.states import Looking, Text
 
 _WORDS = 12
 _FEWEST_STEPS = 10

@@ -8,10 +8,9 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from seqlens.analysis.dynamics.observation import Observation
 from seqlens.analysis.dynamics.results import Tree
-from seqlens.analysis.dynamics.states import TINY, States, Text
-from seqlens.analysis.plane import principal_plane
+from seqlens.analysis.dynamics.states import TINY, Observation, States, Text
+from seqlens.analysis.geometry import principal_plane
 
 DEPTH = 5
 _PATHS_AT_MOST = 243

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from seqlens.analysis.decomposition.shares import Shares
 from seqlens.analysis.dynamics.results import Dynamics, Result
-from seqlens.analysis.shares import Shares
 
 TaskName = Literal["one-to-one", "escan", "translation"]
 Architecture = Literal["ved", "aed", "ao"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from seqlens.analysis.components import COMPONENTS
+from seqlens.analysis.decomposition.components import COMPONENTS
 from seqlens.core.sections import Section, Table
 from seqlens.report import dynamics_sections as states
 from seqlens.report.reproduction.claims import Verdict

@@ -3,9 +3,9 @@
 import random
 from collections.abc import Sequence
 
-from seqlens.analysis.alignment import choose_aligners, word_links
-from seqlens.analysis.replay import Replay
-from seqlens.analysis.sites import CROSS
+from seqlens.analysis.heads.alignment import choose_aligners, word_links
+from seqlens.analysis.layers import CROSS
+from seqlens.analysis.trace_cache import Replay
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.links import Link

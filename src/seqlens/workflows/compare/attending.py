@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from seqlens.analysis.census import take_census
-from seqlens.analysis.replay import Replay
-from seqlens.analysis.sites import CROSS
+from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.layers import CROSS
+from seqlens.analysis.trace_cache import Replay
 from seqlens.core.examples import Example, Prediction, typical_outputs
 from seqlens.core.predictor import Predictor, Traceable
 from seqlens.core.trace import Trace

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from seqlens.analysis.alignment import are_sentences
+from seqlens.analysis.heads.alignment import are_sentences
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references
 from seqlens.core.links import Linker

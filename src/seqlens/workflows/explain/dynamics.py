@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+from seqlens.analysis.dynamics.main import survey_dynamics
 from seqlens.analysis.dynamics.results import Dynamics
-from seqlens.analysis.dynamics.survey import survey_dynamics
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.examples import Example
 from seqlens.inference.predictor import NeuralPredictor

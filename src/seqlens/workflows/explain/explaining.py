@@ -39,7 +39,7 @@ def explain(
     Heads are measured `along` the model's own outputs, or for a pretrained model along any references.
     The standard interventions and the given ones, such as "keep position in cross.2", run on `held_out` examples.
     """
-    from seqlens.analysis.interventions import Intervention
+    from seqlens.analysis.interventions.spec import Intervention
     from seqlens.workflows.explain.studying import Plan
 
     asked = [

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from seqlens.analysis.maps import example_maps
+from seqlens.analysis.decomposition.terms import example_maps
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from seqlens.analysis.alignment import are_sentences, choose_aligners
-from seqlens.analysis.census import Census, take_census
-from seqlens.analysis.heads import HeadId
-from seqlens.analysis.interventions import Intervention
-from seqlens.analysis.proof import prove
-from seqlens.analysis.replay import Replay
-from seqlens.analysis.sites import CROSS, layers
+from seqlens.analysis.heads.alignment import are_sentences, choose_aligners
+from seqlens.analysis.heads.head import HeadId
+from seqlens.analysis.heads.measure import Census, take_census
+from seqlens.analysis.interventions.ablation import prove
+from seqlens.analysis.interventions.spec import Intervention
+from seqlens.analysis.layers import CROSS, layers
+from seqlens.analysis.trace_cache import Replay
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import Ticker

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from seqlens.analysis.dynamics.dictionary import distinctive_partners
+from seqlens.analysis.dynamics.readouts import distinctive_partners
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_text

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from seqlens.analysis.census import take_census
+from seqlens.analysis.heads.measure import take_census
 from seqlens.core.examples import Example, typical_outputs
 from seqlens.core.predictor import SearchOptions
 from seqlens.inference.predictor import NeuralPredictor

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from seqlens.analysis.vectors import nearest
+from seqlens.analysis.geometry import nearest
 from seqlens.core.sections import Figure, Section, Table
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.text import source_text

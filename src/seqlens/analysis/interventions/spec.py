@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
 
-from seqlens.analysis.heads import Head, HeadId
-from seqlens.analysis.labels import LABELS
-from seqlens.analysis.terms import GROUPS, TERMS
+from seqlens.analysis.decomposition.terms import GROUPS, TERMS
+from seqlens.analysis.heads.head import LABELS, Head, HeadId
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.probe import SITES
 

@@ -8,10 +8,10 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.analysis.averaging import StepAverage, interval
-from seqlens.analysis.components import COMPONENTS
-from seqlens.analysis.sites import FOLDS, Layer
-from seqlens.analysis.terms import BIAS, GROUPS, TERMS, Fits, bias_of, key_mean, pieces
+from seqlens.analysis.decomposition.components import COMPONENTS
+from seqlens.analysis.decomposition.terms import BIAS, GROUPS, TERMS, Fits, bias_of, key_mean, pieces
+from seqlens.analysis.layers import FOLDS, Layer
+from seqlens.analysis.stats import StepAverage, interval
 
 TOP_KEYS = 5
 _LEAST_SIZE = 1e-30

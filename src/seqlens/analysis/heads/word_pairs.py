@@ -7,9 +7,9 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from seqlens.analysis.grouping import merged
-from seqlens.analysis.growing import grown
-from seqlens.analysis.sites import Layer, Stream
+from seqlens.analysis.layers import Layer, Stream
+from seqlens.analysis.stats import grown
+from seqlens.analysis.subwords import merged
 from seqlens.core.trace import Tokens, Trace
 
 SHOWN = 8

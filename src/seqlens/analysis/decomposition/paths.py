@@ -8,10 +8,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from seqlens.analysis.components import ComponentSums
-from seqlens.analysis.plane import principal_plane
-from seqlens.analysis.sites import FOLDS, Layer, Placed
-from seqlens.analysis.terms import bias_of
+from seqlens.analysis.decomposition.components import ComponentSums
+from seqlens.analysis.decomposition.terms import bias_of
+from seqlens.analysis.geometry import principal_plane
+from seqlens.analysis.layers import FOLDS, Layer, Placed
 
 MAX_POINTS = 40
 LEAST_FRACTION_OF_EXAMPLES = 0.05  # a mean over fewer is mostly noise

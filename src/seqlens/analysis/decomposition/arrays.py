@@ -8,9 +8,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from seqlens.analysis.components import ComponentSums
-from seqlens.analysis.occurrences import Occurrences
-from seqlens.analysis.sites import Placed
+from seqlens.analysis.decomposition.components import ComponentSums, Occurrences
+from seqlens.analysis.layers import Placed
 from seqlens.core.errors import SeqlensError
 
 Array = TypeVar("Array")

@@ -6,11 +6,19 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.analysis.growing import grown
-
 BLOCKS = 40  # examples are dealt into these, and blocks are resampled, so that memory does not grow with the examples
 _RESAMPLES = 400
 _TAILS = torch.tensor([0.025, 0.975])
+
+
+def grown(table: Tensor, *shape: int) -> Tensor:
+    """The table, extended with zeros so that its leading dimensions are at least `shape`."""
+    sizes = [*map(max, table.shape, shape), *table.shape[len(shape) :]]
+    if sizes == list(table.shape):
+        return table
+    larger = table.new_zeros(sizes)
+    larger[tuple(slice(size) for size in table.shape)] = table
+    return larger
 
 
 @cache

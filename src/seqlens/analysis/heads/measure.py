@@ -8,17 +8,15 @@ from operator import call
 
 import torch
 
-from seqlens.analysis.components import ComponentSums
-from seqlens.analysis.counting import CountingSample, best_counting
-from seqlens.analysis.habits import HabitSums
-from seqlens.analysis.heads import Head, Missing
-from seqlens.analysis.occurrences import Occurrences, Slots
-from seqlens.analysis.paths import PathSums
-from seqlens.analysis.positions import COUNTINGS
-from seqlens.analysis.shares import TermMeasures, TermSums
-from seqlens.analysis.sites import FOLDS, STREAMS, Layer, Stream, fold_of, layers, streams
-from seqlens.analysis.terms import Fits
-from seqlens.analysis.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
+from seqlens.analysis.decomposition.components import ComponentSums, Occurrences, Slots
+from seqlens.analysis.decomposition.paths import PathSums
+from seqlens.analysis.decomposition.position_scheme import CountingSample, best_counting
+from seqlens.analysis.decomposition.shares import TermMeasures, TermSums
+from seqlens.analysis.decomposition.terms import Fits
+from seqlens.analysis.heads.head import Head, Missing
+from seqlens.analysis.heads.patterns import HabitSums
+from seqlens.analysis.heads.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
+from seqlens.analysis.layers import COUNTINGS, FOLDS, STREAMS, Layer, Stream, fold_of, layers, streams
 from seqlens.core.errors import SeqlensError
 from seqlens.core.probe import SITES, Place, Site
 from seqlens.core.runtime import keep_freed_memory, side_by_side

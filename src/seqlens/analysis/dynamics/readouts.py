@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from seqlens.analysis.dynamics.observation import Observation
-from seqlens.analysis.dynamics.results import Clouds, Cluster, Entry
-from seqlens.analysis.dynamics.states import TINY, States, degrees
-from seqlens.analysis.plane import principal_plane
+from seqlens.analysis.dynamics.results import Clouds, Cluster, Entry, TwoReadouts
+from seqlens.analysis.dynamics.states import TINY, Observation, States, degrees
+from seqlens.analysis.geometry import principal_plane
 from seqlens.core.trace import Readouts
 
 _WORDS = 500
 _WORDS_DRAWN, _POINTS_A_WORD = 8, 60
+_COMPARED = 100  # outputs; the vocabulary starts with the commonest
+_STEPS_AT_ONCE = 500
 
 
 def implied_dictionary(values: States, readouts: Readouts) -> list[Entry]:
@@ -114,3 +115,30 @@ def _centred(readouts: Tensor) -> Tensor:
 
 def _words(text: str) -> list[str]:
     return [word for word in text.split() if any(map(str.isalnum, word))]
+
+
+def two_readouts(seen: Observation, readouts: Readouts) -> TwoReadouts | None:
+    if seen.looking is None or readouts.of_context is None or readouts.of_state is None:
+        return None
+    of_context, of_state = readouts.of_context[readouts.ordinary], readouts.of_state[readouts.ordinary]
+    steps = seen.outputs.ordinary
+    if len(of_context) < 2 or not steps.any():
+        return None
+    comparable = of_context.shape == of_state.shape
+    return TwoReadouts(
+        degrees_between=float(degrees(of_context, of_state)[:_COMPARED].mean()) if comparable else None,
+        degrees_among_context=_mean_angle(of_context[:_COMPARED]),
+        degrees_among_state=_mean_angle(of_state[:_COMPARED]),
+        context_margin=_margin(seen.looking.contexts[steps], of_context),
+        state_margin=_margin(seen.decoder.vectors[steps], of_state),
+    )
+
+
+def _mean_angle(vectors: Tensor) -> float:
+    first, second = torch.triu_indices(len(vectors), len(vectors), 1)
+    return float(degrees(vectors[first], vectors[second]).mean())
+
+
+def _margin(vectors: Tensor, readouts: Tensor) -> float:
+    tops = torch.cat([(some @ readouts.T).topk(2).values for some in vectors.split(_STEPS_AT_ONCE)])
+    return float((tops[:, 0] - tops[:, 1]).mean())

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
+from seqlens.analysis.decomposition.paths import shared_plane
 from seqlens.analysis.dynamics.autonomy import autonomy, blinding
-from seqlens.analysis.dynamics.dictionary import clouds, implied_dictionary
-from seqlens.analysis.dynamics.observation import Looking, Observation, observe
+from seqlens.analysis.dynamics.readouts import clouds, implied_dictionary, two_readouts
 from seqlens.analysis.dynamics.results import Dynamics, Map, Paths
 from seqlens.analysis.dynamics.shifts import shifts
-from seqlens.analysis.dynamics.states import Text
+from seqlens.analysis.dynamics.states import Looking, Observation, Text, observe
 from seqlens.analysis.dynamics.tree import tree
-from seqlens.analysis.dynamics.two_readouts import two_readouts
-from seqlens.analysis.paths import shared_plane
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Traceable, Units
 from seqlens.core.trace import Readouts

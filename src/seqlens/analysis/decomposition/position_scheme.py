@@ -6,10 +6,9 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.analysis.components import ComponentSums
-from seqlens.analysis.positions import COUNTINGS
-from seqlens.analysis.sites import FOLDS, Layer
-from seqlens.analysis.terms import bias_of, key_mean
+from seqlens.analysis.decomposition.components import ComponentSums
+from seqlens.analysis.decomposition.terms import bias_of, key_mean
+from seqlens.analysis.layers import COUNTINGS, FOLDS, Layer
 
 MARGIN = 0.05  # of the variance. Counting from the start is the paper's way, so another must be clearly better
 _EXAMPLES = 300

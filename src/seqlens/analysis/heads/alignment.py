@@ -16,9 +16,9 @@ from rapidfuzz.distance import LCSseq
 from rapidfuzz.process import cdist
 from torch import Tensor
 
-from seqlens.analysis.heads import HeadId
-from seqlens.analysis.sites import CROSS, layers
-from seqlens.analysis.word_pairs import Step
+from seqlens.analysis.heads.head import HeadId
+from seqlens.analysis.heads.word_pairs import Step
+from seqlens.analysis.layers import CROSS, layers
 from seqlens.core.examples import Example
 from seqlens.core.links import Link
 from seqlens.core.trace import Trace

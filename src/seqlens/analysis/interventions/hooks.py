@@ -8,10 +8,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqlens.analysis.heads import HeadId
-from seqlens.analysis.interventions import Intervention
-from seqlens.analysis.sites import STREAMS, placed
-from seqlens.analysis.terms import BIAS, GROUPS, Fits, key_mean
+from seqlens.analysis.decomposition.terms import BIAS, GROUPS, Fits, key_mean
+from seqlens.analysis.heads.head import HeadId
+from seqlens.analysis.interventions.spec import Intervention
+from seqlens.analysis.layers import STREAMS, placed
 from seqlens.core.probe import Place, Point, Probe
 
 

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqlens.analysis.sites import Layer
+from seqlens.analysis.layers import Layer
 
 # With one token and the end token, every weight falls on the first or the last key, and says nothing of a sink.
 MIN_KEYS_FOR_SINK = 3

@@ -1,0 +1,1 @@
+"""What each attention head does, measured over a corpus."""

@@ -1,0 +1,1 @@
+"""Ablations: editing attention heads and measuring what changes."""
