@@ -17,8 +17,8 @@ from seqlens.data.batching import shuffled_batches
 from seqlens.data.corpus import FILE_NAMES, Corpus
 from seqlens.data.partitions import Partitions
 from seqlens.models.network import Network
+from seqlens.training.distributed import Team
 from seqlens.training.process import tuned_process
-from seqlens.training.team import Team
 from seqlens.training.updater import Updater
 from seqlens.workflows.config import preset_layer, resolve, settings_layer
 

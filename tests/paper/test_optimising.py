@@ -7,7 +7,7 @@ import torch
 from networks import SOURCES, TARGETS, batch_of, tiny_config
 
 from seqlens.models.network import Network
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.training.updater import Updater
 
 

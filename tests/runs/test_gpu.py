@@ -8,7 +8,7 @@ from torch.testing import assert_close
 import seqlens
 from seqlens.core.device import choose_device
 from seqlens.data.corpus import Corpus, write_corpus
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.training.updater import Updater
 
 DEVICE = choose_device()

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import seqlens
 from seqlens.data.corpus import Corpus, write_corpus
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.training.updater import Updater
 
 # A large epsilon makes Adam's update follow the size of the gradient, so that a wrong scale would show.

@@ -10,7 +10,7 @@ from helpers import SMALL, described, reversal_pairs
 
 import seqlens
 from seqlens import SeqlensError
-from seqlens.training import loop
+from seqlens.training import trainer
 from seqlens.training.optimizers import OPTIMIZERS
 from seqlens.training.updater import Updater
 
@@ -97,7 +97,7 @@ def test_minutes_fit_the_schedule_to_the_clock_across_a_stop(tmp_path, monkeypat
             return next(self.ticks) / 10
 
     clock = Clock()
-    monkeypatch.setattr(loop, "time", clock)
+    monkeypatch.setattr(trainer, "time", clock)
     after_step(150, interrupt)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path, minutes=1, started=clock.monotonic())

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import final
 
 from seqlens.training.config import TrainingConfig
-from seqlens.training.progress import Progress
+from seqlens.training.state import Progress
 
 _VALIDATIONS = 10
 _STEPS_BETWEEN = (100, 2000)

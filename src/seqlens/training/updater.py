@@ -14,9 +14,9 @@ from seqlens.core.device import has_fast_bfloat16
 from seqlens.data.corpus import Corpus
 from seqlens.models.network import Network
 from seqlens.training.config import TrainingConfig
+from seqlens.training.distributed import Team
 from seqlens.training.optimizers import Optimizer
-from seqlens.training.optimizers.lazy import sparse_weights
-from seqlens.training.team import Team
+from seqlens.training.optimizers.adam import sparse_weights
 
 
 def compute_type(config: TrainingConfig, device: torch.device) -> torch.dtype:

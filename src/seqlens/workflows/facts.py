@@ -5,7 +5,7 @@ from torch import nn
 from seqlens.data.tokens import Tokenizer
 from seqlens.models.network import Network
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.training.updater import compute_type
 from seqlens.workflows.folder import Description
 

@@ -19,7 +19,7 @@ from seqlens.core.registry import Settings
 from seqlens.data.readers import Columns
 from seqlens.data.tokens import Tokenizers
 from seqlens.models.network import Network
-from seqlens.training.progress import Progress
+from seqlens.training.state import Progress
 from seqlens.workflows.config import Config, Schema
 
 FORMAT = "seqlens"

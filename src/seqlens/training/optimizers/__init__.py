@@ -9,10 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from seqlens.training.config import TrainingConfig
-from seqlens.training.optimizers.adam import Adam
-from seqlens.training.optimizers.lazy import LazyTable, sparse_weights
+from seqlens.training.optimizers.adam import Adam, LazyTable, sparse_weights
+from seqlens.training.optimizers.base import Rule
 from seqlens.training.optimizers.muon import Muon
-from seqlens.training.optimizers.rule import Rule
 from seqlens.training.optimizers.soap import Soap
 
 OPTIMIZERS: dict[str, type[Rule]] = {"adam": Adam, "muon": Muon, "soap": Soap}

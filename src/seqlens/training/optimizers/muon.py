@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqlens.training.optimizers.rule import Rule
+from seqlens.training.optimizers.base import Rule
 
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
 _ADAM_RMS = 0.2  # the update is scaled to Adam's, so that one learning rate serves both (Liu et al. 2025)

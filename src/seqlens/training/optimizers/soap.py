@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from seqlens.training.optimizers.adam import fused_adam
-from seqlens.training.optimizers.rule import Rule
+from seqlens.training.optimizers.base import Rule
 
 _BLOCK = 128
 _COVARIANCE_RATE = 0.05

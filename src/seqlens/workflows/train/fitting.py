@@ -9,12 +9,12 @@ from seqlens.core.log import log
 from seqlens.data.corpus import Corpus, DrawnCorpus, has_corpus
 from seqlens.inference.language_models import predictor_for
 from seqlens.training.budget import choose_budget
-from seqlens.training.loop import Trainer
-from seqlens.training.progress import Progress
-from seqlens.training.team import Team
+from seqlens.training.callbacks import console_watcher, tensorboard_watcher
+from seqlens.training.distributed import Team
+from seqlens.training.state import Progress
+from seqlens.training.trainer import Trainer
 from seqlens.training.updater import Updater
 from seqlens.training.validation import Validator
-from seqlens.training.watchers import console_watcher, tensorboard_watcher
 from seqlens.workflows.facts import model_facts, run_facts
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.model import Model

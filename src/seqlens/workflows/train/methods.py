@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.workflows.config import combine, preset_layer
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.fitting import fit

@@ -21,7 +21,7 @@ from seqlens.phrases.search.features import first_weights
 from seqlens.phrases.system import System
 from seqlens.phrases.text.tokenizer import Writing
 from seqlens.phrases.tuning.rounds import tuning_rounds
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
 from seqlens.workflows.folder import Provenance
 from seqlens.workflows.model import Model

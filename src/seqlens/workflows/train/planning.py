@@ -10,7 +10,7 @@ from seqlens.data.tokens import Tokenizers
 from seqlens.data.training_data import Profile, TrainingData
 from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.training.updater import compute_type
 from seqlens.workflows.config import Config, Table, changed_keys, combine, resolve
 from seqlens.workflows.folder import Description, ModelFolder

@@ -14,7 +14,7 @@ from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.tasks import Task
 from seqlens.data.training_data import TrainingData
 from seqlens.models.network import Network
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.workflows.folder import Description, ModelFolder
 from seqlens.workflows.model import check_prefix, warn_of, with_prefix
 from seqlens.workflows.train.claim import clear

@@ -10,7 +10,7 @@ from seqlens.core.files import write_bytes
 from seqlens.core.log import log
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.scores import LOWER_IS_BETTER
-from seqlens.training.team import Team
+from seqlens.training.distributed import Team
 from seqlens.training.validation import Validator
 from seqlens.workflows.config import Config, combine, resolve
 from seqlens.workflows.folder import ModelFolder

@@ -12,9 +12,9 @@ from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.data.tasks import Task
+from seqlens.training.callbacks import require_tensorboard
+from seqlens.training.distributed import join_team
 from seqlens.training.process import tuned_process
-from seqlens.training.team import join_team
-from seqlens.training.watchers import require_tensorboard
 from seqlens.workflows.config import file_layer, settings_layer
 from seqlens.workflows.explain.explaining import explain_examples
 from seqlens.workflows.folder import ModelFolder

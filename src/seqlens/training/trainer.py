@@ -16,13 +16,13 @@ from seqlens.data.partitions import Partitions
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.models.network import Network
 from seqlens.training.budget import Budget
+from seqlens.training.callbacks import Status, Watcher
 from seqlens.training.config import TrainingConfig
+from seqlens.training.distributed import Team
 from seqlens.training.process import deferred_signals
-from seqlens.training.progress import Progress
-from seqlens.training.team import Team
+from seqlens.training.state import Progress
 from seqlens.training.updater import Updater
 from seqlens.training.validation import Validator
-from seqlens.training.watchers import Status, Watcher
 
 _NEARLY_DONE = 0.99999
 _STATUS_SECONDS = 0.5  # reading the loss waits for a GPU, so it is not read at every step
