@@ -13,8 +13,8 @@ from rapidfuzz.distance import Levenshtein
 
 import seqlens
 from benchmarks.errors import BenchmarkError
-from seqlens.pretrained.quiet import quietly
-from seqlens.pretrained.sound import read_sound
+from seqlens.pretrained.hf.seq2seq import quietly
+from seqlens.pretrained.hf.whisper import read_sound
 
 _VOICES = [b"en-us", b"en-us+f3", b"en", b"en-us+m3", b"en+f2"]
 _WORDS_A_MINUTE = [130, 150, 170]

@@ -10,7 +10,7 @@ from helpers import write_pairs
 from pretrained.tiny import sentences, soundfile, write_sounds
 
 import seqlens
-from seqlens.pretrained.sound import read_sound
+from seqlens.pretrained.hf.whisper import read_sound
 
 PAIRS = list(zip(sentences(8, 1), sentences(8, 2), strict=True))
 
@@ -34,8 +34,8 @@ def test_predict_evaluate_and_score_take_a_folder_of_transformers(cli, tiny_fold
 
 
 def test_explain_follows_references_or_else_generates_first(cli, tiny_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("seqlens.pretrained.text._LENGTH_RATIO", 0)  # an untrained model writes up to its limit
-    monkeypatch.setattr("seqlens.pretrained.text._SPARE_TOKENS", 12)
+    monkeypatch.setattr("seqlens.pretrained.hf.text._LENGTH_RATIO", 0)  # an untrained model writes up to its limit
+    monkeypatch.setattr("seqlens.pretrained.hf.text._SPARE_TOKENS", 12)
     table = write_pairs(tmp_path / "pairs.tsv", PAIRS)
     assert (
         cli("explain", tiny_folder("t5"), table, "--out", tmp_path / "a", "--prefix", "the hill: ", "--held-out", 1)[0]

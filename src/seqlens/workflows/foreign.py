@@ -37,7 +37,7 @@ def open_pretrained_model(
     if find_spec("transformers") is None:
         found = "is a model of transformers, which" if path.exists() else "is not a folder here. A Hugging Face name"
         raise missing_extra(f"{name} {found}", "pretrained")
-    from seqlens.pretrained.opening import FAMILIES, open_pretrained
+    from seqlens.pretrained.hf.load import FAMILIES, open_pretrained
 
     predictor = open_pretrained(str(path), device, source_language, target_language)
     config = predictor.model.config

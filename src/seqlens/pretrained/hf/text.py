@@ -12,9 +12,9 @@ from seqlens.core.errors import SeqlensError, Unreadable, suggest
 from seqlens.core.examples import Example
 from seqlens.core.trace import Token
 from seqlens.inference.traceable import Pairs
-from seqlens.pretrained.foreign import Target, check_length
-from seqlens.pretrained.tokenising import tokenise
-from seqlens.pretrained.transformer import Pretrained
+from seqlens.pretrained.base import Target, check_length
+from seqlens.pretrained.hf.seq2seq import Pretrained
+from seqlens.pretrained.hf.tokens import tokenise
 
 _CACHED_TEXTS = 4096
 _LENGTH_RATIO, _SPARE_TOKENS = 3, 32  # an output's limit, where the model's settings give no lower one

@@ -9,11 +9,10 @@ from torch import nn
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
 from seqlens.core.probe import Place, Point, Probe
-from seqlens.pretrained.instrument import IMPLEMENTATION, find_attention, probing
-from seqlens.pretrained.quiet import quietly
-from seqlens.pretrained.speech import SpeechModel
-from seqlens.pretrained.text import TextToText
-from seqlens.pretrained.transformer import Pretrained
+from seqlens.pretrained.hf.hooks import IMPLEMENTATION, find_attention, probing
+from seqlens.pretrained.hf.seq2seq import Pretrained, quietly
+from seqlens.pretrained.hf.text import TextToText
+from seqlens.pretrained.hf.whisper import SpeechModel
 
 # By the `model_type` of config.json.
 FAMILIES = {"t5": "T5", "bart": "BART", "marian": "Marian", "mbart": "mBART", "m2m_100": "M2M100", "whisper": "Whisper"}

@@ -1,7 +1,10 @@
 """An encoder-decoder of transformers, run forced or free with a probe inside it."""
 
+import warnings
 from abc import abstractmethod
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
@@ -11,17 +14,32 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationMixin
 from transformers.modeling_outputs import BaseModelOutput
+from transformers.utils import logging
 
 from seqlens.core.predictor import SearchOptions
 from seqlens.core.probe import Probe
 from seqlens.core.trace import Token
 from seqlens.inference.traceable import Pairs
-from seqlens.pretrained.foreign import Foreign, Generated, Target
-from seqlens.pretrained.instrument import probing
-from seqlens.pretrained.quiet import quietly
-from seqlens.pretrained.tokenising import label_of
+from seqlens.pretrained.base import Foreign, Generated, Target
+from seqlens.pretrained.hf.hooks import probing
+from seqlens.pretrained.hf.tokens import label_of
 
 _CACHED_SOURCES, _CACHED_BYTES = 1024, 256 << 20
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
 
 
 class Pretrained(Foreign):

@@ -1,0 +1,1 @@
+"""Encoder-decoders of Hugging Face transformers."""
