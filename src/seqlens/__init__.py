@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from seqlens.data.readers import ReadOptions, open_data
     from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.pretrained.wrapped import Vocabulary
+    from seqlens.reproduction.main import reproduce
     from seqlens.workflows.align.aligning import Alignment, align
     from seqlens.workflows.compare.comparing import compare
     from seqlens.workflows.compare.comparison import Comparison
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from seqlens.workflows.foreign import wrap
     from seqlens.workflows.loading import load
     from seqlens.workflows.model import Model
-    from seqlens.workflows.reproduction.reproducing import reproduce
     from seqlens.workflows.tasks import task
     from seqlens.workflows.train.training import train
 
@@ -46,7 +46,7 @@ _HOMES = {
     "export": "workflows.exporting",
     "load": "workflows.loading",
     "open_data": "data.readers",
-    "reproduce": "workflows.reproduction.reproducing",
+    "reproduce": "reproduction.main",
     "task": "workflows.tasks",
     "train": "workflows.train.training",
     "wrap": "workflows.foreign",

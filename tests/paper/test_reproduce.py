@@ -8,14 +8,13 @@ from helpers import SEQLENS, write_pairs
 from safetensors import safe_open
 
 import seqlens
-from seqlens.report.reproduction.claims import Verdict, claims
-from seqlens.report.reproduction.content import Run
-from seqlens.report.reproduction.plates import PLATES
+from seqlens.reproduction import job
+from seqlens.reproduction.claims import Verdict, claims
+from seqlens.reproduction.experiments import EXPERIMENTS, PreparedCorpus, runs_of, settings_of, tokenised
+from seqlens.reproduction.figures import PLATES
+from seqlens.reproduction.job import padded_accuracy
+from seqlens.reproduction.results import Run
 from seqlens.workflows.config import preset_layer, resolve, settings_layer
-from seqlens.workflows.reproduction import job
-from seqlens.workflows.reproduction.corpus import PreparedCorpus, tokenised
-from seqlens.workflows.reproduction.experiments import EXPERIMENTS, runs_of, settings_of
-from seqlens.workflows.reproduction.measuring import padded_accuracy
 
 RUNS = runs_of(EXPERIMENTS)
 FRENCH = {"cat": "chat", "dog": "chien", "sees": "voit", "one": "un", "red": "rouge", "small": "petit"}

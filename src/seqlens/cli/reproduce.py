@@ -36,7 +36,7 @@ def reproduce(
     train
         With --no-train, only write the page of the models that are done.
     """
-    from seqlens.workflows.reproduction.reproducing import reproduce
+    from seqlens.reproduction.main import reproduce
 
     result = reproduce(
         experiments,

@@ -12,13 +12,12 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.files import output_folder
 from seqlens.core.log import log
 from seqlens.data.readers import Data, ReadOptions
-from seqlens.report.reproduction.claims import claims
-from seqlens.report.reproduction.content import PAPER_STEPS, Run
-from seqlens.report.reproduction.page import PAGE, findings, save_page, summary
-from seqlens.workflows.reproduction.corpus import PreparedCorpus
-from seqlens.workflows.reproduction.experiments import EXPERIMENTS, QUICK, quick_steps, runs_of
-from seqlens.workflows.reproduction.job import Job
-from seqlens.workflows.reproduction.workers import do_jobs
+from seqlens.reproduction.claims import claims
+from seqlens.reproduction.experiments import EXPERIMENTS, QUICK, PreparedCorpus, quick_steps, runs_of
+from seqlens.reproduction.job import Job
+from seqlens.reproduction.page import PAGE, findings, save_page, summary
+from seqlens.reproduction.results import PAPER_STEPS, Run
+from seqlens.reproduction.workers import do_jobs
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from seqlens.core.sections import Figure
 from seqlens.report import dynamics_figures as draw
 from seqlens.report.canvas import COLOURS
 from seqlens.report.dynamics_sections import CLOUD_KEY, PATH_KEY
-from seqlens.report.reproduction.content import CellName, Results, Run
 from seqlens.report.text import listed
+from seqlens.reproduction.results import CellName, Results, Run
 
 _WIDTH, _ROW = 9.6, 3.1  # inches
 _LEFT, _GAP, _BELOW, _ABOVE = 0.55, 0.55, 0.55, 0.6

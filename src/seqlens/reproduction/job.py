@@ -1,29 +1,68 @@
 """One model, trained as far as is asked and then measured. Run as a module, this is a worker's process."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from seqlens.analysis.dynamics.readouts import distinctive_partners
+from seqlens.analysis.heads.measure import take_census
 from seqlens.core.errors import Interrupted, SeqlensError
-from seqlens.core.examples import Example
+from seqlens.core.examples import Example, typical_outputs
 from seqlens.core.files import write_text
+from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import ReadOptions, open_data
 from seqlens.data.tasks import TASKS
-from seqlens.report.reproduction.content import Measured, Run
+from seqlens.inference.predictor import NeuralPredictor
+from seqlens.metrics.evaluation import evaluate
+from seqlens.reproduction.experiments import TRANSLATION_MINUTES, PreparedCorpus, settings_of
+from seqlens.reproduction.results import Measured, Run
+from seqlens.workflows.explain.dynamics import dynamics_of
 from seqlens.workflows.folder import ModelFolder
 from seqlens.workflows.loading import load
-from seqlens.workflows.reproduction.corpus import PreparedCorpus
-from seqlens.workflows.reproduction.experiments import TRANSLATION_MINUTES, settings_of
-from seqlens.workflows.reproduction.measuring import measure
+from seqlens.workflows.model import Model
 from seqlens.workflows.train.training import train
 
+_DECODED_BLIND = 1000
 TEST_PAIRS = 1000
 _PARTNERS, _PARTNER_PAIRS = 200, 1_000_000
 _MINUTES_SPENT = 0.9  # a run in minutes stops early enough for its closing work
+
+
+def measure(model: Model, examples: Sequence[Example], partners: Mapping[str, str], with_bleu: bool) -> Measured:
+    """States are taken along the model's own outputs, as in the paper."""
+    predictor = model.predictor
+    assert isinstance(predictor, NeuralPredictor)
+    evaluation = evaluate(predictor, examples, SearchOptions(beam=1))
+    rows = list(zip(evaluation.inputs, evaluation.predictions, strict=True))
+    followed = [replace(rows[row][0], target=rows[row][1].text) for row in typical_outputs(evaluation.predictions)]
+    heads = take_census(list(predictor.trace(followed))).heads
+    last = model.origin.history[-1]
+    return Measured(
+        steps=last["step"],
+        kept_step=max(row["step"] for row in model.origin.history if row["best"]),
+        seconds=last["seconds"],
+        word_accuracy=evaluation.scores["token_accuracy"],
+        padded_accuracy=padded_accuracy([found.text for _, found in rows], [each[0] for each in evaluation.references]),
+        phrase_accuracy=evaluation.scores["accuracy"],
+        bleu=evaluation.scores.get("bleu") if with_bleu else None,
+        paper_shares=heads[0].terms.paper_shares if heads else None,
+        shares=heads[0].terms.shares if heads else None,
+        dynamics=dynamics_of(predictor, followed, evaluation.inputs[:_DECODED_BLIND]),
+        partners=dict(partners),
+    )
+
+
+def padded_accuracy(outputs: Sequence[str], references: Sequence[str]) -> float:
+    """Over the places of the longest reference and its end token. Padding counts as right, whatever was written."""
+    places, wrong = 1 + max(len(reference.split()) for reference in references), 0
+    for output, reference in zip(outputs, references, strict=True):
+        written, wanted = [*output.split(), None], [*reference.split(), None]
+        wrong += len(wanted) - sum(ours == theirs for ours, theirs in zip(written, wanted, strict=False))
+    return 100 * (1 - wrong / (places * len(references)))
 
 
 @dataclass(frozen=True)

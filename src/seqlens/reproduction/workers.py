@@ -11,9 +11,9 @@ from pydantic import TypeAdapter
 
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.log import log
+from seqlens.reproduction import job as job_module
+from seqlens.reproduction.job import Job
 from seqlens.training.process import deferred_signals
-from seqlens.workflows.reproduction import job as job_module
-from seqlens.workflows.reproduction.job import Job
 
 _POLL_SECONDS = 0.2
 

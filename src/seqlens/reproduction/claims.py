@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from seqlens.report.dynamics_sections import FIRST_STEPS, early_weight_on_last
-from seqlens.report.reproduction.content import ARCHITECTURES, ATTENDING, GATED, SEEDS, Measured, Results, Run, TaskName
+from seqlens.reproduction.results import ARCHITECTURES, ATTENDING, GATED, SEEDS, Measured, Results, Run, TaskName
 
 _DISTANCES = {
     Run("one-to-one", "ao"): (0.07, 0.08),

@@ -1,0 +1,1 @@
+"""`seqlens reproduce`: the experiments of Aitken et al. (2021), their claims and their page."""
