@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.ticker import NullLocator
 
-from seqlens.report.canvas import COLOURS, new_axes, report_style, to_svg
+from seqlens.report.figures.style import COLOURS, new_axes, report_style, to_svg
 
 SIZES = [1000, 5000, 29_000]
 _COLOURS = {"phrase-based": COLOURS["accent"], "neural": COLOURS["tokens"]}

@@ -1,8 +1,8 @@
 import pytest
 
 from seqlens.core.examples import Candidate, Example, Prediction
+from seqlens.report.format import percent, visible
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
-from seqlens.report.text import percent, visible
 
 
 def outcome(output, *references, units="words"):

@@ -15,9 +15,9 @@ from seqlens.core.probe import Site
 from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.scores import main_metric
+from seqlens.report.attention_data import PackedMap
+from seqlens.report.format import head_name, source_text
 from seqlens.report.outcomes import CommonError, Outcome
-from seqlens.report.packing import PackedMap
-from seqlens.report.text import head_name, source_text
 
 _SITES_AS_DATA_FLOWS: tuple[Site, ...] = ("encoder", "cross", "decoder")
 _COVER_WORDS = 22

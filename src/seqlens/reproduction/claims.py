@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from seqlens.report.dynamics_sections import FIRST_STEPS, early_weight_on_last
+from seqlens.report.sections.states import FIRST_STEPS, early_weight_on_last
 from seqlens.reproduction.results import ARCHITECTURES, ATTENDING, GATED, SEEDS, Measured, Results, Run, TaskName
 
 _DISTANCES = {

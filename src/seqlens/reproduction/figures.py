@@ -12,9 +12,9 @@ from matplotlib.figure import Figure as Sheet
 from seqlens.analysis.dynamics.results import Dynamics
 from seqlens.core.sections import Figure
 from seqlens.report import dynamics_figures as draw
-from seqlens.report.canvas import COLOURS
-from seqlens.report.dynamics_sections import CLOUD_KEY, PATH_KEY
-from seqlens.report.text import listed
+from seqlens.report.figures.style import COLOURS
+from seqlens.report.format import listed
+from seqlens.report.sections.states import CLOUD_KEY, PATH_KEY
 from seqlens.reproduction.results import CellName, Results, Run
 
 _WIDTH, _ROW = 9.6, 3.1  # inches

@@ -9,10 +9,10 @@ from seqlens.analysis.decomposition.components import COMPONENTS
 from seqlens.core.files import write_bytes, write_json, write_text
 from seqlens.core.sections import Figure, Finding, Section, Table
 from seqlens.report import dynamics_sections as states
-from seqlens.report.canvas import new_axes, report_style, to_png, to_svg
-from seqlens.report.dynamics_sections import numbers
+from seqlens.report.figures.style import new_axes, report_style, to_png, to_svg
+from seqlens.report.format import percent, visible
 from seqlens.report.page import fill_template
-from seqlens.report.text import percent, visible
+from seqlens.report.sections.states import numbers
 from seqlens.reproduction.claims import Verdict
 from seqlens.reproduction.figures import PLATES
 from seqlens.reproduction.results import PAPER_STEPS, Measured, Results, Run

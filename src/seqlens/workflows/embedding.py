@@ -59,8 +59,8 @@ class Embedding:
 
     def plot(self, path: str | Path) -> None:
         """The first two principal components, as SVG or PNG. Targets that recur, such as labels, give the colours."""
-        from seqlens.report.canvas import new_axes, report_style, to_png, to_svg
-        from seqlens.report.vector_plot import plot_vectors
+        from seqlens.report.figures.embeddings import plot_vectors
+        from seqlens.report.figures.style import new_axes, report_style, to_png, to_svg
 
         path = check_plot_path(path)
         labels = [self._labels[row] for row in self._rows]

@@ -10,7 +10,7 @@ from seqlens.analysis.trace_cache import Replay
 from seqlens.core.examples import Example, Prediction, typical_outputs
 from seqlens.core.predictor import Predictor, Traceable
 from seqlens.core.trace import Trace
-from seqlens.report.comparison_content import Attending, Picture
+from seqlens.report.sections.comparison import Attending, Picture
 
 _TOKENS_DRAWN = 40
 

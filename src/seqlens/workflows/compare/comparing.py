@@ -20,7 +20,7 @@ from seqlens.metrics.evaluation import evaluate
 from seqlens.metrics.scores import applicable_metrics, main_metric
 from seqlens.metrics.significance import resample
 from seqlens.phrases.config import AlignmentConfig
-from seqlens.report.comparison_content import Contest, Entrant
+from seqlens.report.sections.comparison import Contest, Entrant
 from seqlens.workflows.align.aligning import learned_links, model_links
 from seqlens.workflows.compare.attending import attending, picture
 from seqlens.workflows.compare.comparison import Comparison

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.core.files import write_json, write_text
-from seqlens.report.comparison_content import Contest
-from seqlens.report.comparison_sections import findings, main_table, sections
-from seqlens.report.figures import draw_added
+from seqlens.report.figures.curves import draw_added
+from seqlens.report.format import count
 from seqlens.report.page import fill_template
-from seqlens.report.text import count
+from seqlens.report.sections.comparison import Contest, findings, main_table, sections
 
 
 class Comparison:

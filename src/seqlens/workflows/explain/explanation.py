@@ -13,15 +13,14 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.report.alignment_sections import alignment_sections
+from seqlens.report.attention_data import pack_maps
 from seqlens.report.content import Content, ShownExample, Study
-from seqlens.report.dynamics_sections import dynamics_sections
-from seqlens.report.figures import draw_figures
-from seqlens.report.folder import write_report
+from seqlens.report.figures.curves import draw_figures
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
-from seqlens.report.packing import pack_maps
 from seqlens.report.page import render_page
-from seqlens.report.summary import summary
+from seqlens.report.save import summary, write_report
+from seqlens.report.sections.alignment import alignment_sections
+from seqlens.report.sections.states import dynamics_sections
 from seqlens.workflows.explain.dynamics import dynamics_for_report
 from seqlens.workflows.explain.sampling import along_outputs, along_references, decode, own_output
 from seqlens.workflows.explain.studying import Plan, check_interventions, study, traces_of

@@ -11,7 +11,7 @@ from seqlens.core.files import PARTIAL_SUFFIX, output_folder
 from seqlens.data.corpus import ATTACHMENT_FILE_NAMES, FILE_NAMES
 from seqlens.data.media.loader import BACKBONE_FILES
 from seqlens.data.tokens.media import BACKBONE_FOLDER
-from seqlens.report.folder import report_files
+from seqlens.report.save import report_files
 from seqlens.workflows.folder import ModelFolder
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from seqlens.core.sections import Section, Table
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.report.shading import ShadedText, shaded
-from seqlens.report.text import percent
+from seqlens.report.format import percent
+from seqlens.report.sections.heatmaps import ShadedText, shaded
 from seqlens.workflows.explain.sampling import own_output
 from seqlens.workflows.explain.views.observed import Observed, case_of
 

@@ -12,8 +12,8 @@ from seqlens.data.tokens.babi import Story, Supports, sentences_of
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.encoders.conditional import ConditionalEncoderConfig
 from seqlens.models.encoders.memory import MemoryEncoderConfig
-from seqlens.report.shading import ShadedGrid, shaded
-from seqlens.report.text import count, percent
+from seqlens.report.format import count, percent
+from seqlens.report.sections.heatmaps import ShadedGrid, shaded
 from seqlens.workflows.explain.views.observed import Observed, case_of
 
 _SHOWN, _TOKENS_AT_MOST = 8, 60

@@ -10,7 +10,7 @@ from seqlens.core.sections import Section
 from seqlens.data.media.loader import Viewer
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.outcomes import Outcome
-from seqlens.report.shading import Overlays, ShadedGrid, picture_address, shaded, veil_address
+from seqlens.report.sections.heatmaps import Overlays, ShadedGrid, picture_address, shaded, veil_address
 from seqlens.workflows.explain.sampling import own_output
 from seqlens.workflows.explain.views.observed import Observed, case_of
 

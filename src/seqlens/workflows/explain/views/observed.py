@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seqlens.core.examples import Example
 from seqlens.report.outcomes import Outcome
-from seqlens.report.shading import Case
+from seqlens.report.sections.heatmaps import Case
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from seqlens.core.sections import Figure, Finding, Section, Table
 from seqlens.inference import generate as generation
 from seqlens.inference.language_models import ACTIVE_VARIANCE, LanguageModel, VariationalModel
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.report.canvas import COLOURS
-from seqlens.report.shading import ShadedText, shaded
+from seqlens.report.figures.style import COLOURS
+from seqlens.report.sections.heatmaps import ShadedText, shaded
 from seqlens.search.constraints import Sampling
 from seqlens.workflows.explain.views.observed import Observed
 

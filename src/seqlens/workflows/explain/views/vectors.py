@@ -7,8 +7,8 @@ import numpy as np
 from seqlens.analysis.geometry import nearest
 from seqlens.core.sections import Figure, Section, Table
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.report.text import source_text
-from seqlens.report.vector_plot import plot_vectors
+from seqlens.report.figures.embeddings import plot_vectors
+from seqlens.report.format import source_text
 from seqlens.workflows.explain.views.observed import Observed
 
 _FEWEST, _QUERIES, _NEIGHBOURS = 10, 6, 3

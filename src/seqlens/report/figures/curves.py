@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from seqlens.core.sections import Figure, Section
-from seqlens.report import head_figures
-from seqlens.report.canvas import COLOURS, legend_above, new_axes, report_style, to_svg
 from seqlens.report.content import Content
-from seqlens.report.text import length_range, metric_name, score_text
+from seqlens.report.figures import heads as head_figures
+from seqlens.report.figures.style import COLOURS, legend_above, new_axes, report_style, to_svg
+from seqlens.report.format import length_range, metric_name, score_text
 
 _CHART_SIZE = (3.9, 1.9)
 

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from seqlens.analysis.dynamics.results import Clouds, Drift, Grid, Map, Paths, Points, Tree
-from seqlens.report.canvas import COLOURS
-from seqlens.report.text import visible
+from seqlens.report.figures.style import COLOURS
+from seqlens.report.format import visible
 
 # The paper's colours.
 ENCODER, DECODER, NULL_ENCODER, NULL_DECODER = "#e8791a", "#8347c2", "#2e9e4f", "#d6353a"

@@ -3,7 +3,7 @@
 from seqlens.analysis.heads.head import timing_heads
 from seqlens.core.sections import Finding, Section, Table
 from seqlens.report.content import Study
-from seqlens.report.text import count, head_name, percent, quoted
+from seqlens.report.format import count, head_name, percent, quoted
 
 _STEPS = {"writing": "as it writes a word", "reading": "as it reads the word back"}
 

@@ -10,10 +10,9 @@ from matplotlib.patches import Patch
 
 from seqlens.analysis.decomposition.terms import GROUPS
 from seqlens.analysis.interventions.ablation import VERIFIED_HEADS, Effect
-from seqlens.report.canvas import COLOURS, legend_above, new_axes
 from seqlens.report.content import Content
-from seqlens.report.descriptions import intervention_name
-from seqlens.report.text import SITE_NAMES, head_name, signed
+from seqlens.report.figures.style import COLOURS, legend_above, new_axes
+from seqlens.report.format import SITE_NAMES, head_name, intervention_name, signed
 
 _CELL_INCHES = 0.24
 _LONGEST_LABEL = 16

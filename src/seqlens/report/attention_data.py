@@ -17,7 +17,7 @@ from seqlens.analysis.heads.word_pairs import Step
 from seqlens.analysis.subwords import merged
 from seqlens.core.probe import Place
 from seqlens.core.trace import Forced, Tokens, Trace
-from seqlens.report.text import visible
+from seqlens.report.format import visible
 
 TERM_STEP = 1 / 4  # of a score
 _TRIAL_ROWS = 32

@@ -8,8 +8,8 @@ import torch
 from matplotlib.axes import Axes
 
 from seqlens.analysis.geometry import principal_plane
-from seqlens.report.canvas import COLOURS, legend_above
-from seqlens.report.text import percent, visible
+from seqlens.report.figures.style import COLOURS, legend_above
+from seqlens.report.format import percent, visible
 
 _COLOURS = ("accent", "tokens", "context", "sink", "position", "ink")
 _MOST_POINTS, _MOST_NAMED, _NAME_LETTERS = 3000, 30, 42

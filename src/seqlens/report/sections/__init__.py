@@ -1,0 +1,1 @@
+"""Optional sections of a report, and those of a comparison."""
