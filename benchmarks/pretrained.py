@@ -24,7 +24,7 @@ from benchmarks.hardware import describe_hardware
 from benchmarks.pretrained_speech import synthesise, word_time_errors
 from seqlens.analysis.heads.measure import take_census
 from seqlens.core.probe import SITES
-from seqlens.workflows.explain.studying import Plan, census_of
+from seqlens.workflows.explain.measure import Plan, census_of
 
 T5, PREFIX = "google-t5/t5-small", "translate English to French: "
 Figures = Iterator[tuple[str, str]]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder
 
 ROOT = Path(__file__).parents[1]
 SEQLENS = [sys.executable, "-m", "seqlens"]

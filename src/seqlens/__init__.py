@@ -10,46 +10,44 @@ if TYPE_CHECKING:
     from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.pretrained.wrapped import Vocabulary
     from seqlens.reproduction.main import reproduce
-    from seqlens.workflows.align.aligning import Alignment, align
-    from seqlens.workflows.compare.comparing import compare
-    from seqlens.workflows.compare.comparison import Comparison
+    from seqlens.workflows.align import Alignment, align
+    from seqlens.workflows.compare import Comparison, compare
     from seqlens.workflows.demo import demo
-    from seqlens.workflows.downloading import download
-    from seqlens.workflows.embedding import Embedding, embed
-    from seqlens.workflows.explain.explaining import explain
+    from seqlens.workflows.download import download
+    from seqlens.workflows.embed import Embedding, embed
     from seqlens.workflows.explain.explanation import Explanation
-    from seqlens.workflows.exporting import export
-    from seqlens.workflows.foreign import wrap
-    from seqlens.workflows.loading import load
+    from seqlens.workflows.explain.main import explain
+    from seqlens.workflows.export import export
+    from seqlens.workflows.load import load, wrap
     from seqlens.workflows.model import Model
     from seqlens.workflows.tasks import task
-    from seqlens.workflows.train.training import train
+    from seqlens.workflows.train.main import train
 
 # Imported on first use, so that `seqlens --help` does not wait for torch.
 _HOMES = {
-    "Alignment": "workflows.align.aligning",
-    "Comparison": "workflows.compare.comparison",
-    "Embedding": "workflows.embedding",
+    "Alignment": "workflows.align",
+    "Comparison": "workflows.compare",
+    "Embedding": "workflows.embed",
     "Explanation": "workflows.explain.explanation",
     "ExportedModel": "exporters.ctranslate2_folder",
     "Model": "workflows.model",
     "ReadOptions": "data.readers",
     "SeqlensError": "core.errors",
     "Vocabulary": "pretrained.wrapped",
-    "align": "workflows.align.aligning",
-    "compare": "workflows.compare.comparing",
+    "align": "workflows.align",
+    "compare": "workflows.compare",
     "decompose": "analysis.decomposition.arrays",
     "demo": "workflows.demo",
-    "download": "workflows.downloading",
-    "embed": "workflows.embedding",
-    "explain": "workflows.explain.explaining",
-    "export": "workflows.exporting",
-    "load": "workflows.loading",
+    "download": "workflows.download",
+    "embed": "workflows.embed",
+    "explain": "workflows.explain.main",
+    "export": "workflows.export",
+    "load": "workflows.load",
     "open_data": "data.readers",
     "reproduce": "reproduction.main",
     "task": "workflows.tasks",
-    "train": "workflows.train.training",
-    "wrap": "workflows.foreign",
+    "train": "workflows.train.main",
+    "wrap": "workflows.load",
 }
 __all__ = [
     "Alignment",

@@ -9,7 +9,7 @@ import pytest
 from helpers import shared_data
 
 from seqlens.data import public
-from seqlens.workflows import downloading
+from seqlens.workflows import download
 
 FILES = {"/set/a.txt": b"one\ttwo\n" * 500, "/set/raw/b.txt.gz": gzip.compress(b"three\n", mtime=0)}
 
@@ -35,7 +35,7 @@ def server(tmp_path, monkeypatch):
     files = [(name, path[5:], hashlib.sha256(FILES[path]).hexdigest()) for name, path in zip("ab", FILES, strict=True)]
     toy = public.PublicData("toy", "Toys", "Nobody", "CC0", own.address + "/set/", files)
     own.sets = {"toy": toy}
-    for module in (public, downloading):
+    for module in (public, download):
         monkeypatch.setattr(module, "catalogue", lambda: own.sets)
     monkeypatch.setenv("SEQLENS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")

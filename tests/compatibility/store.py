@@ -13,7 +13,7 @@ from helpers import reversal_pairs
 from systems import SENTENCES, SYSTEMS, train_system
 
 import seqlens
-from seqlens.workflows.folder import FORMAT_VERSION
+from seqlens.workflows.folder.layout import FORMAT_VERSION
 
 FOLDERS = Path(__file__).with_name("folders")
 WORDS = reversal_pairs(200)

@@ -11,7 +11,7 @@ from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
 from seqlens.inference.language_models import predictor_for
-from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder
 
 PAIRS = reversal_pairs(1100)
 FEWER_STEPS = {"bahdanau": 220, "copynet": 150}

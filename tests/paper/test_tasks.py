@@ -8,7 +8,7 @@ from helpers import shared_data
 import seqlens
 from seqlens.data.corpus import DrawnCorpus
 from seqlens.data.tasks.escan import WORDS
-from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder
 
 TINY = {
     "model.encoder.hidden": 8,

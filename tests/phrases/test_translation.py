@@ -11,7 +11,7 @@ from helpers import set_flags, shared_data, write_pairs
 from phrases.toy import QUICK, sentence_pairs
 
 import seqlens
-from seqlens.workflows.train import phrase_training
+from seqlens.workflows.train import phrases as phrase_training
 
 PAIRS = sentence_pairs(200, seed=1)
 

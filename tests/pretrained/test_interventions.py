@@ -16,7 +16,7 @@ from seqlens.data.tokens import Tokenizers
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.network import Network
 from seqlens.search.config import SearchConfig
-from seqlens.workflows.explain.studying import Plan, census_of
+from seqlens.workflows.explain.measure import Plan, census_of
 
 PAIRS = [Example(*pair) for pair in reversal_pairs(12)]
 

@@ -12,7 +12,7 @@ import seqlens
 from seqlens.analysis.heads.measure import take_census
 from seqlens.analysis.subwords import merged
 from seqlens.core.examples import Example
-from seqlens.workflows.align.attention_links import attention_links
+from seqlens.workflows.align import attention_links
 
 PAIRS = [Example("The red house is small.", "La maison rouge est petite."), Example("A dog.", "Un chien.")]
 

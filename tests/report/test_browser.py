@@ -6,7 +6,7 @@ from report.copier import HISTORY, HOSTILE, Copier, words
 
 from seqlens.core.examples import Example
 from seqlens.workflows.explain.explanation import build_explanation
-from seqlens.workflows.explain.studying import Plan
+from seqlens.workflows.explain.measure import Plan
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 TEXTS = [Example("hello"), Example("go on"), *map(Example, HOSTILE), Example("long " * 103), Example("a" * 601)]

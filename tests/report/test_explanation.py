@@ -15,7 +15,7 @@ from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
 from seqlens.workflows.explain.explanation import build_explanation
-from seqlens.workflows.explain.studying import Plan
+from seqlens.workflows.explain.measure import Plan
 
 
 def saved_page(explanation, folder):

@@ -13,7 +13,7 @@ import seqlens
 from seqlens.core.batch import Batch
 from seqlens.core.constants import END, START
 from seqlens.data.batching import pad
-from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder
 
 
 def test_a_classifier_gives_probabilities_of_whole_labels_and_reports_a_new_one(system, cli, tmp_path):

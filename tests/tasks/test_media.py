@@ -13,7 +13,7 @@ from seqlens.core.constants import END
 from seqlens.core.errors import Unreadable
 from seqlens.data.media.images import on_canvas, open_picture
 from seqlens.data.media.video import open_clip
-from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder
 
 
 @pytest.mark.parametrize(

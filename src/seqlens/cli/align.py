@@ -50,7 +50,7 @@ def align(
         A file for the links. The scores then go to standard output, not to standard error.
     """
     keep_inputs(output, [*data, *(extra or ()), gold])
-    from seqlens.workflows.align.aligning import align
+    from seqlens.workflows.align import align
 
     with file_or_standard_output(output) as sink:
         alignment = align(

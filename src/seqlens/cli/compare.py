@@ -43,7 +43,7 @@ def compare(
         More pairs for the word aligner that attention is compared with, such as the training data.
     """
     output_folder(out)
-    from seqlens.workflows.compare.comparing import compare
+    from seqlens.workflows.compare import compare
 
     comparison = compare(
         models,

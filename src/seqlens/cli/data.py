@@ -44,7 +44,7 @@ def data(
     if name is None:
         print("\n".join(_listing()))
     elif name in catalogue():
-        from seqlens.workflows.downloading import download
+        from seqlens.workflows.download import download
 
         if count is not None or seed is not None or settings:
             raise SeqlensError(f"{name} is downloaded as it is. --count, --seed and --set are for generated tasks.")

@@ -46,7 +46,7 @@ def embed(
         )
     keep_inputs(out, data)
     keep_inputs(plot, data)
-    from seqlens.workflows.embedding import check_plot_path, embed
+    from seqlens.workflows.embed import check_plot_path, embed
 
     if plot:
         check_plot_path(plot)

@@ -47,7 +47,7 @@ def explain(
         Remove every head in turn, on all examples, and not just the ten highest-ranked. Slow.
     """
     output_folder(out)
-    from seqlens.workflows.explain.explaining import explain
+    from seqlens.workflows.explain.main import explain
 
     explanation = explain(
         loading.load(model),

@@ -24,6 +24,6 @@ def export(
     quantization
         The type of the weights.
     """
-    from seqlens.workflows.exporting import export
+    from seqlens.workflows.export import export
 
     print(f"Exported: {export(model, format=format, out=out, quantization=quantization)}")

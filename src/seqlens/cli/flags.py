@@ -34,7 +34,7 @@ class Loading:
     target_language: TargetLanguage = None
 
     def load(self, path: str, *others: str) -> "Model":
-        from seqlens.workflows.loading import load
+        from seqlens.workflows.load import load
 
         languages = {"source_language": self.source_language, "target_language": self.target_language}
         return load(path, *others, device=self.device, prefix=self.prefix, **languages)

@@ -43,7 +43,7 @@ def predict(
     """
     options = searching.options(1 if nbest is None else nbest)
     keep_inputs(output, [file])
-    from seqlens.workflows.mishaps import Mishaps
+    from seqlens.workflows.diagnostics import Mishaps
 
     loaded, mishaps = loading.load(model), Mishaps("line")
     inputs = read_inputs(file, loaded.columns, encoding)

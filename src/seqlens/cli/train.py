@@ -66,7 +66,7 @@ def train(
         Log the run to the folder's tensorboard/.
     """
     started = time.monotonic()
-    from seqlens.workflows.train.training import train
+    from seqlens.workflows.train.main import train
 
     model = train(
         data,

@@ -20,11 +20,11 @@ from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import evaluate
 from seqlens.reproduction.experiments import TRANSLATION_MINUTES, PreparedCorpus, settings_of
 from seqlens.reproduction.results import Measured, Run
-from seqlens.workflows.explain.dynamics import dynamics_of
-from seqlens.workflows.folder import ModelFolder
-from seqlens.workflows.loading import load
+from seqlens.workflows.explain.measure import dynamics_of
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.load import load
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.training import train
+from seqlens.workflows.train.main import train
 
 _DECODED_BLIND = 1000
 TEST_PAIRS = 1000

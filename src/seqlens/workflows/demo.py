@@ -6,7 +6,7 @@ from typing import Any
 
 from seqlens.data.cmudict import cmudict_splits
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.training import train
+from seqlens.workflows.train.main import train
 
 _WORDS_SHOWN = 10
 

@@ -21,7 +21,7 @@ from seqlens.inference.language_models import VariationalModel
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.search.constraints import Sampling
-from seqlens.workflows.mishaps import Mishaps
+from seqlens.workflows.diagnostics import Mishaps
 
 Input = str | Path | tuple[str, str] | tuple[str, str, str]
 _SCORED_AT_ONCE = 5000

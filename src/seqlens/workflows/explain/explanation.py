@@ -21,12 +21,20 @@ from seqlens.report.page import render_page
 from seqlens.report.save import summary, write_report
 from seqlens.report.sections.alignment import alignment_sections
 from seqlens.report.sections.states import dynamics_sections
-from seqlens.workflows.explain.dynamics import dynamics_for_report
-from seqlens.workflows.explain.sampling import along_outputs, along_references, decode, own_output
-from seqlens.workflows.explain.studying import Plan, check_interventions, study, traces_of
+from seqlens.workflows.diagnostics import Mishaps
+from seqlens.workflows.explain.measure import (
+    Plan,
+    along_outputs,
+    along_references,
+    check_interventions,
+    decode,
+    dynamics_for_report,
+    own_output,
+    study,
+    traces_of,
+)
 from seqlens.workflows.explain.views import view_sections
-from seqlens.workflows.explain.views.observed import Observed
-from seqlens.workflows.mishaps import Mishaps
+from seqlens.workflows.explain.views.base import Observed
 
 _QUICK = Plan()
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from seqlens.core.predictor import Predictor
 from seqlens.core.sections import Section
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.workflows.explain.views import labels, looks, media, texts, vectors
-from seqlens.workflows.explain.views.observed import Observed
+from seqlens.workflows.explain.views import encoder_attention, labels, media, texts, vectors
+from seqlens.workflows.explain.views.base import Observed
 
 _VIEWS: list[Callable[[NeuralPredictor, Observed], Section | None]] = [
     media.attention,
-    looks.hops,
-    looks.word_by_word,
+    encoder_attention.hops,
+    encoder_attention.word_by_word,
     labels.deciding_words,
     labels.confusions,
     texts.latent_space,

@@ -8,8 +8,8 @@ from seqlens.core.sections import Section, Table
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.format import percent
 from seqlens.report.sections.heatmaps import ShadedText, shaded
-from seqlens.workflows.explain.sampling import own_output
-from seqlens.workflows.explain.views.observed import Observed, case_of
+from seqlens.workflows.explain.measure import own_output
+from seqlens.workflows.explain.views.base import Observed, case_of
 
 _SHOWN, _WORDS_AT_MOST, _LABELS_AT_MOST = 10, 120, 12
 

@@ -11,8 +11,8 @@ from seqlens.data.media.loader import Viewer
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.outcomes import Outcome
 from seqlens.report.sections.heatmaps import Overlays, ShadedGrid, picture_address, shaded, veil_address
-from seqlens.workflows.explain.sampling import own_output
-from seqlens.workflows.explain.views.observed import Observed, case_of
+from seqlens.workflows.explain.measure import own_output
+from seqlens.workflows.explain.views.base import Observed, case_of
 
 _SHOWN, _WORDS_AT_MOST, _FRAME_SIDE = 8, 40, 104
 

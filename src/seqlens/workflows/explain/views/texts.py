@@ -16,7 +16,7 @@ from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.figures.style import COLOURS
 from seqlens.report.sections.heatmaps import ShadedText, shaded
 from seqlens.search.constraints import Sampling
-from seqlens.workflows.explain.views.observed import Observed
+from seqlens.workflows.explain.views.base import Observed
 
 _SHOWN, _CHARACTERS_AT_MOST, _SHORT = 8, 400, 70
 _MOST_SURPRISE = 12  # nats, for the darkest shade

@@ -9,7 +9,7 @@ from seqlens.core.sections import Figure, Section, Table
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.figures.embeddings import plot_vectors
 from seqlens.report.format import source_text
-from seqlens.workflows.explain.views.observed import Observed
+from seqlens.workflows.explain.views.base import Observed
 
 _FEWEST, _QUERIES, _NEIGHBOURS = 10, 6, 3
 

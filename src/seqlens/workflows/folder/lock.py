@@ -12,7 +12,7 @@ from seqlens.data.corpus import ATTACHMENT_FILE_NAMES, FILE_NAMES
 from seqlens.data.media.loader import BACKBONE_FILES
 from seqlens.data.tokens.media import BACKBONE_FOLDER
 from seqlens.report.save import report_files
-from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder
 
 
 @contextmanager

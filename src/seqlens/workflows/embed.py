@@ -12,8 +12,8 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text
 from seqlens.data.readers import Columns, Data, ReadOptions, open_data
-from seqlens.workflows.loading import as_model
-from seqlens.workflows.mishaps import Mishaps
+from seqlens.workflows.diagnostics import Mishaps
+from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Input, Model, warn_of
 
 _PLOT_INCHES = 9, 6

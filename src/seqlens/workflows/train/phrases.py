@@ -23,9 +23,9 @@ from seqlens.phrases.text.tokenizer import Writing
 from seqlens.phrases.tuning.rounds import tuning_rounds
 from seqlens.training.distributed import Team
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
-from seqlens.workflows.folder import Provenance
-from seqlens.workflows.model import Model
-from seqlens.workflows.phrase_folder import (
+from seqlens.workflows.folder.layout import Provenance
+from seqlens.workflows.folder.lock import clear
+from seqlens.workflows.folder.phrases import (
     phrase_model,
     read_system,
     read_weights,
@@ -33,9 +33,9 @@ from seqlens.workflows.phrase_folder import (
     save_weights,
     system_facts,
 )
-from seqlens.workflows.train.claim import clear
-from seqlens.workflows.train.preparation import Material
-from seqlens.workflows.train.run import Run
+from seqlens.workflows.model import Model
+from seqlens.workflows.train.options import Run
+from seqlens.workflows.train.prepare import Material
 
 _FREE_ON_RESUME = ("tuning.", "search.", "training.minutes", "training.seed")
 _FEW_TO_TUNE_ON = 50

@@ -7,8 +7,8 @@ from seqlens.core.errors import SeqlensError
 from seqlens.exporters.ctranslate2_folder import require_ctranslate2, write_folder
 from seqlens.exporters.ctranslate2_spec import build_spec, check_exportable
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.workflows.folder import ModelFolder
-from seqlens.workflows.loading import load
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.load import load
 from seqlens.workflows.model import Model
 
 

@@ -2,28 +2,67 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from seqlens.core.errors import SeqlensError
+from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.data.tasks import Task
 from seqlens.training.callbacks import require_tensorboard
-from seqlens.training.distributed import join_team
+from seqlens.training.distributed import Team, join_team
 from seqlens.training.process import tuned_process
-from seqlens.workflows.config import file_layer, settings_layer
-from seqlens.workflows.explain.explaining import explain_examples
-from seqlens.workflows.folder import ModelFolder
+from seqlens.workflows.config import combine, file_layer, preset_layer, settings_layer
+from seqlens.workflows.explain.main import explain_examples
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.folder.lock import claim
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.claim import claim
-from seqlens.workflows.train.methods import choose_method
-from seqlens.workflows.train.preparation import read_material
-from seqlens.workflows.train.request import Request
-from seqlens.workflows.train.run import Run
+from seqlens.workflows.train.neural import best_of_restarts, fit, restarts_of
+from seqlens.workflows.train.options import Request, Run
+from seqlens.workflows.train.prepare import Material, prepare, read_material
+
+
+class Method(Protocol):
+    """Making one checks all that can be checked without the data. Calling it fills the folder."""
+
+    def __call__(self, material: Material, team: Team) -> Model: ...
+
+
+def _neural(run: Run) -> Method:
+    run.request.check()
+
+    def train(material: Material, team: Team) -> Model:
+        if (restarts := restarts_of(run)) > 1:
+            return best_of_restarts(run, restarts, material, team, _train_once)
+        return _train_once(run, material, team)
+
+    return train
+
+
+def _train_once(run: Run, material: Material, team: Team) -> Model:
+    prepared = team.from_leader(lambda: prepare(run.request, material, run.folder, team, run.base, run.resume))
+    return fit(prepared, material, run.folder, team, run.started, run.report, run.tensorboard)
+
+
+def _phrase_based(run: Run) -> Method:
+    from seqlens.workflows.train.phrases import PhraseTraining  # needs Numba
+
+    return PhraseTraining(run)
+
+
+_METHODS: dict[str, Callable[[Run], Method]] = {"neural": _neural, "phrase-based": _phrase_based}
+
+
+def choose_method(run: Run) -> Method:
+    """By the configuration's key `method`. A run that is resumed need not name it again."""
+    usual = run.folder.method() if run.resume and run.folder.is_ours() else "neural"
+    name = str(combine(preset_layer(run.request.preset), run.request.layer).get("method", usual))
+    if name not in _METHODS:
+        raise SeqlensError(f"There is no method {name}. {suggest(name, _METHODS)}")
+    return _METHODS[name](run)
 
 
 def train(

@@ -1,22 +1,52 @@
-"""Models that seqlens did not train, opened as a `Model`: those of transformers, and anyone's own module."""
+"""`seqlens.load`."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
+from seqlens.core.device import choose_device
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.probe import Place, Site
 from seqlens.data.readers import Columns
+from seqlens.inference.language_models import predictor_for
+from seqlens.models.network import Network
 from seqlens.pretrained.wrapped import Vocabulary, Wrapped
-from seqlens.workflows.facts import count_parameters
-from seqlens.workflows.model import Model, Origin
+from seqlens.workflows.folder.layout import Description, ModelFolder
+from seqlens.workflows.folder.summary import count_parameters, model_facts
+from seqlens.workflows.model import Model, Origin, check_prefix
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+
+
+def open_folders(folders: Sequence[ModelFolder], device: torch.device) -> Model:
+    if len(folders) == 1 and folders[0].method() == "phrase-based":
+        from seqlens.workflows.folder.phrases import open_phrase_model  # needs Numba
+
+        return open_phrase_model(folders[0])
+    descriptions = [folder.read_description() for folder in folders]
+    for folder, description in zip(folders[1:], descriptions[1:], strict=True):
+        if not description.tokenizers.same_as(descriptions[0].tokenizers):
+            raise SeqlensError(
+                f"{folder.path} and {folders[0].path} have different vocabularies, so they cannot form an ensemble. "
+                "Train its members on the same data with the same tokens; the seed and the network may differ."
+            )
+    networks = [folder.read_network(each).to(device) for folder, each in zip(folders, descriptions, strict=True)]
+    return neural_model(networks, descriptions[0], folders[0])
+
+
+def neural_model(networks: Sequence[Network], description: Description, folder: ModelFolder) -> Model:
+    config = description.config
+    pairs = f"{description.pairs:,}" if description.pairs else "generated as they were needed"
+    facts = model_facts(description, networks[0]) | {"Training texts" if config.own_target else "Training pairs": pairs}
+    history, parameters = folder.read_history(), sum(map(count_parameters, networks))
+    origin = Origin(folder.path, config.model.describe(), facts, description.columns, history, parameters=parameters)
+    return Model(predictor_for(networks, description.tokenizers, config.search, config.own_target), origin)
 
 
 def is_pretrained(name: str | Path) -> bool:
@@ -88,3 +118,38 @@ def wrap(
     path, parameters = Path(type(module).__name__), count_parameters(module)
     origin = Origin(path, "a wrapped module", {"Parameters": f"{parameters:,}"}, is_foreign=True, parameters=parameters)
     return Model(Wrapped(module, attention, source, target or source), origin)
+
+
+def load(
+    path: str | Path,
+    *others: str | Path,
+    device: str = "auto",
+    prefix: str = "",
+    source_language: str | None = None,
+    target_language: str | None = None,
+) -> Model:
+    """Open a model folder, or a Hugging Face model by its name or folder.
+
+    Several folders of seqlens make an ensemble, which averages their probabilities. The languages are for Whisper and
+    for models of many languages, in their own codes.
+    """
+    if pretrained := [each for each in (path, *others) if is_pretrained(each)]:
+        if others:
+            raise SeqlensError(f"{pretrained[0]} is no folder of `seqlens train`. Only those can form an ensemble.")
+        model = open_pretrained_model(path, choose_device(device), source_language, target_language)
+    elif source_language or target_language:
+        raise SeqlensError(f"{path} has no language tokens. Leave --source-language and --target-language out.")
+    else:
+        model = open_folders([ModelFolder(each) for each in (path, *others)], choose_device(device))
+    check_prefix(prefix, model.columns)
+    model.prefix = prefix
+    return model
+
+
+def as_model(model: Model | str | Path, **loading: Any) -> Model:
+    """`loading` has arguments of `load`, which come too late for a model that is loaded."""
+    if not isinstance(model, Model):
+        return load(model, **loading)
+    if late := [name for name, value in loading.items() if value and (name, value) != ("device", "auto")]:
+        raise SeqlensError(f"{model.path} is loaded already, so {late[0]} has no effect. Give it to seqlens.load.")
+    return model

@@ -9,13 +9,13 @@ from seqlens.core.examples import Example
 from seqlens.core.probe import SITES
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.workflows.loading import as_model
+from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Input, Model
 
 # Imported on use, since Matplotlib would delay the first training step.
 if TYPE_CHECKING:
     from seqlens.workflows.explain.explanation import Explanation
-    from seqlens.workflows.explain.studying import Plan
+    from seqlens.workflows.explain.measure import Plan
 
 _HELD_OUT, _HELD_OUT_SOUNDS = 128, 16  # one sound costs Whisper as much as twenty sentences cost T5
 _DECODED_AGAIN = 32  # by a foreign model
@@ -40,7 +40,7 @@ def explain(
     The standard interventions and the given ones, such as "keep position in cross.2", run on `held_out` examples.
     """
     from seqlens.analysis.interventions.spec import Intervention
-    from seqlens.workflows.explain.studying import Plan
+    from seqlens.workflows.explain.measure import Plan
 
     asked = [
         Intervention.parse(text) for text in ([interventions] if isinstance(interventions, str) else interventions)
@@ -85,7 +85,7 @@ def explain_examples(
 ) -> "Explanation":
     """Without a plan, this is the quick report: cross-attention alone, and no interventions."""
     from seqlens.workflows.explain.explanation import build_explanation
-    from seqlens.workflows.explain.studying import Plan
+    from seqlens.workflows.explain.measure import Plan
 
     return build_explanation(
         model.predictor,

@@ -14,7 +14,7 @@ from seqlens.models.encoders.conditional import ConditionalEncoderConfig
 from seqlens.models.encoders.memory import MemoryEncoderConfig
 from seqlens.report.format import count, percent
 from seqlens.report.sections.heatmaps import ShadedGrid, shaded
-from seqlens.workflows.explain.views.observed import Observed, case_of
+from seqlens.workflows.explain.views.base import Observed, case_of
 
 _SHOWN, _TOKENS_AT_MOST = 8, 60
 _WHOLE_STORY, _NOTICED = 14, 0.03  # sentences; in a longer story, those with less weight are left out

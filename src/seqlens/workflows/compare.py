@@ -1,38 +1,153 @@
 """`seqlens.compare`: several models on one test set. It sees only the protocols of a predictor."""
 
+import csv
+import html
+import io
 import os
 import random
 import time
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from seqlens.analysis.heads.alignment import are_sentences
+from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.layers import CROSS
+from seqlens.analysis.trace_cache import Replay
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.core.examples import Example, Prediction, group_references
+from seqlens.core.examples import Example, Prediction, group_references, typical_outputs
+from seqlens.core.files import write_json, write_text
 from seqlens.core.links import Linker
 from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, SearchOptions, Speller, TextModel, Traceable
+from seqlens.core.trace import Trace
 from seqlens.data.readers import Data, ReadOptions, input_parts, open_data
 from seqlens.metrics.alignment import GoldLinks, alignment_scores
 from seqlens.metrics.evaluation import evaluate
 from seqlens.metrics.scores import applicable_metrics, main_metric
 from seqlens.metrics.significance import resample
 from seqlens.phrases.config import AlignmentConfig
-from seqlens.report.sections.comparison import Contest, Entrant
-from seqlens.workflows.align.aligning import learned_links, model_links
-from seqlens.workflows.compare.attending import attending, picture
-from seqlens.workflows.compare.comparison import Comparison
-from seqlens.workflows.folder import ModelFolder
-from seqlens.workflows.foreign import is_pretrained
-from seqlens.workflows.loading import as_model, load
-from seqlens.workflows.mishaps import Mishaps
+from seqlens.report.figures.curves import draw_added
+from seqlens.report.format import count
+from seqlens.report.page import fill_template
+from seqlens.report.sections.comparison import Attending, Contest, Entrant, Picture, findings, main_table, sections
+from seqlens.workflows.align import learned_links, model_links
+from seqlens.workflows.diagnostics import Mishaps
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.load import as_model, is_pretrained, load
 from seqlens.workflows.model import Model, warn_of
 
+_TOKENS_DRAWN = 40
 _SHOWN = 3
 _WARM_UP = 2
 _FEW_TO_ALIGN_FROM = 5000
+
+
+class Comparison:
+    """Several models on one test set. It prints as a table, and in a notebook shows itself as the page."""
+
+    def __init__(self, contest: Contest) -> None:
+        self._contest, self._sections = contest, sections(contest)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of comparison.json."""
+        return self._contest.as_json()
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write comparison.html, .json and .csv, and return the path of the page."""
+        folder = Path(folder).expanduser()
+        for name, svg in self._figures.items():
+            write_text(folder / "figures" / f"comparison-{name}.svg", svg)
+        write_json(folder / "comparison.json", self.summary)
+        write_text(folder / "comparison.csv", self._csv())
+        write_text(folder / "comparison.html", self._page)
+        return folder / "comparison.html"
+
+    def __str__(self) -> str:
+        table = main_table(self._contest)
+        rows = [table.columns, *table.rows]
+        first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]).rstrip() for row in rows)
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {count(len(self._contest.entrants), 'model')}>"
+
+    def _repr_html_(self) -> str:
+        page, style = html.escape(self._page), "width: 100%; height: 800px; border: 0"
+        return f'<iframe title="seqlens comparison" sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+    @cached_property
+    def _figures(self) -> dict[str, str]:
+        return draw_added(self._sections)
+
+    @cached_property
+    def _page(self) -> str:
+        title = f"{count(len(self._contest.entrants), 'model')} compared"
+        context = {"title": title, "subtitle": "", "findings": findings(self._contest)}
+        return fill_template("sections.html.j2", self._sections, self._figures, ["page.css"], [], **context)
+
+    def _csv(self) -> str:
+        rows = [
+            {
+                # A spreadsheet would run a name that starts like a formula.
+                "model": "'" * model["name"].startswith(tuple("=+-@\t\r")) + model["name"],
+                **model["scores"],
+                **dict(zip(("low", "high"), model["interval"], strict=True)),
+                **{key: model[key] for key in ("p_value", "parameters", "megabytes", "inputs_per_second")},
+                "agreement_f1": model["agreement"] and model["agreement"]["f1"],
+            }
+            for model in self.summary["models"]
+        ]
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        return text.getvalue()
+
+
+def attending(
+    predictor: Predictor, inputs: Sequence[Example], predictions: Sequence[Prediction], prefix: str
+) -> Attending | None:
+    """None for a model without attention over its source."""
+    outputs = [
+        replace(inputs[row], target=text) for row in typical_outputs(predictions) if (text := predictions[row].text)
+    ]
+    if not isinstance(predictor, Traceable) or not outputs:
+        return None
+    traces = Replay(lambda: (trace.with_prefix(prefix) for trace in predictor.trace(outputs, sites=CROSS)))
+    if not (heads := take_census(traces, CROSS).heads):
+        return None
+    sharpest = max(heads, key=lambda head: (head.label != "sink", head.habits.focus or 0))
+    labels = Counter[str](head.label or "unlabelled" for head in heads)
+    return Attending(labels, sharpest.habits.focus, sharpest.habits.forward, sharpest.terms.groups)
+
+
+def picture(predictor: Predictor, example: Example, prediction: Prediction) -> Picture | None:
+    if not prediction.text:
+        return None
+    best = prediction.candidates[0]
+    if isinstance(predictor, Traceable):
+        drawn = next(map(_top_layer, predictor.trace([replace(example, target=best.text)], sites=CROSS)), None)
+    elif best.source_positions is not None:
+        columns = range(len(prediction.source_tokens))
+        marks = [[float(column == position) for column in columns] for position in best.source_positions]
+        drawn = Picture(prediction.source_tokens, best.tokens, marks)
+    else:
+        return None
+    return drawn if drawn and max(len(drawn.source), len(drawn.output)) <= _TOKENS_DRAWN else None
+
+
+def _top_layer(trace: Trace) -> Picture | None:
+    if not (layers := [layer for layer in trace.attention if layer.site == "cross"]):
+        return None
+    source, output = trace.source.labels[0], trace.outputs.labels[0]
+    weights = max(layers, key=lambda layer: layer.layer).weights[0].mean(0)
+    return Picture(source, output, weights[: len(output), : len(source)].tolist())
 
 
 def compare(

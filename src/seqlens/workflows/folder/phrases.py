@@ -16,7 +16,7 @@ from seqlens.phrases.search.features import first_weights
 from seqlens.phrases.system import System
 from seqlens.phrases.table.extraction import Bitext
 from seqlens.phrases.table.moses import moses_text
-from seqlens.workflows.folder import ModelFolder, Provenance
+from seqlens.workflows.folder.layout import ModelFolder, Provenance
 from seqlens.workflows.model import Model, Origin
 
 

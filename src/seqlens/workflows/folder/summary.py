@@ -7,7 +7,7 @@ from seqlens.models.network import Network
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
 from seqlens.training.distributed import Team
 from seqlens.training.updater import compute_type
-from seqlens.workflows.folder import Description
+from seqlens.workflows.folder.layout import Description
 
 
 def count_parameters(module: nn.Module) -> int:

@@ -13,9 +13,9 @@ from seqlens.training.config import BUDGET_KEYS
 from seqlens.training.distributed import Team
 from seqlens.training.updater import compute_type
 from seqlens.workflows.config import Config, Table, changed_keys, combine, resolve
-from seqlens.workflows.folder import Description, ModelFolder
-from seqlens.workflows.train.request import Request
-from seqlens.workflows.train.transfer import inheriting
+from seqlens.workflows.folder.layout import Description, ModelFolder
+from seqlens.workflows.train.initialize import inheriting
+from seqlens.workflows.train.options import Request
 
 _FREE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
 _NOT_INHERITED = dict.fromkeys((*BUDGET_KEYS, "source_vectors", "target_vectors")) | {"restarts": 1}

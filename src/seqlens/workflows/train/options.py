@@ -8,6 +8,7 @@ from seqlens.data.readers import Columns
 from seqlens.data.tokens import SPLITTERS
 from seqlens.models.config import ENCODERS
 from seqlens.workflows.config import Config, Table, combine, preset_layer, resolve
+from seqlens.workflows.folder.layout import ModelFolder
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,30 @@ def _on_both_sides(layer: Table) -> Table:
     if not isinstance(tokens, dict) or len(tokens) != 1 or not tokens.keys() <= {"source", "target"}:
         return layer
     return layer | {"tokens": dict.fromkeys(("source", "target"), *tokens.values())}
+
+
+@dataclass(frozen=True)
+class Run:
+    request: Request
+    folder: ModelFolder
+    base: ModelFolder | None  # to fine-tune
+    resume: bool
+    report: bool
+    tensorboard: bool
+    started: float
+
+    @property
+    def goes_on(self) -> bool:
+        return self.resume and self.folder.is_ours()
+
+    def columns(self) -> Columns | None:
+        """What to look for in the data. Without a preset, a model that is resumed or fine-tuned says so itself."""
+        earlier = self.folder if self.goes_on else self.base
+        if (asked := self.request.columns()) or earlier is None or self.request.preset != "auto":
+            return asked
+        columns = earlier.columns()
+        return (
+            columns
+            if columns.own_target or columns.files or columns.second_source
+            else Request(earlier.preset(), {}).columns()
+        )

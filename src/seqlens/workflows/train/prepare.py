@@ -15,13 +15,12 @@ from seqlens.data.tasks import Task
 from seqlens.data.training_data import TrainingData
 from seqlens.models.network import Network
 from seqlens.training.distributed import Team
-from seqlens.workflows.folder import Description, ModelFolder
+from seqlens.workflows.folder.layout import Description, ModelFolder
+from seqlens.workflows.folder.lock import clear
 from seqlens.workflows.model import check_prefix, warn_of, with_prefix
-from seqlens.workflows.train.claim import clear
-from seqlens.workflows.train.planning import plan_fine_tuning, plan_new, plan_resumption
-from seqlens.workflows.train.request import Request
-from seqlens.workflows.train.starting import start_network, study_data
-from seqlens.workflows.train.transfer import take_encoder
+from seqlens.workflows.train.configure import plan_fine_tuning, plan_new, plan_resumption
+from seqlens.workflows.train.initialize import start_network, study_data, take_encoder
+from seqlens.workflows.train.options import Request
 
 _TASK_SAMPLE, _TASK_VALID = 2000, 500
 

@@ -1,1 +1,0 @@
-"""`seqlens.align`: word links, from an aligner or from attention."""

@@ -1,1 +1,0 @@
-"""`seqlens.compare`: several models side by side."""
