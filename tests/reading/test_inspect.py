@@ -6,8 +6,8 @@ import sys
 import pytest
 from cyclopts import App
 
+from seqlens.cli.flags import UnknownFlag
 from seqlens.cli.inspect import inspect
-from seqlens.cli.reading_flags import UnknownFlag
 
 
 @pytest.fixture

@@ -17,11 +17,11 @@ from seqlens.cli.embed import embed
 from seqlens.cli.evaluate import evaluate
 from seqlens.cli.explain import explain
 from seqlens.cli.export import export
+from seqlens.cli.flags import UnknownFlag
 from seqlens.cli.generate import generate
 from seqlens.cli.inspect import inspect
 from seqlens.cli.predict import predict
 from seqlens.cli.presets import presets
-from seqlens.cli.reading_flags import UnknownFlag
 from seqlens.cli.reproduce import reproduce
 from seqlens.cli.score import score
 from seqlens.cli.train import train

@@ -3,10 +3,18 @@
 import sys
 from typing import Literal
 
-from seqlens.cli.flags import Device, KeyValues, OutputFile, Paths, Prefix, SourceLanguage, TargetLanguage
-from seqlens.cli.output import file_or_standard_output, keep_inputs
-from seqlens.cli.reading_flags import DataPaths, Reading
-from seqlens.cli.scores import score_line
+from seqlens.cli.flags import (
+    DataPaths,
+    Device,
+    KeyValues,
+    OutputFile,
+    Paths,
+    Prefix,
+    Reading,
+    SourceLanguage,
+    TargetLanguage,
+)
+from seqlens.cli.output import file_or_standard_output, keep_inputs, score_line
 from seqlens.data.readers import ReadOptions
 from seqlens.phrases.symmetrization import Symmetrization
 

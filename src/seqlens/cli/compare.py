@@ -1,7 +1,6 @@
 """seqlens compare"""
 
-from seqlens.cli.flags import Device, Paths, Prefix, SourceLanguage, TargetLanguage
-from seqlens.cli.reading_flags import Reading
+from seqlens.cli.flags import Device, Paths, Prefix, Reading, SourceLanguage, TargetLanguage
 from seqlens.core.files import output_folder
 from seqlens.data.readers import ReadOptions
 

@@ -1,7 +1,7 @@
 """seqlens demo"""
 
 from seqlens.cli.flags import Device, Switch
-from seqlens.cli.scores import score_line
+from seqlens.cli.output import score_line
 
 
 def demo(*, out: str = "runs/demo", minutes: float = 2, overwrite: Switch = False, device: Device = "auto") -> None:

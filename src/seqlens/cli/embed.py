@@ -1,8 +1,7 @@
 """seqlens embed"""
 
-from seqlens.cli.flags import Joining, OutputFile, Texts
+from seqlens.cli.flags import DataPaths, Joining, OutputFile, Reading, Texts
 from seqlens.cli.output import keep_inputs
-from seqlens.cli.reading_flags import DataPaths, Reading
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
 from seqlens.core.log import log

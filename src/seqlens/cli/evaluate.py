@@ -2,9 +2,8 @@
 
 from dataclasses import asdict
 
-from seqlens.cli.flags import Joining, Searching, Switch
-from seqlens.cli.reading_flags import DataPaths, Reading
-from seqlens.cli.scores import score_table
+from seqlens.cli.flags import DataPaths, Joining, Reading, Searching, Switch
+from seqlens.cli.output import score_table
 from seqlens.core.files import json_line
 from seqlens.data.readers import ReadOptions
 

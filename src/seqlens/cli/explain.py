@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from seqlens.cli.flags import Loading, Switch, Texts
-from seqlens.cli.reading_flags import DataPaths, Reading
+from seqlens.cli.flags import DataPaths, Loading, Reading, Switch, Texts
 from seqlens.core.files import output_folder
 from seqlens.data.readers import ReadOptions
 

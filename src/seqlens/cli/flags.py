@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from seqlens.core.predictor import SearchOptions
+from seqlens.data.readers import ReadOptions
 
 if TYPE_CHECKING:
     from seqlens.workflows.model import Model
@@ -60,3 +61,20 @@ class Searching:
 
     def options(self, nbest: int = 1) -> SearchOptions:
         return SearchOptions(self.beam, nbest, self.length_penalty, self.batch_size)
+
+
+class UnknownFlag(Exception):
+    """A flag that was taken for a path."""
+
+
+def _refuse_flags(type_: object, paths: list[str] | str) -> None:
+    for path in [paths] if isinstance(paths, str) else paths:
+        if path.startswith("-") and path != "-":
+            raise UnknownFlag(path)
+
+
+# Cyclopts lets "-" through only together with every mistyped flag, so those are refused again here.
+_PATH = Parameter(allow_leading_hyphen=True, validator=_refuse_flags)
+DataPath = Annotated[str, _PATH]
+DataPaths = Annotated[list[str], _PATH]
+Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading data")]

@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Iterator
 
-from seqlens.cli.flags import Switch
-from seqlens.cli.reading_flags import DataPaths, Reading
+from seqlens.cli.flags import DataPaths, Reading, Switch
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line
 from seqlens.core.log import log

@@ -1,15 +1,16 @@
 """Where a command's results go."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import replacing
 
 _LINE_ENDS = str.maketrans("\r\n", "  ")
+_NOT_SCORES = ("examples", "by_length", "min_length", "max_length")
 
 
 def one_line(text: str) -> str:
@@ -24,3 +25,21 @@ def keep_inputs(output: str | None, inputs: Iterable[str | None]) -> None:
 
 def file_or_standard_output(output: str | None) -> AbstractContextManager[BinaryIO]:
     return replacing(Path(output).expanduser()) if output else nullcontext(sys.stdout.buffer)
+
+
+def score_line(scores: Mapping[str, Any]) -> str:
+    return "  ".join(f"{name} {_number(value)}" for name, value in scores.items() if name not in _NOT_SCORES)
+
+
+def score_table(scores: Mapping[str, Any]) -> str:
+    names = [name for name in scores if name not in _NOT_SCORES]
+    groups = {"all": scores} | {f"{row['min_length']}-{row['max_length']}": row for row in scores["by_length"]}
+    rows = [["source length", "examples", *names]]
+    for label, group in groups.items():
+        rows.append([label, str(group["examples"]), *(_number(group[name]) if name in group else "" for name in names)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+
+
+def _number(value: float) -> str:
+    return str(value) if isinstance(value, int) else f"{value:.2f}"

@@ -3,9 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from seqlens.cli.flags import Joining, OutputFile, Searching, Switch
+from seqlens.cli.flags import DataPath, Joining, OutputFile, Searching, Switch
 from seqlens.cli.output import file_or_standard_output, keep_inputs, one_line
-from seqlens.cli.reading_flags import DataPath
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log

@@ -1,7 +1,6 @@
 """seqlens reproduce"""
 
-from seqlens.cli.flags import Device, Paths, Switch
-from seqlens.cli.reading_flags import Reading
+from seqlens.cli.flags import Device, Paths, Reading, Switch
 from seqlens.data.readers import ReadOptions
 
 

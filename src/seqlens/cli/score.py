@@ -1,7 +1,6 @@
 """seqlens score"""
 
-from seqlens.cli.flags import Joining
-from seqlens.cli.reading_flags import DataPaths, Reading
+from seqlens.cli.flags import DataPaths, Joining, Reading
 from seqlens.data.readers import ReadOptions
 
 

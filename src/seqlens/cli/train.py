@@ -2,9 +2,8 @@
 
 import time
 
-from seqlens.cli.flags import Device, KeyValues, Paths, Prefix, Switch
-from seqlens.cli.reading_flags import DataPaths, Reading
-from seqlens.cli.scores import score_line
+from seqlens.cli.flags import DataPaths, Device, KeyValues, Paths, Prefix, Reading, Switch
+from seqlens.cli.output import score_line
 from seqlens.data.readers import ReadOptions
 
 
