@@ -11,7 +11,7 @@ from matplotlib.figure import Figure as Sheet
 
 from seqlens.analysis.dynamics.results import Dynamics
 from seqlens.core.sections import Figure
-from seqlens.report import dynamics_figures as draw
+from seqlens.report.figures import states as draw
 from seqlens.report.figures.style import COLOURS
 from seqlens.report.format import listed
 from seqlens.report.sections.states import CLOUD_KEY, PATH_KEY

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from seqlens.analysis.dynamics.results import Dynamics, Entry, Shift, Tree, TwoReadouts
 from seqlens.core.sections import Block, Figure, Section, Table
-from seqlens.report import dynamics_figures as draw
+from seqlens.report.figures import states as draw
 from seqlens.report.format import count, percent, signed, visible
 
 FIRST_STEPS = 3
