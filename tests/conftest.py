@@ -1,5 +1,7 @@
 import gc
+import io
 import os
+import sys
 
 import jaxtyping
 from hypothesis import settings
@@ -13,6 +15,7 @@ settings.load_profile("seeded")
 
 import pytest  # noqa: E402
 from helpers import SMALL, reversal_pairs, write_pairs  # noqa: E402
+from phrases.toy import QUICK, sentence_pairs  # noqa: E402
 
 import seqlens  # noqa: E402
 from seqlens.training.updater import Updater  # noqa: E402
@@ -67,3 +70,50 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture(scope="session")
+def toy_files(tmp_path_factory):
+    folder, pairs = tmp_path_factory.mktemp("toy"), sentence_pairs(700)
+    return write_pairs(folder / "train.tsv", pairs[100:]), write_pairs(folder / "test.tsv", pairs[:100])
+
+
+@pytest.fixture(scope="session")
+def translator(toy_files, tmp_path_factory):
+    """Tests must not change its folder."""
+    return seqlens.train(
+        toy_files[0], out=tmp_path_factory.mktemp("models") / "pb", preset="phrase-based", settings=QUICK
+    )
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves text as UTF-8, or bytes as they are, and gives the path."""
+
+    def write(content, name="pairs.tsv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+class Trickle(io.RawIOBase):
+    def __init__(self, content, size):
+        self.content, self.size = io.BytesIO(content), size
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        return self.content.readinto(memoryview(buffer)[: self.size])
+
+
+@pytest.fixture
+def pipe_in(monkeypatch):
+    """Makes bytes arrive on standard input, at most `size` at a time."""
+
+    def pipe_in(content, size=1 << 16):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(Trickle(content, size))))
+
+    return pipe_in

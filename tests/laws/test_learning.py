@@ -49,7 +49,7 @@ def test_each_neural_preset_learns_to_reverse_unseen_words(preset, tmp_path):
 def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
     config = tiny_config(*variant).model_copy(update={"search": described(trained).config.search})
     examples = [Example(*pair) for pair in PAIRS[:4]]
-    if config.tokens.source.units == "files":  # tests/tasks saves and loads these with real files
+    if config.tokens.source.units == "files":  # tests/presets saves and loads these with real files
         config = config.model_copy(update={"tokens": described(trained).config.tokens})
     tokenizers = Tokenizers.fit(config.tokens, examples, examples, config.joint_vocabulary, config.model.output.copies)
     description = replace(described(trained), config=config, tokenizers=tokenizers)

@@ -8,10 +8,10 @@ from typing import Any
 from seqlens.analysis.decomposition.components import COMPONENTS
 from seqlens.core.files import write_bytes, write_json, write_text
 from seqlens.core.sections import Figure, Finding, Section, Table
-from seqlens.report.sections import states as states
 from seqlens.report.figures.style import new_axes, report_style, to_png, to_svg
 from seqlens.report.format import percent, visible
 from seqlens.report.page import fill_template
+from seqlens.report.sections import states as states
 from seqlens.report.sections.states import numbers
 from seqlens.reproduction.claims import Verdict
 from seqlens.reproduction.figures import PLATES
