@@ -17,7 +17,7 @@ _WORD = re.compile(r"\w+")
 
 
 def word_error(model: Model, examples: list[Example], splits: Splits) -> Figures:
-    return {"Word error": 100 - model.evaluate(examples)["accuracy"], "Steps": model.origin.history[-1]["step"]}
+    return {"Word error": 100 - model.evaluate(examples)["accuracy"], "Steps": model.info.history[-1]["step"]}
 
 
 def accuracy(model: Model, examples: list[Example], splits: Splits) -> Figures:

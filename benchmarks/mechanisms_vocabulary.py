@@ -17,7 +17,7 @@ from seqlens.data.batching import shuffled_batches
 from seqlens.data.corpus import FILE_NAMES, Corpus
 from seqlens.data.partitions import Partitions
 from seqlens.models.network import Network
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.process import tuned_process
 from seqlens.training.updater import Updater
 from seqlens.workflows.config import preset_layer, resolve, settings_layer
@@ -44,10 +44,10 @@ def measure_step(output: str, data: Path | None, steps: int) -> Figures:
         ids.tofile(Path(folder, FILE_NAMES[0]))
         np.full(2 * _PAIRS, _LENGTH, dtype=np.int32).tofile(Path(folder, FILE_NAMES[1]))
         corpus, network = Corpus(Path(folder)), Network(config.model, size, size)
-        network.output.study(corpus.sample())
+        network.output.fit_to_data(corpus.sample())
         batches = shuffled_batches(corpus.source_lengths, corpus.target_lengths, BATCH_TOKENS, None, [0])
         partitions = Partitions(corpus, batches, config.model.output.local, size) if output == "sampled" else None
-        updater, seconds = Updater(network, corpus, config.training, Team(device)), []
+        updater, seconds = Updater(network, corpus, config.training, Distributed(device)), []
         for step in range(_WARM_UP_STEPS + steps):
             start = time.perf_counter()
             updater.update([batches[step]], step + 1, 1e-3, [partitions.vocabulary_of(step)] if partitions else ())

@@ -22,9 +22,9 @@ from benchmarks.datasets import find, lines
 from benchmarks.errors import BenchmarkError
 from benchmarks.hardware import describe_hardware
 from benchmarks.pretrained_speech import synthesise, word_time_errors
-from seqlens.analysis.heads.measure import take_census
-from seqlens.core.probe import SITES
-from seqlens.workflows.explain.measure import Plan, census_of
+from seqlens.analysis.heads.measure import measure_heads
+from seqlens.core.hooks import SITES
+from seqlens.workflows.explain.measure import Plan, measurements_of
 
 T5, PREFIX = "google-t5/t5-small", "translate English to French: "
 Figures = Iterator[tuple[str, str]]
@@ -39,9 +39,9 @@ def exactness(data: Path, work: Path) -> Figures:
     clips = synthesise(lines(data, "multi30k/val.en")[:6], work)[0]
     for name, prefix in ((T5, PREFIX), ("facebook/bart-base", ""), ("openai/whisper-tiny", "")):
         model = seqlens.load(name, prefix=prefix, device="cpu")
-        examples = model.read(clips if model.origin.hears else _files(data), None)[:40]
+        examples = model.read(clips if model.info.is_audio else _files(data), None)[:40]
         plain, shifted = (
-            take_census(list(model.predictor.trace(examples, hook))).heads
+            measure_heads(list(model.predictor.trace(examples, hook))).heads
             for hook in (None, lambda point, tensor: tensor + 1 if point.name == "keys" else tensor)
         )
         moves = [
@@ -68,7 +68,7 @@ def shares(data: Path, work: Path) -> Figures:
         for batch in batches:
             stock(**batch)
     plain, start = time.perf_counter() - start, time.perf_counter()
-    heads = census_of(model.predictor, examples, Plan(sites=SITES, prefix=PREFIX), merge_words=True).heads
+    heads = measurements_of(model.predictor, examples, Plan(sites=SITES, prefix=PREFIX), merge_words=True).heads
     ours = time.perf_counter() - start
     yield f"Shares of {len(heads)} heads; plain forward passes", f"{ours:.1f} s; {plain:.1f} s: {ours / plain:.2f}×"
 

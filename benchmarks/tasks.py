@@ -54,10 +54,10 @@ def _unlabelled(splits: Splits) -> Splits:
 def _vectors(preset: str, settings: Settings, steps: int, job: Job) -> Figures:
     """For each data set, a model of its own learns from the training sentences alone."""
     figures = {}
-    for name, probe in measures.PROBES.items():
+    for name, hooks in measures.PROBES.items():
         texts = _unlabelled(splits := job.load(name))
         model = job.train(texts, preset, settings, {"steps": steps}, out=job.folder / name)
-        figures[name.upper()] = probe(model.embed, splits, job.scored(splits))
+        figures[name.upper()] = hooks(model.embed, splits, job.scored(splits))
         if name == "trec":
             figures["Words restored"] = model.evaluate(texts.dev, beam=1)["token_accuracy"]
     return figures
@@ -67,10 +67,10 @@ def _bag_of_words(job: Job) -> Figures:
     from sklearn.feature_extraction.text import CountVectorizer
 
     figures = {}
-    for name, probe in measures.PROBES.items():
+    for name, hooks in measures.PROBES.items():
         counter, splits = CountVectorizer(token_pattern=r"\w+|[^\w\s]", min_df=2, binary=True), job.load(name)
         counter.fit(each.source for each in _unlabelled(splits).train)
-        figures[name.upper()] = probe(counter.transform, splits, job.scored(splits))
+        figures[name.upper()] = hooks(counter.transform, splits, job.scored(splits))
     return figures
 
 

@@ -80,10 +80,12 @@ def against_shuffled(model: Model, examples: list[Example], splits: Splits) -> F
 
 def reading_digits(model: Model, examples: list[Example], splits: Splits) -> Figures:
     """Attention is on the right digit if the middle of the cell with the most weight lies within it."""
-    form, on_digit = model.predictor.tokenizers.form, []
-    columns = form.grid[1]
+    media_shape, on_digit = model.predictor.tokenizers.media_shape, []
+    columns = media_shape.grid[1]
     for found in model.search([example.source for example in examples]):
-        middles = ((place % columns + 0.5) * form.shape[1] / columns for place in found.candidates[0].source_positions)
+        middles = (
+            (place % columns + 0.5) * media_shape.shape[1] / columns for place in found.candidates[0].source_positions
+        )
         on_digit += [middle // SIDE == number for number, middle in enumerate(middles)]
     return {"Accuracy": model.evaluate(examples)["accuracy"], "On the digit": 100 * fmean(on_digit)}
 

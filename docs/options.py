@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from seqlens.core.registry import Part, Settings
-from seqlens.data.tokens import SPLITTERS
+from seqlens.data.tokens import SEGMENTERS
 from seqlens.models.config import DECODERS, ENCODERS, ModelConfig
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig
 from seqlens.nn.bottlenecks import BOTTLENECKS
@@ -36,7 +36,7 @@ these are the keys instead. `seqlens align` takes those of `alignment`.
 TABLES = {"model": ModelConfig, "model.noise": NoiseConfig, "training": TrainingConfig, "search": SearchConfig}
 ATTENTION = "`model.attention`, and a Transformer's `model.encoder.attention` and `model.decoder.attention`"
 FAMILIES = {
-    "`tokens.source`, `tokens.target`": SPLITTERS,
+    "`tokens.source`, `tokens.target`": SEGMENTERS,
     "`model.encoder`": ENCODERS,
     "`model.bottleneck`": BOTTLENECKS,
     "`model.decoder`": DECODERS,

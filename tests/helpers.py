@@ -42,7 +42,7 @@ def write_pairs(path, pairs):
 
 
 def described(model):
-    return ModelFolder(model.path).read_description()
+    return ModelFolder(model.path).read_spec()
 
 
 def shared_data(relative):

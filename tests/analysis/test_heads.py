@@ -19,13 +19,13 @@ from analysis.planted import (
 
 from seqlens.analysis.decomposition.terms import example_maps
 from seqlens.analysis.heads.head import Missing
-from seqlens.analysis.heads.measure import take_census
-from seqlens.analysis.trace_cache import Replay
+from seqlens.analysis.heads.measure import measure_heads
+from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.errors import SeqlensError
 
 
 def analyse_heads(traces, sites=("cross",)):
-    return take_census(traces, sites).heads
+    return measure_heads(traces, sites).heads
 
 
 def flat(shares):
@@ -34,7 +34,7 @@ def flat(shares):
 
 def test_the_nine_terms_and_the_bias_sum_to_the_score():
     traces = make_traces(random_samples([noise, from_the_end], 40), biased=True)
-    for trace, row, [layer] in example_maps(traces, take_census(traces).fits):
+    for trace, row, [layer] in example_maps(traces, measure_heads(traces).fits):
         _, queries, keys = layer.shape
         scores = trace.attention[0].scores[row, :, :queries, :keys]
         torch.testing.assert_close(layer.terms(queries).sum(1), scores - scores.mean(-1, keepdim=True))
@@ -83,9 +83,9 @@ def test_planted_heads_are_labelled_right():
     heads = analyse_heads(make_traces(random_samples([positional, lexical, contextual, sink], 600, 6), batch_size=100))
     assert [head.label for head in heads] == ["positional", "lexical", "contextual", "sink"]
     by_position, by_token, _, on_end = heads
-    assert by_position.terms.agreement["position"] == 1 and by_position.habits.forward == 1
+    assert by_position.terms.agreement["position"] == 1 and by_position.patterns.forward == 1
     assert by_token.terms.agreement["position"] < 0.3 < 0.8 < by_token.terms.agreement["position_and_tokens"]
-    assert on_end.habits.on_last > 0.95 and on_end.habits.on_first < 0.01
+    assert on_end.patterns.on_last > 0.95 and on_end.patterns.on_first < 0.01
 
 
 def test_each_head_counts_position_in_the_way_that_fits_it():
@@ -114,8 +114,8 @@ def test_weight_on_special_tokens_is_also_weighted_by_the_norm_of_the_values():
     [trace] = make_traces(random_samples([positional], 4, 3, 3))
     uniform, values = torch.full((4, 1, 4, 4), 0.25), torch.tensor([1.0, 1, 1, 0.25]).expand(4, 1, 4)[..., None]
     [head] = analyse_heads([replace(trace, attention=[replace(trace.attention[0], weights=uniform, values=values)])])
-    habits = head.habits
-    assert (habits.on_special, habits.on_special_by_norm, habits.special_value_norm) == pytest.approx(
+    patterns = head.patterns
+    assert (patterns.on_special, patterns.on_special_by_norm, patterns.special_value_norm) == pytest.approx(
         (1 / 4, 1 / 13, 1 / 4)
     )
 
@@ -128,8 +128,8 @@ def test_a_lexical_head_joins_equal_words():
 
 def test_only_so_many_tokens_get_an_input_component(monkeypatch):
     monkeypatch.setattr("seqlens.analysis.heads.measure.MAX_FITTED_TOKENS", 10)
-    census = take_census(make_traces(random_samples([lexical], 100, 4, words=1000)))
-    [head], [fits] = census.heads, census.fits.values()
+    measurements = measure_heads(make_traces(random_samples([lexical], 100, 4, words=1000)))
+    [head], [fits] = measurements.heads, measurements.fits.values()
     assert len(fits.keys.table) - fits.keys.positions == 11
     assert head.missing_keys.tokens > 0.8 * head.missing_keys.total and head.terms.max_error < 1e-5
 
@@ -146,7 +146,7 @@ def test_the_lead_splits_as_it_was_planted_and_ignores_a_resting_place():
     [head] = analyse_heads(make_traces(random_samples([blend], 600, 9, 9), batch_size=300))
     assert head.label == "mixed" and list(head.terms.lead.values()) == pytest.approx([1 / 3] * 3, abs=0.06)
     [head] = analyse_heads(make_traces(random_samples([half_resting], 600, 9, 9), batch_size=300))
-    assert 0.4 < head.habits.on_special < 0.6 and head.terms.groups["tokens"] < 0.6
+    assert 0.4 < head.patterns.on_special < 0.6 and head.terms.groups["tokens"] < 0.6
     assert head.label == "lexical" and head.terms.lead["tokens"] > 0.9
 
 
@@ -194,6 +194,6 @@ def test_the_model_runs_twice_only_if_its_traces_fit_neither_in_memory_nor_on_di
         runs.append(1)
         yield from traces
 
-    [head] = analyse_heads(Replay(run, memory, disk))
+    [head] = analyse_heads(TraceCache(run, memory, disk))
     assert len(runs) == expected_runs
     assert head.as_json() == analyse_heads(traces)[0].as_json()

@@ -20,5 +20,5 @@ def test_a_stored_checkpoint_goes_on(tmp_path):
     folder = shutil.copytree(FOLDERS / f"1-{RESUMED}", tmp_path / "run")
     before = seqlens.load(folder).evaluate(WORDS)["perplexity"]
     model = seqlens.train(WORDS, out=folder, resume=True, steps=130, report=False)
-    assert [row["step"] for row in model.origin.history] == [100, 130]
+    assert [row["step"] for row in model.info.history] == [100, 130]
     assert model.evaluate(WORDS)["perplexity"] < before

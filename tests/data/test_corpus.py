@@ -4,21 +4,21 @@ from helpers import reversal_pairs
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data import training_data
+from seqlens.data import splits
 from seqlens.data.augment import copied_share, with_variants
 from seqlens.data.batching import pad, shuffled_batches
 from seqlens.data.corpus import Corpus, write_corpus
+from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizers, TokensConfig
-from seqlens.data.training_data import TrainingData
 
 EXAMPLES = [Example(*pair, line=line) for line, pair in enumerate(reversal_pairs(300), 1)]
 
 
 @pytest.mark.parametrize("sample", [50, 10_000], ids=["streamed", "in memory"])
 def test_no_source_is_on_both_sides_of_the_split_and_no_pair_is_lost(sample, monkeypatch):
-    monkeypatch.setattr(training_data, "_SAMPLE_EXAMPLES", sample)
+    monkeypatch.setattr(splits, "_SAMPLE_EXAMPLES", sample)
     examples = [Example(example.source, f"{example.target}{n}") for n in range(3) for example in EXAMPLES]
-    data = TrainingData(examples, None, "pairs")
+    data = DataSplits(examples, None, "pairs")
     held = {example.source for example in data.valid}
     assert 80 <= len(data.valid) <= 90
     assert not held & {example.source for example in [*data, *data.sample]}
@@ -27,13 +27,13 @@ def test_no_source_is_on_both_sides_of_the_split_and_no_pair_is_lost(sample, mon
 
 
 def test_two_sources_can_be_split_and_one_cannot():
-    assert len(TrainingData(EXAMPLES[:2], None, "pairs").valid) == 1
+    assert len(DataSplits(EXAMPLES[:2], None, "pairs").valid) == 1
     with pytest.raises(SeqlensError, match="--valid"):
-        TrainingData([EXAMPLES[0]] * 5, None, "pairs")
+        DataSplits([EXAMPLES[0]] * 5, None, "pairs")
 
 
 def test_overlap_with_given_validation_data_is_counted():
-    assert TrainingData(EXAMPLES[:200], EXAMPLES[190:], "pairs").overlap == 10
+    assert DataSplits(EXAMPLES[:200], EXAMPLES[190:], "pairs").overlap == 10
 
 
 def test_the_corpus_gives_back_its_examples_and_counts_those_too_long(tmp_path):

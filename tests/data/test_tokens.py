@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from seqlens.core.constants import END, SPECIAL_LABELS, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.data.readers import clean_text
-from seqlens.data.tokens import SPLITTERS, Tokenizers, TokensConfig
+from seqlens.data.tokens import SEGMENTERS, Tokenizers, TokensConfig
 
 ODD = ["null", "NA", "007", "#", '"', "<unk>", "</s>", "<s>", "@@", "▁", "▅", "\u2028", "\x85", "\f", "\t", "\n", "\0"]
 ODD += ["\xa0", "\ufdd0", "\ufffd", "한국", "é", "ẹ́", "ɑ̃", "😀", "l'eau", "(a)", ", ", *SPECIAL_LABELS]
 pieces = st.one_of(st.sampled_from([*ODD, " ", " ", "a", "b"]), st.characters(codec="utf-8"))
 texts = st.lists(pieces, min_size=1, max_size=8).map(lambda parts: clean_text("".join(parts))).filter(bool)
-KINDS = [*(kind for kind in SPLITTERS if len(SPLITTERS[kind].sides) == 2), {"kind": "characters", "decompose": True}]
+KINDS = [*(kind for kind in SEGMENTERS if len(SEGMENTERS[kind].sides) == 2), {"kind": "characters", "decompose": True}]
 
 
 def fit(kind, examples, joint=False):
@@ -38,8 +38,8 @@ def test_training_text_survives_tokenising_saving_and_loading(kind, corpus, join
 @settings(max_examples=100)
 @given(texts)
 def test_subwords_of_unseen_text_join_up_again(text):
-    splitter = fit("bpe", [Example("a ab abba", "b ba")]).source.splitter
-    assert splitter.join(splitter.split(text)) == " ".join(filter(None, text.split(" ")))
+    segmenter = fit("bpe", [Example("a ab abba", "b ba")]).source.segmenter
+    assert segmenter.join(segmenter.split(text)) == " ".join(filter(None, text.split(" ")))
 
 
 def test_subwords_merge_what_is_common_and_spell_out_the_rest():

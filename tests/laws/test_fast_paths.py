@@ -5,11 +5,11 @@ from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tin
 from torch.testing import assert_close
 
 from seqlens.core.device import has_fast_bfloat16
-from seqlens.core.runtime import side_by_side
+from seqlens.core.runtime import parallel_map
 from seqlens.models.decoders.luong_fused import FedLayers
 from seqlens.nn import linear as linear_module
 from seqlens.nn.attention.additive import AdditiveConfig
-from seqlens.nn.attention.base import Lookup
+from seqlens.nn.attention.base import AttentionInputs
 from seqlens.nn.cells import CELLS
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.embedding import embedding_table
@@ -92,7 +92,7 @@ def test_the_additive_score_is_its_equation():
     torch.manual_seed(0)
     score, queries, keys = AdditiveConfig(width=7).build(2, 4, 6), torch.randn(3, 2, 5, 4), torch.randn(3, 2, 8, 6)
     mask = torch.ones(3, 1, 1, 8, dtype=torch.bool)
-    fast, _ = score(Lookup(score.prepare_queries(queries), score.prepare_keys(keys, mask), mask, 0), None)
+    fast, _ = score(AttentionInputs(score.prepare_queries(queries), score.prepare_keys(keys, mask), mask, 0), None)
     hidden = (score.query_map(queries)[:, :, :, None] + score.key_map(keys)[:, :, None]).tanh()
     assert_same_function(fast, torch.einsum("bhqkw,hw->bhqk", hidden, score.vector), list(score.parameters()))
 
@@ -121,10 +121,10 @@ def test_workers_keep_the_order_the_context_and_the_threads():
     torch.set_num_threads(2)
     try:
         with fixed_weights():
-            seen = side_by_side(lambda n: (n, torch.get_num_threads(), linear_module._fixed.get()), range(6), CPU)
+            seen = parallel_map(lambda n: (n, torch.get_num_threads(), linear_module._fixed.get()), range(6), CPU)
         assert seen == [(n, 1, {}) for n in range(6)]
         with pytest.raises(ZeroDivisionError):
-            side_by_side(lambda n: 1 / n, range(6), CPU)
+            parallel_map(lambda n: 1 / n, range(6), CPU)
         assert torch.get_num_threads() == 2
     finally:
         torch.set_num_threads(before)

@@ -58,7 +58,7 @@ def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
         for weight in network.parameters():  # away from what loading starts with
             weight += 0.1 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
     folder = ModelFolder(tmp_path / "saved")
-    folder.save_description(description)
+    folder.save_spec(description)
     folder.save_weights(network)
 
     loaded = seqlens.load(folder.path.rename(tmp_path / "moved"), device="cpu")

@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from seqlens.core.batch import Batch
 from seqlens.core.constants import PAD
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.inference.traceable import Recorder
 
 BATCH = batch_of(SOURCES, TARGETS)
@@ -15,7 +15,7 @@ CLOSE = {"atol": 2e-5, "rtol": 1e-4}
 
 def attention_of(network):
     recorder = Recorder()
-    network.read(BATCH, Probe(recorder))
+    network.read(BATCH, Hooks(recorder))
     return recorder.attention()
 
 
@@ -48,7 +48,7 @@ def test_the_training_path_equals_the_plain_one_in_loss_and_gradients(variant):
     network = tiny_network(*variant)
     smoothing = 0.0 if network.config.output.kind == "hierarchical" else 0.1  # which smooths its decisions instead
     fast = network(BATCH, smoothing)
-    log_probs = network.output.log_probs(network.read(BATCH, Probe(lambda point, tensor: tensor)))[..., :VOCABULARY]
+    log_probs = network.output.log_probs(network.read(BATCH, Hooks(lambda point, tensor: tensor)))[..., :VOCABULARY]
     plain = F.cross_entropy(log_probs.mT, BATCH.target, ignore_index=PAD, label_smoothing=smoothing, reduction="sum")
     assert_close(fast.terms["cross_entropy"], plain, **CLOSE)
     assert_close(fast.nll, -network.target_log_probs(BATCH).sum(), **CLOSE)
@@ -86,7 +86,7 @@ def test_a_hook_edits_the_live_tensors(variant):
     network = tiny_network(*variant)
     batch = batch_of([[4, 2, 4, 3], [5, 2, 5, 3]], [[6, 6, 3]] * 2)  # nothing here can be copied
     assert torch.allclose(*network.target_log_probs(batch), atol=1e-6, rtol=0) != network.config.encoder.reads_tokens
-    assert_close(*network.target_log_probs(batch, Probe(blind)), **CLOSE)
+    assert_close(*network.target_log_probs(batch, Hooks(blind)), **CLOSE)
 
 
 def test_a_transformer_without_positions_reads_its_source_as_a_set():

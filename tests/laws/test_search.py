@@ -5,7 +5,7 @@ import torch
 from networks import FIRST_TOKEN, SOURCES, VOCABULARY, batch_of, every_variant, tiny_network
 
 from seqlens.core.constants import END, PAD, START, UNKNOWN
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.inference.traceable import Recorder
 from seqlens.nn.attention import WEIGHTINGS, Weighting, WeightingConfig
 from seqlens.search.beam import beam_search
@@ -25,7 +25,7 @@ def check_against_forcing(network):
     sources = [source for source in SOURCES for _ in range(3)]
     hypotheses = [hypothesis for each in found for hypothesis in each]
     batch = batch_of(sources, [[*hypothesis.tokens, END] for hypothesis in hypotheses])
-    forced = network.target_log_probs(batch, Probe(recorder := Recorder()))
+    forced = network.target_log_probs(batch, Hooks(recorder := Recorder()))
     cross = [site for site in recorder.attention() if site.site == "cross"]
     for row, (hypothesis, log_probs) in enumerate(zip(hypotheses, forced, strict=True)):
         length = len(hypothesis.tokens)

@@ -9,9 +9,9 @@ from networks import SOURCES, TARGETS, batch_of, gradient_of, tiny_config, tiny_
 from torch.testing import assert_close
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.probe import NO_PROBE, Probe
+from seqlens.core.hooks import NO_HOOKS, Hooks
 from seqlens.inference.traceable import Recorder
-from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig, Lookup, build_attention
+from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig, AttentionInputs, build_attention
 from seqlens.nn.auxiliary_losses import collecting_side_losses
 
 
@@ -27,7 +27,9 @@ def weighting(heads=1, **config):
 def weigh(part, logits, lengths, queries=None):
     mask = (torch.arange(logits.shape[-1]) < torch.tensor(lengths)[:, None])[:, None, None]
     queries = logits.new_zeros(*logits.shape[:3], 3) if queries is None else queries
-    return part(logits, Lookup(queries, logits.new_zeros(*logits.shape[:2], logits.shape[3], 3), mask, 0), None)[0]
+    return part(
+        logits, AttentionInputs(queries, logits.new_zeros(*logits.shape[:2], logits.shape[3], 3), mask, 0), None
+    )[0]
 
 
 def random_logits(*shape):
@@ -47,8 +49,8 @@ def test_chain_marginals_equal_enumeration():
     for (row, length), head in product(enumerate(lengths), range(2)):
         selections = torch.tensor(list(product([0, 1], repeat=length)))
         pairs = part.pairs[head][selections[:, :-1], selections[:, 1:]].sum(dim=1)
-        chances = ((logits[row, head, :, :length] + part.offset) @ selections.double().T + pairs).softmax(dim=1)
-        plain[row, head, :, :length] = chances @ selections.double()
+        probs = ((logits[row, head, :, :length] + part.offset) @ selections.double().T + pairs).softmax(dim=1)
+        plain[row, head, :, :length] = probs @ selections.double()
     assert_same_function(weigh(part, logits, lengths), plain, [logits, part.pairs])
     part.normalize = True
     assert_close(weigh(part, logits, lengths), plain / plain.sum(dim=-1, keepdim=True))
@@ -72,8 +74,8 @@ def test_tree_marginals_equal_enumeration():
         parents = torch.tensor(list(projective_trees(length)))
         assert len(parents) == {5: 273, 3: 12, 1: 1}[length]
         trees = F.one_hot(parents.where(parents >= 0, torch.arange(length)), length).double()
-        chances = torch.einsum("hcp,tcp->ht", logits[row, :, :length, :length], trees).softmax(dim=1)
-        plain[row, :, :length, :length] = torch.einsum("ht,tcp->hcp", chances, trees)
+        probs = torch.einsum("hcp,tcp->ht", logits[row, :, :length, :length], trees).softmax(dim=1)
+        plain[row, :, :length, :length] = torch.einsum("ht,tcp->hcp", probs, trees)
     assert_same_function(weigh(part, logits, lengths), plain, [logits])
     with torch.inference_mode():
         assert_close(weigh(part, logits.clone(), lengths), plain)
@@ -106,12 +108,12 @@ def test_monotonic_decoding_scores_a_number_of_keys_that_is_linear():
     config = AttentionConfig(score="additive", weighting={"kind": "monotonic", "gain": 1, "offset": -0.2}, heads=1)
     attention, length, scored = build_attention(config, 8, 8).eval(), 200, []
     states, queries = torch.randn(2, 1, length, 8)
-    source = attention.read(states, torch.ones(1, 1, 1, length, dtype=torch.bool), NO_PROBE)
-    whole = attention(queries, source, NO_PROBE)
+    source = attention.read(states, torch.ones(1, 1, 1, length, dtype=torch.bool), NO_HOOKS)
+    whole = attention(queries, source, NO_HOOKS)
     attention.score.register_forward_hook(lambda _, given, found: scored.append(found[0].numel()))
     state, steps = None, []
     for step, query in enumerate(queries.split(1, dim=1)):
-        context, _, state = attention(query, source, NO_PROBE, state, step)
+        context, _, state = attention(query, source, NO_HOOKS, state, step)
         steps.append(context)
     assert_close(torch.cat(steps, dim=1), whole.context)
     assert whole.weights.argmax(dim=-1).max() > length / 2 and sum(scored) <= 5 * length
@@ -153,7 +155,7 @@ def test_local_attention_follows_equations_9_and_10():
 def test_the_convolutional_score_is_the_algorithm_of_its_paper():
     score = SCORES.parse({"kind": "convolutional", "channels": 4, "windows": (2, 3, 4)}).build(1, 5, 6)
     queries, keys, mask = torch.randn(1, 1, 2, 5), torch.randn(1, 1, 7, 6), torch.ones(1, 1, 1, 7, dtype=torch.bool)
-    found, _ = score(Lookup(score.prepare_queries(queries), score.prepare_keys(keys, mask), mask, 0), None)
+    found, _ = score(AttentionInputs(score.prepare_queries(queries), score.prepare_keys(keys, mask), mask, 0), None)
 
     def convolve(features, weight, window, bias=None):
         kernel = weight.view(len(weight), window, -1).mT
@@ -171,7 +173,7 @@ def test_coverage_follows_equations_10_to_12():
     attention, states, queries = build_attention(config, 4, 6), torch.randn(1, 5, 6), torch.randn(1, 3, 4)
     score, vector = attention.score, attention.coverage.vector.data.normal_()[0] / 2
     with collecting_side_losses() as losses:
-        found = attention(queries, attention.read(states, torch.ones(1, 1, 1, 5) > 0, NO_PROBE), NO_PROBE).weights
+        found = attention(queries, attention.read(states, torch.ones(1, 1, 1, 5) > 0, NO_HOOKS), NO_HOOKS).weights
     covered = torch.zeros(5)
     for query, weights, loss in zip(queries[0], found[0, 0], losses, strict=True):
         hidden = score.query_map[0](query) + score.key_map[0](states[0]) + covered[:, None] * vector
@@ -183,7 +185,7 @@ def test_coverage_follows_equations_10_to_12():
 def test_a_later_hop_asks_with_what_the_earlier_found():
     recorder = Recorder()
     network = tiny_network("lstm", {"attention.hops": 3})
-    network.read(batch_of(SOURCES, TARGETS), Probe(recorder))
+    network.read(batch_of(SOURCES, TARGETS), Hooks(recorder))
     for earlier, later in pairwise(recorder.attention()):
         found = network.decoder.attention.to_query(earlier.weights @ earlier.values)
         assert_close(later.queries, earlier.queries + found)
@@ -205,10 +207,10 @@ def test_the_estimate_of_hard_attention_is_the_exact_gradient_in_expectation(sit
             log_chances.append((tensor.log_softmax(dim=-1) * chosen).sum((1, 2, 3)))
         return chosen if point.name == "weights" else tensor
 
-    log_probs = network.target_log_probs(batch_of([source] * 27, [target] * 27), Probe(choose, [site]))
-    chances, losses = sum(log_chances).exp(), -log_probs.sum(dim=1)
+    log_probs = network.target_log_probs(batch_of([source] * 27, [target] * 27), Hooks(choose, [site]))
+    probs, losses = sum(log_chances).exp(), -log_probs.sum(dim=1)
     scoring = network.decoder.attention.score if site == "cross" else network.encoder.layers[0].attention.query
-    exact = gradient_of((chances * losses).sum(), scoring)
+    exact = gradient_of((probs * losses).sum(), scoring)
     terms = network.train()(batch_of([source] * copies, [target] * copies)).terms
     assert (gradient_of(sum(terms.values()) / copies, scoring) - exact).norm() < 0.1 * exact.norm()
 
@@ -216,7 +218,7 @@ def test_the_estimate_of_hard_attention_is_the_exact_gradient_in_expectation(sit
 def test_hard_attention_rewards_entropy_on_real_steps_only():
     network = tiny_network("lstm", {"attention.weighting": {"kind": "hard", "soft_share": 0, "entropy": 0.5}})
     batch, recorder = batch_of(SOURCES, TARGETS), Recorder()
-    network.read(batch, Probe(recorder))
+    network.read(batch, Hooks(recorder))
     (site,) = recorder.attention()
     entropy = torch.special.entr(site.scores.masked_fill(~site.mask, -torch.inf).softmax(dim=-1)).sum((1, 3))
     assert_close(network.train()(batch).terms["entropy"], -0.5 * entropy[batch.target > 0].sum())

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from seqlens.core.constants import START
 from seqlens.core.errors import SeqlensError
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.nn.cells import CELLS
 from seqlens.nn.cells.nonrecurrent import CutCell
 from seqlens.nn.embedding import OneHotConfig
@@ -58,7 +58,7 @@ def test_a_cut_cell_is_the_cell_from_a_zero_state(kind):
 def test_a_table_of_every_token_at_every_position_changes_nothing():
     network = tiny_network("lstm", {"encoder": "feedforward", "decoder": "feedforward", "tie_embeddings": "none"})
     batch, weights = batch_of(SOURCES * 3, TARGETS * 3), list(network.parameters())
-    fast, plain = network.target_log_probs(batch), network.target_log_probs(batch, Probe(lambda point, tensor: tensor))
+    fast, plain = network.target_log_probs(batch), network.target_log_probs(batch, Hooks(lambda point, tensor: tensor))
     assert_close(fast, plain)
     assert_close(torch.autograd.grad(fast.sum(), weights), torch.autograd.grad(plain.sum(), weights))
 

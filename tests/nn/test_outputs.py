@@ -14,7 +14,7 @@ from torch.testing import assert_close
 from seqlens.core.batch import LocalVocabulary
 from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.core.errors import SeqlensError
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.inference.traceable import Recorder
 from seqlens.models.network import Network
 from seqlens.nn.outputs.hierarchical import huffman_tree
@@ -46,7 +46,7 @@ def test_the_tree_is_as_short_as_a_huffman_code(size):
 
 def test_a_studied_tree_gives_a_distribution_and_its_paths_agree_with_it():
     network = tiny_network("lstm", {"output": "hierarchical"})
-    network.output.study([batch_of([[END]], [[6] * 20 + [5] * 8 + [4, 4, END]])])
+    network.output.fit_to_data([batch_of([[END]], [[6] * 20 + [5] * 8 + [4, 4, END]])])
     assert network.output.token_branches[6] < 2
     readout = network.read(BATCH)
     log_probs = network.output.log_probs(readout)
@@ -60,10 +60,10 @@ def test_a_studied_tree_gives_a_distribution_and_its_paths_agree_with_it():
 
 
 def test_the_sampled_loss_is_the_corrected_softmax_over_the_local_vocabulary():
-    network, tokens, chances = tiny_network("lstm", {"output": "sampled"}), torch.tensor([1, 3, 4, 5, 6]), torch.rand(5)
-    fast = network(replace(BATCH, vocabulary=LocalVocabulary(tokens, chances.log()))).terms["cross_entropy"]
+    network, tokens, probs = tiny_network("lstm", {"output": "sampled"}), torch.tensor([1, 3, 4, 5, 6]), torch.rand(5)
+    fast = network(replace(BATCH, vocabulary=LocalVocabulary(tokens, probs.log()))).terms["cross_entropy"]
     weighted = network.output.log_probs(network.read(BATCH)).exp() / torch.full((7,), torch.inf).index_put(
-        (tokens,), chances
+        (tokens,), probs
     )
     plain = (
         -(weighted.gather(2, BATCH.target[..., None])[..., 0] / weighted.sum(dim=2))[BATCH.target != PAD].log().sum()
@@ -75,7 +75,9 @@ def test_the_sampled_loss_is_the_corrected_softmax_over_the_local_vocabulary():
 def test_a_candidate_list_has_the_common_tokens_and_the_translations_of_its_own_source():
     config = tiny_config("lstm", {"output": {"kind": "sampled", "candidates": 5, "translations": 1}}).model
     network = Network(config, 9, 9).eval()
-    network.output.study([batch_of([[4, 5, END], [5, 6, END], [4, 4, END]], [[7, 8, END], [8, 5, END], [7, END]])])
+    network.output.fit_to_data(
+        [batch_of([[4, 5, END], [5, 6, END], [4, 4, END]], [[7, 8, END], [8, 5, END], [7, END]])]
+    )
     batch = batch_of([[4, END], [6, 5, END]], [[END], [END]])
     context, state = network.start(batch)
     found = network.step(context, state, torch.full((2,), START), 0).log_probs
@@ -145,7 +147,7 @@ def test_a_search_can_copy_exactly_the_new_tokens_of_its_own_source(output):
 def test_only_tokens_that_targets_copy_are_made_unknown_and_on_both_sides():
     output = tiny_network("lstm", {"output": {"kind": "copynet", "unknown_rate": 1}}).output
     batch = batch_of([[5, 4, NEW + 2, 4, END], [4, END]], [[6, 4, NEW + 2, END], [4, 4, END]])
-    output.study([batch])
+    output.fit_to_data([batch])
     hidden = output.for_training(batch)
     assert hidden.sources["source"].tolist() == [[5, NEW + 1, NEW + 2, NEW + 1, END], [NEW, END, PAD, PAD, PAD]]
     assert hidden.target.tolist() == [[6, NEW + 1, NEW + 2, END], [NEW, NEW, END, PAD]]
@@ -153,7 +155,7 @@ def test_only_tokens_that_targets_copy_are_made_unknown_and_on_both_sides():
 
 def test_the_marginal_likelihood_equals_the_sum_over_all_monotonic_alignments():
     network, recorder = tiny_network("sutskever", {"output": "marginal"}), Recorder()
-    readout, output = network.read(BATCH, Probe(recorder)), network.output
+    readout, output = network.read(BATCH, Hooks(recorder)), network.output
     for row in (0, 2):
         source, target = SOURCES[row], TARGETS[row]
         emits = recorder.attention()[0].scores[row, 0, :, : len(source)].sigmoid()

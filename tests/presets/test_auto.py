@@ -6,7 +6,7 @@ from helpers import described, reversal_pairs, shared_data
 import seqlens
 from seqlens.core.examples import Example
 from seqlens.data.readers import ReadOptions, open_data
-from seqlens.data.training_data import Profile
+from seqlens.data.splits import Profile
 from seqlens.presets.auto import Machine, choose
 from seqlens.training.config import TrainingConfig
 from seqlens.workflows.config import resolve

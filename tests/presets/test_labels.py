@@ -75,7 +75,7 @@ def test_word_by_word_attention_follows_its_equations():
         mixed = score.key_map(outputs[:, None]) + score.query_map((hidden + to_query)[None, None, None])
         weights = (mixed[0, 0].tanh() @ score.vector[0]).softmax(dim=0)
         found = weights @ outputs[0] + kept.tanh()
-        assert_close(memory.looks[1, step], weights)
+        assert_close(memory.encoder_attention[1, step], weights)
     assert_close(memory.summary[1], encoder.combine(torch.cat([found, hidden])).tanh())
 
 
@@ -101,17 +101,19 @@ def test_memory_hops_follow_their_equations():
         )
         weights = (keys @ found).softmax(dim=0)
         found = found + weights @ values
-        assert_close(memory.looks[0, hop, :4], weights)
+        assert_close(memory.encoder_attention[0, hop, :4], weights)
     assert_close(memory.summary[0], found)
 
 
 def test_linear_start_and_empty_memories_act_only_in_training():
     batch = Batch.of(pad([[4, END] * 20 + [4, START, 4, END]]), pad([[4, END]]))
-    network, looks = tiny_network("memory-network", {"encoder.empty_memories": 1}).train(), []
-    network.encoder.register_forward_hook(lambda module, inputs, memory: looks.append(memory.looks[0, 0]))
+    network, encoder_attention = tiny_network("memory-network", {"encoder.empty_memories": 1}).train(), []
+    network.encoder.register_forward_hook(
+        lambda module, inputs, memory: encoder_attention.append(memory.encoder_attention[0, 0])
+    )
     network(batch, progress=0.01), network(batch, progress=0.5), network.eval()(batch)
-    assert [len(each) for each in looks] == [43, 43, 22]
-    assert [each.sum().item() == pytest.approx(1) for each in looks] == [False, True, True]
+    assert [len(each) for each in encoder_attention] == [43, 43, 22]
+    assert [each.sum().item() == pytest.approx(1) for each in encoder_attention] == [False, True, True]
 
 
 def test_babi_files_are_read_with_their_supporting_facts(tmp_path):
@@ -155,7 +157,7 @@ def test_restarts_keep_the_best_on_the_training_data(tmp_path):
     model, _ = train_system("memory-network", tmp_path, {"training.restarts": 3}, steps=15)
     folder = ModelFolder(model.path)
     assert folder.weights_file.read_bytes() == ModelFolder(alone[best].path).weights_file.read_bytes()
-    assert folder.read_description().config.training.seed == best and not folder.restarts_folder.exists()
+    assert folder.read_spec().config.training.seed == best and not folder.restarts_folder.exists()
     train_system("memory-network", tmp_path, {"training.restarts": 3}, steps=20, resume=True)
     assert folder.read_history()[-1]["step"] == 20
 

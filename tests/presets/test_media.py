@@ -175,7 +175,10 @@ def test_a_frozen_backbone_is_cached_and_travels_with_the_model(tmp_path):
         rows += [(str(path), "dark"), (str(path), "red")]
     settings = {"tokens.source.backbone": str(tmp_path / "cnn"), "model.width": 8, "model.decoder.hidden": 8}
     model = seqlens.train(rows, out=tmp_path / "m", preset="image-captioner", settings=settings, steps=2, report=False)
-    assert model.predictor.tokenizers.form.grid == (7, 7) and len(list((tmp_path / "cache/features").iterdir())) == 6
+    assert (
+        model.predictor.tokenizers.media_shape.grid == (7, 7)
+        and len(list((tmp_path / "cache/features").iterdir())) == 6
+    )
     scores = model.score(rows)
     shutil.rmtree(tmp_path / "cnn"), shutil.rmtree(tmp_path / "cache")
     assert seqlens.load(model.path.rename(tmp_path / "moved")).score(rows) == pytest.approx(scores, abs=1e-4)

@@ -50,8 +50,8 @@ def test_samples_come_as_often_as_their_probability(system):
     ],
 )
 def test_temperature_and_cut_offs(sampling, weights):
-    chances = sampling.chances(torch.tensor([[0.1, 0.5, 0.3, 0.1]]).log())
-    assert chances[0].tolist() == pytest.approx([each / sum(weights) for each in weights], abs=1e-6)
+    probs = sampling.probs(torch.tensor([[0.1, 0.5, 0.3, 0.1]]).log())
+    assert probs[0].tolist() == pytest.approx([each / sum(weights) for each in weights], abs=1e-6)
 
 
 @pytest.mark.parametrize("preset", ["autoencoder", "denoising-autoencoder"])

@@ -9,12 +9,12 @@ from pretrained.tiny import FAMILIES, LANGUAGES, auto_class, sentences, transfor
 from torch.testing import assert_close
 
 import seqlens
-from seqlens.analysis.heads.measure import take_census
-from seqlens.analysis.interventions.hooks import probe_for
+from seqlens.analysis.heads.measure import measure_heads
+from seqlens.analysis.interventions.hooks import hooks_for
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.examples import Example
+from seqlens.core.hooks import NO_HOOKS
 from seqlens.core.predictor import SearchOptions
-from seqlens.core.probe import NO_PROBE
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 
@@ -27,8 +27,8 @@ def case(request, tiny_folder, tmp_path_factory):
     examples = list(map(Example, sources, sentences(6, 2)))
     model = seqlens.load(folder, source_language=source, target_language=target).predictor
     stock = auto_class(family).from_pretrained(folder, attn_implementation="eager").eval().requires_grad_(False)
-    census = take_census(list(model.trace(examples)))
-    return SimpleNamespace(family=family, model=model, stock=stock, examples=examples, census=census)
+    measurements = measure_heads(list(model.trace(examples)))
+    return SimpleNamespace(family=family, model=model, stock=stock, examples=examples, measurements=measurements)
 
 
 def test_a_padded_trace_has_the_weights_and_probabilities_of_each_example_alone(case):
@@ -62,17 +62,17 @@ def test_the_score_of_a_text_is_the_librarys_own_loss(case):
 
 
 def test_the_terms_rebuild_the_weights_of_every_head(case):
-    assert len(case.census.heads) == 12
-    for head in case.census.heads:
+    assert len(case.measurements.heads) == 12
+    for head in case.measurements.heads:
         assert head.terms.max_error < 1e-4
         assert (head.terms.bias_share > 0) == (case.family == "t5" and head.site != "cross")
 
 
 def test_a_constant_added_to_all_keys_moves_no_share(case):
-    shifted = take_census(
+    shifted = measure_heads(
         list(case.model.trace(case.examples, lambda at, tensor: tensor + 1 if at.name == "keys" else tensor))
     )
-    for plain, moved in zip(case.census.heads, shifted.heads, strict=True):
+    for plain, moved in zip(case.measurements.heads, shifted.heads, strict=True):
         assert_close(moved.terms.shares, plain.terms.shares, atol=1e-4, rtol=0)
 
 
@@ -95,13 +95,13 @@ def test_greedy_outputs_are_the_librarys_own(case):
 @torch.no_grad()
 def test_an_edit_is_the_same_step_by_step_as_in_one_pass(case):
     intervention = Intervention.parse("keep position,input.input")
-    probe = probe_for(intervention, intervention.heads(case.census.heads), case.census.fits)
+    hooks = hooks_for(intervention, intervention.heads(case.measurements.heads), case.measurements.fits)
     pairs, stepped = next(case.model.batches(case.examples[:3])), []
     with case.model.model.get_output_embeddings().register_forward_hook(lambda _, __, logits: stepped.append(logits)):
-        found = case.model.generate(pairs, torch.full((3,), 4), SearchOptions(1, 1, 1.0), probe)
+        found = case.model.generate(pairs, torch.full((3,), 4), SearchOptions(1, 1, 1.0), hooks)
         written = case.model._pairs(pairs.indices, pairs.source, [best.target for [best] in found], pairs.extra)
-        case.model.run(written, probe, written.outputs.mask)
-        case.model.run(written, NO_PROBE, written.outputs.mask)
+        case.model.run(written, hooks, written.outputs.mask)
+        case.model.run(written, NO_HOOKS, written.outputs.mask)
     *steps, whole, untouched = stepped
     steps = torch.cat(steps, dim=1)[:, : written.outputs.mask.shape[1]][written.outputs.mask]
     assert_close(steps, whole[0], atol=1e-3, rtol=1e-3)

@@ -8,15 +8,15 @@ from pretrained.hand_built import copies, planted_model
 
 import seqlens
 from seqlens.analysis.interventions.ablation import gate_gradients
-from seqlens.analysis.interventions.hooks import probe_for
+from seqlens.analysis.interventions.hooks import hooks_for
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.examples import Example
-from seqlens.core.probe import SITES, Probe
+from seqlens.core.hooks import SITES, Hooks
 from seqlens.data.tokens import Tokenizers
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.network import Network
 from seqlens.search.config import SearchConfig
-from seqlens.workflows.explain.measure import Plan, census_of
+from seqlens.workflows.explain.measure import Plan, measurements_of
 
 PAIRS = [Example(*pair) for pair in reversal_pairs(12)]
 
@@ -70,8 +70,8 @@ def untrained(preset, settings):
     return NeuralPredictor([network], tokenizers, SearchConfig(max_ratio=1, max_extra=1))
 
 
-def log_probs(model, probe, examples=PAIRS):
-    return torch.cat([forced.log_probs[forced.scored] for forced in model.force(examples, probe)])
+def log_probs(model, hooks, examples=PAIRS):
+    return torch.cat([forced.log_probs[forced.scored] for forced in model.force(examples, hooks)])
 
 
 @pytest.mark.parametrize(
@@ -81,16 +81,18 @@ def log_probs(model, probe, examples=PAIRS):
 @torch.no_grad()
 def test_our_own_networks_are_edited_alike_when_forced_and_when_decoding(preset, settings):
     model = untrained(preset, settings)
-    census = census_of(model, PAIRS, Plan(sites=SITES), False)
+    measurements = measurements_of(model, PAIRS, Plan(sites=SITES), False)
 
-    def probe(text):
-        return probe_for(intervention := Intervention.parse(text), intervention.heads(census.heads), census.fits)
+    def hooks(text):
+        return hooks_for(
+            intervention := Intervention.parse(text), intervention.heads(measurements.heads), measurements.fits
+        )
 
-    torch.testing.assert_close(log_probs(model, probe("keep position,tokens,context")), log_probs(model, Probe()))
-    assert not torch.allclose(log_probs(model, probe("keep position")), log_probs(model, Probe()), atol=1e-3)
-    outputs = model.decode([Example(pair.source) for pair in PAIRS], probe("drop context"))
+    torch.testing.assert_close(log_probs(model, hooks("keep position,tokens,context")), log_probs(model, Hooks()))
+    assert not torch.allclose(log_probs(model, hooks("keep position")), log_probs(model, Hooks()), atol=1e-3)
+    outputs = model.decode([Example(pair.source) for pair in PAIRS], hooks("drop context"))
     written = [Example(pair.source, output) for pair, output in zip(PAIRS, outputs, strict=True)]
-    for forced in model.force(written, probe("drop context")):
+    for forced in model.force(written, hooks("drop context")):
         for index, choices in zip(forced.indices, forced.choices.tolist(), strict=True):
             ids = model.tokenizers.target.encode(outputs[index])
             assert all(chosen == token or chosen < 4 for chosen, token in zip(choices, ids, strict=False))
@@ -109,7 +111,7 @@ def test_the_gradient_of_a_gate_equals_a_finite_difference():
             )
 
         above, below = (
-            log_probs(model, Probe(lambda *at, gate=gate: gated(*at, gate), names=["heads"]), PAIRS[:1])
+            log_probs(model, Hooks(lambda *at, gate=gate: gated(*at, gate), names=["heads"]), PAIRS[:1])
             for gate in (1.002, 0.998)
         )
         assert abs(float((above - below).mean().detach())) / 0.004 == pytest.approx(gradient, abs=2e-3)

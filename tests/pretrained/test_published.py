@@ -9,7 +9,7 @@ from helpers import shared_data
 from pretrained.tiny import auto_class, write_sounds
 
 import seqlens
-from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.heads.measure import measure_heads
 from seqlens.analysis.subwords import merged
 from seqlens.core.examples import Example
 from seqlens.workflows.align import attention_links
@@ -42,7 +42,7 @@ def test_weights_rebuilt_from_the_terms_equal_the_librarys_own(name, tmp_path):
             :, :, : layer.weights.shape[2], : layer.weights.shape[3]
         ]
         torch.testing.assert_close(layer.weights, expected, atol=5e-5, rtol=0)
-    assert max(head.terms.max_error for head in take_census([trace], ["cross", "encoder"]).heads) < 5e-5
+    assert max(head.terms.max_error for head in measure_heads([trace], ["cross", "encoder"]).heads) < 5e-5
 
 
 def test_t5_translates_and_links_words_across_a_change_of_order():

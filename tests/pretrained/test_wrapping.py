@@ -8,7 +8,7 @@ from torch import nn
 
 import seqlens
 from seqlens.core.examples import Example
-from seqlens.core.probe import NO_PROBE
+from seqlens.core.hooks import NO_HOOKS
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_wrapping_changes_neither_the_outputs_nor_the_module(documented):
     module, model = documented["module"], documented["model"].predictor
     assert module.training and not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
     [pairs] = model.batches([Example("1234", "4321"), Example("567", "765")])
-    ours = model.run(pairs, NO_PROBE, pairs.scored)
+    ours = model.run(pairs, NO_HOOKS, pairs.scored)
     torch.testing.assert_close(
         ours, module(pairs.source.ids, pairs.decoder_inputs.ids)[pairs.scored], atol=1e-4, rtol=1e-4
     )

@@ -8,10 +8,10 @@ from torch.nn.functional import one_hot
 
 from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.core.examples import Candidate, Example, Prediction
-from seqlens.core.probe import Operands, Probe
+from seqlens.core.hooks import Hooks, Operands
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
-from seqlens.inference.traceable import Instrumented, Pairs, like_lengths
+from seqlens.inference.traceable import TokenBatch, TraceableBase, bucket_by_length
 
 _VOCABULARY = 132
 _START, _END = (Token(token, SPECIAL_LABELS[token], special=True) for token in (START, END))
@@ -27,7 +27,7 @@ HOSTILE = [
 
 
 @dataclass
-class Copier(Instrumented):
+class Copier(TraceableBase):
     heads: tuple[Planted, ...] = (positional, lexical)
     bilinear: bool = True
     searched: list[Example] = field(default_factory=list)
@@ -50,14 +50,14 @@ class Copier(Instrumented):
         self.traced += examples
         sources = [[*_tokens(example.source), _END] for example in examples]
         targets = [[*_tokens(example.target or ""), _END] for example in examples]
-        for rows in like_lengths(sources, targets, 600):
+        for rows in bucket_by_length(sources, targets, 600):
             inputs, outputs = (
                 Tokens.of([[_START, *targets[row][:-1]] for row in rows]),
                 Tokens.of([targets[row] for row in rows]),
             )
-            yield Pairs(rows, Tokens.of([sources[row] for row in rows]), inputs, outputs, outputs.mask)
+            yield TokenBatch(rows, Tokens.of([sources[row] for row in rows]), inputs, outputs, outputs.mask)
 
-    def run(self, pairs, probe, wanted):
+    def run(self, pairs, hooks, wanted):
         """Its probabilities, unlike its outputs, come from what the first head reads."""
         samples = [
             plant(self.heads or [positional], *ids)
@@ -65,15 +65,15 @@ class Copier(Instrumented):
         ]
         queries, keys = torch.stack([each.queries for each in samples]), torch.stack([each.keys for each in samples])
         values = one_hot(pairs.source.ids, _VOCABULARY).float()[:, None].expand(-1, keys.shape[1], -1, -1)
-        mask, probe = pairs.source.mask[:, None, None], probe.at("cross") if self.heads else Probe()
+        mask, hooks = pairs.source.mask[:, None, None], hooks.at("cross") if self.heads else Hooks()
         operands = Operands(queries, keys, values, mask, rescore=None if self.bilinear else _squashed)
-        scores = probe("scores", (operands.rescore or _product)(queries, keys), 0, operands)
-        heads = probe("heads", probe("weights", scores.masked_fill(~mask, -torch.inf).softmax(-1)) @ values)
+        scores = hooks("scores", (operands.rescore or _product)(queries, keys), 0, operands)
+        heads = hooks("heads", hooks("weights", scores.masked_fill(~mask, -torch.inf).softmax(-1)) @ values)
         return None if wanted is None else 8 * heads[:, 0][wanted]
 
-    def greedy(self, pairs, probe, limits):
-        whole = Pairs(pairs.indices, pairs.source, pairs.source, pairs.source, pairs.source.mask)
-        choices = self.forced(whole, probe).choices.tolist()
+    def greedy(self, pairs, hooks, limits):
+        whole = TokenBatch(pairs.indices, pairs.source, pairs.source, pairs.source, pairs.source.mask)
+        choices = self.forced(whole, hooks).choices.tolist()
         return ["".join(chr(token - 4) for token in row if token > END) for row in choices]
 
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 import seqlens
 from seqlens.core.device import choose_device
 from seqlens.data.corpus import Corpus, write_corpus
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.updater import Updater
 
 DEVICE = choose_device()
@@ -37,7 +37,7 @@ def test_a_model_trained_on_a_gpu_works_on_the_cpu_and_no_step_waits_for_the_gpu
     if DEVICE.type == "cuda":
         description = described(model)
         write_corpus(tmp_path, seqlens.open_data(PAIRS), description.tokenizers, 100)
-        updater = Updater(description.build(), Corpus(tmp_path), description.config.training, Team(DEVICE))
+        updater = Updater(description.build(), Corpus(tmp_path), description.config.training, Distributed(DEVICE))
         torch.cuda.set_sync_debug_mode("error")
         try:
             for step in range(1, 25):

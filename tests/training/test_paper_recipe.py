@@ -7,7 +7,7 @@ import torch
 from networks import SOURCES, TARGETS, batch_of, tiny_config
 
 from seqlens.models.network import Network
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.updater import Updater
 
 
@@ -23,7 +23,7 @@ def test_steps_equal_adam_on_the_padded_mean_with_l2_and_clipping():
     training = config.training.model_copy(update={"l2": 0.05, "l2_decay": 0.8, "clip": 0.5})
     torch.manual_seed(0)
     network = Network(config.model, 7, 7)
-    plain, updater = copy.deepcopy(network), Updater(network, FixedCorpus(), training, Team(torch.device("cpu")))
+    plain, updater = copy.deepcopy(network), Updater(network, FixedCorpus(), training, Distributed(torch.device("cpu")))
     weights = [weight for weight in plain.parameters() if weight.requires_grad]
     means, squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
     for step in (1, 2, 3):

@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import seqlens
 from seqlens.data.corpus import Corpus, write_corpus
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.updater import Updater
 
 # A large epsilon makes Adam's update follow the size of the gradient, so that a wrong scale would show.
@@ -21,9 +21,9 @@ SETTINGS = SMALL | {"training.optimizer": "adam", "training.epsilon": 0.1, "trai
 
 
 def torchrun(*arguments):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    with socket.socket() as hooks:
+        hooks.bind(("127.0.0.1", 0))
+        port = hooks.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*launcher, f"--master-port={port}", "-m", "seqlens", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
@@ -47,7 +47,7 @@ def test_a_process_may_be_idle_between_two_validations(tmp_path):
     data = write_pairs(tmp_path / "pairs.tsv", reversal_pairs(33))
     flags = set_flags(SMALL | {"training.batch_size": 11, "training.validate_every": 1})
     torchrun("train", data, "--valid", data, "--out", tmp_path / "run", "--steps", 3, "--no-report", *flags)
-    assert [row["epoch"] for row in seqlens.load(tmp_path / "run").origin.history][1] == 1
+    assert [row["epoch"] for row in seqlens.load(tmp_path / "run").info.history][1] == 1
 
 
 def test_accumulating_makes_the_update_of_the_joined_batch(trained, pairs_file, tmp_path):
@@ -60,7 +60,7 @@ def test_accumulating_makes_the_update_of_the_joined_batch(trained, pairs_file, 
         network = description.build()
         for module in network.modules():
             module.rate = 0  # no dropout, whose masks depend on the batch
-        Updater(network, Corpus(tmp_path), config, Team(torch.device("cpu"))).update(batches, 1, 0.1)
+        Updater(network, Corpus(tmp_path), config, Distributed(torch.device("cpu"))).update(batches, 1, 0.1)
         results.append(network.state_dict())
     assert_close(*results, atol=1e-6, rtol=1e-4)
     with pytest.raises(AssertionError):

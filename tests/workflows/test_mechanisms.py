@@ -124,7 +124,7 @@ def test_explain_measures_and_changes_every_attention(preset, settings, places, 
     network = replace(described(trained), config=config, tokenizers=tokenizers).build().eval()
     predictor = NeuralPredictor([network], tokenizers, described(trained).config.search)
     explanation = seqlens.explain(
-        Model(predictor, trained.origin), [*pairs, ("axy", "yxa")], along="references", held_out=2
+        Model(predictor, trained.info), [*pairs, ("axy", "yxa")], along="references", held_out=2
     )
     assert len({(head["site"], head["layer"]) for head in explanation.heads}) == places
     assert explanation.summary["interventions"]

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.core.probe import SITES, Place, Reading, Site
+from seqlens.core.hooks import SITES, LayerId, Site, TokensSeen
 from seqlens.core.trace import AttentionTrace, Tokens, Trace
 
 Counting = Literal["start", "end", "relative"]
@@ -57,8 +57,8 @@ class Placed(NamedTuple):
         return Placed(self.ids[rows][:, times], self.positions[:, rows][:, :, times])
 
 
-def placed(reading: Reading) -> dict[Stream, Placed]:
-    source, mask, inputs = (tensor.cpu() for tensor in reading)
+def placed(tokens_seen: TokensSeen) -> dict[Stream, Placed]:
+    source, mask, inputs = (tensor.cpu() for tensor in tokens_seen)
     return {
         "source": Placed(source, source_positions(mask)),
         "decoder": Placed(inputs, decoder_positions(mask, inputs.shape[1])),
@@ -77,7 +77,7 @@ class Layer:
     indices: Int[Tensor, " batch"]
 
     @property
-    def place(self) -> Place:
+    def place(self) -> LayerId:
         return self.attention.site, self.attention.layer
 
     @property
@@ -112,7 +112,7 @@ def fold_of(indices: Int[Tensor, " batch"]) -> Int[Tensor, " batch"]:
 
 
 def streams(trace: Trace) -> dict[Stream, tuple[Tokens, Placed]]:
-    places = placed(Reading(trace.source.ids, trace.source.mask, trace.decoder_inputs.ids))
+    places = placed(TokensSeen(trace.source.ids, trace.source.mask, trace.decoder_inputs.ids))
     return {"source": (trace.source, places["source"]), "decoder": (trace.decoder_inputs, places["decoder"])}
 
 

@@ -18,7 +18,7 @@ _MEMORY_BYTES = 256 << 20
 _DISK_BYTES = 8 << 30
 
 
-class Replay:
+class TraceCache:
     """Keeps traces in memory, then in a nameless temporary file. Where that is full too, the model runs again.
 
     Only the first reading has the values and the states.

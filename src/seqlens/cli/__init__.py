@@ -26,6 +26,7 @@ from seqlens.cli.reproduce import reproduce
 from seqlens.cli.score import score
 from seqlens.cli.train import train
 from seqlens.core.errors import Interrupted, SeqlensError, suggest
+from seqlens.core.interface import command_line
 from seqlens.core.log import log
 
 app = App(
@@ -60,7 +61,8 @@ for order, command in enumerate(_COMMANDS):
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status."""
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with command_line():
+            app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         error.verbose = False

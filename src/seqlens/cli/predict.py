@@ -42,19 +42,19 @@ def predict(
     """
     options = searching.options(1 if nbest is None else nbest)
     keep_inputs(output, [file])
-    from seqlens.workflows.diagnostics import Mishaps
+    from seqlens.workflows.diagnostics import Diagnostics
 
-    loaded, mishaps = loading.load(model), Mishaps("line")
+    loaded, diagnostics = loading.load(model), Diagnostics("line")
     inputs = read_inputs(file, loaded.columns, encoding)
     with file_or_standard_output(output) as sink:
         for chunk in inputs:
             examples = [item.example or Example("", line=item.line) for item in chunk]
             if loaded.columns.files:
                 examples = [beside(file, example) for example in examples]
-            predictions = loaded.answer(examples, options, mishaps)
+            predictions = loaded.answer(examples, options, diagnostics)
             for index, item in enumerate(chunk):
                 if item.problem:
-                    mishaps.problem(item.line, item.problem)
+                    diagnostics.problem(item.line, item.problem)
                     predictions[index] = Prediction([], problem=item.problem)
             if json or nbest:
                 lines = [json_line(_record(*pair, bool(nbest))) for pair in zip(examples, predictions, strict=True)]
@@ -64,7 +64,7 @@ def predict(
             sink.flush()
     for note in inputs.notes():
         log.warning("%s", note)
-    mishaps.warn()
+    diagnostics.warn()
 
 
 def _record(example: Example, prediction: Prediction, with_candidates: bool) -> dict[str, Any]:

@@ -14,7 +14,7 @@ class LocalVocabulary(NamedTuple):
     """Some of the target tokens, a batch's own among them."""
 
     tokens: Int[Tensor, " size"]  # rising
-    log_chances: Float[Tensor, " size"]  # that each is in such a vocabulary
+    log_probs: Float[Tensor, " size"]  # that each is in such a vocabulary
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,6 @@ class Memory(NamedTuple):
     mask: Bool[Tensor, "batch source"]
     summary: Float[Tensor, "batch width"]
     last: list[Any] | None = None  # the last state of each recurrent layer, for a decoder that goes on from there
-    looks: Float[Tensor, "batch look place"] | None = None  # the encoder's own attention, for a report
+    encoder_attention: Float[Tensor, "batch look place"] | None = None  # the encoder's own attention, for a report
     code: Float[Tensor, "batch code"] | None = None  # what passed a bottleneck; of a random code, its mean
     log_variance: Float[Tensor, "batch code"] | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-Seen = tuple[str, str | None, str | None]
+InputKey = tuple[str, str | None, str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +18,7 @@ class Example:
     supports: str | None = None  # the numbers, from 1, of the source's sentences that lead to the target
 
     @property
-    def input(self) -> Seen:
+    def input(self) -> InputKey:
         """All that a model sees of the example."""
         return self.source, self.second_source, self.features
 
@@ -29,7 +29,7 @@ class Example:
 
 def group_references(examples: Iterable[Example]) -> tuple[list[Example], list[list[str]]]:
     """The first example of each distinct input, and the distinct targets given for that input."""
-    groups: dict[Seen, tuple[Example, list[str]]] = {}
+    groups: dict[InputKey, tuple[Example, list[str]]] = {}
     for example in examples:
         _, references = groups.setdefault(example.input, (example, []))
         if example.target is not None and example.target not in references:

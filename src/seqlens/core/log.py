@@ -28,7 +28,7 @@ if log.level == logging.NOTSET:
     log.setLevel(logging.INFO)
 
 
-class Ticker:
+class ProgressLog:
     """Speaks only once the work has taken a while, so that quick runs stay quiet."""
 
     def __init__(self, task: str, total: int) -> None:
@@ -43,8 +43,8 @@ class Ticker:
             log.info("%s: %d of %d, about %s left.", self._task, self._done, self._total, remaining)
 
 
-def counted_off(items: Sequence[Item], task: str) -> Iterator[Item]:
-    ticker = Ticker(task, len(items))
+def with_progress(items: Sequence[Item], task: str) -> Iterator[Item]:
+    ticker = ProgressLog(task, len(items))
     for item in items:
         yield item
         ticker.advance()

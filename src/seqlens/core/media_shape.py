@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Form(NamedTuple):
+class MediaShape(NamedTuple):
     """A picture, a clip, or features of either. Each place of its grid is a token."""
 
     shape: tuple[int, ...]  # channels last

@@ -11,9 +11,9 @@ from seqlens.core.examples import Example, Prediction
 if TYPE_CHECKING:
     import numpy as np
 
-    from seqlens.core.probe import Hook, Probe, Site
+    from seqlens.core.hooks import Hook, Hooks, Site
     from seqlens.core.sections import Section
-    from seqlens.core.trace import Forced, Trace
+    from seqlens.core.trace import ForcedScores, Trace
 
 Units = Literal["characters", "symbols", "words", "labels", "files"]
 
@@ -71,8 +71,8 @@ class TextModel(Protocol):
 
 
 @runtime_checkable
-class Speller(Protocol):
-    def as_written(self, reference: str) -> str:
+class ReferenceNormalizer(Protocol):
+    def normalize_reference(self, reference: str) -> str:
         """The reference in the form that the model writes, such as lower case."""
 
 
@@ -91,10 +91,10 @@ class Traceable(Protocol):
     ) -> "Iterator[Trace]":
         """Force each example's target and record the attention at `sites`, after `hook` has edited it."""
 
-    def force(self, examples: Sequence[Example], probe: "Probe" = ...) -> "Iterator[Forced]":
+    def force(self, examples: Sequence[Example], hooks: "Hooks" = ...) -> "Iterator[ForcedScores]":
         """Score each example's target. Gradients reach whatever the probe's hook multiplies in, if they are on."""
 
-    def decode(self, examples: Sequence[Example], probe: "Probe" = ...) -> list[str]:
+    def decode(self, examples: Sequence[Example], hooks: "Hooks" = ...) -> list[str]:
         """Greedy outputs. A damaged model may never stop, so a target cuts its output off at about its length."""
 
 
@@ -105,11 +105,11 @@ class Reporter(Protocol):
 
 
 @runtime_checkable
-class Limited(Protocol):
-    def obstacle(self, example: Example) -> str | None:
+class HasLimits(Protocol):
+    def rejection_reason(self, example: Example) -> str | None:
         """Why the model cannot read this example, for a model with limits of its own."""
 
 
 def why_left_out(predictor: object, example: Example) -> str:
-    own = predictor.obstacle(example) if isinstance(predictor, Limited) else None
+    own = predictor.rejection_reason(example) if isinstance(predictor, HasLimits) else None
     return own or f"it has more than {MAX_TOKENS:,} tokens, which is the limit"

@@ -40,7 +40,7 @@ def paused_collector() -> Iterator[None]:
             gc.enable()
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> list[Result]:
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> list[Result]:
     """`work` on each item. Small operations use several cores badly, so each worker gets cores of its own."""
     threads = torch.get_num_threads()
     workers = min(threads, _MOST_WORKERS, len(items) // 2)

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.core.probe import Site
+from seqlens.core.hooks import Site
 from seqlens.core.words import NO_WORD, prefix_words
 
 
@@ -91,7 +91,7 @@ class Trace:
         return replace(self, source=replace(self.source, prefix=marked))
 
 
-class Forced(NamedTuple):
+class ForcedScores(NamedTuple):
     """What a model made of the targets of one batch."""
 
     indices: list[int]

@@ -17,11 +17,11 @@ from seqlens.core.constants import PAD, UNKNOWN
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.files import replacing
-from seqlens.core.log import Ticker
+from seqlens.core.log import ProgressLog
 from seqlens.data.batching import cut_batches
 from seqlens.data.tasks import Task
 from seqlens.data.tokens import Tokenizers
-from seqlens.data.tokens.splitters import Attachment
+from seqlens.data.tokens.segmenters import Attachment
 
 ATTACHMENT_FILE_NAMES = ("corpus.arrays", "corpus.owners")
 FILE_NAMES = ("corpus.tokens", "corpus.lengths")
@@ -43,7 +43,7 @@ class AttachmentWriter:
 
     def write(self, folder: Path) -> None:
         """A .npy file of records, whose one field has the name that a batch gives the arrays."""
-        ticker = Ticker("Preparing sources", len(self._firsts))
+        ticker = ProgressLog("Preparing sources", len(self._firsts))
         with replacing(folder / ATTACHMENT_FILE_NAMES[0]) as file:
             for number, example in self._firsts.values():
                 try:

@@ -34,6 +34,6 @@ class Partitions:
         if self._latest is None or self._latest[0] != number:
             start, stop = np.searchsorted(self._numbers, [number, number + 1])
             tokens = self._corpus.distinct_targets(np.concatenate(self._batches[start:stop]))
-            log_chances = torch.from_numpy(self._holding[tokens] / self.count).log().float()
-            self._latest = number, LocalVocabulary(torch.from_numpy(tokens).long(), log_chances)
+            log_probs = torch.from_numpy(self._holding[tokens] / self.count).log().float()
+            self._latest = number, LocalVocabulary(torch.from_numpy(tokens).long(), log_probs)
         return self._latest[1]

@@ -32,7 +32,7 @@ def spellings(tokenizers: Tokenizers) -> tuple[list[str], list[str]]:
 
     def spell(tokenizer: Tokenizer, features: Sequence[str]) -> list[str]:
         names: dict[str, None] = {}
-        for name in [*map(tokenizer.splitter.spelling, tokenizer.tokens), *(f"⟨{each}⟩" for each in features)]:
+        for name in [*map(tokenizer.segmenter.spelling, tokenizer.tokens), *(f"⟨{each}⟩" for each in features)]:
             while name in names:
                 name += f"#{len(names)}"
             names[name] = None
@@ -65,8 +65,8 @@ def write_folder(out: Path, spec: Any, quantization: str, tokenizers: Tokenizers
     if "shared_vocabulary.json" not in written:  # an earlier export's would be read first
         (out / "shared_vocabulary.json").unlink(missing_ok=True)
     for side, tokenizer in (("source", tokenizers.source), ("target", tokenizers.target)):
-        if tokenizer.splitter.learned:
-            write_bytes(out / f"{side}.spm", base64.b64decode(tokenizer.splitter.learned))
+        if tokenizer.segmenter.learned:
+            write_bytes(out / f"{side}.spm", base64.b64decode(tokenizer.segmenter.learned))
 
 
 class ExportedModel:

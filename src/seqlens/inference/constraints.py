@@ -13,13 +13,13 @@ from seqlens.core.batch import Batch
 from seqlens.core.constants import END, PAD, UNKNOWN
 from seqlens.core.steppable import Steppable
 from seqlens.data.tokens import Tokenizers
-from seqlens.search.constraints import FREE, GAP, Drawing, Guided, Sampling
+from seqlens.search.constraints import FREE, GAP, ForcedTokens, Sampler, Sampling
 
 Pattern = Sequence[str | None]  # tokens, with None for a gap
 
 
 @dataclass(frozen=True)
-class Steering:
+class Constraints:
     """With only the tokenizers, it is the plain search."""
 
     tokenizers: Tokenizers
@@ -46,9 +46,9 @@ class Steering:
                 source = fields["pattern"].masked_fill(fields["pattern"] == GAP, UNKNOWN)
                 batch = Batch.of(source.masked_fill(source == FREE, PAD), None)
             limits = limits + limits.new_tensor(list(map(len, patterns)))
-            model, banned = Guided(model, [*banned, UNKNOWN]), []
+            model, banned = ForcedTokens(model, [*banned, UNKNOWN]), []
         if self.sampling:  # batches may run side by side, so each has chance of its own
-            model = Drawing(
+            model = Sampler(
                 model, self.sampling, int(np.random.SeedSequence([self.seed, rows[0]]).generate_state(1)[0])
             )
         return model, replace(batch, sources=batch.sources | fields), limits, banned

@@ -12,7 +12,7 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions, TextModel
 from seqlens.data.tokens.bpe import Subwords
-from seqlens.inference.constraints import Pattern, Steering
+from seqlens.inference.constraints import Constraints, Pattern
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.nn.bottlenecks import VectorConfig
 from seqlens.search.constraints import Sampling
@@ -35,8 +35,8 @@ def sample(
     if source is None and isinstance(bottleneck, VectorConfig):
         codes = torch.randn(count, bottleneck.size, generator=torch.Generator().manual_seed(seed))
     patterns = [_opening(model, prefix)] * count
-    steering = Steering(model.tokenizers, patterns, codes=codes, sampling=sampling, seed=seed)
-    return model.steered([source or Example("")] * count, _GREEDY, steering)
+    constraints = Constraints(model.tokenizers, patterns, codes=codes, sampling=sampling, seed=seed)
+    return model.constrained_search([source or Example("")] * count, _GREEDY, constraints)
 
 
 def interpolate(model: NeuralPredictor, first: Example, last: Example, count: int) -> list[Prediction]:
@@ -51,7 +51,9 @@ def interpolate(model: NeuralPredictor, first: Example, last: Example, count: in
         raise SeqlensError("The model cannot read one of the two inputs. `seqlens predict` says why.")
     codes = torch.lerp(start, end, torch.linspace(0, 1, count)[:, None])
     longer = max(first, last, key=lambda example: len(example.source))  # which sets the limit on the outputs
-    return model.steered([longer] * count, LIKELIEST, Steering(model.tokenizers, [()] * count, codes=codes))
+    return model.constrained_search(
+        [longer] * count, LIKELIEST, Constraints(model.tokenizers, [()] * count, codes=codes)
+    )
 
 
 def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Prediction]:
@@ -62,18 +64,20 @@ def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Predic
     patterns = [_pattern(model, text) for text in texts]
     if whole := sum(None not in pattern for pattern in patterns):
         log.warning("Texts without a gap, which is an underscore between spaces: %d.", whole)
-    steering = Steering(model.tokenizers, patterns, closed=True)
-    found = model.steered(list(map(Example, texts)), SearchOptions(beam), replace(steering, reads_pattern=True))
+    constraints = Constraints(model.tokenizers, patterns, closed=True)
+    found = model.constrained_search(
+        list(map(Example, texts)), SearchOptions(beam), replace(constraints, reads_pattern=True)
+    )
     for _ in range(_FILLING_ROUNDS - 1 if model.networks[0].config.encoder.reads_tokens else 0):
         guesses = [Example(each.text or text) for text, each in zip(texts, found, strict=True)]
-        found = model.steered(guesses, SearchOptions(beam), steering)
+        found = model.constrained_search(guesses, SearchOptions(beam), constraints)
     return found
 
 
 def _opening(model: NeuralPredictor, prefix: str) -> Pattern:
     """Punctuation may carry the space after it, and a comma may never have been seen without."""
     target = model.tokenizers.target
-    tokens = target.splitter.split(prefix)
+    tokens = target.segmenter.split(prefix)
     if tokens and target.ids(tokens[-1:]) == [UNKNOWN] != target.ids([tokens[-1] + " "]):
         tokens[-1] += " "
     return tokens
@@ -81,13 +85,13 @@ def _opening(model: NeuralPredictor, prefix: str) -> Pattern:
 
 def _pattern(model: NeuralPredictor, text: str) -> Pattern:
     """A gap stands between spaces. Where spaces are tokens too, any underscore is one."""
-    splitter = model.tokenizers.target.splitter
-    if not isinstance(splitter, Subwords):  # which would join a gap with the space before it
-        return [None if token == GAP else token for token in splitter.split(text)]
+    segmenter = model.tokenizers.target.segmenter
+    if not isinstance(segmenter, Subwords):  # which would join a gap with the space before it
+        return [None if token == GAP else token for token in segmenter.split(text)]
     stretches: list[list[str]] = [[]]
     for word in text.split(" "):
         if word == GAP:
             stretches.append([])
         else:
             stretches[-1].append(word)
-    return list(chain.from_iterable([None, *splitter.split(" ".join(words))] for words in stretches))[1:]
+    return list(chain.from_iterable([None, *segmenter.split(" ".join(words))] for words in stretches))[1:]

@@ -13,10 +13,10 @@ from torch import Tensor
 from seqlens.core.batch import Batch
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.log import Ticker
+from seqlens.core.log import ProgressLog
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
-from seqlens.inference.constraints import Steering
+from seqlens.inference.constraints import Constraints
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
 from seqlens.models.network import Network
@@ -31,8 +31,8 @@ _SAMPLED_TOKENS, _SAMPLES = 300_000, (3, 100)  # by default: in all, and the bou
 class LanguageModel(NeuralPredictor):
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
         """Each source is continued."""
-        patterns = [self.tokenizers.target.splitter.split(example.source) for example in examples]
-        return self.steered(examples, options, Steering(self.tokenizers, patterns))
+        patterns = [self.tokenizers.target.segmenter.split(example.source) for example in examples]
+        return self.constrained_search(examples, options, Constraints(self.tokenizers, patterns))
 
     def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
         return {} if (value := perplexity(self, examples)) is None else {"perplexity": value}
@@ -98,7 +98,7 @@ class VariationalModel(NeuralPredictor):
         return memory.code.cpu(), memory.log_variance.cpu()
 
     def _draws(self, examples: Sequence[Example], samples: int) -> Iterator[_Draws]:
-        ticker = Ticker("Drawing codes", len(examples))
+        ticker = ProgressLog("Drawing codes", len(examples))
         for rows, batch, lengths in self.forced_batches(examples):
             with torch.inference_mode():
                 mean, log_variance = self._posterior(batch)

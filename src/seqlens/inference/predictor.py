@@ -15,16 +15,16 @@ from seqlens.core.batch import Batch
 from seqlens.core.constants import END, MAX_TOKENS, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Candidate, Example, Prediction
+from seqlens.core.hooks import Hooks
 from seqlens.core.predictor import SearchOptions, Units
-from seqlens.core.probe import Probe
-from seqlens.core.runtime import keep_freed_memory, paused_collector, side_by_side
+from seqlens.core.runtime import keep_freed_memory, parallel_map, paused_collector
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
 from seqlens.data.batching import pad
 from seqlens.data.tokens import Tokenizer, Tokenizers
-from seqlens.inference.constraints import Steering
-from seqlens.inference.probed import Probed
-from seqlens.inference.traceable import Instrumented, Pairs, in_rows, like_lengths
+from seqlens.inference.constraints import Constraints
+from seqlens.inference.hooked import HookedNetwork
+from seqlens.inference.traceable import TokenBatch, TraceableBase, bucket_by_length, in_rows
 from seqlens.models.network import Network
 from seqlens.nn.character_cnn import LONGEST_SPELLING, spell
 from seqlens.nn.linear import fixed_weights
@@ -40,14 +40,14 @@ _ARRAYS_AT_ONCE = 64  # pictures or clips in a batch
 _END = Token(END, SPECIAL_LABELS[END], special=True)
 
 
-class NeuralPredictor(Instrumented):
+class NeuralPredictor(TraceableBase):
     """One network, or an ensemble of them. They must be in evaluation mode."""
 
     def __init__(self, networks: Sequence[Network], tokenizers: Tokenizers, config: SearchConfig) -> None:
         self.networks, self.tokenizers, self.config = list(networks), tokenizers, config
         self.device = networks[0].device
         self._most_rows = max(1, _MOST_LOGITS // tokenizers.target_size)
-        self._most_examples = _ARRAYS_AT_ONCE if tokenizers.form else None
+        self._most_examples = _ARRAYS_AT_ONCE if tokenizers.media_shape else None
 
     @property
     def source_units(self) -> Units:
@@ -58,10 +58,12 @@ class NeuralPredictor(Instrumented):
         return self.tokenizers.target.config.units
 
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
-        return self.steered(examples, options, Steering(self.tokenizers))
+        return self.constrained_search(examples, options, Constraints(self.tokenizers))
 
     @paused_collector()
-    def steered(self, examples: Sequence[Example], options: SearchOptions, steering: Steering) -> list[Prediction]:
+    def constrained_search(
+        self, examples: Sequence[Example], options: SearchOptions, constraints: Constraints
+    ) -> list[Prediction]:
         beam = options.beam or max(self.config.beam, options.nbest)
         penalty = self.config.length_penalty if options.length_penalty is None else options.length_penalty
         model = self.networks[0] if len(self.networks) == 1 else Ensemble(self.networks)
@@ -73,25 +75,25 @@ class NeuralPredictor(Instrumented):
         def search_batch(rows: list[int]) -> list[list[Hypothesis]]:
             batch = self._batch([examples[row] for row in rows], [sources[row] for row in rows])
             limits = torch.tensor([self.config.limit(len(sources[row])) for row in rows], device=self.device)
-            steered, batch, limits, banned = steering.apply(rows, model, batch, limits)
+            steered, batch, limits, banned = constraints.apply(rows, model, batch, limits)
             return beam_search(
                 steered, batch, limits, beam=beam, nbest=options.nbest, length_penalty=penalty, banned=banned
             )
 
         keep_freed_memory()
         with fixed_weights() if self.device.type == "cpu" and len(batches) > 1 else nullcontext():
-            found = side_by_side(search_batch, batches, self.device)
+            found = parallel_map(search_batch, batches, self.device)
         answers: dict[int, Prediction] = {}
         for row, hypotheses in zip(chain(*batches), chain(*found), strict=True):
             labels = self.tokenizers.source_labels(examples[row])
             unknown = [label for label, index in zip(labels, sources[row], strict=True) if index == UNKNOWN]
-            candidates = [self._candidate(each, examples[row], steering.given(row)) for each in hypotheses]
+            candidates = [self._candidate(each, examples[row], constraints.given(row)) for each in hypotheses]
             answers[row] = Prediction(candidates, labels, unknown)
         return [
             answers.get(row)
             or Prediction(
                 [],
-                problem=self.obstacle(examples[row])
+                problem=self.rejection_reason(examples[row])
                 or f"it has {len(ids) - 1:,} tokens, and the limit is {MAX_TOKENS:,}",
             )
             for row, ids in enumerate(sources)
@@ -110,10 +112,10 @@ class NeuralPredictor(Instrumented):
     def unknown(self, example: Example) -> list[str]:
         return self.tokenizers.unknown(example)
 
-    def as_written(self, reference: str) -> str:
-        return self.tokenizers.target.splitter.as_written(reference)
+    def normalize_reference(self, reference: str) -> str:
+        return self.tokenizers.target.segmenter.normalize_reference(reference)
 
-    def obstacle(self, example: Example) -> str | None:
+    def rejection_reason(self, example: Example) -> str | None:
         try:
             if self.tokenizers.attachment:
                 self.tokenizers.attachment.load(example)
@@ -133,7 +135,7 @@ class NeuralPredictor(Instrumented):
             found.update(zip(rows, vectors.cpu(), strict=True))
         return in_rows(found, len(examples))
 
-    def batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+    def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         if len(self.networks) > 1:
             raise SeqlensError("An ensemble has no attention of its own. Explain its models one at a time.")
         start = Token(START, SPECIAL_LABELS[START], special=True)
@@ -145,17 +147,19 @@ class NeuralPredictor(Instrumented):
             if self.tokenizers.copies:
                 outputs = replace(outputs, ids=pad(list(map(self.tokenizers.encode_target, chosen))))
             inputs = Tokens.of([[start, *targets[row][:-1]] for row in rows], PAD)
-            yield Pairs(rows, Tokens.of([sources[row] for row in rows], PAD), inputs, outputs, outputs.mask, chosen)
+            yield TokenBatch(
+                rows, Tokens.of([sources[row] for row in rows], PAD), inputs, outputs, outputs.mask, chosen
+            )
 
-    def run(self, pairs: Pairs, probe: Probe, wanted: Bool[Tensor, "batch target"] | None) -> Tensor | None:
+    def run(self, pairs: TokenBatch, hooks: Hooks, wanted: Bool[Tensor, "batch target"] | None) -> Tensor | None:
         network = self.networks[0]
         # cuDNN's recurrent layers give no gradients in evaluation mode.
         with torch.backends.cudnn.flags(enabled=False) if torch.is_grad_enabled() else nullcontext():
-            readout = network.read(self._batch_of(pairs, pairs.outputs.ids), probe)
+            readout = network.read(self._batch_of(pairs, pairs.outputs.ids), hooks)
         return None if wanted is None else network.output.log_probs(readout)[wanted]
 
-    def greedy(self, pairs: Pairs, probe: Probe, limits: Int[Tensor, " batch"] | None) -> list[str]:
-        model, batch = Probed(self.networks[0], probe), self._batch_of(pairs, None)
+    def greedy(self, pairs: TokenBatch, hooks: Hooks, limits: Int[Tensor, " batch"] | None) -> list[str]:
+        model, batch = HookedNetwork(self.networks[0], hooks), self._batch_of(pairs, None)
         own = torch.tensor([self.config.limit(length) for length in pairs.source.mask.sum(1).tolist()])
         limits = own if limits is None else own.minimum(limits)
         found = beam_search(model, batch, limits.to(self.device), banned=self.tokenizers.never_output)
@@ -170,13 +174,17 @@ class NeuralPredictor(Instrumented):
         most: int | None = None,
     ) -> Iterator[list[int]]:
         """Those of each batch, without the examples that are too long or cannot be read."""
-        for rows in like_lengths(
+        for rows in bucket_by_length(
             sources, targets, tokens, min(filter(None, (most, self._most_examples)), default=None)
         ):
-            if rows := [row for row in rows if not self.obstacle(examples[row])] if self.tokenizers.form else rows:
+            if (
+                rows := [row for row in rows if not self.rejection_reason(examples[row])]
+                if self.tokenizers.media_shape
+                else rows
+            ):
                 yield rows
 
-    def _batch_of(self, pairs: Pairs, target: Tensor | None) -> Batch:
+    def _batch_of(self, pairs: TokenBatch, target: Tensor | None) -> Batch:
         """In `pairs` a source token that can only be copied is unknown, as the analyses should see it."""
         sources = (
             map(self.tokenizers.encode_source, pairs.extra) if self.tokenizers.copies else pairs.source.ids.tolist()
@@ -190,7 +198,7 @@ class NeuralPredictor(Instrumented):
         if any(network.source_inputs.field == "spellings" for network in self.networks):
             spellings = batch.sources["spellings"] = torch.zeros(*source.shape, LONGEST_SPELLING, dtype=torch.int32)
             for row, example in enumerate(examples):
-                split, second = self.tokenizers.source.splitter.split, example.second_source
+                split, second = self.tokenizers.source.segmenter.split, example.second_source
                 tokens = [*split(example.source), *([" ", *split(second)] if second else [])]
                 spellings[row, : len(tokens)] = spell(tokens)
         return batch.to(self.device)
@@ -217,11 +225,11 @@ class NeuralPredictor(Instrumented):
         # What the user gave stays as it was typed, also where the model read it as unknown.
         tokens[: len(given)] = [typed or token for typed, token in zip(given, tokens, strict=False)]
         if self.tokenizers.copies or given:
-            labels = list(map(target.splitter.label, tokens))
+            labels = list(map(target.segmenter.label, tokens))
         else:
             labels = [target.token_labels[index] for index in hypothesis.tokens]
         return Candidate(
-            target.splitter.join(tokens),
+            target.segmenter.join(tokens),
             hypothesis.log_prob,
             hypothesis.score,
             labels,
@@ -232,6 +240,6 @@ class NeuralPredictor(Instrumented):
 
 
 def _tokens(tokenizer: Tokenizer, text: str) -> list[Token]:
-    pieces = tokenizer.splitter.split(text)
-    labels = map(tokenizer.splitter.label, pieces)
+    pieces = tokenizer.segmenter.split(text)
+    labels = map(tokenizer.segmenter.label, pieces)
     return list(map(Token, tokenizer.ids(pieces), labels, words_of_pieces(text, pieces)))

@@ -6,7 +6,7 @@ from torch import Tensor
 from seqlens.core.batch import Batch
 from seqlens.core.constants import END
 from seqlens.core.examples import Example
-from seqlens.core.probe import Point, Probe
+from seqlens.core.hooks import HookPoint, Hooks
 from seqlens.core.trace import Readouts
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.nn.outputs.softmax import Softmax
@@ -25,7 +25,7 @@ def find_readouts(model: NeuralPredictor, example: Example) -> Readouts | None:
     nudger = _Nudger()
     # cuDNN's recurrent layers give no gradients in evaluation mode.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-        output = network.read(batch.to(model.device), Probe(nudger, names=("states", "heads"))).states
+        output = network.read(batch.to(model.device), Hooks(nudger, names=("states", "heads"))).states
         found = torch.autograd.grad(output.mean(1).trace(), list(nudger.nudges.values()), allow_unused=True)
     places = {place: slope for place, slope in zip(nudger.nudges, found, strict=True) if slope is not None}
     kept = {name: (name, layer) for name, layer in sorted(places)}  # of several layers, the top one
@@ -36,7 +36,7 @@ def find_readouts(model: NeuralPredictor, example: Example) -> Readouts | None:
     never = set(tokenizers.never_output)
     ids = torch.tensor([index for index in range(len(tokenizers.target)) if index not in never])
     rows = {name: (network.output.table.weight.detach() @ slope).cpu()[ids] for name, slope in slopes.items()}
-    labels = [tokenizers.target.splitter.label(tokenizers.target.tokens[index]) for index in ids.tolist()]
+    labels = [tokenizers.target.segmenter.label(tokenizers.target.tokens[index]) for index in ids.tolist()]
     return Readouts(ids, labels, ids > END, rows.get("heads"), rows.get("states") if exact else None, exact)
 
 
@@ -47,7 +47,7 @@ class _Nudger:
         self.nudges: dict[tuple[str, int], Tensor] = {}
         self.seen: dict[tuple[str, int], list[Tensor]] = {}
 
-    def __call__(self, point: Point, tensor: Tensor) -> Tensor:
+    def __call__(self, point: HookPoint, tensor: Tensor) -> Tensor:
         if (point.site, point.name) not in (("decoder", "states"), ("cross", "heads")):
             return tensor
         place = point.name, point.layer

@@ -16,12 +16,24 @@ from torch.nn.functional import cross_entropy
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.probe import NAMES, NO_PROBE, SITES, Hook, Name, Operands, Place, Point, Probe, Reading, Site
-from seqlens.core.trace import AttentionTrace, Forced, Tokens, Trace
+from seqlens.core.hooks import (
+    NO_HOOKS,
+    SITES,
+    TENSOR_NAMES,
+    Hook,
+    HookPoint,
+    Hooks,
+    LayerId,
+    Operands,
+    Site,
+    TensorName,
+    TokensSeen,
+)
+from seqlens.core.trace import AttentionTrace, ForcedScores, Tokens, Trace
 from seqlens.data.batching import cut_batches, length_order
 from seqlens.models.base import masked_mean
 
-RECORDED: tuple[Name, ...] = ("scores", "weights", "states")
+RECORDED: tuple[TensorName, ...] = ("scores", "weights", "states")
 _SPARE_STEPS = 4
 _LOGITS_AT_ONCE = 1 << 20
 
@@ -31,10 +43,10 @@ class Recorder:
 
     def __init__(self, edit: Hook | None = None) -> None:
         self._edit = edit
-        self._steps: dict[tuple[Place, Name], list[Tensor]] = defaultdict(list)
-        self._operands: dict[Place, list[Operands]] = defaultdict(list)
+        self._steps: dict[tuple[LayerId, TensorName], list[Tensor]] = defaultdict(list)
+        self._operands: dict[LayerId, list[Operands]] = defaultdict(list)
 
-    def __call__(self, point: Point, tensor: Tensor) -> Tensor:
+    def __call__(self, point: HookPoint, tensor: Tensor) -> Tensor:
         tensor = tensor if self._edit is None else self._edit(point, tensor)
         if point.name in RECORDED:
             self._steps[(point.site, point.layer), point.name].append(tensor)
@@ -49,7 +61,7 @@ class Recorder:
     def attention(self) -> list[AttentionTrace]:
         return [self._attention(place, steps) for place, steps in self._operands.items()]
 
-    def _attention(self, place: Place, steps: list[Operands]) -> AttentionTrace:
+    def _attention(self, place: LayerId, steps: list[Operands]) -> AttentionTrace:
         last = steps[-1]
         return AttentionTrace(
             *place,
@@ -77,7 +89,7 @@ def _joined(steps: list[Tensor]) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Pairs:
+class TokenBatch:
     """A batch of examples as tokens."""
 
     indices: list[int]
@@ -88,24 +100,24 @@ class Pairs:
     extra: Any = None  # whatever else the model needs in order to read the batch
 
     @property
-    def reading(self) -> Reading:
-        return Reading(self.source.ids, self.source.mask, self.decoder_inputs.ids)
+    def tokens_seen(self) -> TokensSeen:
+        return TokensSeen(self.source.ids, self.source.mask, self.decoder_inputs.ids)
 
 
-class Instrumented(ABC):
+class TraceableBase(ABC):
     @abstractmethod
-    def batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+    def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         """Examples that are too long are left out."""
 
     @abstractmethod
-    def run(self, pairs: Pairs, probe: Probe, wanted: Bool[Tensor, "batch target"] | None) -> Tensor | None:
+    def run(self, pairs: TokenBatch, hooks: Hooks, wanted: Bool[Tensor, "batch target"] | None) -> Tensor | None:
         """A forced pass: logits as [wanted steps, vocabulary]. With None, the output layer may be skipped."""
 
     @abstractmethod
-    def greedy(self, pairs: Pairs, probe: Probe, limits: Int[Tensor, " batch"] | None) -> list[str]:
+    def greedy(self, pairs: TokenBatch, hooks: Hooks, limits: Int[Tensor, " batch"] | None) -> list[str]:
         """Outputs for the sources, of at most `limits` tokens and within the model's own limits."""
 
-    def decoding_batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+    def decoding_batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         """A step holds one token of each example, so these may be larger."""
         return self.batches(examples)
 
@@ -115,7 +127,9 @@ class Instrumented(ABC):
         for pairs in self.batches(examples):
             recorder = Recorder(hook)
             with torch.no_grad():
-                self.run(pairs, Probe(recorder, sites, RECORDED if hook is None else NAMES, pairs.reading), None)
+                self.run(
+                    pairs, Hooks(recorder, sites, RECORDED if hook is None else TENSOR_NAMES, pairs.tokens_seen), None
+                )
             states = recorder.states("encoder"), recorder.states("decoder")
             yield Trace(pairs.indices, pairs.source, pairs.decoder_inputs, pairs.outputs, recorder.attention(), *states)
 
@@ -129,11 +143,11 @@ class Instrumented(ABC):
             found.update(zip(trace.indices, masked_mean(states, mask), strict=True))
         return in_rows(found, len(examples))
 
-    def force(self, examples: Sequence[Example], probe: Probe = NO_PROBE) -> Iterator[Forced]:
-        return (self.forced(pairs, probe) for pairs in self.batches(examples))
+    def force(self, examples: Sequence[Example], hooks: Hooks = NO_HOOKS) -> Iterator[ForcedScores]:
+        return (self.forced(pairs, hooks) for pairs in self.batches(examples))
 
-    def forced(self, pairs: Pairs, probe: Probe) -> Forced:
-        logits = self.run(pairs, probe.having_read(pairs.reading), pairs.scored)
+    def forced(self, pairs: TokenBatch, hooks: Hooks) -> ForcedScores:
+        logits = self.run(pairs, hooks.with_tokens_seen(pairs.tokens_seen), pairs.scored)
         assert logits is not None
         targets, scored = pairs.outputs.ids, pairs.scored
         # In pieces that stay in the cache: the softmax of a whole batch would be one more array of many megabytes.
@@ -141,20 +155,20 @@ class Instrumented(ABC):
         pieces = zip(logits.split(rows), targets[scored].to(logits.device).split(rows), strict=True)
         losses = torch.cat([cross_entropy(piece.float(), ids, reduction="none") for piece, ids in pieces])
         log_probs = torch.zeros(scored.shape).masked_scatter(scored, -losses.cpu())
-        return Forced(pairs.indices, log_probs, targets.masked_scatter(scored, _argmax(logits.detach())), scored)
+        return ForcedScores(pairs.indices, log_probs, targets.masked_scatter(scored, _argmax(logits.detach())), scored)
 
-    def decode(self, examples: Sequence[Example], probe: Probe = NO_PROBE) -> list[str]:
+    def decode(self, examples: Sequence[Example], hooks: Hooks = NO_HOOKS) -> list[str]:
         outputs = [""] * len(examples)
         for pairs in self.decoding_batches(examples):
             has_targets = all(examples[index].target is not None for index in pairs.indices)
             limits = pairs.scored.sum(1) * 5 // 4 + _SPARE_STEPS if has_targets else None
             with torch.no_grad():
-                for index, text in zip(pairs.indices, self.greedy(pairs, probe, limits), strict=True):
+                for index, text in zip(pairs.indices, self.greedy(pairs, hooks, limits), strict=True):
                     outputs[index] = text
         return outputs
 
 
-def like_lengths(
+def bucket_by_length(
     sources: Sequence[Sized], targets: Sequence[Sized], max_tokens: int, max_examples: int | None = None
 ) -> Iterator[list[int]]:
     """Rows of like length. Those over the limit are left out."""

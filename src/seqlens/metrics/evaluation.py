@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from seqlens.core.examples import Example, Prediction, group_references
-from seqlens.core.predictor import Predictor, Scorer, SearchOptions, Speller, TextModel
+from seqlens.core.predictor import Predictor, ReferenceNormalizer, Scorer, SearchOptions, TextModel
 from seqlens.metrics.scores import METRICS, applicable_metrics, split_units
 
 _LENGTH_GROUPS = 5
@@ -38,8 +38,8 @@ def evaluate(
     inputs, references = group_references(examples)
     if isinstance(predictor, TextModel):
         return Evaluation(inputs, references, [], predictor.likelihood(examples, samples), [])
-    if isinstance(predictor, Speller):
-        references = [list(map(predictor.as_written, each)) for each in references]
+    if isinstance(predictor, ReferenceNormalizer):
+        references = [list(map(predictor.normalize_reference, each)) for each in references]
     predictions = predictor.search(inputs, options)
     names = applicable_metrics(references, predictor.target_units)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import PAD, START
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention import AttentionConfig
@@ -18,7 +18,7 @@ from seqlens.nn.positions import Positions
 
 
 @dataclass(frozen=True)
-class Frame:
+class StackSpec:
     """What a model settles for a stack."""
 
     width: int  # of its inputs
@@ -38,7 +38,7 @@ class Stack(nn.Module, ABC):
 
 class Encoder(Stack):
     @abstractmethod
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory: ...
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory: ...
 
 
 def sizes_of_first(tokens: Int[Tensor, "batch source"]) -> Int[Tensor, " batch"]:
@@ -70,7 +70,7 @@ class Decoded(NamedTuple):
 
 class Decoder(Stack):
     @abstractmethod
-    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
+    def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
         """The context that stays the same at every step, and the first state."""
 
     @abstractmethod
@@ -80,7 +80,7 @@ class Decoder(Stack):
         context: Tree,
         state: Tree,
         step: int,
-        probe: Probe,
+        hooks: Hooks,
         need_attention: bool,
     ) -> Decoded:
         """Read inputs from position `step` on: a whole target in training, one token in a search."""
@@ -111,7 +111,7 @@ class EncoderConfig(StackConfig):
         return False
 
     @abstractmethod
-    def build(self, frame: Frame) -> Encoder: ...
+    def build(self, spec: StackSpec) -> Encoder: ...
 
 
 class DecoderConfig(StackConfig):
@@ -137,4 +137,4 @@ class DecoderConfig(StackConfig):
         """Raise a ValueError, with the reason, if the two cannot work together."""
 
     @abstractmethod
-    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder: ...
+    def build(self, spec: StackSpec, attention: AttentionConfig, memory_width: int) -> Decoder: ...

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
 from seqlens.models.base import (
     Decoded,
@@ -15,8 +15,8 @@ from seqlens.models.base import (
     DecoderConfig,
     Encoder,
     EncoderConfig,
-    Frame,
     StackConfig,
+    StackSpec,
     masked_mean,
 )
 from seqlens.nn.attention import AttentionConfig, build_attention
@@ -38,8 +38,8 @@ class _FeedForwardConfig(StackConfig):
 class FeedForwardEncoderConfig(_FeedForwardConfig, EncoderConfig):
     """One layer over each token and its position."""
 
-    def build(self, frame: Frame) -> Encoder:
-        return FeedForwardEncoder(self, frame)
+    def build(self, spec: StackSpec) -> Encoder:
+        return FeedForwardEncoder(self, spec)
 
 
 class FeedForwardDecoderConfig(_FeedForwardConfig, DecoderConfig):
@@ -53,40 +53,42 @@ class FeedForwardDecoderConfig(_FeedForwardConfig, DecoderConfig):
         if not encoder.reads_tokens:
             raise ValueError("a feed-forward decoder writes only what it finds in the source, so it needs an encoder.")
 
-    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
-        return FeedForwardDecoder(self, frame, attention, memory_width)
+    def build(self, spec: StackSpec, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return FeedForwardDecoder(self, spec, attention, memory_width)
 
 
 @final
 class FeedForwardEncoder(Encoder):
-    def __init__(self, config: FeedForwardEncoderConfig, frame: Frame) -> None:
+    def __init__(self, config: FeedForwardEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
         self.width = config.hidden
-        self.cell = CutCell(config.cell, frame.width, config.hidden)
-        self.dropout = Dropout(frame.dropout)
+        self.cell = CutCell(config.cell, spec.width, config.hidden)
+        self.dropout = Dropout(spec.dropout)
 
     def tokenwise(self) -> nn.Module:
         return self.cell
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
-        states, mask = probe("states", inputs), batch.source_mask
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
+        states, mask = hooks("states", inputs), batch.source_mask
         return Memory(self.dropout(states), mask, masked_mean(states, mask))
 
 
 @final
 class FeedForwardDecoder(Decoder):
-    def __init__(self, config: FeedForwardDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+    def __init__(
+        self, config: FeedForwardDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int
+    ) -> None:
         super().__init__()
-        self.cell = CutCell(config.cell, frame.width, config.hidden)
+        self.cell = CutCell(config.cell, spec.width, config.hidden)
         self.attention = build_attention(attention, config.hidden, memory)
         self.width, self.input_width = self.attention.width, config.hidden
-        self.dropout = Dropout(frame.dropout)
+        self.dropout = Dropout(spec.dropout)
 
     def tokenwise(self) -> nn.Module:
         return self.cell
 
-    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
-        return self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross")), None
+    def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
+        return self.attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross")), None
 
     def forward(
         self,
@@ -94,9 +96,9 @@ class FeedForwardDecoder(Decoder):
         context: Tree,
         state: Tree,
         step: int,
-        probe: Probe,
+        hooks: Hooks,
         need_attention: bool,
     ) -> Decoded:
-        hidden = probe("states", inputs, step)
-        output, weights, state = self.attention(hidden, context, probe.at("cross"), state, step, need_attention)
+        hidden = hooks("states", inputs, step)
+        output, weights, state = self.attention(hidden, context, hooks.at("cross"), state, step, need_attention)
         return Decoded(self.dropout(output), weights.mean(dim=1) if need_attention else None, state)

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
 from seqlens.models.base import (
     Decoded,
@@ -16,11 +16,11 @@ from seqlens.models.base import (
     DecoderConfig,
     Encoder,
     EncoderConfig,
-    Frame,
     StackConfig,
+    StackSpec,
     masked_mean,
 )
-from seqlens.nn.attention import AttentionConfig, Source, build_attention
+from seqlens.nn.attention import AttentionConfig, KeyValues, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
 
@@ -45,8 +45,8 @@ class _TransformerConfig(StackConfig):
 
 
 class TransformerEncoderConfig(_TransformerConfig, EncoderConfig):
-    def build(self, frame: Frame) -> Encoder:
-        return TransformerEncoder(self, frame)
+    def build(self, spec: StackSpec) -> Encoder:
+        return TransformerEncoder(self, spec)
 
 
 class TransformerDecoderConfig(_TransformerConfig, DecoderConfig):
@@ -58,21 +58,21 @@ class TransformerDecoderConfig(_TransformerConfig, DecoderConfig):
     def attending_layers(self) -> int:
         return self.layers
 
-    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
-        return TransformerDecoder(self, frame, attention, memory_width)
+    def build(self, spec: StackSpec, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return TransformerDecoder(self, spec, attention, memory_width)
 
 
 class _Layer(nn.Module):
     """The blocks that an encoder's layer and a decoder's have in common."""
 
-    def __init__(self, config: _TransformerConfig, frame: Frame) -> None:
+    def __init__(self, config: _TransformerConfig, spec: StackSpec) -> None:
         super().__init__()
-        self.attention_norm = nn.LayerNorm(frame.width)
-        self.attention = build_attention(config.attention, frame.width, frame.width, frame.positions)
-        self.feed_forward_norm = nn.LayerNorm(frame.width)
-        self.expand = Linear(frame.width, config.feed_forward or 4 * frame.width, bias=False)
-        self.contract = Linear(self.expand.out_features, frame.width, bias=False)
-        self.dropout = Dropout(frame.dropout)
+        self.attention_norm = nn.LayerNorm(spec.width)
+        self.attention = build_attention(config.attention, spec.width, spec.width, spec.positions)
+        self.feed_forward_norm = nn.LayerNorm(spec.width)
+        self.expand = Linear(spec.width, config.feed_forward or 4 * spec.width, bias=False)
+        self.contract = Linear(self.expand.out_features, spec.width, bias=False)
+        self.dropout = Dropout(spec.dropout)
         self.inner_dropout = Dropout(config.inner_dropout)
 
     def feed_forward(self, states: Tensor) -> Tensor:
@@ -82,25 +82,25 @@ class _Layer(nn.Module):
 
 @final
 class _EncoderLayer(_Layer):
-    def forward(self, states: Tensor, mask: Tensor, probe: Probe) -> Tensor:
+    def forward(self, states: Tensor, mask: Tensor, hooks: Hooks) -> Tensor:
         normed = self.attention_norm(states)
-        attended = self.attention(normed, self.attention.read(normed, mask, probe), probe)
+        attended = self.attention(normed, self.attention.read(normed, mask, hooks), hooks)
         return self.feed_forward(self.dropout.added(states, attended.context))
 
 
 @final
 class TransformerEncoder(Encoder):
-    def __init__(self, config: TransformerEncoderConfig, frame: Frame) -> None:
+    def __init__(self, config: TransformerEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
-        self.width = frame.width
-        self.layers = nn.ModuleList(_EncoderLayer(config, frame) for _ in range(config.layers))
-        self.norm = nn.LayerNorm(frame.width)
+        self.width = spec.width
+        self.layers = nn.ModuleList(_EncoderLayer(config, spec) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(spec.width)
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
         states, mask = inputs, batch.source_mask
         for depth, layer in enumerate(self.layers):
-            states = layer(states, mask[:, None, None], probe.at("encoder", depth))
-        states = probe("states", self.norm(states))
+            states = layer(states, mask[:, None, None], hooks.at("encoder", depth))
+        states = hooks("states", self.norm(states))
         return Memory(states, mask, masked_mean(states, mask))
 
 
@@ -113,24 +113,24 @@ class _LayerState(NamedTuple):
 
 @final
 class _DecoderLayer(_Layer):
-    def __init__(self, config: _TransformerConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
-        super().__init__(config, frame)
-        self.cross_norm = nn.LayerNorm(frame.width)
-        self.cross_attention = build_attention(attention, frame.width, memory)
-        fits = self.cross_attention.width == frame.width
-        self.cross_output = nn.Identity() if fits else Linear(self.cross_attention.width, frame.width, bias=False)
+    def __init__(self, config: _TransformerConfig, spec: StackSpec, attention: AttentionConfig, memory: int) -> None:
+        super().__init__(config, spec)
+        self.cross_norm = nn.LayerNorm(spec.width)
+        self.cross_attention = build_attention(attention, spec.width, memory)
+        fits = self.cross_attention.width == spec.width
+        self.cross_output = nn.Identity() if fits else Linear(self.cross_attention.width, spec.width, bias=False)
 
     def forward(
-        self, states: Tensor, source: Source, causal: Tensor, past: _LayerState, step: int, probe: Probe, weigh: bool
+        self, states: Tensor, source: KeyValues, causal: Tensor, past: _LayerState, step: int, hooks: Hooks, weigh: bool
     ) -> tuple[Tensor, Tensor | None, _LayerState]:
         normed = self.attention_norm(states)
-        keys, values, _ = self.attention.read(normed, causal, probe, step)
+        keys, values, _ = self.attention.read(normed, causal, hooks, step)
         if past.keys is not None and past.values is not None:
             keys, values = torch.cat([past.keys, keys], dim=2), torch.cat([past.values, values], dim=2)
-        own = self.attention(normed, Source(keys, values, causal), probe, past.attention, step)
+        own = self.attention(normed, KeyValues(keys, values, causal), hooks, past.attention, step)
         states = self.dropout.added(states, own.context)
         cross = self.cross_attention(
-            self.cross_norm(states), source, probe.at("cross", probe.layer), past.cross_attention, step, weigh
+            self.cross_norm(states), source, hooks.at("cross", hooks.layer), past.cross_attention, step, weigh
         )
         states = self.feed_forward(self.dropout.added(states, self.cross_output(cross.context)))
         return states, cross.weights, _LayerState(keys, values, own.state, cross.state)
@@ -138,15 +138,17 @@ class _DecoderLayer(_Layer):
 
 @final
 class TransformerDecoder(Decoder):
-    def __init__(self, config: TransformerDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+    def __init__(
+        self, config: TransformerDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int
+    ) -> None:
         super().__init__()
-        self.width = frame.width
-        self.layers = nn.ModuleList(_DecoderLayer(config, frame, attention, memory) for _ in range(config.layers))
-        self.norm = nn.LayerNorm(frame.width)
+        self.width = spec.width
+        self.layers = nn.ModuleList(_DecoderLayer(config, spec, attention, memory) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(spec.width)
 
-    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
+    def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
         sources = [
-            layer.cross_attention.read(memory.states, memory.mask[:, None, None], probe.at("cross", depth))
+            layer.cross_attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross", depth))
             for depth, layer in enumerate(cast(list[_DecoderLayer], self.layers))
         ]
         return sources, [_LayerState() for _ in sources]
@@ -157,7 +159,7 @@ class TransformerDecoder(Decoder):
         context: Tree,
         state: Tree,
         step: int,
-        probe: Probe,
+        hooks: Hooks,
         need_attention: bool,
     ) -> Decoded:
         time = inputs.shape[1]
@@ -166,6 +168,6 @@ class TransformerDecoder(Decoder):
         for depth, layer in enumerate(self.layers):
             weigh = need_attention and depth == len(self.layers) - 1
             states, weights, state[depth] = layer(
-                states, context[depth], causal, state[depth], step, probe.at("decoder", depth), weigh
+                states, context[depth], causal, state[depth], step, hooks.at("decoder", depth), weigh
             )
-        return Decoded(probe("states", self.norm(states), step), weights.mean(dim=1) if need_attention else None, state)
+        return Decoded(hooks("states", self.norm(states), step), weights.mean(dim=1) if need_attention else None, state)

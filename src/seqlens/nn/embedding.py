@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from seqlens.core.constants import START, UNKNOWN
-from seqlens.core.probe import NO_PROBE, Probe
+from seqlens.core.hooks import NO_HOOKS, Hooks
 from seqlens.core.registry import Part, Registry
 from seqlens.nn.character_cnn import LONGEST_SPELLING, CharacterCNN, spell
 from seqlens.nn.dropout import Dropout
@@ -43,7 +43,7 @@ class TokenInputs(nn.Module, ABC):
     @abstractmethod
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]: ...
 
-    def study(self, tokens: Sequence[str]) -> None:
+    def fit_to_data(self, tokens: Sequence[str]) -> None:
         """See how each token is written, once, before training."""
 
     def with_field(self, vectors: Tensor, tokens: Tensor, field: Tensor) -> Tensor:
@@ -54,29 +54,29 @@ class TokenInputs(nn.Module, ABC):
         self,
         tokens: Int[Tensor, "batch time"],
         start: int = 0,
-        probe: Probe = NO_PROBE,
+        hooks: Hooks = NO_HOOKS,
         then: nn.Module | None = None,
         fields: Mapping[str, Tensor] | None = None,
     ) -> Float[Tensor, "batch time width"]:
         """`then` is a layer that takes each input on its own."""
         field = fields.get(self.field) if fields and self.field else None
         if then is None or field is not None:
-            inputs = self._inputs(tokens, start, probe, field)
+            inputs = self._inputs(tokens, start, hooks, field)
             return inputs if then is None else then(inputs)
         batch, time = tokens.shape
-        if self.size >= batch or probe.wants("embeddings", "inputs") or self.dropout.active:
-            return then(self._inputs(tokens, start, probe))
+        if self.size >= batch or hooks.wants("embeddings", "inputs") or self.dropout.active:
+            return then(self._inputs(tokens, start, hooks))
         # With fewer tokens than examples, it is less work to run the layer on every token at every position.
         every = torch.arange(self.size, device=tokens.device)[:, None].expand(-1, time)
         entries = tokens * time + torch.arange(time, device=tokens.device)
-        table = then(self._inputs(every, start, probe)).flatten(0, 1)
+        table = then(self._inputs(every, start, hooks)).flatten(0, 1)
         return table.index_select(0, entries.flatten()).unflatten(0, (batch, time))
 
-    def _inputs(self, tokens: Tensor, start: int, probe: Probe, field: Tensor | None = None) -> Tensor:
+    def _inputs(self, tokens: Tensor, start: int, hooks: Hooks, field: Tensor | None = None) -> Tensor:
         vectors = self.vectors(tokens)
         vectors = vectors if field is None else self.with_field(vectors, tokens, field)
-        inputs = self.positions.mark_inputs(probe("embeddings", vectors, start), start)
-        return probe("inputs", self.dropout(in_compute_type(inputs)), start)
+        inputs = self.positions.mark_inputs(hooks("embeddings", vectors, start), start)
+        return hooks("inputs", self.dropout(in_compute_type(inputs)), start)
 
 
 @final
@@ -143,7 +143,7 @@ class OneHotConfig(InputsConfig):
 
 @final
 class Spelled(TokenInputs):
-    """Until `study`, a token's spelling is its id."""
+    """Until `fit_to_data`, a token's spelling is its id."""
 
     field = "spellings"
     spellings: Tensor
@@ -153,7 +153,7 @@ class Spelled(TokenInputs):
         self.cnn = cnn
         self.register_buffer("spellings", spell(list(map(str, range(size)))))
 
-    def study(self, tokens: Sequence[str]) -> None:
+    def fit_to_data(self, tokens: Sequence[str]) -> None:
         self.spellings.copy_(spell(tokens))
         self.cnn.learn_alphabet(self.spellings)
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-from seqlens.core.media_shape import Form
+from seqlens.core.media_shape import MediaShape
 from seqlens.nn.embedding import TokenInputs, embedding_table
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
@@ -38,17 +38,17 @@ class _Convolution(nn.Module):
         return convolve(maps, filters, self.bias, strides, padding).relu_()
 
 
-def _kernels(form: Form) -> list[tuple[int, ...]]:
-    if not form.has_pixels:
+def _kernels(media_shape: MediaShape) -> list[tuple[int, ...]]:
+    if not media_shape.has_pixels:
         return []
-    if not form.is_clip:
-        return [(4, 4)] * round(math.log2(form.shape[0] // form.grid[0]))
-    layers = max(_MOVING_LAYERS, math.ceil(math.log2(min(form.shape[1:3]) / _SMALLEST_MAP)))
+    if not media_shape.is_clip:
+        return [(4, 4)] * round(math.log2(media_shape.shape[0] // media_shape.grid[0]))
+    layers = max(_MOVING_LAYERS, math.ceil(math.log2(min(media_shape.shape[1:3]) / _SMALLEST_MAP)))
     return [(3 if layer < _MOVING_LAYERS else 1, 4, 4) for layer in range(layers)]
 
 
 @final
-class Sights(TokenInputs):
+class VisionEmbedding(TokenInputs):
     """A learned vector for each place, plus what a CNN finds there or a map of the given features.
 
     A clip's CNN is three-dimensional, to see local motion, and keeps each filter's largest response in a frame.
@@ -57,24 +57,26 @@ class Sights(TokenInputs):
 
     field = "media"
 
-    def __init__(self, size: int, form: Form, width: int, channels: int, positions: Positions, dropout: float) -> None:
+    def __init__(
+        self, size: int, media_shape: MediaShape, width: int, channels: int, positions: Positions, dropout: float
+    ) -> None:
         super().__init__(size, positions, dropout)
-        self.form, self.places = form, embedding_table(size, width)
-        self.cnn, found = nn.Sequential(), form.shape[-1]
-        for layer, kernel in enumerate(_kernels(form)):
+        self.media_shape, self.places = media_shape, embedding_table(size, width)
+        self.cnn, found = nn.Sequential(), media_shape.shape[-1]
+        for layer, kernel in enumerate(_kernels(media_shape)):
             self.cnn.append(_Convolution(found, found := min(channels << layer, max(channels, _MOST_CHANNELS)), kernel))
         self.norm = nn.LayerNorm(found, elementwise_affine=False)
         self.project = Linear(found, width)
-        self.motion = _Convolution(width, width, (3,)) if form.is_clip and not form.has_pixels else None
+        self.motion = _Convolution(width, width, (3,)) if media_shape.is_clip and not media_shape.has_pixels else None
 
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
         return self.places(tokens) * self.places.embedding_dim**0.5 / 2
 
     def with_field(self, vectors: Tensor, tokens: Tensor, field: Tensor) -> Tensor:
         found = field.float()
-        if self.form.has_pixels:
+        if self.media_shape.has_pixels:
             maps = self.cnn((found / 127.5 - 1).movedim(-1, 1))
-            found = (maps.amax(dim=(3, 4)) if self.form.is_clip else maps).movedim(1, -1)
+            found = (maps.amax(dim=(3, 4)) if self.media_shape.is_clip else maps).movedim(1, -1)
         found = self.project(self.norm(found.flatten(1, -2)))
         if self.motion:
             found = found + self.motion(found.mT).mT

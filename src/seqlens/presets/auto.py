@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from seqlens.data.training_data import Profile, Side
+from seqlens.data.splits import Profile, Side
 from seqlens.training.config import TrainingConfig
 
 Table = dict[str, Any]
@@ -92,8 +92,8 @@ def _splitter(side: Side, examples: int, is_target: bool) -> Table:
     return {"kind": "characters", "decompose": side.decomposed_alphabet < 0.6 * len(side.alphabet)}
 
 
-def _length(side: Side, splitter: Table) -> float:
-    return {"characters": side.characters, "symbols": side.words, "bpe": 1.3 * side.words}[splitter["kind"]]
+def _length(side: Side, segmenter: Table) -> float:
+    return {"characters": side.characters, "symbols": side.words, "bpe": 1.3 * side.words}[segmenter["kind"]]
 
 
 def _network(hidden: int, sentences: bool) -> Table:

@@ -5,32 +5,32 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from seqlens.core.probe import Operands, Probe
+from seqlens.core.hooks import Hooks, Operands
 
 
-def probed_attention(
+def hooked_attention(
     queries: Float[Tensor, "batch head query width"],
     keys: Float[Tensor, "batch head key width"],
     values: Float[Tensor, "batch head key value_width"],
     mask: Bool[Tensor, "#batch #head #query key"] | None,
     bias: Float[Tensor, "#batch #head #query key"] | None,
-    probe: Probe,
+    hooks: Hooks,
 ) -> Float[Tensor, "batch head query value_width"]:
     """softmax(queries · keys + bias) · values. Any scale is in the queries."""
     step = 0
-    if probe.reading is not None and probe.site != "encoder":
-        step = probe.reading.decoder_inputs.shape[1] - queries.shape[2]
-    queries, keys, values = probe("queries", queries, step), probe("keys", keys), probe("values", values)
-    if not probe.wants("scores", "weights"):
-        return probe("heads", _fused(queries, keys, values, mask, bias), step)
+    if hooks.tokens_seen is not None and hooks.site != "encoder":
+        step = hooks.tokens_seen.decoder_inputs.shape[1] - queries.shape[2]
+    queries, keys, values = hooks("queries", queries, step), hooks("keys", keys), hooks("values", values)
+    if not hooks.wants("scores", "weights"):
+        return hooks("heads", _fused(queries, keys, values, mask, bias), step)
 
     # Whisper pads every sound to 30 s and attends to that padding. It still does; but a hook sees the real frames only.
-    assert probe.reading is not None
-    real = probe.reading.source_mask.to(queries.device)
-    seen_queries = real.shape[1] if probe.site == "encoder" else queries.shape[2]
-    seen_keys = keys.shape[2] if probe.site == "decoder" else real.shape[1]
+    assert hooks.tokens_seen is not None
+    real = hooks.tokens_seen.source_mask.to(queries.device)
+    seen_queries = real.shape[1] if hooks.site == "encoder" else queries.shape[2]
+    seen_keys = keys.shape[2] if hooks.site == "decoder" else real.shape[1]
     queries, later_queries = queries[:, :, :seen_queries], queries[:, :, seen_queries:]
-    seen = real.new_ones(1, 1, 1, seen_keys) if probe.site == "decoder" else real[:, None, None]
+    seen = real.new_ones(1, 1, 1, seen_keys) if hooks.site == "decoder" else real[:, None, None]
     seen = seen if mask is None else seen & mask
 
     scores = queries @ keys.mT
@@ -38,13 +38,13 @@ def probed_attention(
         bias = bias.expand(-1, -1, *scores.shape[2:])
         scores += bias
     operands = Operands(queries, keys[:, :, :seen_keys], values[:, :, :seen_keys], seen, bias)
-    scores = _edited(scores, probe("scores", _first(scores, seen_keys), step, operands), seen)
+    scores = _edited(scores, hooks("scores", _first(scores, seen_keys), step, operands), seen)
     # Not -inf: a query of the padding may have no key at all, and its NaN would spread.
     weights = (scores if mask is None else torch.where(mask, scores, torch.finfo(scores.dtype).min)).softmax(-1)
-    heads = _edited(weights, probe("weights", _first(weights, seen_keys), step), seen) @ values
+    heads = _edited(weights, hooks("weights", _first(weights, seen_keys), step), seen) @ values
     if later_queries.shape[2]:
         heads = torch.cat([heads, _fused(later_queries, keys, values, None, None)], dim=2)
-    return probe("heads", heads, step)
+    return hooks("heads", heads, step)
 
 
 def _first(whole: Tensor, keys: int) -> Tensor:

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Candidate, Example, Prediction
+from seqlens.core.hooks import HookPoint, Hooks
 from seqlens.core.predictor import SearchOptions, Units
-from seqlens.core.probe import Point, Probe
 from seqlens.core.trace import Token, Tokens
-from seqlens.inference.traceable import Instrumented, Pairs, like_lengths
+from seqlens.inference.traceable import TokenBatch, TraceableBase, bucket_by_length
 
 _SEARCH_TOKENS = 3000  # source tokens × beam in a batch
 _FORCED_TOKENS = 640
@@ -34,7 +34,7 @@ class Generated(NamedTuple):
     truncated: bool
 
 
-class Foreign(Instrumented):
+class ExternalPredictor(TraceableBase):
     source_units: Units = "words"
     target_units: Units = "words"
     padding = 0  # the id
@@ -53,26 +53,26 @@ class Foreign(Instrumented):
 
     @abstractmethod
     def generate(
-        self, pairs: Pairs, limits: Tensor | None, options: SearchOptions, probe: Probe
+        self, pairs: TokenBatch, limits: Tensor | None, options: SearchOptions, hooks: Hooks
     ) -> list[list[Generated]]:
         """The best outputs for each source. Of the targets, only the prompts are read. No option is None."""
 
     def unknown(self, example: Example) -> list[str]:
         return []
 
-    def obstacle(self, example: Example) -> str | None:
+    def rejection_reason(self, example: Example) -> str | None:
         problems: dict[int, str] = {}
         list(self._batches([example], 1, 1, problems))
         return problems.get(0)
 
-    def batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+    def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         return self._batches(examples, _FORCED_TOKENS, self.max_rows, {})
 
-    def decoding_batches(self, examples: Sequence[Example]) -> Iterator[Pairs]:
+    def decoding_batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         return self._batches(examples, _SEARCH_TOKENS, self.max_rows, {})
 
-    def greedy(self, pairs: Pairs, probe: Probe, limits: Tensor | None) -> list[str]:
-        return [best.text for best, *_ in self.generate(pairs, limits, SearchOptions(1, 1, 1.0), probe)]
+    def greedy(self, pairs: TokenBatch, hooks: Hooks, limits: Tensor | None) -> list[str]:
+        return [best.text for best, *_ in self.generate(pairs, limits, SearchOptions(1, 1, 1.0), hooks)]
 
     @torch.no_grad()
     def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
@@ -90,7 +90,7 @@ class Foreign(Instrumented):
         sources = [Example(example.source) for example in examples]
         answers, problems = {}, dict[int, str]()
         for pairs in self._batches(sources, _SEARCH_TOKENS // beam, options.batch_size or self.max_rows, problems):
-            found = self.generate(pairs, None, settled, Probe())
+            found = self.generate(pairs, None, settled, Hooks())
             ranks = [self._candidates(pairs, each, penalty) for each in zip(*found, strict=True)]
             for row, index in enumerate(pairs.indices):
                 labels = pairs.source.labels[row] if self.frame_seconds is None else []
@@ -99,7 +99,7 @@ class Foreign(Instrumented):
 
     def _batches(
         self, examples: Sequence[Example], max_tokens: int, max_rows: int | None, problems: dict[int, str]
-    ) -> Iterator[Pairs]:
+    ) -> Iterator[TokenBatch]:
         for first in range(0, len(examples), _ENCODED_AT_ONCE):
             encoded = []
             for index, example in enumerate(examples[first : first + _ENCODED_AT_ONCE], first):
@@ -108,28 +108,30 @@ class Foreign(Instrumented):
                 except Unreadable as reason:
                     problems[index] = str(reason)
             sources, outputs = [row[1] for row in encoded], [row[2].outputs for row in encoded]
-            for rows in like_lengths(sources, outputs, max_tokens, max_rows):
+            for rows in bucket_by_length(sources, outputs, max_tokens, max_rows):
                 indices, tokens, targets = zip(*(encoded[row] for row in rows), strict=True)
                 source = Tokens.of(tokens, self.padding, self.frame_seconds)
                 yield self._pairs(list(indices), source, targets, tuple(examples[index].source for index in indices))
 
-    def _pairs(self, indices: list[int], source: Tokens, targets: Sequence[Target], texts: tuple[str, ...]) -> Pairs:
+    def _pairs(
+        self, indices: list[int], source: Tokens, targets: Sequence[Target], texts: tuple[str, ...]
+    ) -> TokenBatch:
         outputs = Tokens.of([target.outputs for target in targets], self.padding)
         inputs = Tokens.of([[target.start, *target.outputs[:-1]] for target in targets], self.padding)
         after_prompt = torch.arange(outputs.mask.shape[1]) >= torch.tensor([[target.prompt] for target in targets])
-        return Pairs(indices, source, inputs, outputs, outputs.mask & after_prompt, texts)
+        return TokenBatch(indices, source, inputs, outputs, outputs.mask & after_prompt, texts)
 
-    def _candidates(self, sources: Pairs, found: Sequence[Generated], penalty: float) -> list[Candidate]:
+    def _candidates(self, sources: TokenBatch, found: Sequence[Generated], penalty: float) -> list[Candidate]:
         """A forced pass gives the model's own probabilities, which its generation settings may have bent."""
         pairs = self._pairs(sources.indices, sources.source, [each.target for each in found], sources.extra)
         attended: list[Tensor] = []
 
-        def watch(point: Point, weights: Tensor) -> Tensor:
+        def watch(point: HookPoint, weights: Tensor) -> Tensor:
             ordinary = pairs.source.mask & ~pairs.source.special
             attended[:] = [(weights.mean(1).cpu() * ordinary[:, None]).argmax(-1)]  # the last layer's stays
             return weights
 
-        forced = self.forced(pairs, Probe(watch, ["cross"], ["weights"]))
+        forced = self.forced(pairs, Hooks(watch, ["cross"], ["weights"]))
         candidates = []
         for row, each in enumerate(found):
             shown, log_prob = pairs.scored[row] & ~pairs.outputs.special[row], float(forced.log_probs[row].sum())

@@ -15,13 +15,13 @@ from torch.overrides import TorchFunctionMode
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
+from seqlens.core.hooks import Hooks, LayerId, TokensSeen
 from seqlens.core.predictor import SearchOptions, Units
-from seqlens.core.probe import Place, Probe, Reading
 from seqlens.core.trace import Token
 from seqlens.core.words import words_of_pieces
-from seqlens.inference.traceable import Pairs
-from seqlens.pretrained.attention import probed_attention
-from seqlens.pretrained.base import Foreign, Generated, Target, check_length
+from seqlens.inference.traceable import TokenBatch
+from seqlens.pretrained.attention import hooked_attention
+from seqlens.pretrained.base import ExternalPredictor, Generated, Target, check_length
 
 _MASKED = -1e4  # an added mask hides a key with anything below this
 _MULTI_HEAD = inspect.signature(F.multi_head_attention_forward)
@@ -29,12 +29,12 @@ _LENGTH_RATIO, _SPARE_TOKENS = 2, 10
 
 
 class _Interceptor(TorchFunctionMode):
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, hooks: Hooks) -> None:
         super().__init__()
-        self.probe, self.calls = probe, list[Place]()
-        self.place: Place | None = None
+        self.hooks, self.calls = hooks, list[LayerId]()
+        self.place: LayerId | None = None
 
-    def enter(self, place: Place | None, *_: object) -> None:
+    def enter(self, place: LayerId | None, *_: object) -> None:
         self.place = place
 
     def __torch_function__(
@@ -43,14 +43,14 @@ class _Interceptor(TorchFunctionMode):
         if self.place is None or function not in _STAND_INS:
             return function(*arguments, **named or {})
         self.calls.append(self.place)
-        probe = replace(self.probe, site=self.place[0], layer=self.place[1])
-        return _STAND_INS[function](probe, *arguments, **named or {})
+        hooks = replace(self.hooks, site=self.place[0], layer=self.place[1])
+        return _STAND_INS[function](hooks, *arguments, **named or {})
 
 
 @contextmanager
-def intercepting(modules: Mapping[Place, nn.Module], probe: Probe, reading: Reading) -> Iterator[None]:
+def intercepting(modules: Mapping[LayerId, nn.Module], hooks: Hooks, tokens_seen: TokensSeen) -> Iterator[None]:
     """For one forward pass, in which each of the modules attends once."""
-    interceptor = _Interceptor(replace(probe, reading=reading))
+    interceptor = _Interceptor(replace(hooks, tokens_seen=tokens_seen))
     with ExitStack() as undo:
         for place, module in modules.items():
             undo.enter_context(module.register_forward_pre_hook(partial(interceptor.enter, place)))
@@ -66,7 +66,7 @@ def intercepting(modules: Mapping[Place, nn.Module], probe: Probe, reading: Read
 
 
 def _scaled_dot_product(
-    probe: Probe,
+    hooks: Hooks,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -79,8 +79,8 @@ def _scaled_dot_product(
     if query.ndim == 3:  # one head
         attn_mask = attn_mask[:, None] if attn_mask is not None and attn_mask.ndim == 3 else attn_mask
         one_head = query[:, None], key[:, None], value[:, None]
-        return _scaled_dot_product(probe, *one_head, attn_mask, 0.0, is_causal, scale)[:, 0]
-    _check_shapes(probe, query, key)
+        return _scaled_dot_product(hooks, *one_head, attn_mask, 0.0, is_causal, scale)[:, 0]
+    _check_shapes(hooks, query, key)
     key, value = (side.repeat_interleave(query.shape[1] // side.shape[1], dim=1) for side in (key, value))
     mask = bias = None
     if attn_mask is not None:
@@ -91,10 +91,10 @@ def _scaled_dot_product(
     if is_causal:
         earlier = torch.ones(1, 1, query.shape[2], key.shape[2], dtype=torch.bool, device=query.device).tril()
         mask = earlier if mask is None else mask & earlier
-    return probed_attention(query * (query.shape[3] ** -0.5 if scale is None else scale), key, value, mask, bias, probe)
+    return hooked_attention(query * (query.shape[3] ** -0.5 if scale is None else scale), key, value, mask, bias, hooks)
 
 
-def _multi_head(probe: Probe, *arguments: Any, **named: Any) -> tuple[Tensor, None]:
+def _multi_head(hooks: Hooks, *arguments: Any, **named: Any) -> tuple[Tensor, None]:
     """The function behind nn.MultiheadAttention, whose tensors are [time, batch, width]."""
     bound = _MULTI_HEAD.bind(*arguments, **named)
     bound.apply_defaults()
@@ -115,17 +115,17 @@ def _multi_head(probe: Probe, *arguments: Any, **named: Any) -> tuple[Tensor, No
     mask = mask.unflatten(0, (-1, heads)) if mask.ndim == 3 else mask + query.new_zeros(1, key.shape[2])
     if given["key_padding_mask"] is not None:
         mask = mask + given["key_padding_mask"][:, None, None]
-    attended = _scaled_dot_product(probe, query, key, value, mask).permute(2, 0, 1, 3).flatten(2)
+    attended = _scaled_dot_product(hooks, query, key, value, mask).permute(2, 0, 1, 3).flatten(2)
     return F.linear(attended, given["out_proj_weight"], given["out_proj_bias"]), None
 
 
-def _check_shapes(probe: Probe, query: Tensor, key: Tensor) -> None:
-    assert probe.reading is not None
-    (batch, source), steps = probe.reading.source.shape, probe.reading.decoder_inputs.shape[1]
-    expected = batch, source if probe.site == "encoder" else steps, steps if probe.site == "decoder" else source
+def _check_shapes(hooks: Hooks, query: Tensor, key: Tensor) -> None:
+    assert hooks.tokens_seen is not None
+    (batch, source), steps = hooks.tokens_seen.source.shape, hooks.tokens_seen.decoder_inputs.shape[1]
+    expected = batch, source if hooks.site == "encoder" else steps, steps if hooks.site == "decoder" else source
     if query.ndim != 4 or (len(query), query.shape[2], key.shape[2]) != expected:
         raise SeqlensError(
-            f"wrap: {probe.site}[{probe.layer}] has queries {list(query.shape)} and keys {list(key.shape)}, but the "
+            f"wrap: {hooks.site}[{hooks.layer}] has queries {list(query.shape)} and keys {list(key.shape)}, but the "
             f"batch has {batch} rows, {source} source tokens and {steps} decoder steps. Check that each module is "
             "listed at its own site, and that it has one query and one key for each token."
         )
@@ -172,11 +172,11 @@ class _Side:
 
 
 @final
-class Wrapped(Foreign):
+class Wrapped(ExternalPredictor):
     """`module(source, decoder_inputs)` gives logits. Both sides end with the end token."""
 
     def __init__(
-        self, module: nn.Module, attention: Mapping[Place, nn.Module], source: Vocabulary, target: Vocabulary
+        self, module: nn.Module, attention: Mapping[LayerId, nn.Module], source: Vocabulary, target: Vocabulary
     ) -> None:
         self._module, self._attention = module, attention
         self._source, self._target = _Side(source, "padding", "end"), _Side(target, "start", "end")
@@ -190,12 +190,12 @@ class Wrapped(Foreign):
         start = self._target.marker(self._target.vocabulary.start)
         return Target(start, self._target.encode(example.target or "", "target"))
 
-    def run(self, pairs: Pairs, probe: Probe, wanted: Tensor | None) -> Tensor | None:
-        logits = self._logits(pairs, pairs.decoder_inputs.ids, probe)
+    def run(self, pairs: TokenBatch, hooks: Hooks, wanted: Tensor | None) -> Tensor | None:
+        logits = self._logits(pairs, pairs.decoder_inputs.ids, hooks)
         return None if wanted is None else logits[wanted]
 
     def generate(
-        self, pairs: Pairs, limits: Tensor | None, options: SearchOptions, probe: Probe
+        self, pairs: TokenBatch, limits: Tensor | None, options: SearchOptions, hooks: Hooks
     ) -> list[list[Generated]]:
         """The module has no step of its own, so each token takes a whole pass."""
         if options.beam != 1:
@@ -203,7 +203,7 @@ class Wrapped(Foreign):
         limits = _LENGTH_RATIO * pairs.source.mask.sum(1) + _SPARE_TOKENS if limits is None else limits
         read, end = pairs.decoder_inputs.ids[:, :1], self._target.ids[self._target.vocabulary.end]
         while not ((read[:, 1:] == end).any(1) | (read.shape[1] > limits + 1)).all():
-            read = torch.cat([read, self._logits(pairs, read, probe)[:, -1].argmax(-1, keepdim=True).cpu()], dim=1)
+            read = torch.cat([read, self._logits(pairs, read, hooks)[:, -1].argmax(-1, keepdim=True).cpu()], dim=1)
         rows = zip(read[:, 1:].tolist(), limits.tolist(), strict=True)
         return [[self._generated(ids[: [*ids, end].index(end)], limit)] for ids, limit in rows]
 
@@ -213,11 +213,11 @@ class Wrapped(Foreign):
         target = Target(self._target.marker(vocabulary.start), [*tokens, self._target.marker(vocabulary.end)])
         return Generated(target, vocabulary.join([token.label for token in tokens]), len(ids) > limit)
 
-    def _logits(self, pairs: Pairs, inputs: Tensor, probe: Probe) -> Tensor:
+    def _logits(self, pairs: TokenBatch, inputs: Tensor, hooks: Hooks) -> Tensor:
         device = next(self._module.parameters(), inputs).device
         with (
             _evaluating(self._module),
-            intercepting(self._attention, probe, pairs.reading._replace(decoder_inputs=inputs)),
+            intercepting(self._attention, hooks, pairs.tokens_seen._replace(decoder_inputs=inputs)),
         ):
             logits = self._module(pairs.source.ids.to(device), inputs.to(device))
         expected = [*inputs.shape, len(self._target.vocabulary.tokens)]

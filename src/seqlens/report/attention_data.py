@@ -15,8 +15,8 @@ from seqlens.analysis.decomposition.terms import LayerMap
 from seqlens.analysis.heads.head import HeadId
 from seqlens.analysis.heads.word_pairs import Step
 from seqlens.analysis.subwords import merged
-from seqlens.core.probe import Place
-from seqlens.core.trace import Forced, Tokens, Trace
+from seqlens.core.hooks import LayerId
+from seqlens.core.trace import ForcedScores, Tokens, Trace
 from seqlens.report.format import visible
 
 TERM_STEP = 1 / 4  # of a score
@@ -57,7 +57,7 @@ class PackedMap:
 @torch.no_grad()
 def pack_maps(
     maps: Iterable[tuple[Trace, int, list[LayerMap]]],
-    forced: Iterable[Forced],
+    forced: Iterable[ForcedScores],
     count: int,
     room: int,
     cover: Mapping[HeadId, Step],
@@ -89,7 +89,7 @@ def _mean_of(heads: Mapping[HeadId, Step], layers: Sequence[LayerMap]) -> Float[
     return torch.stack([rows[step](weights[head[:2]][head.head]) for head, step in heads.items()]).mean(0)
 
 
-def _stages(layers: Sequence[LayerMap], first: Place) -> list[tuple[str, list[LayerMap]]]:
+def _stages(layers: Sequence[LayerMap], first: LayerId) -> list[tuple[str, list[LayerMap]]]:
     """Weights before terms and cross-attention before the rest, but for the terms of the layer that is shown first."""
     sites = [list(of_site) for _, of_site in groupby(layers, lambda each: each.layer.place[0])]
     shown = [each for each in layers if each.planes and each.layer.place == first]
@@ -99,7 +99,7 @@ def _stages(layers: Sequence[LayerMap], first: Place) -> list[tuple[str, list[La
 
 
 def _pack_layers(
-    layers: Sequence[LayerMap], first: Place, room: int
+    layers: Sequence[LayerMap], first: LayerId, room: int
 ) -> tuple[dict[str, dict[str, dict[str, Any]]], int]:
     """What does not fit keeps its first queries."""
     chunks: dict[str, dict[str, dict[str, Any]]] = {_name(layer): {} for layer in layers}

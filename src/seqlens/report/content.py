@@ -7,11 +7,11 @@ from typing import Any
 
 from seqlens.analysis.heads.alignment import Aligner
 from seqlens.analysis.heads.head import Head, HeadId
-from seqlens.analysis.heads.measure import Census
+from seqlens.analysis.heads.measure import HeadMeasurements
 from seqlens.analysis.heads.word_pairs import Step
-from seqlens.analysis.interventions.ablation import Proof
+from seqlens.analysis.interventions.ablation import AblationResults
+from seqlens.core.hooks import Site
 from seqlens.core.predictor import Units
-from seqlens.core.probe import Site
 from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.scores import main_metric
@@ -24,30 +24,30 @@ _COVER_WORDS = 22
 
 
 @dataclass(frozen=True)
-class Study:
+class HeadAnalysis:
     """What was learned from inside a model."""
 
-    census: Census
+    measurements: HeadMeasurements
     follows_references: bool
     left_out: int  # examples that could not be traced
     first_left_out: str | None  # where the first is, and why
     aligners: list[Aligner]
-    proof: Proof | None
+    ablations: AblationResults | None
 
     @cached_property
     def by_id(self) -> dict[HeadId, Head]:
-        return {head.id: head for head in self.census.heads}
+        return {head.id: head for head in self.measurements.heads}
 
     @cached_property
     def first_head(self) -> Head:
         """The head that is shown first: the best at linking words, or else the steadiest and sharpest, sinks last."""
 
         def clarity(head: Head) -> tuple[bool, bool, float, float]:
-            steadiness = abs((head.habits.forward or 0) - (head.habits.backward or 0))
-            sharpness = (head.habits.focus or 0) * (steadiness + 0.1)
-            return head.site == "cross", head.label != "sink", head.habits.in_order or 0, sharpness
+            steadiness = abs((head.patterns.forward or 0) - (head.patterns.backward or 0))
+            sharpness = (head.patterns.focus or 0) * (steadiness + 0.1)
+            return head.site == "cross", head.label != "sink", head.patterns.in_order or 0, sharpness
 
-        return self.by_id[self.aligners[0].head] if self.aligners else max(self.census.heads, key=clarity)
+        return self.by_id[self.aligners[0].head] if self.aligners else max(self.measurements.heads, key=clarity)
 
     @property
     def cover_heads(self) -> dict[HeadId, Step]:
@@ -80,7 +80,7 @@ class Content:
     prefix: str
     evaluation: Evaluation | None
     outcomes: list[Outcome]  # of every input that was decoded, apart from the user's own texts
-    study: Study | None  # None for a model that cannot be traced
+    study: HeadAnalysis | None  # None for a model that cannot be traced
     examples: list[ShownExample]
     errors: list[CommonError]
     history: Sequence[Mapping[str, Any]]
@@ -88,16 +88,16 @@ class Content:
 
     @property
     def heads(self) -> list[Head]:
-        return [] if self.study is None else self.study.census.heads
+        return [] if self.study is None else self.study.measurements.heads
 
     @property
     def traced(self) -> int:
         """How many inputs the heads were measured on."""
-        return 0 if self.study is None else len(self.study.census.traced)
+        return 0 if self.study is None else len(self.study.measurements.traced)
 
     @property
-    def proof(self) -> Proof | None:
-        return None if self.study is None else self.study.proof
+    def ablations(self) -> AblationResults | None:
+        return None if self.study is None else self.study.ablations
 
     @property
     def grids(self) -> dict[Site, list[list[Head]]]:
@@ -108,12 +108,12 @@ class Content:
         return {site: list(layers.values()) for site, layers in grids.items() if layers}
 
     @property
-    def hears(self) -> bool:
-        return any(head.habits.on_padding is not None for head in self.heads)
+    def is_audio(self) -> bool:
+        return any(head.patterns.on_padding is not None for head in self.heads)
 
     @property
     def main_metric(self) -> str:
-        if self.hears:
+        if self.is_audio:
             return "edit_error"
         if self.evaluation is not None and "accuracy" not in self.evaluation.scores:
             return "perplexity"
@@ -121,7 +121,7 @@ class Content:
 
     @property
     def merges_words(self) -> bool:
-        return self.target_units == "words" and (self.hears or self.source_units == "words")
+        return self.target_units == "words" and (self.is_audio or self.source_units == "words")
 
     @cached_property
     def cover_example(self) -> ShownExample | None:

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from seqlens.analysis.heads.head import Head, resting_place
 from seqlens.analysis.heads.measure import FEW_AT_A_STEP
-from seqlens.analysis.interventions.ablation import Proof
+from seqlens.analysis.interventions.ablation import AblationResults
 from seqlens.core.sections import Finding
-from seqlens.report.content import Content, Study
+from seqlens.report.content import Content, HeadAnalysis
 from seqlens.report.format import (
     COUNTED,
     RELIANCE,
@@ -36,31 +36,31 @@ _MANY_THIN_STEPS = 1 / 3
 _LARGE_ERROR = 1e-3
 
 
-def head_findings(study: Study) -> list[Finding]:
-    if not study.census.traced:
+def head_findings(study: HeadAnalysis) -> list[Finding]:
+    if not study.measurements.traced:
         return [Finding("Its attention was not measured.", "The model could trace none of these inputs.")]
-    if not study.census.heads:
+    if not study.measurements.heads:
         return [Finding("It has no attention over the source.", "So there are no maps or shares to show.")]
-    proved = [] if study.proof is None else [_needs(study.proof), _most_needed(study.proof)]
+    proved = [] if study.ablations is None else [_needs(study.ablations), _most_needed(study.ablations)]
     return [finding for finding in (_movement(study), _reliance(study), *proved, _sinks(study)) if finding]
 
 
-def _movement(study: Study) -> Finding | None:
-    head, habits = study.first_head, study.first_head.habits
-    if study.aligners or habits.in_order is not None or head.site != "cross":
+def _movement(study: HeadAnalysis) -> Finding | None:
+    head, patterns = study.first_head, study.first_head.patterns
+    if study.aligners or patterns.in_order is not None or head.site != "cross":
         return None  # a section on alignment says more
-    subject = "Its attention" if len(study.census.heads) == 1 else f"Its clearest head ({head_name(head)})"
+    subject = "Its attention" if len(study.measurements.heads) == 1 else f"Its clearest head ({head_name(head)})"
     if head.label == "sink":
-        place, weight, *_ = resting_place(habits)
+        place, weight, *_ = resting_place(patterns)
         return Finding(
             f"{subject} rests on {place}.",
             f"That is {percent(weight)} of the weight on average, so the maps say little about alignment.",
         )
-    if habits.forward is None or habits.backward is None or habits.focus is None:
+    if patterns.forward is None or patterns.backward is None or patterns.focus is None:
         return None
-    forward, backward = habits.forward, habits.backward
+    forward, backward = patterns.forward, patterns.backward
     more, less = max(forward, backward), min(forward, backward)
-    if habits.focus < _DIFFUSE:
+    if patterns.focus < _DIFFUSE:
         movement = "is spread widely over the source"
     elif more + less < _SELDOM:
         movement = "seldom moves from one step to the next"
@@ -72,12 +72,12 @@ def _movement(study: Study) -> Finding | None:
     return Finding(
         f"{subject} {movement}.",
         f"The most attended source token moves on at {percent(forward)} of steps and back at {percent(backward)}. "
-        f"It holds {percent(habits.focus)} of the weight on average.",
+        f"It holds {percent(patterns.focus)} of the weight on average.",
     )
 
 
-def _reliance(study: Study) -> Finding | None:
-    head, heads = study.first_head, study.census.heads
+def _reliance(study: HeadAnalysis) -> Finding | None:
+    head, heads = study.first_head, study.measurements.heads
     lead, agreement = head.terms.lead, head.terms.agreement
     if agreement is None:
         return Finding("Its attention scores were not split into terms.", head.note or "")
@@ -101,10 +101,10 @@ def _reliance(study: Study) -> Finding | None:
     return Finding(headline, f"On average, position’s part in where a head looks is {parts}." if parts else "")
 
 
-def _needs(proof: Proof) -> Finding | None:
+def _needs(ablations: AblationResults) -> Finding | None:
     """What cross-attention can do without."""
-    cross = {head for head in proof.gradients if head.site == "cross"}
-    on_cross = (each for each in proof.effects if set(each.heads) == cross)
+    cross = {head for head in ablations.gradients if head.site == "cross"}
+    on_cross = (each for each in ablations.effects if set(each.heads) == cross)
     by_heads = {(each.intervention.action, each.intervention.terms): each for each in on_cross}
     position, tokens = by_heads.get(("keep", ("position",))), by_heads.get(("drop", ("context",)))
     if position is None or tokens is None:
@@ -122,15 +122,15 @@ def _needs(proof: Proof) -> Finding | None:
     )
 
 
-def _most_needed(proof: Proof) -> Finding | None:
-    if len(proof.gradients) < 2:
+def _most_needed(ablations: AblationResults) -> Finding | None:
+    if len(ablations.gradients) < 2:
         return None
-    tried = f"the {len(proof.removals)} heads that were removed in turn"
-    if not (clear := [item for item in proof.removals.items() if item[1].loss_change_interval[0] > 0]):
+    tried = f"the {len(ablations.removals)} heads that were removed in turn"
+    if not (clear := [item for item in ablations.removals.items() if item[1].loss_change_interval[0] > 0]):
         return Finding("No single head proved to be needed.", f"Of {tried}, none clearly raised the loss.")
     head, effect = max(clear, key=lambda item: item[1].loss_change)
     moved = f"by {signed(effect.loss_change)} nats a token"
-    if effect.loss_change < _LITTLE_LOSS * proof.loss:
+    if effect.loss_change < _LITTLE_LOSS * ablations.loss:
         return Finding(
             "No single head matters much.",
             f"Of {tried}, it misses {head_name(head)} most: the loss moves {moved}.",
@@ -142,9 +142,9 @@ def _most_needed(proof: Proof) -> Finding | None:
     )
 
 
-def _sinks(study: Study) -> Finding | None:
-    rests = [resting_place(head.habits) for head in study.census.heads if head.label == "sink"]
-    if not rests or len(study.census.heads) == 1:
+def _sinks(study: HeadAnalysis) -> Finding | None:
+    rests = [resting_place(head.patterns) for head in study.measurements.heads if head.label == "sink"]
+    if not rests or len(study.measurements.heads) == 1:
         return None
     places = listed([place for place, _ in Counter(rest.place for rest in rests).most_common()])
     headline = f"{count(len(rests), 'head')} {'rests' if len(rests) == 1 else 'rest'} on {places}."

@@ -117,16 +117,16 @@ def source_text(source: str, units: Units) -> str:
 
 
 def describe(head: Head) -> str:
-    habits, sentences = head.habits, []
+    patterns, sentences = head.patterns, []
     if head.label in RELIANCE:
         sentences.append(f"Its choices {RELIANCE[head.label]}.")
-    if (rest := resting_place(habits)).weight > _NOTABLE_WEIGHT:
+    if (rest := resting_place(patterns)).weight > _NOTABLE_WEIGHT:
         by_norm = "" if rest.by_norm is None else f", or {percent(rest.by_norm)} when weighted by the values’ norms"
         sentences.append(f"{percent(rest.weight)} of its weight rests on {rest.place}{by_norm}.")
     neighbours = {
-        "the token before": habits.on_previous,
-        "its own token": habits.on_self,
-        "the next token": habits.on_next,
+        "the token before": patterns.on_previous,
+        "its own token": patterns.on_self,
+        "the next token": patterns.on_next,
     }
     nearest = max(neighbours, key=lambda name: neighbours[name] or 0)
     if (weight := neighbours[nearest] or 0) > _NOTABLE_WEIGHT:

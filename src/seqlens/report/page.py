@@ -16,14 +16,14 @@ from seqlens.analysis.layers import PARTS_OF_SOURCE
 from seqlens.core.sections import Figure, Partial, Section, Table
 from seqlens.report import format as text
 from seqlens.report.attention_data import TERM_STEP, PackedMap, weight_bytes
-from seqlens.report.content import Content, Study
+from seqlens.report.content import Content, HeadAnalysis
 from seqlens.report.figures.style import COLOURS
 from seqlens.report.findings import cautions, findings, missing_fractions
 from seqlens.report.format import describe, head_name, intervention_name, visible
 from seqlens.report.save import head_entry
 
 _DIGITS = 4
-_STYLES = ("page.css", "heads.css", "examples.css", "proof.css")
+_STYLES = ("page.css", "heads.css", "examples.css", "ablations.css")
 _SCRIPTS = (
     "common.js",
     "unpack.js",
@@ -43,7 +43,7 @@ def page_data(content: Content) -> dict[str, Any]:
     data: dict[str, Any] = {"heads": [], "maps": [None] * len(content.examples), "cover": None}
     if (study := content.study) is None or not content.heads:
         return data
-    cover, effects = content.cover_example, [] if study.proof is None else study.proof.effects
+    cover, effects = content.cover_example, [] if study.ablations is None else study.ablations.effects
     return {
         "heads": [_rounded(_head(head, study)) for head in content.heads],
         "firstHead": [head.id for head in content.heads].index(study.first_head.id),
@@ -62,8 +62,8 @@ def page_data(content: Content) -> dict[str, Any]:
     }
 
 
-def _head(head: Head, study: Study) -> dict[str, Any]:
-    paths, entry = head.paths, head_entry(head, study.proof)
+def _head(head: Head, study: HeadAnalysis) -> dict[str, Any]:
+    paths, entry = head.paths, head_entry(head, study.ablations)
     if entry["importance"] and (removal := entry["importance"]["removal"]):
         entry["importance"]["removal"] = _without_sources(removal)
     for pair in entry["word_pairs"]["pairs"]:

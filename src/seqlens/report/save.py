@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.analysis.heads.head import Head
-from seqlens.analysis.interventions.ablation import Proof
+from seqlens.analysis.interventions.ablation import AblationResults
 from seqlens.core.files import write_json, write_text
 from seqlens.report.content import Content
 from seqlens.report.findings import cautions, findings
@@ -39,7 +39,7 @@ def _listed_figures(folder: Path) -> list[Path]:
 
 
 def summary(content: Content) -> dict[str, Any]:
-    study, proof = content.study, content.proof
+    study, ablations = content.study, content.ablations
     return {
         "findings": [f"{finding.headline} {finding.detail}" for finding in findings(content)],
         "cautions": cautions(content),
@@ -48,22 +48,24 @@ def summary(content: Content) -> dict[str, Any]:
         "traced_examples": content.traced,
         "traced_along": None if study is None else "references" if study.follows_references else "outputs",
         **{key: value for section in content.sections for key, value in section.summary.items()},
-        "held_out": None if proof is None else {"examples": proof.examples, "loss": proof.loss, "chrf": proof.chrf},
-        "interventions": [] if proof is None else [effect.as_json() for effect in proof.effects],
-        "heads": [head_entry(head, proof) for head in content.heads],
+        "held_out": None
+        if ablations is None
+        else {"examples": ablations.examples, "loss": ablations.loss, "chrf": ablations.chrf},
+        "interventions": [] if ablations is None else [effect.as_json() for effect in ablations.effects],
+        "heads": [head_entry(head, ablations) for head in content.heads],
         "common_errors": [
             {"reference": error.reference, "output": error.output, "count": error.count} for error in content.errors
         ],
     }
 
 
-def head_entry(head: Head, proof: Proof | None) -> dict[str, Any]:
-    if proof is None:
+def head_entry(head: Head, ablations: AblationResults | None) -> dict[str, Any]:
+    if ablations is None:
         return head.as_json() | {"importance": None}
-    removal = proof.removals.get(head.id)
+    removal = ablations.removals.get(head.id)
     importance = {
-        "rank": proof.rank(head.id),
-        "gradient": proof.gradients[head.id],
+        "rank": ablations.rank(head.id),
+        "gradient": ablations.gradients[head.id],
         "removal": None if removal is None else removal.as_json(),
     }
     return head.as_json() | {"importance": importance}

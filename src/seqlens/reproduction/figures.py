@@ -69,7 +69,7 @@ def _tree(found: Dynamics) -> Iterator[Panel]:
 
 
 @dataclass(frozen=True)
-class Plate:
+class PaperFigure:
     name: str
     heading: str
     row: Row
@@ -121,33 +121,33 @@ _SUMMARY = f"{_PATHS} {CLOUD_KEY}"
 _DRIFT = f"{PATH_KEY} The small chart is ‖μ − h⁰‖ / ‖μ‖ at each step, for the temporal component μ and the state h⁰."
 _ESCAN = [Run("escan", "aed"), Run("escan", "ao")]
 PLATES = (
-    Plate("one-to-one", "One-to-one with GRUs", _summary, _three("gru"), _SUMMARY),
-    Plate("figure-2", "Figure 2: one-to-one with UGRNNs", _summary, _three("ugrnn"), _SUMMARY),
-    Plate("figure-3", "Figure 3: one-to-one with LSTMs", _summary, _three("lstm"), _SUMMARY),
-    Plate(
+    PaperFigure("one-to-one", "One-to-one with GRUs", _summary, _three("gru"), _SUMMARY),
+    PaperFigure("figure-2", "Figure 2: one-to-one with UGRNNs", _summary, _three("ugrnn"), _SUMMARY),
+    PaperFigure("figure-3", "Figure 3: one-to-one with LSTMs", _summary, _three("lstm"), _SUMMARY),
+    PaperFigure(
         "figure-4",
         "Figure 4: AO on eSCAN, with LSTMs and with UGRNNs",
         _with_example,
         [Run("escan", "ao", "lstm"), Run("escan", "ao", "ugrnn")],
         _SUMMARY,
     ),
-    Plate("figure-5", "Figure 5: states without input, on one-to-one", _autonomous, _three("gru"), _DRIFT),
-    Plate("figure-6", "Figure 6: states without input, on eSCAN", _autonomous, _ESCAN, _DRIFT),
-    Plate(
+    PaperFigure("figure-5", "Figure 5: states without input, on one-to-one", _autonomous, _three("gru"), _DRIFT),
+    PaperFigure("figure-6", "Figure 6: states without input, on eSCAN", _autonomous, _ESCAN, _DRIFT),
+    PaperFigure(
         "figure-7",
         "Figure 7: AO with learned attention",
         _summary,
         [Run("one-to-one", "ao", learned=True)],
         f"The paths are those of keys and queries, and the dots are values. {_SUMMARY}",
     ),
-    Plate(
+    PaperFigure(
         "figure-8",
         "Figure 8: AO without gates",
         _summary,
         [Run("one-to-one", "ao", "tanh"), Run("escan", "ao", "tanh")],
         _SUMMARY,
     ),
-    Plate(
+    PaperFigure(
         "figure-9",
         "Figure 9: the two readouts of AED",
         _readouts,
@@ -155,7 +155,7 @@ PLATES = (
         f"{CLOUD_KEY} Thin lines read the context. Thick, pale ones read the decoder's state, on the same scale: "
         "where they hardly leave the origin, the state has little say in the output.",
     ),
-    Plate(
+    PaperFigure(
         "figure-10",
         "Figure 10: the tree of VED's encoder states",
         _tree,
@@ -163,6 +163,8 @@ PLATES = (
         "The first five steps. Each line is one way of beginning a source, coloured from red to black in the order of "
         "its last word, then of the word before, and so on.",
     ),
-    Plate("escan", "eSCAN with GRUs", _with_example, _ESCAN, _SUMMARY),
-    Plate("translation", "Translation", _with_example, [Run("translation", "aed"), Run("translation", "ao")], _SUMMARY),
+    PaperFigure("escan", "eSCAN with GRUs", _with_example, _ESCAN, _SUMMARY),
+    PaperFigure(
+        "translation", "Translation", _with_example, [Run("translation", "aed"), Run("translation", "ao")], _SUMMARY
+    ),
 )

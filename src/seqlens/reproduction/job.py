@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from seqlens.analysis.dynamics.readouts import distinctive_partners
-from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.heads.measure import measure_heads
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example, typical_outputs
 from seqlens.core.files import write_text
@@ -39,11 +39,11 @@ def measure(model: Model, examples: Sequence[Example], partners: Mapping[str, st
     evaluation = evaluate(predictor, examples, SearchOptions(beam=1))
     rows = list(zip(evaluation.inputs, evaluation.predictions, strict=True))
     followed = [replace(rows[row][0], target=rows[row][1].text) for row in typical_outputs(evaluation.predictions)]
-    heads = take_census(list(predictor.trace(followed))).heads
-    last = model.origin.history[-1]
+    heads = measure_heads(list(predictor.trace(followed))).heads
+    last = model.info.history[-1]
     return Measured(
         steps=last["step"],
-        kept_step=max(row["step"] for row in model.origin.history if row["best"]),
+        kept_step=max(row["step"] for row in model.info.history if row["best"]),
         seconds=last["seconds"],
         word_accuracy=evaluation.scores["token_accuracy"],
         padded_accuracy=padded_accuracy([found.text for _, found in rows], [each[0] for each in evaluation.references]),

@@ -11,7 +11,7 @@ from seqlens.core.sections import Figure, Finding, Section, Table
 from seqlens.report.figures.style import new_axes, report_style, to_png, to_svg
 from seqlens.report.format import percent, visible
 from seqlens.report.page import fill_template
-from seqlens.report.sections import states as states
+from seqlens.report.sections import states
 from seqlens.report.sections.states import numbers
 from seqlens.reproduction.claims import Verdict
 from seqlens.reproduction.figures import PLATES

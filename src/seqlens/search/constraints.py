@@ -18,7 +18,7 @@ _FAR_BELOW = 1e4
 
 
 @final
-class Guided:
+class ForcedTokens:
     """Each example's output follows its row of the batch's field `pattern`, and is free beyond it.
 
     The search itself must ban nothing: a pattern may hold a token that the model may not choose.
@@ -57,7 +57,7 @@ class Sampling:
         if self.top_p is not None and not 0 < self.top_p <= 1:
             raise SeqlensError(f"--top-p must be above 0 and at most 1, not {self.top_p}.")
 
-    def chances(self, log_probs: Float[Tensor, "rows vocabulary"]) -> Float[Tensor, "rows vocabulary"]:
+    def probs(self, log_probs: Float[Tensor, "rows vocabulary"]) -> Float[Tensor, "rows vocabulary"]:
         """p^(1/T), among the k likeliest, and then the fewest that make up top-p (Holtzman et al. 2020)."""
         logits = (log_probs - log_probs.amax(dim=1, keepdim=True)) / max(self.temperature, 1e-30)
         if self.top_k is None and self.top_p is None:
@@ -70,7 +70,7 @@ class Sampling:
 
 
 @final
-class Drawing:
+class Sampler:
     """Leaves a beam of one only the token that was drawn, and the end, far below it, for when the limit is reached."""
 
     def __init__(self, model: Steppable, sampling: Sampling, seed: int) -> None:
@@ -82,9 +82,9 @@ class Drawing:
     def step(self, context: Tree, state: Tree, tokens: Int[Tensor, " hypotheses"], position: int) -> Step:
         step = self._model.step(context, state, tokens, position)
         # A row that has ended stays in the batch for a while, and may have no token left.
-        chances = self._sampling.chances(step.log_probs.clamp(min=-1e30)).cpu().cumsum(dim=1)
-        points = (1 - torch.rand(len(chances), 1, generator=self._chance)) * chances[:, -1:]
-        drawn = torch.searchsorted(chances, points).to(tokens.device)
+        probs = self._sampling.probs(step.log_probs.clamp(min=-1e30)).cpu().cumsum(dim=1)
+        points = (1 - torch.rand(len(probs), 1, generator=self._chance)) * probs[:, -1:]
+        drawn = torch.searchsorted(probs, points).to(tokens.device)
         own = step.log_probs.gather(1, drawn)
         log_probs = torch.full_like(step.log_probs, -torch.inf)
         log_probs[:, END] = own[:, 0] - _FAR_BELOW

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import final
 
 from seqlens.training.config import TrainingConfig
-from seqlens.training.state import Progress
+from seqlens.training.state import TrainState
 
 _VALIDATIONS = 10
 _STEPS_BETWEEN = (100, 2000)
@@ -18,28 +18,28 @@ class Budget(ABC):
         self.config = config
 
     @abstractmethod
-    def fraction(self, progress: Progress, epoch_fraction: float) -> float:
+    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
         """The share that is used up. At 1 the run ends."""
 
     @abstractmethod
     def _steps_between_validations(self, epoch_steps: int) -> int: ...
 
-    def validation_due(self, progress: Progress, epoch_steps: int) -> bool:
+    def validation_due(self, progress: TrainState, epoch_steps: int) -> bool:
         usual = min(max(self._steps_between_validations(epoch_steps), _STEPS_BETWEEN[0]), _STEPS_BETWEEN[1])
         last = progress.history[-1]["step"] if progress.history else 0
         return progress.step - last >= (self.config.validate_every or usual)
 
-    def share(self, progress: Progress) -> float:
+    def share(self, progress: TrainState) -> float:
         """How far the schedules of the network's parts have come."""
         return progress.fraction
 
     def validation_took(self, seconds: float) -> None:  # noqa: B027
         """Only a budget in minutes needs to know."""
 
-    def seconds_left(self, progress: Progress) -> float | None:
+    def seconds_left(self, progress: TrainState) -> float | None:
         return progress.seconds * (1 / progress.fraction - 1) if progress.fraction else None
 
-    def learning_rate(self, progress: Progress) -> float:
+    def learning_rate(self, progress: TrainState) -> float:
         """For the step that comes next."""
         warmup = (progress.step + 1) / max(self.config.warmup, 1)
         if self.config.schedule == "constant":
@@ -50,7 +50,7 @@ class Budget(ABC):
             self.config.learning_rate * min(max(warmup, progress.fraction / _WARMUP_SHARE), 1) * self._decay(progress)
         )
 
-    def _decay(self, progress: Progress) -> float:
+    def _decay(self, progress: TrainState) -> float:
         return 1 - progress.fraction
 
 
@@ -60,7 +60,7 @@ class Steps(Budget):
         super().__init__(config)
         self.steps = steps
 
-    def fraction(self, progress: Progress, epoch_fraction: float) -> float:
+    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
         return progress.step / self.steps
 
     def _steps_between_validations(self, epoch_steps: int) -> int:
@@ -73,7 +73,7 @@ class Epochs(Budget):
         super().__init__(config)
         self.epochs = epochs
 
-    def fraction(self, progress: Progress, epoch_fraction: float) -> float:
+    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
         return (progress.epoch + epoch_fraction) / self.epochs
 
     def _steps_between_validations(self, epoch_steps: int) -> int:
@@ -94,7 +94,7 @@ class Minutes(Budget):
         self._validation_seconds = 0.0
         self._origin: tuple[float, float] | None = None
 
-    def fraction(self, progress: Progress, epoch_fraction: float) -> float:
+    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
         # What is left of the schedule is spread over what is left of the time, so setting up uses none of it.
         self._origin = self._origin or (progress.seconds, progress.fraction)
         start, done = self._origin
@@ -105,7 +105,7 @@ class Minutes(Budget):
     def _steps_between_validations(self, epoch_steps: int) -> int:
         return epoch_steps
 
-    def validation_due(self, progress: Progress, epoch_steps: int) -> bool:
+    def validation_due(self, progress: TrainState, epoch_steps: int) -> bool:
         if self.config.validate_every:
             return super().validation_due(progress, epoch_steps)
         usual = min(self.seconds / _VALIDATIONS, self._SECONDS_BETWEEN_AT_MOST)
@@ -118,22 +118,22 @@ class Minutes(Budget):
     def validation_took(self, seconds: float) -> None:
         self._validation_seconds = seconds
 
-    def seconds_left(self, progress: Progress) -> float | None:
+    def seconds_left(self, progress: TrainState) -> float | None:
         return max(0, self.seconds - progress.seconds)
 
 
 @final
 class UntilStalled(Budget):
-    def fraction(self, progress: Progress, epoch_fraction: float) -> float:
+    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
         return float(progress.stalls >= self.config.patience)
 
     def _steps_between_validations(self, epoch_steps: int) -> int:
         return epoch_steps
 
-    def share(self, progress: Progress) -> float:
+    def share(self, progress: TrainState) -> float:
         return min(1, progress.step / _OPEN_STEPS)
 
-    def _decay(self, progress: Progress) -> float:
+    def _decay(self, progress: TrainState) -> float:
         return 0.5**progress.halvings
 
 

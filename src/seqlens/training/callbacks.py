@@ -19,8 +19,8 @@ class Status(NamedTuple):
     seconds_left: float | None
 
 
-class Watcher:
-    def stepped(self, status: Status) -> None:
+class Callback:
+    def on_step(self, status: Status) -> None:
         """Called a few times a second at most."""
 
     def validated(self, row: dict[str, Any]) -> None:
@@ -28,12 +28,12 @@ class Watcher:
 
 
 @final
-class _Console(Watcher):
+class _Console(Callback):
     def __init__(self, bar: Any) -> None:
         self._bar, self._task = bar, bar.add_task("starting", total=None)
         self._score = self._left = ""
 
-    def stepped(self, status: Status) -> None:
+    def on_step(self, status: Status) -> None:
         self._left = "" if status.seconds_left is None else f"  {timedelta(seconds=round(status.seconds_left))} left"
         text = f"loss {status.loss:.3f}  {status.tokens_per_second:,.0f} tokens/s{self._score}{self._left}"
         self._bar.update(self._task, description=text, completed=status.fraction, total=1 if self._left else None)
@@ -49,7 +49,7 @@ class _Console(Watcher):
 
 
 @contextmanager
-def console_watcher() -> Iterator[Watcher]:
+def console_callback() -> Iterator[Callback]:
     """A line for each validation, and on a terminal a bar as well."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
@@ -68,11 +68,11 @@ def console_watcher() -> Iterator[Watcher]:
 
 
 @final
-class _TensorBoard(Watcher):
+class _TensorBoard(Callback):
     def __init__(self, writer: Any) -> None:
         self._writer = writer
 
-    def stepped(self, status: Status) -> None:
+    def on_step(self, status: Status) -> None:
         self._writer.add_scalar("step/loss", status.loss, status.step)
 
     def validated(self, row: dict[str, Any]) -> None:
@@ -90,7 +90,7 @@ def require_tensorboard() -> Any:
 
 
 @contextmanager
-def tensorboard_watcher(folder: Path, first_step: int) -> Iterator[Watcher]:
+def tensorboard_callback(folder: Path, first_step: int) -> Iterator[Callback]:
     # Purging hides what an earlier start logged after the checkpoint that this one resumes from.
     with require_tensorboard()(str(folder), purge_step=first_step) as writer:
         yield _TensorBoard(writer)

@@ -17,28 +17,28 @@ _PATIENCE = timedelta(hours=12)  # the others wait while the leader tokenises a 
 
 
 @dataclass(frozen=True)
-class Team:
+class Distributed:
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Only the leader validates, writes and speaks."""
         return self.rank == 0
 
-    def from_leader(self, work: Callable[[], Result]) -> Result:
+    def run_on_main(self, work: Callable[[], Result]) -> Result:
         """Run `work` in the leader alone, and give every process its result."""
-        box: list[Any] = [work() if self.leads else None]
+        box: list[Any] = [work() if self.is_main else None]
         if self.size > 1:
             dist.broadcast_object_list(box, device=torch.device("cpu"))
         return box[0]
 
-    def copy_from_leader(self, tensors: Iterable[torch.Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
         for tensor in tensors if self.size > 1 else ():
             dist.broadcast(tensor, src=0)
 
-    def largest(self, *values: float) -> list[float]:
+    def all_reduce_max(self, *values: float) -> list[float]:
         """The largest of each value over the processes. It goes through the CPU, so no GPU is waited for."""
         if self.size == 1:
             return list(values)
@@ -48,16 +48,16 @@ class Team:
 
 
 @contextmanager
-def join_team(device_name: str) -> Iterator[Team]:
+def init_distributed(device_name: str) -> Iterator[Distributed]:
     device = choose_device(device_name)
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(device)
+        yield Distributed(device)
         return
     if device.type == "cuda":
         device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}") if device.index is None else device
         torch.cuda.set_device(device)
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     try:
-        yield Team(device, dist.get_rank(), dist.get_world_size())
+        yield Distributed(device, dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()

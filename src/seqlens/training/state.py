@@ -8,7 +8,7 @@ _LOSS_MARGIN = 1e-3  # a loss that only creeps towards zero is no reason to go o
 _STALLS_PER_HALVING = 2
 
 
-class Progress(BaseModel):
+class TrainState(BaseModel):
     step: int = 0
     epoch: int = 0  # those finished
     position: int = 0  # batches done in this epoch

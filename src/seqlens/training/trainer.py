@@ -16,11 +16,11 @@ from seqlens.data.partitions import Partitions
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.models.network import Network
 from seqlens.training.budget import Budget
-from seqlens.training.callbacks import Status, Watcher
+from seqlens.training.callbacks import Callback, Status
 from seqlens.training.config import TrainingConfig
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.process import deferred_signals
-from seqlens.training.state import Progress
+from seqlens.training.state import TrainState
 from seqlens.training.updater import Updater
 from seqlens.training.validation import Validator
 
@@ -31,7 +31,7 @@ _STATUS_SECONDS = 0.5  # reading the loss waits for a GPU, so it is not read at 
 class Store(Protocol):
     def save_weights(self, network: Network) -> None: ...
 
-    def save_checkpoint(self, progress: Progress, tensors: dict[str, Tensor]) -> None: ...
+    def save_checkpoint(self, progress: TrainState, tensors: dict[str, Tensor]) -> None: ...
 
 
 @dataclass
@@ -41,10 +41,10 @@ class Trainer:
     updater: Updater
     validator: Validator
     budget: Budget
-    progress: Progress
+    progress: TrainState
     store: Store
-    team: Team
-    watchers: Sequence[Watcher]
+    distributed: Distributed
+    callbacks: Sequence[Callback]
     started: float  # when this command began, on the monotonic clock
 
     def run(self) -> None:
@@ -53,8 +53,8 @@ class Trainer:
         self._saved_at = self._shown_at = self._tick()
         self._shown_tokens, self._speed = progress.tokens, 0.0
         self._begin_epoch()
-        per_step = self.config.accumulate * self.team.size
-        (fraction,) = self.team.largest(self._fraction())
+        per_step = self.config.accumulate * self.distributed.size
+        (fraction,) = self.distributed.all_reduce_max(self._fraction())
         # A run ends only on a validation, so even a budget that is spent at the start allows one step.
         validated = bool(progress.history) and progress.history[-1]["step"] == progress.step
         progress.fraction = fraction if validated else min(fraction, _NEARLY_DONE)
@@ -63,7 +63,7 @@ class Trainer:
                 self._step(per_step)
                 epoch_steps = math.ceil(len(self._batches) / per_step)
                 # Clocks and signals differ between processes, and all must decide alike.
-                progress.fraction, validation_due, checkpoint_due, stop = self.team.largest(
+                progress.fraction, validation_due, checkpoint_due, stop = self.distributed.all_reduce_max(
                     self._fraction(),
                     self.budget.validation_due(progress, epoch_steps),
                     progress.seconds - self._saved_at >= self.config.checkpoint_seconds,
@@ -126,18 +126,18 @@ class Trainer:
         self._speed += (speed - self._speed) * (min(1, (progress.seconds - self._shown_at) / 5) if self._speed else 1)
         self._shown_at, self._shown_tokens = progress.seconds, progress.tokens
         left = self.budget.seconds_left(progress)
-        for watcher in self.watchers if tokens else ():  # at an epoch's end, one of several processes may be idle
-            watcher.stepped(Status(progress.step, progress.fraction, sums["nll"] / tokens, self._speed, left))
+        for callback in self.callbacks if tokens else ():  # at an epoch's end, one of several processes may be idle
+            callback.on_step(Status(progress.step, progress.fraction, sums["nll"] / tokens, self._speed, left))
 
     def _validate(self) -> None:
         progress, metric = self.progress, self.validator.metric
         self._require_finite(self.updater.is_finite())
         before = self._tick()
-        score, loss = self.team.from_leader(self.validator)
+        score, loss = self.distributed.run_on_main(self.validator)
         self.budget.validation_took(self._tick() - before)
         self._require_finite(math.isfinite(loss))
         best = progress.judge(-score if metric in LOWER_IS_BETTER else score, loss) or self.config.keep == "last"
-        if best and self.team.leads:
+        if best and self.distributed.is_main:
             self.store.save_weights(self.updater.averaged)
         losses = {name: total / progress.loss_tokens for name, total in progress.loss_sums.items()}
         row = {
@@ -155,13 +155,13 @@ class Trainer:
         }
         progress.history.append(row)
         progress.loss_sums, progress.loss_tokens = {}, 0
-        progress.fraction = max(progress.fraction, self.team.from_leader(self._fraction))
-        for watcher in self.watchers:
-            watcher.validated(row)
+        progress.fraction = max(progress.fraction, self.distributed.run_on_main(self._fraction))
+        for callback in self.callbacks:
+            callback.validated(row)
 
     def _save_checkpoint(self) -> None:
         self._require_finite(self.updater.is_finite())
-        if self.team.leads:
+        if self.distributed.is_main:
             if not self.progress.history:  # until a validation has chosen, the latest weights are the model
                 self.store.save_weights(self.updater.averaged)
             self.store.save_checkpoint(self.progress, self.updater.tensors())

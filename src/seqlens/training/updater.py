@@ -14,7 +14,7 @@ from seqlens.core.device import has_fast_bfloat16
 from seqlens.data.corpus import Corpus
 from seqlens.models.network import Network
 from seqlens.training.config import TrainingConfig
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.optimizers import Optimizer
 from seqlens.training.optimizers.adam import sparse_weights
 
@@ -27,21 +27,23 @@ def compute_type(config: TrainingConfig, device: torch.device) -> torch.dtype:
 class Updater:
     """Holds all the tensors of a run. Nothing in `update` waits for a GPU."""
 
-    def __init__(self, network: Network, corpus: Corpus, config: TrainingConfig, team: Team) -> None:
-        self.network, self._corpus, self._config, self._team = network, corpus, config, team
+    def __init__(self, network: Network, corpus: Corpus, config: TrainingConfig, distributed: Distributed) -> None:
+        self.network, self._corpus, self._config, self._team = network, corpus, config, distributed
         # Copied on the host and then moved, which lays recurrent weights out as cuDNN wants them.
         # Sparse tables are shared and not copied, since averaging them would touch every row at every step.
         self._shared = sparse_weights(network)
-        self.averaged = (copy.deepcopy(network, dict(self._shared)) if config.average else network).to(team.device)
-        network.to(team.device)
+        self.averaged = (copy.deepcopy(network, dict(self._shared)) if config.average else network).to(
+            distributed.device
+        )
+        network.to(distributed.device)
         self._weights: list[Tensor] = [each for each in network.parameters() if id(each) not in self._shared]
         self._averages: list[Tensor] = [each for each in self.averaged.parameters() if id(each) not in self._shared]
-        self._compute_type = compute_type(config, team.device)
+        self._compute_type = compute_type(config, distributed.device)
         self._optimizer = Optimizer(network, config, self._compute_type)
-        if team.size > 1 or team.device.type == "mps":  # neither NCCL nor MPS has sparse gradients
+        if distributed.size > 1 or distributed.device.type == "mps":  # neither NCCL nor MPS has sparse gradients
             for table in (module for module in network.modules() if isinstance(module, nn.Embedding)):
                 table.sparse = False
-        self._parallel = nn.parallel.DistributedDataParallel(network) if team.size > 1 else None
+        self._parallel = nn.parallel.DistributedDataParallel(network) if distributed.size > 1 else None
         self.loss_sums: dict[str, Tensor] = {}
         self._tokens = 0
 

@@ -23,7 +23,7 @@ class Validator:
         groups = list(zip(*group_references(examples), strict=True))
         chosen = random.Random(0).sample(groups, min(len(groups), most))
         self._inputs, references = zip(*chosen, strict=True)
-        self._references = [list(map(predictor.as_written, each)) for each in references]
+        self._references = [list(map(predictor.normalize_reference, each)) for each in references]
         self.share = len(chosen) / len(groups)
 
     def __call__(self) -> tuple[float, float]:

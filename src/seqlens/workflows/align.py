@@ -10,11 +10,11 @@ from typing import Any, get_args
 
 from seqlens.analysis.heads.alignment import choose_aligners, word_links
 from seqlens.analysis.layers import CROSS
-from seqlens.analysis.trace_cache import Replay
+from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.links import Link, Linker, Links
-from seqlens.core.log import Ticker, log
+from seqlens.core.log import ProgressLog, log
 from seqlens.core.predictor import Traceable, why_left_out
 from seqlens.core.registry import Settings
 from seqlens.data.readers import Data, Dataset, ReadOptions, open_data, read_inputs
@@ -39,7 +39,7 @@ def attention_links(model: Model, pairs: Sequence[Example]) -> list[set[Link]]:
     order = random.Random(0).sample(range(len(pairs)), len(pairs))
     shuffled = [model.prefixed(pairs[index]) for index in order]
     sample, rest = shuffled[:_CHOSEN_ON], shuffled[_CHOSEN_ON:]
-    traces = Replay(lambda: predictor.trace(sample, sites=CROSS))
+    traces = TraceCache(lambda: predictor.trace(sample, sites=CROSS))
     aligners = choose_aligners(traces, sample, model.prefix)
     if pairs and not aligners:
         reason = "it has no attention over the source" if any(traces) else why_left_out(predictor, sample[0])
@@ -47,7 +47,7 @@ def attention_links(model: Model, pairs: Sequence[Example]) -> list[set[Link]]:
     log.info("Links come from the heads %s.", ", ".join(f"{each.head} ({each.step})" for each in aligners))
 
     links: dict[int, set[Link]] = {}
-    ticker = Ticker("Linking pairs", len(pairs))
+    ticker = ProgressLog("Linking pairs", len(pairs))
     for first, part, of_part in ((0, sample, traces), (len(sample), rest, predictor.trace(rest, sites=CROSS))):
         for index, found in word_links(of_part, part, aligners, model.prefix):
             links[order[first + index]] = found
@@ -167,7 +167,7 @@ def align(
         model = as_model(
             model, device=device, prefix=prefix, source_language=source_language, target_language=target_language
         )
-    dataset = open_data(data, reading, remembered=model.origin.columns if model else None)
+    dataset = open_data(data, reading, remembered=model.info.columns if model else None)
     pairs = _rows(dataset)
     expected = None if gold is None else read_gold(gold, gold_base, pairs)
     if model is None:

@@ -15,15 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.analysis.heads.alignment import are_sentences
-from seqlens.analysis.heads.measure import take_census
+from seqlens.analysis.heads.measure import measure_heads
 from seqlens.analysis.layers import CROSS
-from seqlens.analysis.trace_cache import Replay
+from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, Prediction, group_references, typical_outputs
 from seqlens.core.files import write_json, write_text
 from seqlens.core.links import Linker
 from seqlens.core.log import log
-from seqlens.core.predictor import Predictor, SearchOptions, Speller, TextModel, Traceable
+from seqlens.core.predictor import Predictor, ReferenceNormalizer, SearchOptions, TextModel, Traceable
 from seqlens.core.trace import Trace
 from seqlens.data.readers import Data, ReadOptions, input_parts, open_data
 from seqlens.metrics.alignment import GoldLinks, alignment_scores
@@ -34,9 +34,17 @@ from seqlens.phrases.config import AlignmentConfig
 from seqlens.report.figures.curves import draw_added
 from seqlens.report.format import count
 from seqlens.report.page import fill_template
-from seqlens.report.sections.comparison import Attending, Contest, Entrant, Picture, findings, main_table, sections
+from seqlens.report.sections.comparison import (
+    AttentionSummary,
+    ComparedModel,
+    ComparisonData,
+    Picture,
+    findings,
+    main_table,
+    sections,
+)
 from seqlens.workflows.align import learned_links, model_links
-from seqlens.workflows.diagnostics import Mishaps
+from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.load import as_model, is_pretrained, load
 from seqlens.workflows.model import Model, warn_of
@@ -50,7 +58,7 @@ _FEW_TO_ALIGN_FROM = 5000
 class Comparison:
     """Several models on one test set. It prints as a table, and in a notebook shows itself as the page."""
 
-    def __init__(self, contest: Contest) -> None:
+    def __init__(self, contest: ComparisonData) -> None:
         self._contest, self._sections = contest, sections(contest)
 
     @cached_property
@@ -112,19 +120,19 @@ class Comparison:
 
 def attending(
     predictor: Predictor, inputs: Sequence[Example], predictions: Sequence[Prediction], prefix: str
-) -> Attending | None:
+) -> AttentionSummary | None:
     """None for a model without attention over its source."""
     outputs = [
         replace(inputs[row], target=text) for row in typical_outputs(predictions) if (text := predictions[row].text)
     ]
     if not isinstance(predictor, Traceable) or not outputs:
         return None
-    traces = Replay(lambda: (trace.with_prefix(prefix) for trace in predictor.trace(outputs, sites=CROSS)))
-    if not (heads := take_census(traces, CROSS).heads):
+    traces = TraceCache(lambda: (trace.with_prefix(prefix) for trace in predictor.trace(outputs, sites=CROSS)))
+    if not (heads := measure_heads(traces, CROSS).heads):
         return None
-    sharpest = max(heads, key=lambda head: (head.label != "sink", head.habits.focus or 0))
+    sharpest = max(heads, key=lambda head: (head.label != "sink", head.patterns.focus or 0))
     labels = Counter[str](head.label or "unlabelled" for head in heads)
-    return Attending(labels, sharpest.habits.focus, sharpest.habits.forward, sharpest.terms.groups)
+    return AttentionSummary(labels, sharpest.patterns.focus, sharpest.patterns.forward, sharpest.terms.groups)
 
 
 def picture(predictor: Predictor, example: Example, prediction: Prediction) -> Picture | None:
@@ -184,19 +192,19 @@ def compare(
     entrants = []
     for name, model in zip(names, loaded, strict=True):
         log.info("Measuring %s", name)
-        timed, mishaps = _Timed(model, loaded[0].predictor), Mishaps("line")
+        timed, diagnostics = _Timed(model, loaded[0].predictor), Diagnostics("line")
         evaluation = evaluate(timed, examples, options)
         predictions, seen = evaluation.predictions, [model.prefixed(example) for example in inputs]
-        mishaps.note(inputs, predictions)
-        mishaps.warn()
+        diagnostics.note(inputs, predictions)
+        diagnostics.warn()
         attends = attending(
             model.predictor, [seen[row] for row in sample], [predictions[row] for row in sample], model.prefix
         )
         entrants.append(
-            Entrant(
+            ComparedModel(
                 name,
-                model.origin.summary,
-                model.origin.parameters,
+                model.info.summary,
+                model.info.parameters,
                 _megabytes(model),
                 len(inputs) / timed.seconds,
                 evaluation,
@@ -208,7 +216,7 @@ def compare(
         )
     if any(each.evaluation.references != entrants[0].evaluation.references for each in entrants):
         log.warning("Only some of the models write lower case. Each is scored in its own case, which favours those.")
-    return Comparison(Contest(entrants, metric, loaded[0].predictor.source_units, shown, aligner))
+    return Comparison(ComparisonData(entrants, metric, loaded[0].predictor.source_units, shown, aligner))
 
 
 class _Timed:
@@ -226,9 +234,9 @@ class _Timed:
         self.seconds = time.perf_counter() - started
         return predictions
 
-    def as_written(self, reference: str) -> str:
+    def normalize_reference(self, reference: str) -> str:
         predictor = self._model.predictor
-        return predictor.as_written(reference) if isinstance(predictor, Speller) else reference
+        return predictor.normalize_reference(reference) if isinstance(predictor, ReferenceNormalizer) else reference
 
 
 def _open(models: Sequence[Model | str | Path], device: str, **prompting: Any) -> list[Model]:
@@ -263,7 +271,7 @@ def _test_examples(models: Sequence[Model], test: Data | None, reading: ReadOpti
             part = "features" if "features" in differing else "a second source"
             raise SeqlensError(f"Of {first.path} and {model.path}, only one reads {part}, so no data fits both.")
     if test is not None:
-        return Model(first.predictor, first.origin).read(test, reading)
+        return Model(first.predictor, first.info).read(test, reading)
     files = [ModelFolder(model.path).held_out_file for model in models]
     for model, file in zip(models, files, strict=True):
         if not file.is_file() or file.read_bytes() != files[0].read_bytes():
@@ -308,23 +316,23 @@ def _statistical_links(
         (name, each.predictor) for name, each in zip(names, models, strict=True) if isinstance(each.predictor, Linker)
     ]
     if linkers and extra is None:
-        origin, links = f"the aligner of {linkers[0][0]}", linkers[0][1].word_links([inputs[row] for row in sample])
+        aligner, links = f"the aligner of {linkers[0][0]}", linkers[0][1].word_links([inputs[row] for row in sample])
     elif extra is None and not find_spec("numba"):
         log.info('Agreement with word alignment is left out, since it needs the "phrases" extra.')
         return None, []
     else:
         more = []
         if extra is not None:
-            more = list(dataset := open_data(extra, reading, remembered=models[0].origin.columns))
+            more = list(dataset := open_data(extra, reading, remembered=models[0].info.columns))
             warn_of(dataset)
         found = learned_links(inputs, more, AlignmentConfig())
-        origin, links = (
+        aligner, links = (
             f"an aligner that learned from {len(inputs) + len(more):,} pairs",
             [set(found.of(row)) for row in sample],
         )
         if len(inputs) + len(more) < _FEW_TO_ALIGN_FROM:
-            log.warning("Agreement is with %s, which is few. Give the training data as --extra.", origin)
-    return origin, [GoldLinks(frozenset(each), frozenset(each)) for each in links]
+            log.warning("Agreement is with %s, which is few. Give the training data as --extra.", aligner)
+    return aligner, [GoldLinks(frozenset(each), frozenset(each)) for each in links]
 
 
 def _agreement(model: Model, pairs: Sequence[Example], links: Sequence[GoldLinks]) -> dict[str, float]:

@@ -13,7 +13,7 @@ from seqlens.metrics.evaluation import Evaluation
 _LISTED = 5
 
 
-class Mishaps:
+class Diagnostics:
     def __init__(self, unit: str) -> None:
         self._unit = unit
         self.unknown = Counter[str]()

@@ -12,7 +12,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text
 from seqlens.data.readers import Columns, Data, ReadOptions, open_data
-from seqlens.workflows.diagnostics import Mishaps
+from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Input, Model, warn_of
 
@@ -92,4 +92,4 @@ def embed(model: Model | str | Path, data: Data, *, reading: ReadOptions | None 
         dataset = model.open(data, reading, need_target=False)
     examples = [row if isinstance(row, Example) else Example("", line=row.line) for row in dataset.rows()]
     warn_of(dataset)
-    return Embedding(model, examples, model.vectors(examples, Mishaps(dataset.unit)))
+    return Embedding(model, examples, model.vectors(examples, Diagnostics(dataset.unit)))

@@ -25,7 +25,7 @@ def export(
     model = model if isinstance(model, Model) else load(model, device="cpu")
     if not isinstance(model.predictor, NeuralPredictor):
         raise SeqlensError(f"{model.path} cannot be exported: only Transformers that seqlens trained can.")
-    config, tokenizers = ModelFolder(model.path).read_description().config, model.predictor.tokenizers
+    config, tokenizers = ModelFolder(model.path).read_spec().config, model.predictor.tokenizers
     if len(model.predictor.networks) > 1:
         raise SeqlensError("CTranslate2 has no ensembles. Export the models one at a time.")
     if tokenizers.attachment or model.columns.second_source is not None:

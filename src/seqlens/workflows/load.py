@@ -12,14 +12,14 @@ from torch import nn
 
 from seqlens.core.device import choose_device
 from seqlens.core.errors import SeqlensError, missing_extra
-from seqlens.core.probe import Place, Site
+from seqlens.core.hooks import LayerId, Site
 from seqlens.data.readers import Columns
 from seqlens.inference.language_models import predictor_for
 from seqlens.models.network import Network
 from seqlens.pretrained.wrapped import Vocabulary, Wrapped
-from seqlens.workflows.folder.layout import Description, ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder, ModelSpec
 from seqlens.workflows.folder.summary import count_parameters, model_facts
-from seqlens.workflows.model import Model, Origin, check_prefix
+from seqlens.workflows.model import Model, ModelInfo, check_prefix
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
@@ -29,9 +29,9 @@ def open_folders(folders: Sequence[ModelFolder], device: torch.device) -> Model:
         from seqlens.workflows.folder.phrases import open_phrase_model  # needs Numba
 
         return open_phrase_model(folders[0])
-    descriptions = [folder.read_description() for folder in folders]
-    for folder, description in zip(folders[1:], descriptions[1:], strict=True):
-        if not description.tokenizers.same_as(descriptions[0].tokenizers):
+    descriptions = [folder.read_spec() for folder in folders]
+    for folder, spec in zip(folders[1:], descriptions[1:], strict=True):
+        if not spec.tokenizers.same_as(descriptions[0].tokenizers):
             raise SeqlensError(
                 f"{folder.path} and {folders[0].path} have different vocabularies, so they cannot form an ensemble. "
                 "Train its members on the same data with the same tokens; the seed and the network may differ."
@@ -40,13 +40,13 @@ def open_folders(folders: Sequence[ModelFolder], device: torch.device) -> Model:
     return neural_model(networks, descriptions[0], folders[0])
 
 
-def neural_model(networks: Sequence[Network], description: Description, folder: ModelFolder) -> Model:
-    config = description.config
-    pairs = f"{description.pairs:,}" if description.pairs else "generated as they were needed"
-    facts = model_facts(description, networks[0]) | {"Training texts" if config.own_target else "Training pairs": pairs}
+def neural_model(networks: Sequence[Network], spec: ModelSpec, folder: ModelFolder) -> Model:
+    config = spec.config
+    pairs = f"{spec.pairs:,}" if spec.pairs else "generated as they were needed"
+    facts = model_facts(spec, networks[0]) | {"Training texts" if config.own_target else "Training pairs": pairs}
     history, parameters = folder.read_history(), sum(map(count_parameters, networks))
-    origin = Origin(folder.path, config.model.describe(), facts, description.columns, history, parameters=parameters)
-    return Model(predictor_for(networks, description.tokenizers, config.search, config.own_target), origin)
+    info = ModelInfo(folder.path, config.model.describe(), facts, spec.columns, history, parameters=parameters)
+    return Model(predictor_for(networks, spec.tokenizers, config.search, config.own_target), info)
 
 
 def is_pretrained(name: str | Path) -> bool:
@@ -80,10 +80,12 @@ def open_pretrained_model(
         "Tokens": f"{config.vocab_size:,} subwords",
         "Search": "greedy" if predictor.beam == 1 else f"a beam of {predictor.beam}",
     }
-    hears = predictor.frame_seconds is not None
-    columns = Columns("source", "target", files=True) if hears else None
-    origin = Origin(path, f"pretrained {family}", facts, columns, is_foreign=True, hears=hears, parameters=parameters)
-    return Model(predictor, origin)
+    is_audio = predictor.frame_seconds is not None
+    columns = Columns("source", "target", files=True) if is_audio else None
+    info = ModelInfo(
+        path, f"pretrained {family}", facts, columns, is_external=True, is_audio=is_audio, parameters=parameters
+    )
+    return Model(predictor, info)
 
 
 def wrap(
@@ -105,7 +107,7 @@ def wrap(
     ):
         raise SeqlensError("wrap takes a torch.nn.Module, and then one or two of seqlens.Vocabulary.")
     sites: dict[Site, Iterable[nn.Module]] = {"cross": cross, "encoder": encoder, "decoder": decoder}
-    attention: dict[Place, nn.Module] = {}
+    attention: dict[LayerId, nn.Module] = {}
     for site, parts in sites.items():
         for layer, part in enumerate(parts if isinstance(parts, Iterable) else [parts]):
             if not any(part is own for own in module.modules()):
@@ -116,8 +118,10 @@ def wrap(
     if not attention:
         raise SeqlensError("wrap: list the module's attention modules in `cross`, `encoder` and `decoder`.")
     path, parameters = Path(type(module).__name__), count_parameters(module)
-    origin = Origin(path, "a wrapped module", {"Parameters": f"{parameters:,}"}, is_foreign=True, parameters=parameters)
-    return Model(Wrapped(module, attention, source, target or source), origin)
+    info = ModelInfo(
+        path, "a wrapped module", {"Parameters": f"{parameters:,}"}, is_external=True, parameters=parameters
+    )
+    return Model(Wrapped(module, attention, source, target or source), info)
 
 
 def load(

@@ -21,7 +21,7 @@ from seqlens.inference.language_models import VariationalModel
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.search.constraints import Sampling
-from seqlens.workflows.diagnostics import Mishaps
+from seqlens.workflows.diagnostics import Diagnostics
 
 Input = str | Path | tuple[str, str] | tuple[str, str, str]
 _SCORED_AT_ONCE = 5000
@@ -30,7 +30,7 @@ _MOST_SAMPLES, _MOST_GENERATED = 10_000, 1_000_000
 
 
 @dataclass(frozen=True)
-class Origin:
+class ModelInfo:
     """Where a model came from, and what is known of it beside its answers."""
 
     path: Path  # its folder, or its name on a hub
@@ -38,20 +38,20 @@ class Origin:
     facts: dict[str, str]  # for the report
     columns: Columns | None = None  # of the training data; the default for later data
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
-    is_foreign: bool = False  # trained elsewhere, and probably slow to decode
-    hears: bool = False  # its sources are the paths of audio files
+    is_external: bool = False  # trained elsewhere, and probably slow to decode
+    is_audio: bool = False  # its sources are the paths of audio files
     parameters: int | None = None
 
 
 class Model:
     """What `seqlens.train` and `seqlens.load` return."""
 
-    def __init__(self, predictor: Predictor, origin: Origin, prefix: str = "") -> None:
-        self.predictor, self.origin, self.path, self.prefix = predictor, origin, origin.path, prefix
+    def __init__(self, predictor: Predictor, info: ModelInfo, prefix: str = "") -> None:
+        self.predictor, self.info, self.path, self.prefix = predictor, info, info.path, prefix
         self.validation: dict[str, Any] | None = None  # the scores that `train` ended with
 
     def __repr__(self) -> str:
-        return f"<seqlens model {self.path}: {self.origin.summary}>"
+        return f"<seqlens model {self.path}: {self.info.summary}>"
 
     @property
     def report(self) -> Path:
@@ -60,7 +60,7 @@ class Model:
 
     @property
     def columns(self) -> Columns:
-        return self.origin.columns or Columns()
+        return self.info.columns or Columns()
 
     def predict(
         self,
@@ -84,9 +84,9 @@ class Model:
         batch_size: int | None = None,
     ) -> list[Prediction]:
         """Like `predict`, with the `nbest` best candidates and each token's confidence and source position."""
-        mishaps = Mishaps("input")
-        found = self.answer(self.parse(inputs), SearchOptions(beam, nbest, length_penalty, batch_size), mishaps)
-        mishaps.warn()
+        diagnostics = Diagnostics("input")
+        found = self.answer(self.parse(inputs), SearchOptions(beam, nbest, length_penalty, batch_size), diagnostics)
+        diagnostics.warn()
         return found
 
     def evaluate(
@@ -113,7 +113,7 @@ class Model:
 
     def embed(self, inputs: Iterable[Input]) -> np.ndarray:
         """A vector for each input, as [inputs, width]. An input that is empty or cannot be read has NaN."""
-        return self.vectors(self.parse(inputs), Mishaps("input"))
+        return self.vectors(self.parse(inputs), Diagnostics("input"))
 
     def generate(
         self,
@@ -150,7 +150,7 @@ class Model:
 
     # What follows is internal.
 
-    def vectors(self, examples: Sequence[Example], mishaps: Mishaps) -> np.ndarray:
+    def vectors(self, examples: Sequence[Example], diagnostics: Diagnostics) -> np.ndarray:
         if not isinstance(self.predictor, Embedder):
             raise SeqlensError(f"{self.path} has no encoder, so it gives no vectors.")
         rows = [row for row, example in enumerate(examples) if example.source]
@@ -158,7 +158,7 @@ class Model:
         vectors = np.full((len(examples), found.shape[1]), np.nan, dtype=np.float32)
         vectors[rows] = found
         for row in (row for row in rows if not np.isfinite(vectors[row]).any()):
-            mishaps.problem(examples[row].line, why_left_out(self.predictor, examples[row]))
+            diagnostics.problem(examples[row].line, why_left_out(self.predictor, examples[row]))
         return vectors
 
     def parse(self, inputs: Iterable[Input]) -> list[Example]:
@@ -177,11 +177,11 @@ class Model:
             examples.append(Example(**fields, line=number))
         return examples
 
-    def answer(self, examples: Sequence[Example], options: SearchOptions, mishaps: Mishaps) -> list[Prediction]:
+    def answer(self, examples: Sequence[Example], options: SearchOptions, diagnostics: Diagnostics) -> list[Prediction]:
         """An empty source gets an empty answer."""
         found = iter(self.predictor.search([self.prefixed(e) for e in examples if e.source], options))
         predictions = [next(found) if example.source else Prediction([]) for example in examples]
-        mishaps.note(examples, predictions)
+        diagnostics.note(examples, predictions)
         return predictions
 
     def prefixed(self, example: Example) -> Example:
@@ -195,27 +195,27 @@ class Model:
 
     def evaluation(self, examples: Sequence[Example], options: SearchOptions, samples: int | None = None) -> Evaluation:
         evaluation = evaluate(self.predictor, examples, options, samples, self.prefix)
-        mishaps = Mishaps("line")
-        mishaps.note_evaluation(self.predictor, examples, evaluation)
-        mishaps.warn()
+        diagnostics = Diagnostics("line")
+        diagnostics.note_evaluation(self.predictor, examples, evaluation)
+        diagnostics.warn()
         return evaluation
 
     def scores(self, data: Data, reading: ReadOptions | None) -> Iterator[float | None]:
         if not isinstance(self.predictor, Scorer):
             raise SeqlensError(f"{self.path} gives no probabilities. `seqlens evaluate` scores its outputs.")
         dataset = self.open(data, reading, need_target=True)
-        rows, mishaps = dataset.rows(), Mishaps(dataset.unit)
+        rows, diagnostics = dataset.rows(), Diagnostics(dataset.unit)
         while chunk := list(islice(rows, _SCORED_AT_ONCE)):
             examples = [self.prefixed(row) for row in chunk if isinstance(row, Example)]
-            mishaps.unknown += Counter(token for e in examples for token in self.predictor.unknown(e))
+            diagnostics.unknown += Counter(token for e in examples for token in self.predictor.unknown(e))
             found = zip(examples, self.predictor.token_log_probs(examples), strict=True)
             for row in chunk:
                 example, log_probs = next(found) if isinstance(row, Example) else (None, None)
                 if log_probs is None and example is not None:
-                    mishaps.problem(example.line, why_left_out(self.predictor, example))
+                    diagnostics.problem(example.line, why_left_out(self.predictor, example))
                 yield None if log_probs is None else sum(log_probs)
         warn_of(dataset)
-        mishaps.warn()
+        diagnostics.warn()
 
     def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         reading = reading or ReadOptions()
@@ -223,7 +223,7 @@ class Model:
             raise SeqlensError(f"{self.path} reads one source. Give one --source.")
         if reading.features is not None and self.columns.features is None:
             raise SeqlensError(f"{self.path} was trained without features. Leave --features out.")
-        return open_data(data, reading, remembered=self.origin.columns, need_target=need_target)
+        return open_data(data, reading, remembered=self.info.columns, need_target=need_target)
 
     def _writer(self, count: int) -> NeuralPredictor:
         if not 1 <= count <= _MOST_GENERATED:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from seqlens.analysis.decomposition.components import COMPONENTS, Fit
 from seqlens.analysis.layers import Layer, layers
-from seqlens.core.probe import Place
+from seqlens.core.hooks import LayerId
 from seqlens.core.trace import Trace
 
 BIAS = 9
@@ -95,7 +95,7 @@ class LayerMap:
         return ((terms - key_mean(terms, visible)) * visible)[..., : self.shape[2]]
 
 
-def example_maps(traces: Iterable[Trace], fits: Mapping[Place, Fits]) -> Iterator[tuple[Trace, int, list[LayerMap]]]:
+def example_maps(traces: Iterable[Trace], fits: Mapping[LayerId, Fits]) -> Iterator[tuple[Trace, int, list[LayerMap]]]:
     """Each example's trace, its row there, and its layers in the order of a census."""
     for trace in traces:
         of_batch = list(layers(trace))

@@ -9,12 +9,12 @@ from seqlens.analysis.dynamics.results import Autonomy, Blinding, Drift
 from seqlens.analysis.dynamics.states import TINY, Observation, States, observe
 from seqlens.analysis.geometry import principal_plane
 from seqlens.core.examples import Example
+from seqlens.core.hooks import HookPoint, Hooks
 from seqlens.core.predictor import Traceable, Units
-from seqlens.core.probe import Point, Probe
 from seqlens.metrics.scores import token_accuracy
 
 
-def _silence(point: Point, tensor: Tensor) -> Tensor:
+def _silence(point: HookPoint, tensor: Tensor) -> Tensor:
     """Zeroes the tokens' vectors. Positions are added afterwards, so they remain (equation 19)."""
     return torch.zeros_like(tensor) if point.name == "embeddings" else tensor
 
@@ -29,7 +29,7 @@ def autonomy(model: Traceable, examples: Sequence[Example], seen: Observation) -
 def blinding(model: Traceable, examples: Sequence[Example], units: Units) -> Blinding:
     """Decodes freely. The examples' targets are the references."""
     references = [[example.target or ""] for example in examples]
-    blind = model.decode(examples, Probe(_silence, sites={"decoder"}, names={"embeddings"}))
+    blind = model.decode(examples, Hooks(_silence, sites={"decoder"}, names={"embeddings"}))
     return Blinding(
         usual=token_accuracy(model.decode(examples), references, units),
         without_decoder_inputs=token_accuracy(blind, references, units),

@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from seqlens.analysis.decomposition.paths import TemporalPaths
 from seqlens.analysis.decomposition.shares import TermMeasures
-from seqlens.analysis.heads.patterns import Habits
+from seqlens.analysis.heads.patterns import AttentionPatterns
 from seqlens.analysis.heads.word_pairs import WordPairs
 from seqlens.analysis.layers import Counting
-from seqlens.core.probe import Site
+from seqlens.core.hooks import Site
 
 Label = Literal["positional", "lexical", "contextual", "sink", "mixed"]
 LABELS: tuple[Label, ...] = get_args(Label)
@@ -29,24 +29,24 @@ class Rest(NamedTuple):
     value_norm: float | None = None  # relative to that of ordinary tokens
 
 
-def resting_place(habits: Habits) -> Rest:
+def resting_place(patterns: AttentionPatterns) -> Rest:
     rests = [
-        Rest("special tokens", habits.on_special or 0.0, habits.on_special_by_norm, habits.special_value_norm),
-        Rest("the prefix", habits.on_prefix or 0.0, habits.on_prefix_by_norm, habits.prefix_value_norm),
-        Rest("the padding", habits.on_padding or 0.0),
-        Rest("the first position", habits.on_first or 0.0),
-        Rest("the last position", habits.on_last or 0.0),
+        Rest("special tokens", patterns.on_special or 0.0, patterns.on_special_by_norm, patterns.special_value_norm),
+        Rest("the prefix", patterns.on_prefix or 0.0, patterns.on_prefix_by_norm, patterns.prefix_value_norm),
+        Rest("the padding", patterns.on_padding or 0.0),
+        Rest("the first position", patterns.on_first or 0.0),
+        Rest("the last position", patterns.on_last or 0.0),
     ]
     # With some slack, so that the end token is named as a special token and not as the last position.
     return next(rest for rest in rests if rest.weight > max(other.weight for other in rests) - 0.01)
 
 
-def label(lead: dict[str, float] | None, habits: Habits) -> Label | None:
+def label(lead: dict[str, float] | None, patterns: AttentionPatterns) -> Label | None:
     """None where the head is no sink and has no lead to judge by.
 
     Shares would not do: they count terms that cancel, and a prefix among the top keys makes any head look positional.
     """
-    if resting_place(habits).weight > SINK_WEIGHT:
+    if resting_place(patterns).weight > SINK_WEIGHT:
         return "sink"
     if lead is None:
         return None
@@ -81,7 +81,7 @@ class Head:
     note: str | None  # why there are no shares
     counting: Counting
     position_fit: dict[str, float] | None  # the fraction of the scores' variance that each counting predicts
-    habits: Habits
+    patterns: AttentionPatterns
     word_pairs: WordPairs
     missing_queries: Missing
     missing_keys: Missing
@@ -94,7 +94,7 @@ class Head:
 
     @property
     def label(self) -> Label | None:
-        return label(self.terms.lead, self.habits)
+        return label(self.terms.lead, self.patterns)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -105,7 +105,7 @@ class Head:
             "counting": self.counting,
             "position_fit": self.position_fit,
             "thin_steps": self.thin_steps,
-            "attention": asdict(self.habits),
+            "attention": asdict(self.patterns),
             "word_pairs": asdict(self.word_pairs),
             "missing_from_fit": {"queries": asdict(self.missing_queries), "keys": asdict(self.missing_keys)},
         }
@@ -117,7 +117,7 @@ def timing_heads(heads: Sequence[Head]) -> list[Head]:
     Lower heads follow the token just read, which ended earlier. The sharpest heads alone would not do either: they
     mark where a token begins, and the time warping needs heads that last through it as well.
     """
-    followers = [head for head in heads if head.habits.in_order is not None]
+    followers = [head for head in heads if head.patterns.in_order is not None]
     layers = 1 + max((head.layer for head in followers), default=0)
-    upper = {head.id: head.habits.in_order or 0 for head in followers if head.layer >= layers // 2}
+    upper = {head.id: head.patterns.in_order or 0 for head in followers if head.layer >= layers // 2}
     return [head for head in followers if head.id in upper and upper[head.id] >= _LEAST_OF_BEST * max(upper.values())]

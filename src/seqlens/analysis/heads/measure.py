@@ -14,12 +14,12 @@ from seqlens.analysis.decomposition.position_scheme import CountingSample, best_
 from seqlens.analysis.decomposition.shares import TermMeasures, TermSums
 from seqlens.analysis.decomposition.terms import Fits
 from seqlens.analysis.heads.head import Head, Missing
-from seqlens.analysis.heads.patterns import HabitSums
+from seqlens.analysis.heads.patterns import PatternSums
 from seqlens.analysis.heads.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
 from seqlens.analysis.layers import COUNTINGS, FOLDS, STREAMS, Layer, Stream, fold_of, layers, streams
 from seqlens.core.errors import SeqlensError
-from seqlens.core.probe import SITES, Place, Site
-from seqlens.core.runtime import keep_freed_memory, side_by_side
+from seqlens.core.hooks import SITES, LayerId, Site
+from seqlens.core.runtime import keep_freed_memory, parallel_map
 from seqlens.core.trace import Trace
 
 FEW_AT_A_STEP = 10
@@ -31,15 +31,17 @@ _NO_CHOICE = "No step had two keys with different scores to choose between."
 
 
 @dataclass(frozen=True)
-class Census:
+class HeadMeasurements:
     heads: list[Head]
     traced: list[int]  # the indices of the examples
     # Fitted on the odd examples alone, so that the even ones are held out. Empty if either half is.
-    fits: dict[Place, Fits]
+    fits: dict[LayerId, Fits]
 
 
-def take_census(traces: Iterable[Trace], sites: Collection[Site] = SITES, merge_words: bool = False) -> Census:
-    """`traces` is read twice, so it is a list or a `Replay`."""
+def measure_heads(
+    traces: Iterable[Trace], sites: Collection[Site] = SITES, merge_words: bool = False
+) -> HeadMeasurements:
+    """`traces` is read twice, so it is a list or a `TraceCache`."""
     assert iter(traces) is not traces, "an iterator can be read only once"
     keep_freed_memory()
     lexicon = Lexicon(merge_words)
@@ -47,27 +49,27 @@ def take_census(traces: Iterable[Trace], sites: Collection[Site] = SITES, merge_
     has_halves = len(fold_of(torch.tensor(traced, dtype=torch.long)).unique()) == len(FOLDS)
     places, words = list(fitting), list(lexicon.numbers)
     # Popped, so that each layer's sums are freed as its components are made.
-    fitted = side_by_side(lambda place: _Measuring(fitting.pop(place), has_halves, words), places, _CPU)
+    fitted = parallel_map(lambda place: _Measuring(fitting.pop(place), has_halves, words), places, _CPU)
     measuring = dict(zip(places, fitted, strict=True))
     for trace in traces if measuring else ():
-        side_by_side(lambda layer: measuring[layer.place].add(layer), list(layers(trace, sites)), _CPU)
-    heads = list(chain(*side_by_side(lambda place: measuring[place].heads(*place), places, _CPU)))
+        parallel_map(lambda layer: measuring[layer.place].add(layer), list(layers(trace, sites)), _CPU)
+    heads = list(chain(*parallel_map(lambda place: measuring[place].heads(*place), places, _CPU)))
     fits = {place: sums.others[0] for place, sums in measuring.items() if sums.others is not None}
-    return Census(heads, sorted(traced), fits)
+    return HeadMeasurements(heads, sorted(traced), fits)
 
 
 def _first_pass(
     traces: Iterable[Trace], sites: Collection[Site], lexicon: Lexicon
-) -> tuple[dict[Place, "_Fitting"], list[int]]:
+) -> tuple[dict[LayerId, "_Fitting"], list[int]]:
     seen = {stream: Occurrences(len(COUNTINGS), len(FOLDS), MAX_FITTED_TOKENS) for stream in STREAMS["cross"]}
-    fitting, traced = dict[Place, _Fitting](), []
+    fitting, traced = dict[LayerId, _Fitting](), []
     for trace in traces:
         traced += trace.indices
         folds, words = fold_of(torch.tensor(trace.indices)), lexicon.read(trace)
         slots = {name: seen[name].add(places, read.mask, folds) for name, (read, places) in streams(trace).items()}
         of_batch = list(layers(trace, sites))
         fitting = fitting or {layer.place: _Fitting(layer, seen) for layer in of_batch}
-        side_by_side(call, [partial(fitting[layer.place].add, layer, slots, words) for layer in of_batch], _CPU)
+        parallel_map(call, [partial(fitting[layer.place].add, layer, slots, words) for layer in of_batch], _CPU)
     return fitting, traced
 
 
@@ -79,7 +81,7 @@ class _Fitting:
         self.heads, self.bilinear, self.softmax = layer.heads, attention.bilinear, attention.softmax
         self.queries = ComponentSums(seen[self.streams[0]], self.heads, attention.queries.shape[-1])
         self.keys = ComponentSums(seen[self.streams[1]], self.heads, attention.keys.shape[-1])
-        self.habits, self.sample = HabitSums(self.heads), CountingSample()
+        self.patterns, self.sample = PatternSums(self.heads), CountingSample()
         steps: tuple[Step, ...] = ("writing", "reading") if attention.site == "cross" else ("reading",)
         self.pairs = {step: PairCounts() for step in steps}
 
@@ -87,7 +89,7 @@ class _Fitting:
         queries, keys = self.streams
         self.queries.add(layer.attention.queries, slots[queries])
         self.keys.add(layer.attention.keys, slots[keys])
-        self.habits.add(layer)
+        self.patterns.add(layer)
         self.sample.add(layer)
         for step, counts in self.pairs.items():
             counts.add(layer, words.writing if step == "writing" else words.reading[queries], words.keys[keys])
@@ -116,7 +118,7 @@ class _Measuring:
             self._terms = TermSums(first.heads, Fits(queries.fit(FOLDS), keys.fit(FOLDS)), self.others)
         self._counting: list[int] = counting.tolist()
         self._paths = [PathSums(queries, keys, way, (counting == way).nonzero()[:, 0]) for way in set(self._counting)]
-        self._rebuildable, self._habits = first.bilinear and first.softmax, first.habits
+        self._rebuildable, self._habits = first.bilinear and first.softmax, first.patterns
         self._seen, self._pairs = (queries.occurrences, keys.occurrences), first.word_pairs(words)
 
     def add(self, layer: Layer) -> None:
@@ -144,7 +146,7 @@ class _Measuring:
                     note=reason if terms.shares is None else None,
                     counting=COUNTINGS[way],
                     position_fit=None if explained is None else dict(zip(COUNTINGS, explained, strict=True)),
-                    habits=self._habits.of_head(head),
+                    patterns=self._habits.of_head(head),
                     word_pairs=self._pairs[head],
                     missing_queries=queries,
                     missing_keys=keys,

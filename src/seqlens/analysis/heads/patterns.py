@@ -13,7 +13,7 @@ MIN_KEYS_FOR_SINK = 3
 
 
 @dataclass(frozen=True)
-class Habits:
+class AttentionPatterns:
     """Means over queries; None where there was nothing to measure."""
 
     focus: float | None = None  # the largest weight
@@ -34,7 +34,7 @@ class Habits:
     on_next: float | None = None  # and on the one after
 
 
-class HabitSums:
+class PatternSums:
     def __init__(self, heads: int) -> None:
         self._heads = heads
         self._sums: dict[str, Tensor] = {}  # the total and the count, for each head
@@ -81,12 +81,12 @@ class HabitSums:
         sums = torch.stack([(values * counted).sum((0, 2)), counted.sum((0, 2)).expand(self._heads)]).double()
         self._sums[name] = self._sums.get(name, 0) + sums
 
-    def of_head(self, head: int) -> Habits:
+    def of_head(self, head: int) -> AttentionPatterns:
         means = {name: float(sums[0, head] / sums[1, head]) for name, sums in self._sums.items() if sums[1, head]}
         for name in ("special_value_norm", "prefix_value_norm"):
             if (norm := means.pop(name, None)) is not None and (ordinary := means.get("ordinary_value_norm")):
                 means[name] = norm / ordinary
-        return Habits(**{field.name: means.get(field.name) for field in fields(Habits)})
+        return AttentionPatterns(**{field.name: means.get(field.name) for field in fields(AttentionPatterns)})
 
 
 def _weight_in_order(weights: Float[Tensor, "batch head query key"]) -> Float[Tensor, "batch head"]:

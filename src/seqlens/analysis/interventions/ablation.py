@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from seqlens.analysis.heads.head import HeadId
-from seqlens.analysis.heads.measure import Census
-from seqlens.analysis.interventions.hooks import probe_for
+from seqlens.analysis.heads.measure import HeadMeasurements
+from seqlens.analysis.interventions.hooks import hooks_for
 from seqlens.analysis.interventions.spec import STANDARD, Intervention
 from seqlens.analysis.layers import FOLDS
 from seqlens.analysis.stats import interval, resamples
 from seqlens.core.examples import Example
-from seqlens.core.log import counted_off, log
+from seqlens.core.hooks import NO_HOOKS, HookPoint, Hooks, LayerId
+from seqlens.core.log import log, with_progress
 from seqlens.core.predictor import Traceable
-from seqlens.core.probe import NO_PROBE, Place, Point, Probe
 from seqlens.metrics.scores import METRICS
 
 _INSTANCES = 2
@@ -49,22 +49,22 @@ class Effect:
         return asdict(self) | {"intervention": str(self.intervention), "heads": list(map(str, self.heads))}
 
 
-class Trial:
+class AblationRunner:
     """Some examples, and what the untouched model makes of them. The first `decoded` are decoded as well."""
 
     def __init__(self, model: Traceable, examples: Sequence[Example], decoded: int) -> None:
         self._model, self._examples = model, examples
-        self._losses, self._tokens, self._choices = self._force(NO_PROBE)
+        self._losses, self._tokens, self._choices = self._force(NO_HOOKS)
         self.loss = float(self._losses.sum() / self._tokens.sum())
         self._decoded = examples[:decoded]
         self._outputs = model.decode([replace(example, target=None) for example in self._decoded])
         self.chrf = self._chrf(self._outputs)
 
-    def effect(self, intervention: Intervention, heads: list[HeadId], probe: Probe) -> Effect:
-        losses, _, choices = self._force(probe)
+    def effect(self, intervention: Intervention, heads: list[HeadId], hooks: Hooks) -> Effect:
+        losses, _, choices = self._force(hooks)
         changes, draws = losses - self._losses, resamples(len(losses))
         untouched = [replace(example, target=text) for example, text in zip(self._decoded, self._outputs, strict=True)]
-        outputs = self._model.decode(untouched, probe)
+        outputs = self._model.decode(untouched, hooks)
         rows = zip(self._decoded, self._outputs, outputs, strict=True)
         changed = [Instance(example.source, before, after) for example, before, after in rows if before != after]
         return Effect(
@@ -81,10 +81,10 @@ class Trial:
         )
 
     @torch.no_grad()
-    def _force(self, probe: Probe) -> tuple[Tensor, Tensor, Tensor]:
+    def _force(self, hooks: Hooks) -> tuple[Tensor, Tensor, Tensor]:
         """The loss and the number of tokens of each example, or block of examples, and all the likeliest tokens."""
         sums, choices = torch.zeros(2, min(len(self._examples), _BLOCKS)), []
-        for forced in self._model.force(self._examples, probe):
+        for forced in self._model.force(self._examples, hooks):
             blocks = torch.tensor(forced.indices) % _BLOCKS
             sums.index_add_(1, blocks, torch.stack([-forced.log_probs.sum(1), forced.scored.sum(1)]))
             choices.append(forced.choices[forced.scored])
@@ -96,9 +96,9 @@ class Trial:
 
 def gate_gradients(model: Traceable, examples: Sequence[Example]) -> dict[HeadId, float]:
     """In nats a target token. Each example has gates of its own, so one backward pass serves a whole batch."""
-    gates: dict[Place, Tensor] = {}
+    gates: dict[LayerId, Tensor] = {}
 
-    def gated(point: Point, heads: Tensor) -> Tensor:
+    def gated(point: HookPoint, heads: Tensor) -> Tensor:
         if (place := (point.site, point.layer)) not in gates:
             gates[place] = heads.new_ones(*heads.shape[:2], 1, 1).requires_grad_()
         return heads * gates[place]
@@ -106,7 +106,7 @@ def gate_gradients(model: Traceable, examples: Sequence[Example]) -> dict[HeadId
     sums: dict[HeadId, float] = defaultdict(float)
     tokens = 0
     with torch.enable_grad():
-        for forced in model.force(examples, Probe(gated, names=["heads"])):
+        for forced in model.force(examples, Hooks(gated, names=["heads"])):
             gradients = torch.autograd.grad(forced.log_probs.sum(), list(gates.values()), materialize_grads=True)
             for place, gradient in zip(gates, gradients, strict=True):
                 for head, size in enumerate(gradient.abs().sum(0).flatten().tolist()):
@@ -117,7 +117,7 @@ def gate_gradients(model: Traceable, examples: Sequence[Example]) -> dict[HeadId
 
 
 @dataclass(frozen=True)
-class Proof:
+class AblationResults:
     examples: int
     loss: float  # of the untouched model, in nats a target token
     chrf: float
@@ -130,46 +130,48 @@ class Proof:
         return list(self.gradients).index(head) + 1
 
 
-def held_out(census: Census, count: int) -> list[int]:
-    """Examples that had no part in `census.fits`."""
-    return [index for index in census.traced if index % len(FOLDS) == 0][:count]
+def held_out(measurements: HeadMeasurements, count: int) -> list[int]:
+    """Examples that had no part in `measurements.fits`."""
+    return [index for index in measurements.traced if index % len(FOLDS) == 0][:count]
 
 
-def prove(
+def run_ablations(
     model: Traceable,
     examples: Sequence[Example],
-    census: Census,
+    measurements: HeadMeasurements,
     count: int,
     decoded: int,
     asked: Sequence[Intervention] = (),
     all_heads: bool = False,
-) -> Proof:
+) -> AblationResults:
     """On `count` held-out examples. With `all_heads`, every head is removed in turn, on all of the examples."""
-    chosen = [examples[index] for index in held_out(census, count)]
+    chosen = [examples[index] for index in held_out(measurements, count)]
     log.info("Ranking the heads on %d held-out examples.", len(chosen))
-    trial = Trial(model, chosen, decoded)
+    runner = AblationRunner(model, chosen, decoded)
     gradients = dict(sorted(gate_gradients(model, chosen).items(), key=lambda item: -item[1]))
 
-    def effect(trial: Trial, intervention: Intervention) -> Effect:
-        heads = intervention.heads(census.heads)
-        return trial.effect(intervention, heads, probe_for(intervention, heads, census.fits))
+    def effect(runner: AblationRunner, intervention: Intervention) -> Effect:
+        heads = intervention.heads(measurements.heads)
+        return runner.effect(intervention, heads, hooks_for(intervention, heads, measurements.fits))
 
-    effects = [effect(trial, each) for each in counted_off(_possible(asked, census), "Intervening")]
-    removing = Trial(model, [examples[index] for index in census.traced], decoded) if all_heads else trial
+    effects = [effect(runner, each) for each in with_progress(_possible(asked, measurements), "Intervening")]
+    removing = (
+        AblationRunner(model, [examples[index] for index in measurements.traced], decoded) if all_heads else runner
+    )
     removed = list(gradients)[: None if all_heads else VERIFIED_HEADS]
     removals = {
         head: effect(removing, Intervention("remove", where=str(head)))
-        for head in counted_off(removed, "Removing heads")
+        for head in with_progress(removed, "Removing heads")
     }
-    return Proof(len(chosen), trial.loss, trial.chrf, gradients, removals, effects)
+    return AblationResults(len(chosen), runner.loss, runner.chrf, gradients, removals, effects)
 
 
-def _possible(asked: Sequence[Intervention], census: Census) -> list[Intervention]:
+def _possible(asked: Sequence[Intervention], measurements: HeadMeasurements) -> list[Intervention]:
     """Those asked for, then the standard ones, less any that repeats another or has nothing to act on."""
     found: dict[object, Intervention] = {}
     for intervention in (*asked, *STANDARD):
-        heads = intervention.heads(census.heads)
-        if heads and (census.fits or intervention.action == "remove"):
+        heads = intervention.heads(measurements.heads)
+        if heads and (measurements.fits or intervention.action == "remove"):
             found.setdefault((intervention.action, intervention.terms, *heads), intervention)
         elif intervention in asked:
             reason = "its components need at least two examples" if heads else "no head has this label"

@@ -12,31 +12,31 @@ from seqlens.analysis.decomposition.terms import BIAS, GROUPS, Fits, key_mean
 from seqlens.analysis.heads.head import HeadId
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.analysis.layers import STREAMS, placed
-from seqlens.core.probe import Place, Point, Probe
+from seqlens.core.hooks import HookPoint, Hooks, LayerId
 
 
-def probe_for(intervention: Intervention, heads: Iterable[HeadId], fits: Mapping[Place, Fits]) -> Probe:
-    chosen: dict[Place, list[int]] = defaultdict(list)
+def hooks_for(intervention: Intervention, heads: Iterable[HeadId], fits: Mapping[LayerId, Fits]) -> Hooks:
+    chosen: dict[LayerId, list[int]] = defaultdict(list)
     for site, layer, head in heads:
         chosen[site, layer].append(head)
     dropped = intervention.dropped
 
-    def hook(point: Point, tensor: Tensor) -> Tensor:
+    def hook(point: HookPoint, tensor: Tensor) -> Tensor:
         if (place := (point.site, point.layer)) not in chosen:
             return tensor
         edited = 0.0 if intervention.action == "remove" else _without(dropped, tensor, point, fits[place])
         is_chosen = torch.isin(torch.arange(tensor.shape[1]), torch.tensor(chosen[place])).to(tensor.device)
         return torch.where(is_chosen[:, None, None], edited, tensor)
 
-    return Probe(hook, {site for site, _ in chosen}, ["heads" if intervention.action == "remove" else "scores"])
+    return Hooks(hook, {site for site, _ in chosen}, ["heads" if intervention.action == "remove" else "scores"])
 
 
 def _without(
-    dropped: list[int], scores: Float[Tensor, "batch head query key"], point: Point, fits: Fits
+    dropped: list[int], scores: Float[Tensor, "batch head query key"], point: HookPoint, fits: Fits
 ) -> Float[Tensor, "batch head query key"]:
     """The components are those of the live queries and keys, so an edit lower down shows up in their deltas."""
-    assert point.reading is not None and point.operands is not None
-    operands, places = point.operands, placed(point.reading)
+    assert point.tokens_seen is not None and point.operands is not None
+    operands, places = point.operands, placed(point.tokens_seen)
     query_places, key_places = (places[stream] for stream in STREAMS[point.site])
     steps = slice(point.step, point.step + scores.shape[2])
     queries = fits.queries.split(operands.queries.float().cpu(), query_places.select(slice(None), steps))

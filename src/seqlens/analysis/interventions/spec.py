@@ -8,7 +8,7 @@ from typing import Literal, cast
 from seqlens.analysis.decomposition.terms import GROUPS, TERMS
 from seqlens.analysis.heads.head import LABELS, Head, HeadId
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.core.probe import SITES
+from seqlens.core.hooks import SITES
 
 Action = Literal["keep", "drop", "remove"]
 _EVERYWHERE = "all"

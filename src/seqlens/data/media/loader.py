@@ -13,7 +13,7 @@ from PIL import Image
 
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
-from seqlens.core.media_shape import Form
+from seqlens.core.media_shape import MediaShape
 from seqlens.data.media.images import is_grey, on_canvas, open_picture, unreadable_as
 from seqlens.data.media.video import open_clip
 
@@ -27,7 +27,7 @@ _ARRAYS_KEPT = 2048  # validation reads the same files again and again
 
 
 @dataclass(frozen=True)
-class Viewer:
+class MediaLoader:
     """Until it is `fitted`, it knows only what the configuration says."""
 
     frames: int  # 0 for a picture
@@ -45,7 +45,7 @@ class Viewer:
     def open(self, path: str) -> list[Image.Image] | np.ndarray:
         return open_clip(path, self.frames) if self.frames else [open_picture(path)]
 
-    def fitted(self, paths: Sequence[str], size: int, cell: int) -> "Viewer":
+    def fitted(self, paths: Sequence[str], size: int, cell: int) -> "MediaLoader":
         """With the canvas that holds these pictures, or else one of their usual proportions and of `size`² pixels."""
         sizes, grey = [], True
         for path in paths[:: math.ceil(len(paths) / _FILES_MEASURED)]:
@@ -62,11 +62,11 @@ class Viewer:
         height, width = (cell * max(1, math.ceil(side / cell)) for side in sides)
         return replace(self, height=height, width=width, channels=1 if grey else 3)
 
-    def form(self, path: str, cell: int) -> Form:
+    def media_shape(self, path: str, cell: int) -> MediaShape:
         shape = self.load(Example(path)).shape
         if self.frames or self.backbone:
-            return Form(shape, shape[:1] if self.frames else shape[:2])
-        return Form(shape, (self.height // cell, self.width // cell))
+            return MediaShape(shape, shape[:1] if self.frames else shape[:2])
+        return MediaShape(shape, (self.height // cell, self.width // cell))
 
     def pixels(self, path: str) -> np.ndarray:
         """[frames, height, width, channels], as the CNN sees them."""
@@ -99,14 +99,14 @@ def copy_backbone(name: str, folder: Path) -> None:
 
 
 @lru_cache(_ARRAYS_KEPT)
-def _load(viewer: Viewer, path: str, version: Hashable) -> np.ndarray:
-    if (count := viewer.feature_count) is not None:
-        features = viewer.open(path)
+def _load(loader: MediaLoader, path: str, version: Hashable) -> np.ndarray:
+    if (count := loader.feature_count) is not None:
+        features = loader.open(path)
         if not isinstance(features, np.ndarray) or features.shape[1] != count:
             raise Unreadable(f"{path} should hold {count:,} features a frame, as the other files do")
         return features
-    array = viewer.pixels(path)
-    if viewer.backbone:
-        array = open_backbone(viewer.backbone).features(array)
-        array = array.mean(axis=(1, 2)) if viewer.frames else array
-    return array if viewer.frames else array[0]
+    array = loader.pixels(path)
+    if loader.backbone:
+        array = open_backbone(loader.backbone).features(array)
+        array = array.mean(axis=(1, 2)) if loader.frames else array
+    return array if loader.frames else array[0]

@@ -12,7 +12,7 @@ from seqlens.core.constants import END
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
-from seqlens.data.tokens.splitters import Splitter, SplitterConfig
+from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
 
 _BREAK = "\n"
 _AFTER_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
@@ -44,7 +44,7 @@ class Supports:
 
 
 @final
-class Story(Splitter):
+class Story(Segmenter):
     """The end token stands between sentences. Capitals and punctuation are dropped."""
 
     reserved: ClassVar[Mapping[str, int]] = {_BREAK: END}
@@ -64,7 +64,7 @@ class Story(Splitter):
         return "." if token == _BREAK else token
 
 
-class StoryConfig(SplitterConfig):
+class StoryConfig(SegmenterConfig):
     """Sentences of lower-cased words, for the `memories` encoder."""
 
     kind: str = "story"
@@ -82,5 +82,5 @@ class StoryConfig(SplitterConfig):
                     f"{count}, and they are {example.supports!r}. Mend the row, or leave the cell empty."
                 )
 
-    def build(self, learned: str) -> Splitter:
+    def build(self, learned: str) -> Segmenter:
         return Story(self.sentences)

@@ -11,7 +11,7 @@ from typing import ClassVar, final
 from pydantic import PositiveInt
 
 from seqlens.core.predictor import Units
-from seqlens.data.tokens.splitters import Splitter, SplitterConfig, split_at_spaces
+from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig, split_at_spaces
 
 _SPACE_MARK = "▁"
 # SentencePiece reserves or drops these. It is shown a stand-in of the same length, and the real text is cut.
@@ -22,7 +22,7 @@ _LONGEST_WORD = 200  # longer runs without a space are cut first, since training
 
 
 @final
-class Subwords(Splitter):
+class Subwords(Segmenter):
     """Tokens are slices of the text. One that starts a word starts with a space."""
 
     def __init__(self, learned: str) -> None:
@@ -58,7 +58,7 @@ class Subwords(Splitter):
         return tuple(tokens)
 
 
-class BPEConfig(SplitterConfig):
+class BPEConfig(SegmenterConfig):
     kind: str = "bpe"
     units: ClassVar[Units] = "words"
     size: PositiveInt = 4000
@@ -86,7 +86,7 @@ class BPEConfig(SplitterConfig):
         )
         return base64.b64encode(model.getvalue()).decode("ascii")
 
-    def build(self, learned: str) -> Splitter:
+    def build(self, learned: str) -> Segmenter:
         return Subwords(learned)
 
     def describe(self) -> str:

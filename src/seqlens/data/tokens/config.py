@@ -9,20 +9,20 @@ from seqlens.data.tokens.babi import StoryConfig
 from seqlens.data.tokens.bpe import BPEConfig
 from seqlens.data.tokens.labels import LabelsConfig
 from seqlens.data.tokens.media import ImageConfig, VideoConfig
-from seqlens.data.tokens.splitters import CharactersConfig, SplitterConfig, SymbolsConfig, WordsConfig
+from seqlens.data.tokens.segmenters import CharactersConfig, SegmenterConfig, SymbolsConfig, WordsConfig
 
-SPLITTERS = Registry[SplitterConfig](
+SEGMENTERS = Registry[SegmenterConfig](
     CharactersConfig, SymbolsConfig, WordsConfig, BPEConfig, LabelsConfig, StoryConfig, ImageConfig, VideoConfig
 )
 
 
 class TokensConfig(Settings):
-    source: Annotated[SplitterConfig, SPLITTERS] = CharactersConfig()
-    target: Annotated[SplitterConfig, SPLITTERS] = CharactersConfig()
+    source: Annotated[SegmenterConfig, SEGMENTERS] = CharactersConfig()
+    target: Annotated[SegmenterConfig, SEGMENTERS] = CharactersConfig()
 
     @model_validator(mode="after")
     def _kinds_suit_their_sides(self) -> Self:
-        for side, splitter in self:
-            if side not in splitter.sides:
-                raise ValueError(f"{splitter.kind} can be the tokens of a {splitter.sides[0]}, but not of a {side}.")
+        for side, segmenter in self:
+            if side not in segmenter.sides:
+                raise ValueError(f"{segmenter.kind} can be the tokens of a {segmenter.sides[0]}, but not of a {side}.")
         return self

@@ -7,13 +7,13 @@ from typing import ClassVar, final
 from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.predictor import Units
-from seqlens.data.tokens.splitters import Splitter, SplitterConfig
+from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
 
 _MANY_LABELS = 20
 
 
 @final
-class Labels(Splitter):
+class Labels(Segmenter):
     def split(self, text: str) -> list[str]:
         return [text] if text else []
 
@@ -21,7 +21,7 @@ class Labels(Splitter):
         return " ".join(tokens)
 
 
-class LabelsConfig(SplitterConfig):
+class LabelsConfig(SegmenterConfig):
     """The whole target is one token, whatever it holds."""
 
     kind: str = "labels"
@@ -37,5 +37,5 @@ class LabelsConfig(SplitterConfig):
                 "If its labels are in another column, choose that with --target."
             )
 
-    def build(self, learned: str) -> Splitter:
+    def build(self, learned: str) -> Segmenter:
         return Labels()

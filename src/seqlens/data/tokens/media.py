@@ -13,26 +13,28 @@ from pydantic import Field, PositiveInt
 
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
-from seqlens.core.log import Ticker
-from seqlens.core.media_shape import Form
+from seqlens.core.log import ProgressLog
+from seqlens.core.media_shape import MediaShape
 from seqlens.core.predictor import Units
-from seqlens.data.media.loader import BACKBONE_FILES, Viewer, copy_backbone
-from seqlens.data.tokens.splitters import Splitter, SplitterConfig
+from seqlens.data.media.loader import BACKBONE_FILES, MediaLoader, copy_backbone
+from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
 
 BACKBONE_FOLDER = "backbone"
 _FAULTS_NAMED = 5
 
 
 @final
-class Places(Splitter):
-    attachment: Viewer
-    form: Form
+class PatchGrid(Segmenter):
+    attachment: MediaLoader
+    media_shape: MediaShape
 
     def __init__(self, learned: str) -> None:
         self.learned, saved = learned, json.loads(learned)
-        self.attachment = Viewer(**saved["viewer"])
-        self.form = Form(*map(tuple, saved["form"]))
-        self._names = [",".join(map(str, place)) for place in product(*(range(1, n + 1) for n in self.form.grid))]
+        self.attachment = MediaLoader(**saved["viewer"])
+        self.media_shape = MediaShape(*map(tuple, saved["form"]))
+        self._names = [
+            ",".join(map(str, place)) for place in product(*(range(1, n + 1) for n in self.media_shape.grid))
+        ]
 
     def split(self, text: str) -> list[str]:
         return self._names
@@ -53,15 +55,15 @@ def _contents(feature_count: int | None) -> str:
     return "frames" if feature_count is None else f"{feature_count:,} features a frame"
 
 
-def _open_all(viewer: Viewer, examples: Iterable[Example]) -> tuple[dict[Example, str], list[tuple[int, str]]]:
+def _open_all(loader: MediaLoader, examples: Iterable[Example]) -> tuple[dict[Example, str], list[tuple[int, str]]]:
     """What each file holds, by the first example that names it, and the line and fault of each that does not open."""
     firsts: dict[str, Example] = {}
     for example in examples:
         firsts.setdefault(example.source, example)
-    ticker, contents, faults = Ticker("Checking files", len(firsts)), {}, []
+    ticker, contents, faults = ProgressLog("Checking files", len(firsts)), {}, []
     for example in firsts.values():
         try:
-            opened = viewer.open(example.source)
+            opened = loader.open(example.source)
             contents[example] = _contents(None if isinstance(opened, list) else opened.shape[1])
         except Unreadable as reason:
             faults.append((example.line, str(reason)))
@@ -69,7 +71,7 @@ def _open_all(viewer: Viewer, examples: Iterable[Example]) -> tuple[dict[Example
     return contents, faults
 
 
-class _MediaConfig(SplitterConfig):
+class _MediaConfig(SegmenterConfig):
     units: ClassVar[Units] = "files"
     sides: ClassVar[tuple[str, ...]] = ("source",)
     backbone: str | None = None
@@ -81,9 +83,9 @@ class _MediaConfig(SplitterConfig):
 
     def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
         """Every file must open, and hold what the model reads: for a new model, what most of the first set holds."""
-        usual = _contents(Places(learned).attachment.feature_count) if learned else None
+        usual = _contents(PatchGrid(learned).attachment.feature_count) if learned else None
         for name, examples in sets.items():
-            opened, faults = _open_all(Viewer(self._sizes()[0], None), examples)
+            opened, faults = _open_all(MediaLoader(self._sizes()[0], None), examples)
             usual = usual or (statistics.mode(opened.values()) if opened else None)
             for example, contents in opened.items():
                 if contents != usual:
@@ -97,11 +99,11 @@ class _MediaConfig(SplitterConfig):
 
     def learn(self, texts: Sequence[str]) -> str:
         frames, size, cell = self._sizes()
-        viewer = Viewer(frames, self.backbone).fitted(list(dict.fromkeys(texts)), size, cell)
-        return json.dumps({"viewer": asdict(viewer), "form": viewer.form(texts[0], cell)})
+        loader = MediaLoader(frames, self.backbone).fitted(list(dict.fromkeys(texts)), size, cell)
+        return json.dumps({"viewer": asdict(loader), "form": loader.media_shape(texts[0], cell)})
 
-    def build(self, learned: str) -> Splitter:
-        return Places(learned)
+    def build(self, learned: str) -> Segmenter:
+        return PatchGrid(learned)
 
 
 class ImageConfig(_MediaConfig):

@@ -10,9 +10,9 @@ from typing import Any
 
 from seqlens.core.constants import END, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.examples import Example
-from seqlens.core.media_shape import Form
+from seqlens.core.media_shape import MediaShape
 from seqlens.data.tokens.config import TokensConfig
-from seqlens.data.tokens.splitters import Attachment, Splitter, SplitterConfig
+from seqlens.data.tokens.segmenters import Attachment, Segmenter, SegmenterConfig
 
 _FEATURE = re.compile(r"[^;|,\s]+")
 _BETWEEN_SOURCES = "⟨and⟩"
@@ -25,20 +25,20 @@ def split_features(features: str | None) -> list[str]:
 class Tokenizer:
     """One side's splitter and vocabulary. `complete` means that no training token was left out."""
 
-    def __init__(self, config: SplitterConfig, splitter: Splitter, tokens: Sequence[str], complete: bool) -> None:
-        self.config, self.splitter, self.complete = config, splitter, complete
+    def __init__(self, config: SegmenterConfig, segmenter: Segmenter, tokens: Sequence[str], complete: bool) -> None:
+        self.config, self.segmenter, self.complete = config, segmenter, complete
         self.vocabulary = list(tokens)
         self.tokens = [*SPECIAL_LABELS, *tokens]  # by id
-        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))} | dict(splitter.reserved)
+        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))} | dict(segmenter.reserved)
 
     @classmethod
-    def counted(cls, config: SplitterConfig, splitter: Splitter, counts: Counter[str]) -> "Tokenizer":
-        counts.update(dict.fromkeys(splitter.inventory(), 0))
-        tokens = sorted(counts.keys() - splitter.reserved.keys(), key=lambda token: (-counts[token], token))
+    def counted(cls, config: SegmenterConfig, segmenter: Segmenter, counts: Counter[str]) -> "Tokenizer":
+        counts.update(dict.fromkeys(segmenter.inventory(), 0))
+        tokens = sorted(counts.keys() - segmenter.reserved.keys(), key=lambda token: (-counts[token], token))
         common = [token for token in tokens if not 0 < counts[token] < config.min_count]
         kept = common[: config.max_vocabulary]
         left_out = set(tokens).difference(kept)
-        return cls(config, splitter, kept, complete=not any(counts[token] for token in left_out))
+        return cls(config, segmenter, kept, complete=not any(counts[token] for token in left_out))
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -47,24 +47,24 @@ class Tokenizer:
         return list(map(self._ids.get, tokens, repeat(UNKNOWN)))
 
     def encode(self, text: str) -> list[int]:
-        return self.ids(self.splitter.split(text))
+        return self.ids(self.segmenter.split(text))
 
     def decode(self, ids: Iterable[int]) -> str:
-        return self.splitter.join([self.tokens[index] for index in ids])
+        return self.segmenter.join([self.tokens[index] for index in ids])
 
     def labels(self, text: str) -> list[str]:
-        return list(map(self.splitter.label, self.splitter.split(text)))
+        return list(map(self.segmenter.label, self.segmenter.split(text)))
 
     @cached_property
     def token_labels(self) -> list[str]:
         """By id."""
-        return list(map(self.splitter.label, self.tokens))
+        return list(map(self.segmenter.label, self.tokens))
 
     def as_json(self) -> dict[str, Any]:
-        return {"tokens": self.vocabulary, "complete": self.complete, "learned": self.splitter.learned}
+        return {"tokens": self.vocabulary, "complete": self.complete, "learned": self.segmenter.learned}
 
     @classmethod
-    def from_json(cls, config: SplitterConfig, saved: dict[str, Any]) -> "Tokenizer":
+    def from_json(cls, config: SegmenterConfig, saved: dict[str, Any]) -> "Tokenizer":
         return cls(config, config.build(saved["learned"]), saved["tokens"], saved["complete"])
 
 
@@ -95,7 +95,7 @@ class Tokenizers:
         sources, targets = [example.source for example in sample], [example.target or "" for example in sample]
         sources += [example.second_source for example in sample if example.second_source]
         source = (
-            inherited.splitter
+            inherited.segmenter
             if inherited
             else config.source.build(config.source.learn(sources + targets if joint else sources))
         )
@@ -128,12 +128,12 @@ class Tokenizers:
         return self.source_size if self.source is self.target else len(self.target)
 
     @property
-    def form(self) -> Form | None:
-        return self.source.splitter.form
+    def media_shape(self) -> MediaShape | None:
+        return self.source.segmenter.media_shape
 
     @property
     def attachment(self) -> Attachment | None:
-        return self.source.splitter.attachment
+        return self.source.segmenter.attachment
 
     @property
     def never_output(self) -> list[int]:
@@ -144,18 +144,18 @@ class Tokenizers:
         text = self._copyable(example.source, example) if self.copies else self.source.encode(example.source)
         if second := example.second_source:
             text += [START, *(self._copyable(second, example) if self.copies else self.source.encode(second))]
-        return [*text, *features] if self.form else [*text, *features, END]
+        return [*text, *features] if self.media_shape else [*text, *features, END]
 
     def encode_target(self, example: Example) -> list[int]:
         text = example.target or ""
         return [*(self._copyable(text, example) if self.copies else self.target.encode(text)), END]
 
     def _copyable(self, text: str, example: Example) -> list[int]:
-        tokens = self.source.splitter.split(text)
+        tokens = self.source.segmenter.split(text)
         if UNKNOWN not in (ids := self.source.ids(tokens)):
             return ids
         firsts: dict[str, int] = {}
-        for index, token in enumerate(self.source.splitter.split(example.source), self.target_size):
+        for index, token in enumerate(self.source.segmenter.split(example.source), self.target_size):
             firsts.setdefault(token, index)
         return [
             firsts.get(token, index) if index == UNKNOWN else index for token, index in zip(tokens, ids, strict=True)
@@ -164,13 +164,13 @@ class Tokenizers:
     def output_tokens(self, ids: Iterable[int], example: Example) -> list[str]:
         """Copied tokens come back as the source has them."""
         known, size = self.target.tokens, self.target_size
-        given = self.source.splitter.split(example.source) if self.copies else []
+        given = self.source.segmenter.split(example.source) if self.copies else []
         return [known[index] if index < size else given[index - size] for index in ids]
 
     def source_labels(self, example: Example) -> list[str]:
         second = [_BETWEEN_SOURCES, *self.source.labels(example.second_source)] if example.second_source else []
         labels = [*self.source.labels(example.source), *second, *split_features(example.features)]
-        return labels if self.form else [*labels, SPECIAL_LABELS[END]]
+        return labels if self.media_shape else [*labels, SPECIAL_LABELS[END]]
 
     def unknown(self, example: Example) -> list[str]:
         """The tokens of either side that have no id."""

@@ -8,9 +8,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
-from seqlens.models.base import Decoded, Decoder, DecoderConfig, Frame
+from seqlens.models.base import Decoded, Decoder, DecoderConfig, StackSpec
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.gru import GRUConfig
@@ -29,26 +29,26 @@ class BahdanauDecoderConfig(DecoderConfig):
     def describe(self) -> str:
         return f"{self.layers}-layer {self.cell.kind.upper()} of {self.hidden} with maxout"
 
-    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
-        return BahdanauDecoder(self, frame, attention, memory_width)
+    def build(self, spec: StackSpec, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return BahdanauDecoder(self, spec, attention, memory_width)
 
 
 @final
 class BahdanauDecoder(Decoder):
     """cᵢ = attention(sᵢ₋₁), sᵢ = cell([yᵢ₋₁; cᵢ], sᵢ₋₁), and output = maxout(W [sᵢ; yᵢ₋₁; cᵢ])."""
 
-    def __init__(self, config: BahdanauDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+    def __init__(self, config: BahdanauDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
-        self.width = frame.width
+        self.width = spec.width
         self.attention = build_attention(attention, config.hidden, memory)
-        widths = [frame.width + self.attention.width] + [config.hidden] * (config.layers - 1)
+        widths = [spec.width + self.attention.width] + [config.hidden] * (config.layers - 1)
         self.cells = nn.ModuleList(config.cell.build(width, config.hidden) for width in widths)
         self.bridge = Linear(memory, config.hidden)
         self.pieces = Linear(config.hidden + widths[0], 2 * self.width)
-        self.dropout = Dropout(frame.dropout)
+        self.dropout = Dropout(spec.dropout)
 
-    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
-        source = self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross"))
+    def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
+        source = self.attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross"))
         hidden = self.bridge(memory.summary).tanh()
         return source, (hidden[:, None], [cast(Cell, cell).start(hidden) for cell in self.cells], None)
 
@@ -58,15 +58,15 @@ class BahdanauDecoder(Decoder):
         context: Tree,
         state: Tree,
         step: int,
-        probe: Probe,
+        hooks: Hooks,
         need_attention: bool,
     ) -> Decoded:
         hidden, cells, looked = state[0], list(state[1]), state[2]
         joined, weights = [], []
         with repeated_weights():
             for now, token in enumerate(inputs.split(1, dim=1), step):
-                query = probe("states", hidden, now)
-                found, weight, looked = self.attention(query, context, probe.at("cross"), looked, now, need_attention)
+                query = hooks("states", hidden, now)
+                found, weight, looked = self.attention(query, context, hooks.at("cross"), looked, now, need_attention)
                 hidden = torch.cat([token, found], dim=2)
                 for layer, cell in enumerate(self.cells):
                     hidden, cells[layer] = cell(self.dropout(hidden) if layer else hidden, cells[layer])

@@ -11,7 +11,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqlens.nn.attention import Attention, Hops, Source
+from seqlens.nn.attention import Attention, Hops, KeyValues
 from seqlens.nn.attention.additive import Additive
 from seqlens.nn.cells.lstm import LSTM, open_gates, quick_tanh
 from seqlens.nn.linear import linear, outer_sum, product
@@ -38,12 +38,12 @@ class FedLayers(NamedTuple):
             [type(cell) for cell in self.cells] == [LSTM]
             and attention.heads == 1
             and isinstance(attention.query, nn.Identity)
-            and (isinstance(score, Additive) or (score.bilinear and score.timeless))
+            and (isinstance(score, Additive) or (score.bilinear and score.stateless))
             and attention.weighting.softmax
         )
 
     def run(
-        self, inputs: Float[Tensor, "batch time width"], source: Source, state: tuple[Tensor, Tensor]
+        self, inputs: Float[Tensor, "batch time width"], source: KeyValues, state: tuple[Tensor, Tensor]
     ) -> tuple[Float[Tensor, "batch time output"], tuple[Tensor, Tensor]]:
         """From the first step on. The last state that it returns has no gradient."""
         assert isinstance(self.attention, Attention)

@@ -8,9 +8,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
-from seqlens.models.base import Decoded, Decoder, DecoderConfig, EncoderConfig, Frame
+from seqlens.models.base import Decoded, Decoder, DecoderConfig, EncoderConfig, StackSpec
 from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
@@ -58,26 +58,26 @@ class PlainDecoderConfig(DecoderConfig):
     def describe(self) -> str:
         return f"{self.layers}-layer {self.cell.kind.upper()} of {self.hidden}"
 
-    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
-        return PlainDecoder(self, frame, attention, memory_width)
+    def build(self, spec: StackSpec, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return PlainDecoder(self, spec, attention, memory_width)
 
 
 @final
 class PlainDecoder(Decoder):
     """output = h, or with attention [h; c] (Aitken et al. 2021, equations 1 and 2)."""
 
-    def __init__(self, config: PlainDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+    def __init__(self, config: PlainDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
         self.reads_encoding = config.encoding == "input"
-        widths = [frame.width + memory * self.reads_encoding] + [config.hidden] * (config.layers - 1)
+        widths = [spec.width + memory * self.reads_encoding] + [config.hidden] * (config.layers - 1)
         self.cells = nn.ModuleList(config.cell.build(width, config.hidden) for width in widths)
         self.bridge = None if config.continues_encoder else Linear(memory, config.hidden)
         self.attention = build_attention(attention, config.hidden, memory) if config.attends else None
         self.width = config.hidden + (self.attention.width if self.attention else 0)
-        self.dropout = Dropout(frame.dropout)
+        self.dropout = Dropout(spec.dropout)
 
-    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
-        source = self.attention and self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross"))
+    def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
+        source = self.attention and self.attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross"))
         cells = memory.last
         if self.bridge:
             hidden = self.bridge(memory.summary).tanh()
@@ -90,7 +90,7 @@ class PlainDecoder(Decoder):
         context: Tree,
         state: Tree,
         step: int,
-        probe: Probe,
+        hooks: Hooks,
         need_attention: bool,
     ) -> Decoded:
         (source, encoding), cells, hidden = context, list(state[0]), inputs
@@ -99,9 +99,9 @@ class PlainDecoder(Decoder):
             hidden = torch.cat([inputs, encoding[:, None].expand(-1, inputs.shape[1], -1)], dim=-1)
         for layer, cell in enumerate(self.cells):
             hidden, cells[layer] = cell(self.dropout(hidden) if layer else hidden, cells[layer])
-        hidden = probe("states", hidden, step)
+        hidden = hooks("states", hidden, step)
         if self.attention is None:
             return Decoded(self.dropout(hidden), None, (cells, None))
-        attended = self.attention(hidden, source, probe.at("cross"), state[1], step, need_attention)
+        attended = self.attention(hidden, source, hooks.at("cross"), state[1], step, need_attention)
         output = self.dropout(torch.cat([hidden, attended.context], dim=-1))
         return Decoded(output, attended.weights.mean(dim=1) if need_attention else None, (cells, attended.state))

@@ -7,9 +7,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
-from seqlens.models.base import POOLS, Decoded, Decoder, DecoderConfig, Frame
+from seqlens.models.base import POOLS, Decoded, Decoder, DecoderConfig, StackSpec
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
@@ -37,22 +37,22 @@ class PoolingDecoderConfig(DecoderConfig):
     def describe(self) -> str:
         return f"of the {'attended summary' if self.has_attention else self.over}"
 
-    def build(self, frame: Frame, attention: AttentionConfig, memory_width: int) -> Decoder:
-        return PoolingDecoder(self, frame, attention, memory_width)
+    def build(self, spec: StackSpec, attention: AttentionConfig, memory_width: int) -> Decoder:
+        return PoolingDecoder(self, spec, attention, memory_width)
 
 
 @final
 class PoolingDecoder(Decoder):
-    def __init__(self, config: PoolingDecoderConfig, frame: Frame, attention: AttentionConfig, memory: int) -> None:
+    def __init__(self, config: PoolingDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int) -> None:
         super().__init__()
         self.width, self.pool = memory, POOLS.get(config.over)
         self.attention = build_attention(attention, memory, memory) if config.has_attention else None
         inner = config.feed_forward
         self.layer = nn.Sequential(Linear(memory, inner), nn.ReLU(), Linear(inner, memory)) if inner else None
-        self.dropout = Dropout(frame.dropout)
+        self.dropout = Dropout(spec.dropout)
 
-    def start(self, memory: Memory, probe: Probe) -> tuple[Tree, Tree]:
-        source = self.attention and self.attention.read(memory.states, memory.mask[:, None, None], probe.at("cross"))
+    def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
+        source = self.attention and self.attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross"))
         return (source, self.pool(memory.states, memory.mask) if self.pool else memory.summary), None
 
     def forward(
@@ -61,14 +61,14 @@ class PoolingDecoder(Decoder):
         context: Tree,
         state: Tree,
         step: int,
-        probe: Probe,
+        hooks: Hooks,
         need_attention: bool,
     ) -> Decoded:
         source, pooled = context
-        hidden = probe("states", for_each_row(pooled, len(inputs))[:, None].repeat(1, inputs.shape[1], 1), step)
+        hidden = hooks("states", for_each_row(pooled, len(inputs))[:, None].repeat(1, inputs.shape[1], 1), step)
         if self.attention is None:
             return Decoded(self._output(hidden), None, None)
-        found, weights, state = self.attention(hidden, source, probe.at("cross"), state, step, need_attention)
+        found, weights, state = self.attention(hidden, source, hooks.at("cross"), state, step, need_attention)
         return Decoded(self._output(hidden + found), weights.mean(dim=1) if need_attention else None, state)
 
     def _output(self, pooled: Float[Tensor, "rows time width"]) -> Float[Tensor, "rows time width"]:

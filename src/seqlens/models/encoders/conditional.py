@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import END
-from seqlens.core.probe import NO_PROBE, Probe
-from seqlens.models.base import Encoder, EncoderConfig, Frame, sizes_of_first
+from seqlens.core.hooks import NO_HOOKS, Hooks
+from seqlens.models.base import Encoder, EncoderConfig, StackSpec, sizes_of_first
 from seqlens.nn.attention import SCORES, Attention, AttentionConfig, ScoreConfig
 from seqlens.nn.attention.additive import AdditiveConfig
 from seqlens.nn.cells import CELLS, CellConfig
@@ -41,11 +41,15 @@ class ConditionalEncoderConfig(EncoderConfig):
         return self
 
     def describe(self) -> str:
-        looks = {"never": "", "last": ", attending from the last state", "word-by-word": ", attending word by word"}
-        return f"of two {self.cell.kind.upper()}s of {self.hidden}{looks[self.attends]}"
+        encoder_attention = {
+            "never": "",
+            "last": ", attending from the last state",
+            "word-by-word": ", attending word by word",
+        }
+        return f"of two {self.cell.kind.upper()}s of {self.hidden}{encoder_attention[self.attends]}"
 
-    def build(self, frame: Frame) -> Encoder:
-        return ConditionalEncoder(self, frame)
+    def build(self, spec: StackSpec) -> Encoder:
+        return ConditionalEncoder(self, spec)
 
 
 @final
@@ -55,17 +59,17 @@ class ConditionalEncoder(Encoder):
     From the last state, r = attention(h, Y). Word by word, rₜ = attention(hₜ + U rₜ₋₁, Y) + tanh(V rₜ₋₁).
     """
 
-    def __init__(self, config: ConditionalEncoderConfig, frame: Frame) -> None:
+    def __init__(self, config: ConditionalEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
         self.width = hidden = config.hidden
-        self.first, self.second = (config.cell.build(frame.width, hidden) for _ in range(2))
-        self.marks = embedding_table(2, frame.width) if config.matches else None
+        self.first, self.second = (config.cell.build(spec.width, hidden) for _ in range(2))
+        self.marks = embedding_table(2, spec.width) if config.matches else None
         attends, attention = config.attends != "never", AttentionConfig(score=config.score, heads=1, projections=False)
         self.attention = Attention(attention, hidden, hidden) if attends else None
         self.combine = Linear(2 * hidden, hidden) if attends else nn.Identity()
         self.recall = Linear(hidden, 2 * hidden, bias=False) if config.attends == "word-by-word" else None
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
         tokens, mask = batch.sources["source"], batch.source_mask
         steps, rows = (torch.arange(n, device=mask.device) for n in (mask.shape[1], len(mask)))
         firsts = sizes_of_first(tokens).clamp(min=1)
@@ -79,15 +83,15 @@ class ConditionalEncoder(Encoder):
         # The start token opens the second source, as the paper's delimiter does.
         places = (firsts[:, None] + steps[: int(seconds.max())]).clamp(max=len(steps) - 1)
         later = self.second(inputs[rows[:, None], places], state)[0]
-        summary, looks = later[rows, seconds - 1], None
+        summary, encoder_attention = later[rows, seconds - 1], None
         if self.attention:
             queries = later if self.recall else summary[:, None]
-            found, looks = self._attend(queries, earlier, in_first[:, : earlier.shape[1]])
+            found, encoder_attention = self._attend(queries, earlier, in_first[:, : earlier.shape[1]])
             summary = self.combine(torch.cat([found[rows, seconds - 1 if self.recall else 0], summary], dim=1)).tanh()
 
         in_place = later[rows[:, None], (steps - firsts[:, None]).clamp(0, later.shape[1] - 1)]
         states = torch.where(in_first[..., None], F.pad(earlier, (0, 0, 0, len(steps) - earlier.shape[1])), in_place)
-        return Memory(probe("states", states), mask, summary, looks=looks)
+        return Memory(hooks("states", states), mask, summary, encoder_attention=encoder_attention)
 
     def _attend(
         self,
@@ -96,12 +100,12 @@ class ConditionalEncoder(Encoder):
         mask: Bool[Tensor, "batch key"],
     ) -> tuple[Float[Tensor, "batch look width"], Float[Tensor, "batch look key"]]:
         assert self.attention is not None
-        source = self.attention.read(keys, mask[:, None, None], NO_PROBE)
+        source = self.attention.read(keys, mask[:, None, None], NO_HOOKS)
         found, weights = [torch.zeros_like(queries[:, :1])], []
         with repeated_weights():
             for query in queries.split(1, dim=1):
                 to_query, kept = self.recall(found[-1]).chunk(2, dim=2) if self.recall else (found[0], found[0])
-                attended = self.attention(query + to_query, source, NO_PROBE, need_weights=True)
+                attended = self.attention(query + to_query, source, NO_HOOKS, need_weights=True)
                 found.append(attended.context + kept.tanh())
                 weights.append(attended.weights[:, 0])
         return torch.cat(found[1:], dim=1), torch.cat(weights, dim=1)

@@ -9,8 +9,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
-from seqlens.core.probe import Probe
-from seqlens.models.base import Encoder, EncoderConfig, Frame, masked_max
+from seqlens.core.hooks import Hooks
+from seqlens.models.base import Encoder, EncoderConfig, StackSpec, masked_max
 from seqlens.nn.linear import Linear
 
 
@@ -26,24 +26,24 @@ class ConvolutionalEncoderConfig(EncoderConfig):
     def describe(self) -> str:
         return f"CNN of {self.hidden} filters over {', '.join(map(str, self.windows))} tokens"
 
-    def build(self, frame: Frame) -> Encoder:
-        return ConvolutionalEncoder(self, frame)
+    def build(self, spec: StackSpec) -> Encoder:
+        return ConvolutionalEncoder(self, spec)
 
 
 @final
 class ConvolutionalEncoder(Encoder):
     """cᵢ = ReLU(W [xᵢ₋ₖ … xᵢ₊ₖ] + b), with zeros beyond the text."""
 
-    def __init__(self, config: ConvolutionalEncoderConfig, frame: Frame) -> None:
+    def __init__(self, config: ConvolutionalEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
         self.windows, self.width = config.windows, config.hidden * len(config.windows)
-        self.filters = nn.ModuleList(Linear(window * frame.width, config.hidden) for window in config.windows)
+        self.filters = nn.ModuleList(Linear(window * spec.width, config.hidden) for window in config.windows)
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
         mask, responses = batch.source_mask, []
         inputs = inputs * mask[..., None]
         for window, filters in zip(self.windows, self.filters, strict=True):
             padded = F.pad(inputs, (0, 0, (window - 1) // 2, window // 2))
             responses.append(filters(torch.cat([padded[:, n : n + mask.shape[1]] for n in range(window)], dim=2)))
-        states = probe("states", torch.cat(responses, dim=2).relu())
+        states = hooks("states", torch.cat(responses, dim=2).relu())
         return Memory(states, mask, masked_max(states, mask))

@@ -7,8 +7,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from seqlens.core.batch import Batch, Memory
-from seqlens.core.probe import Probe
-from seqlens.models.base import Encoder, EncoderConfig, Frame, masked_mean
+from seqlens.core.hooks import Hooks
+from seqlens.models.base import Encoder, EncoderConfig, StackSpec, masked_mean
 
 
 @final
@@ -17,7 +17,7 @@ class NoEncoder(Encoder):
 
     width = 1
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
         mask = (torch.arange(inputs.shape[1], device=inputs.device) == 0).expand(len(inputs), -1)
         return Memory(inputs, mask, inputs[:, 0])
 
@@ -31,7 +31,7 @@ class NoEncoderConfig(EncoderConfig):
     def describe(self) -> str:
         return "none"
 
-    def build(self, frame: Frame) -> Encoder:
+    def build(self, spec: StackSpec) -> Encoder:
         return NoEncoder()
 
 
@@ -41,8 +41,8 @@ class DirectEncoder(Encoder):
         super().__init__()
         self.width = width
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
-        states, mask = probe("states", inputs), batch.source_mask
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
+        states, mask = hooks("states", inputs), batch.source_mask
         return Memory(states, mask, masked_mean(states, mask))
 
 
@@ -54,5 +54,5 @@ class DirectEncoderConfig(EncoderConfig):
     def describe(self) -> str:
         return "of the inputs alone"
 
-    def build(self, frame: Frame) -> Encoder:
-        return DirectEncoder(frame.width)
+    def build(self, spec: StackSpec) -> Encoder:
+        return DirectEncoder(spec.width)

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import END, PAD
-from seqlens.core.probe import Probe
-from seqlens.models.base import Encoder, EncoderConfig, Frame, sizes_of_first
+from seqlens.core.hooks import Hooks
+from seqlens.models.base import Encoder, EncoderConfig, StackSpec, sizes_of_first
 from seqlens.nn.attention.base import masked_softmax
 from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss, ramp
 from seqlens.nn.linear import in_full_precision
@@ -46,8 +46,8 @@ class MemoryEncoderConfig(EncoderConfig):
     def describe(self) -> str:
         return f"memory network of {self.hops} {self.lookup} hop{'s' * (self.hops > 1)}"
 
-    def build(self, frame: Frame) -> Encoder:
-        return MemoryEncoder(self, frame)
+    def build(self, spec: StackSpec) -> Encoder:
+        return MemoryEncoder(self, spec)
 
 
 class _Layout(NamedTuple):
@@ -76,13 +76,13 @@ class MemoryEncoder(Encoder):
     next one's m, so a token has hops + 1 embeddings, side by side. Slot 0 holds no sentence, and lets a hop take none.
     """
 
-    def __init__(self, config: MemoryEncoderConfig, frame: Frame) -> None:
+    def __init__(self, config: MemoryEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
-        self.config, self.width = config, frame.width // (config.hops + 1)
-        self.times = nn.Embedding(config.ages + 1, frame.width)
-        nn.init.normal_(self.times.weight, std=frame.width**-0.5)
+        self.config, self.width = config, spec.width // (config.hops + 1)
+        self.times = nn.Embedding(config.ages + 1, spec.width)
+        nn.init.normal_(self.times.weight, std=spec.width**-0.5)
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
         layout = _Layout.of(batch.sources["source"])
         slot_of_age = self._slots(layout.sentences)
         slots = torch.arange(int(slot_of_age.max()) + 1, device=inputs.device)
@@ -90,7 +90,7 @@ class MemoryEncoder(Encoder):
         bags = self._bags(in_full_precision(inputs), layout, slot_of_age.gather(1, layout.ages), len(slots))
         times = self.times(slots.clamp(max=self.config.ages)) * inputs.shape[2] ** 0.5
         banks = (_SCALE * (bags * (slots > 0)[:, None] + times)).split(self.width, dim=2)
-        found, looks = _SCALE * bags[:, 0, : self.width], []
+        found, encoder_attention = _SCALE * bags[:, 0, : self.width], []
         wanted = self._wanted(batch, layout, slot_of_age)
         for hop in range(self.config.hops):
             logits = (banks[hop] * found[:, None]).sum(dim=2)
@@ -104,9 +104,9 @@ class MemoryEncoder(Encoder):
             else:
                 weights = logits * mask
             found = found + (weights[..., None] * banks[hop + 1]).sum(dim=1)
-            looks.append(weights)
-        states = probe("states", inputs[..., -self.width :])
-        return Memory(states, batch.source_mask, found, looks=torch.stack(looks, dim=1))
+            encoder_attention.append(weights)
+        states = hooks("states", inputs[..., -self.width :])
+        return Memory(states, batch.source_mask, found, encoder_attention=torch.stack(encoder_attention, dim=1))
 
     def _slots(self, sentences: Int[Tensor, " batch"]) -> Int[Tensor, "batch age"]:
         shape = len(sentences), int(sentences.max())

@@ -8,9 +8,9 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
-from seqlens.models.base import POOLS, Encoder, EncoderConfig, Frame
+from seqlens.models.base import POOLS, Encoder, EncoderConfig, StackSpec
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.base import run_to_ends
 from seqlens.nn.cells.lstm import LSTMConfig
@@ -47,30 +47,30 @@ class RecurrentEncoderConfig(EncoderConfig):
         direction = "bidirectional " if self.bidirectional else "backward " if self.reverse else ""
         return f"{self.layers}-layer {direction}{self.cell.kind.upper()} of {self.hidden}"
 
-    def build(self, frame: Frame) -> Encoder:
-        return RecurrentEncoder(self, frame)
+    def build(self, spec: StackSpec) -> Encoder:
+        return RecurrentEncoder(self, spec)
 
 
 @final
 class RecurrentEncoder(Encoder):
-    def __init__(self, config: RecurrentEncoderConfig, frame: Frame) -> None:
+    def __init__(self, config: RecurrentEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
         self.hidden = config.hidden
         self.width = config.hidden * (1 + config.bidirectional)
-        widths = [frame.width] + [self.width] * (config.layers - 1)
+        widths = [spec.width] + [self.width] * (config.layers - 1)
         self.forwards = nn.ModuleList(config.cell.build(width, self.hidden) for width in widths)
         self.backwards = nn.ModuleList(
             config.cell.build(width, self.hidden) for width in widths if config.bidirectional
         )
-        self.dropout = Dropout(frame.dropout)
+        self.dropout = Dropout(spec.dropout)
         self.norm = nn.LayerNorm(self.width) if config.shortcuts else nn.Identity()
-        self.shortcut = Linear(frame.width, self.width, bias=False) if config.shortcuts else None
+        self.shortcut = Linear(spec.width, self.width, bias=False) if config.shortcuts else None
         starts = torch.zeros(config.layers * (1 + config.bidirectional) * self.hidden)
         self.starts = nn.Parameter(starts) if config.learned_start else None
-        self.hands_over, self.reverse = frame.hands_over, config.reverse
+        self.hands_over, self.reverse = spec.hands_over, config.reverse
         self.pool = POOLS.get(config.summary)
 
-    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, probe: Probe) -> Memory:
+    def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
         # Each source is mirrored within its own length. Padding then comes last in both directions and needs no
         # packing, which would rule out the CPU's fused kernel.
         mask = batch.source_mask
@@ -100,7 +100,7 @@ class RecurrentEncoder(Encoder):
             states, lasts = mirrored(states), firsts
         if self.shortcut:
             states = self.norm(states) + self.shortcut(inputs)
-        states = probe("states", states)
+        states = hooks("states", states)
         ends = [states.flatten(0, 1).index_select(0, lasts)[:, : self.hidden], states[:, 0, self.hidden :]]
         summary = self.pool(states, mask) if self.pool else torch.cat(ends, dim=-1)
         return Memory(self.dropout(states), mask, summary, last or None)

@@ -1,7 +1,7 @@
 """Attention = score × weighting × heads."""
 
-from seqlens.nn.attention.attention import Attention, Source
-from seqlens.nn.attention.base import Lookup, Score, ScoreConfig, Weighting, WeightingConfig
+from seqlens.nn.attention.attention import Attention, KeyValues
+from seqlens.nn.attention.base import AttentionInputs, Score, ScoreConfig, Weighting, WeightingConfig
 from seqlens.nn.attention.config import AttentionConfig
 from seqlens.nn.attention.hops import Hops, build_attention
 from seqlens.nn.attention.scores import SCORES
@@ -12,11 +12,11 @@ __all__ = [
     "WEIGHTINGS",
     "Attention",
     "AttentionConfig",
+    "AttentionInputs",
     "Hops",
-    "Lookup",
+    "KeyValues",
     "Score",
     "ScoreConfig",
-    "Source",
     "Weighting",
     "WeightingConfig",
     "build_attention",

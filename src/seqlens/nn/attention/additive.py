@@ -9,14 +9,14 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import HeadMaps, Lookup, Score, ScoreConfig
+from seqlens.nn.attention.base import AttentionInputs, HeadMaps, Score, ScoreConfig
 
 
 @final
 class Additive(Score):
     """tanh(x) is taken as 2 σ(2x) − 1, since torch's sigmoid is up to three times as fast on a CPU."""
 
-    timeless = True
+    stateless = True
     pointwise = True
 
     def __init__(self, heads: int, query_width: int, key_width: int, width: int) -> None:
@@ -31,7 +31,7 @@ class Additive(Score):
     def prepare_keys(self, keys: Tensor, mask: Bool[Tensor, "#batch 1 #query seen"]) -> Tensor:
         return 2 * self.key_map(keys)
 
-    def forward(self, lookup: Lookup, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
+    def forward(self, lookup: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         sums = (lookup.queries.unsqueeze(3) + lookup.keys.unsqueeze(2)).sigmoid_()
         # A matrix-vector product for each head is six times as fast as one broadcast product.
         heads = [sums.squeeze(1)] if len(self.vector) == 1 else sums.unbind(1)

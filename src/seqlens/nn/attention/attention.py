@@ -8,16 +8,16 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.probe import Operands, Probe
+from seqlens.core.hooks import Hooks, Operands
 from seqlens.core.steppable import Tree, map_tree
-from seqlens.nn.attention.base import Lookup
+from seqlens.nn.attention.base import AttentionInputs
 from seqlens.nn.attention.config import AttentionConfig
 from seqlens.nn.attention.coverage import Coverage
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
 
 
-class Source(NamedTuple):
+class KeyValues(NamedTuple):
     """What queries look at, prepared once."""
 
     keys: Float[Tensor, "batch head key width"]
@@ -71,77 +71,79 @@ class Attention(nn.Module):
         self,
         states: Float[Tensor, "batch key width"],
         mask: Bool[Tensor, "#batch 1 #query seen"],
-        probe: Probe,
+        hooks: Hooks,
         step: int = 0,
-    ) -> Source:
+    ) -> KeyValues:
         keys = self.positions.mark_heads(self.score.prepare_keys(self._split(self.key(states)), mask), step)
-        return Source(probe("keys", keys, step), probe("values", self._split(self.value(states)), step), mask)
+        return KeyValues(hooks("keys", keys, step), hooks("values", self._split(self.value(states)), step), mask)
 
     def forward(
         self,
         states: Float[Tensor, "batch query width"],
-        source: Source,
-        probe: Probe,
+        source: KeyValues,
+        hooks: Hooks,
         state: Tree = None,
         step: int = 0,
         need_weights: bool = False,
     ) -> Attended:
         """`states` may have several rows for each row of `source`: the hypotheses of a beam, one step each."""
         queries = self.positions.mark_heads(self.score.prepare_queries(self._split(self.query(states))), step)
-        queries = probe("queries", queries, step)
+        queries = hooks("queries", queries, step)
         beam = len(queries) // len(source.keys)
-        unobserved = probe.hook is None and self.coverage is None
+        unobserved = hooks.hook is None and self.coverage is None
         seeks = self.weighting.seeks and self.score.pointwise and unobserved and queries.shape[2] == 1
-        shares_keys = beam > 1 and self.score.timeless and self.weighting.timeless and unobserved
+        shares_keys = beam > 1 and self.score.stateless and self.weighting.stateless and unobserved
         if shares_keys:
             queries = queries.squeeze(2).unflatten(0, (-1, beam)).transpose(1, 2)
         elif beam > 1 and not seeks:
             source = map_tree(lambda tensor: tensor.repeat_interleave(beam, dim=0), source)
 
         fusable = self.score.bilinear and self.weighting.softmax and self.coverage is None
-        if fusable and not need_weights and not probe.wants("scores", "weights"):
+        if fusable and not need_weights and not hooks.wants("scores", "weights"):
             heads, weights = _fused_attention(queries, source), None
         elif seeks:
             heads, weights, state = self._seek(queries, source, state or _State(), step)
         else:
             weigh = self._weigh if self.coverage is None else self._weigh_in_turn
-            weights, state = weigh(queries, source, probe, state or _State(), step)
+            weights, state = weigh(queries, source, hooks, state or _State(), step)
             heads = weights @ source.values
-        heads = probe("heads", heads, step)
+        heads = hooks("heads", heads, step)
 
         if shares_keys and weights is not None:
             weights = weights.transpose(1, 2).flatten(0, 1).unsqueeze(2)
         context = self.output(heads.transpose(1, 2).reshape(*states.shape[:2], -1))
         return Attended(context * self.gate(states).sigmoid() if self.gate else context, weights, state)
 
-    def _weigh(self, queries: Tensor, source: Source, probe: Probe, state: _State, step: int) -> tuple[Tensor, _State]:
+    def _weigh(
+        self, queries: Tensor, source: KeyValues, hooks: Hooks, state: _State, step: int
+    ) -> tuple[Tensor, _State]:
         def score(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tree]:
             keys = keys if self.coverage is None else self.coverage.mark(keys, state.covered)
-            return self.score(Lookup(queries, keys, source.mask, step), state.score)
+            return self.score(AttentionInputs(queries, keys, source.mask, step), state.score)
 
         logits, score_state = score(queries, source.keys)
-        if probe.wants("scores"):
+        if hooks.wants("scores"):
             rescore = None if self.score.bilinear and self.coverage is None else lambda *both: score(*both)[0]
             operands = Operands(queries, *source, softmax=self.weighting.softmax, rescore=rescore)
-            logits = probe("scores", logits, step, operands)
-        lookup = Lookup(queries, source.keys, source.mask, step)
+            logits = hooks("scores", logits, step, operands)
+        lookup = AttentionInputs(queries, source.keys, source.mask, step)
         weights, weighting_state = self.weighting(logits, lookup, state.weighting)
-        return probe("weights", weights, step), _State(score_state, weighting_state, state.covered)
+        return hooks("weights", weights, step), _State(score_state, weighting_state, state.covered)
 
     def _weigh_in_turn(
-        self, queries: Tensor, source: Source, probe: Probe, state: _State, step: int
+        self, queries: Tensor, source: KeyValues, hooks: Hooks, state: _State, step: int
     ) -> tuple[Tensor, _State]:
         """With coverage, each query's weights change the next one's scores."""
         assert self.coverage is not None
         masks = source.mask.expand(-1, -1, queries.shape[2], -1).split(1, dim=2)
         covered, rows = self.coverage.so_far(state.covered, source.keys), []
         for now, (query, mask) in enumerate(zip(queries.split(1, dim=2), masks, strict=True), step):
-            weights, state = self._weigh(query, source._replace(mask=mask), probe, state._replace(covered=covered), now)
+            weights, state = self._weigh(query, source._replace(mask=mask), hooks, state._replace(covered=covered), now)
             covered = self.coverage.add(weights, covered, now)
             rows.append(weights)
         return torch.cat(rows, dim=2), state._replace(covered=covered)
 
-    def _seek(self, queries: Tensor, source: Source, state: _State, step: int) -> tuple[Tensor, Tensor, _State]:
+    def _seek(self, queries: Tensor, source: KeyValues, state: _State, step: int) -> tuple[Tensor, Tensor, _State]:
         """One step that reads only the keys which the weighting asks for, and one value."""
         rows, heads, keys = (torch.arange(n, device=queries.device) for n in (*queries.shape[:2], source.keys.shape[2]))
         examples = rows // (len(queries) // len(source.keys))
@@ -151,7 +153,7 @@ class Attention(nn.Module):
 
         def logits_at(positions: Tensor) -> Tensor:
             seen = source.mask.new_ones(1, 1, 1, positions.shape[2])
-            return self.score(Lookup(queries, pick(source.keys, positions), seen, step), None)[0][:, :, 0]
+            return self.score(AttentionInputs(queries, pick(source.keys, positions), seen, step), None)[0][:, :, 0]
 
         lengths = source.mask.sum(dim=(2, 3)).expand(len(source.keys), self.heads)[examples]
         positions, weighting_state = self.weighting.seek(logits_at, lengths, state.weighting)
@@ -162,7 +164,7 @@ class Attention(nn.Module):
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
-def _fused_attention(queries: Tensor, source: Source) -> Tensor:
+def _fused_attention(queries: Tensor, source: KeyValues) -> Tensor:
     keys, values, mask = source
     if not (queries.is_cpu and torch.is_autocast_enabled("cpu")):
         return F.scaled_dot_product_attention(queries, keys, values, mask, scale=1.0)

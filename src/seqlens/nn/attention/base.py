@@ -8,13 +8,13 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
-from seqlens.core.probe import SITES, Site
+from seqlens.core.hooks import SITES, Site
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
 from seqlens.nn.linear import Linear
 
 
-class Lookup(NamedTuple):
+class AttentionInputs(NamedTuple):
     """One or more consecutive queries, the first at position `step`, and all the keys.
 
     Each query sees the keys from the first up to some point. In a decoder's self-attention they grow in number.
@@ -33,7 +33,7 @@ class AttentionPartConfig(Part, ABC):
 
 class Score(nn.Module, ABC):
     bilinear: ClassVar[bool] = False  # the logits are the dot products of prepared queries and keys
-    timeless: ClassVar[bool] = False  # uses neither step nor state, so that a beam's hypotheses can share the keys
+    stateless: ClassVar[bool] = False  # uses neither step nor state, so that a beam's hypotheses can share the keys
     pointwise: ClassVar[bool] = False  # timeless, and a prepared key's logit depends on no other key
     normalized = False  # the weighting has a gain of its own, so a last vector should give only a direction
 
@@ -45,7 +45,7 @@ class Score(nn.Module, ABC):
         return keys
 
     @abstractmethod
-    def forward(self, lookup: Lookup, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]: ...
+    def forward(self, lookup: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]: ...
 
 
 class ScoreConfig(AttentionPartConfig):
@@ -58,12 +58,12 @@ class ScoreConfig(AttentionPartConfig):
 
 class Weighting(nn.Module, ABC):
     softmax: ClassVar[bool] = False  # the weights are the softmax of the masked logits
-    timeless: ClassVar[bool] = False
+    stateless: ClassVar[bool] = False
     has_gain: ClassVar[bool] = False
 
     @abstractmethod
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         """Weights that are zero outside the mask. They need not sum to one."""
 

@@ -8,9 +8,9 @@ from jaxtyping import Bool, Float
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from seqlens.core.probe import Site
+from seqlens.core.hooks import Site
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import HeadMaps, Lookup, Score, ScoreConfig
+from seqlens.nn.attention.base import AttentionInputs, HeadMaps, Score, ScoreConfig
 
 # Normalised features are small, so a sharp softmax needs a large last kernel, which small steps are slow to reach.
 _KERNEL_SCALE = 8.0
@@ -35,7 +35,7 @@ class ConvolutionalConfig(ScoreConfig):
 class Convolutional(Score):
     """a = conv₃(L / ‖L‖), where L = conv₂(ReLU(conv₁(keys))) ⊙ W q. L is never formed, since conv₃ is linear."""
 
-    timeless = True
+    stateless = True
 
     def __init__(self, config: ConvolutionalConfig, heads: int, query_width: int, key_width: int) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class Convolutional(Score):
         hidden = self.first(torch.cat(_shifted(keys * mask.mT, self.windows[0]), dim=-1)).relu()
         return self.second(torch.cat(_shifted(hidden * mask.mT, self.windows[1]), dim=-1))
 
-    def forward(self, lookup: Lookup, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
+    def forward(self, lookup: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         queries, keys = lookup.queries, lookup.keys * lookup.mask.mT
         squared_norms = queries.square() @ keys.square().sum(dim=2)[..., None]
         shifts = zip(_shifted(keys, self.windows[2]), self.third.split(1, dim=1), strict=True)

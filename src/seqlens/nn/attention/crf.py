@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.attention.base import AttentionInputs, Weighting, WeightingConfig, masked_softmax
 from seqlens.nn.linear import in_full_precision
 
 
@@ -16,7 +16,7 @@ from seqlens.nn.linear import in_full_precision
 class Chain(Weighting):
     """αⱼ = p(zⱼ = 1), where p(z) ∝ exp Σⱼ ((aⱼ + r) zⱼ + b[zⱼ, zⱼ₊₁]) over all selections z ∈ {0, 1}ⁿ of keys."""
 
-    timeless = True
+    stateless = True
 
     def __init__(self, heads: int, normalize: bool, offset: float) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class Chain(Weighting):
         self.normalize, self.offset = normalize, offset
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         log_odds = self._log_odds(in_full_precision(logits) + self.offset, lookup.mask)
         if self.normalize:

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig
+from seqlens.nn.attention.base import AttentionInputs, Weighting, WeightingConfig
 from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss
 from seqlens.nn.linear import in_full_precision
 
@@ -35,14 +35,14 @@ class Hard(Weighting):
     `advantages_of` gives the factor log p(y | s) − b. Its baseline comes from the batch; the paper's is a running mean.
     """
 
-    timeless = True  # in a search. In training, its state says which examples draw
+    stateless = True  # in a search. In training, its state says which examples draw
 
     def __init__(self, config: HardConfig) -> None:
         super().__init__()
         self.config = config
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         logits = torch.where(lookup.mask, in_full_precision(logits), -torch.inf)
         if not self.training:

@@ -6,9 +6,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.attention import Attended, Attention, Source
+from seqlens.nn.attention.attention import Attended, Attention, KeyValues
 from seqlens.nn.attention.config import AttentionConfig
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
@@ -32,18 +32,18 @@ class Hops(nn.Module):
         self,
         states: Float[Tensor, "batch key width"],
         mask: Bool[Tensor, "#batch 1 #query seen"],
-        probe: Probe,
+        hooks: Hooks,
         step: int = 0,
-    ) -> Source:
+    ) -> KeyValues:
         hops = enumerate(cast(list[Attention], self.hops))
-        keys, values, _ = zip(*(hop.read(states, mask, self._at(probe, n), step) for n, hop in hops), strict=True)
-        return Source(torch.cat(keys, dim=1), torch.cat(values, dim=1), mask)
+        keys, values, _ = zip(*(hop.read(states, mask, self._at(hooks, n), step) for n, hop in hops), strict=True)
+        return KeyValues(torch.cat(keys, dim=1), torch.cat(values, dim=1), mask)
 
     def forward(
         self,
         states: Float[Tensor, "batch query width"],
-        source: Source,
-        probe: Probe,
+        source: KeyValues,
+        hooks: Hooks,
         state: Tree = None,
         step: int = 0,
         need_weights: bool = False,
@@ -54,13 +54,13 @@ class Hops(nn.Module):
         found: list[Attended] = []
         for n, (hop, own) in enumerate(zip(self.hops, state or [None] * count, strict=True)):
             states = states + self.to_query(found[-1].context) if found else states
-            share, weigh = Source(keys[n], values[n], source.mask), need_weights and n == count - 1
-            found.append(hop(states, share, self._at(probe, n), own, step, weigh))
+            share, weigh = KeyValues(keys[n], values[n], source.mask), need_weights and n == count - 1
+            found.append(hop(states, share, self._at(hooks, n), own, step, weigh))
         contexts, weights, own_states = zip(*found, strict=True)
         return Attended(torch.stack(contexts).sum(dim=0), weights[-1], own_states)
 
-    def _at(self, probe: Probe, hop: int) -> Probe:
-        return probe.at(probe.site, probe.layer * len(self.hops) + hop)
+    def _at(self, hooks: Hooks, hop: int) -> Hooks:
+        return hooks.at(hooks.site, hooks.layer * len(self.hops) + hop)
 
 
 def build_attention(

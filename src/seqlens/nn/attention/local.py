@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import HeadMaps, Lookup, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.attention.base import AttentionInputs, HeadMaps, Weighting, WeightingConfig, masked_softmax
 from seqlens.nn.linear import in_full_precision
 
 
@@ -21,7 +21,7 @@ class LocalM(Weighting):
         self.radius = radius
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         steps = torch.arange(lookup.step, lookup.step + logits.shape[2], device=logits.device)
         distances = _distances(steps[:, None].minimum(lookup.mask.sum(dim=-1, keepdim=True) - 1), logits)
@@ -32,7 +32,7 @@ class LocalM(Weighting):
 class LocalP(Weighting):
     """The softmax over [p − D, p + D] times exp(−(s − p)² / 2σ²), with p = S σ(vᵀ tanh(W q)) and σ = D / 2."""
 
-    timeless = True
+    stateless = True
 
     def __init__(self, radius: int, heads: int, width: int) -> None:
         super().__init__()
@@ -40,7 +40,7 @@ class LocalP(Weighting):
         self.hidden, self.vector = HeadMaps(heads, width, width), HeadMaps(heads, width, 1)
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         share = in_full_precision(self.vector(self.hidden(lookup.queries).tanh())).sigmoid()
         distances = _distances(lookup.mask.sum(dim=-1, keepdim=True) * share, logits)

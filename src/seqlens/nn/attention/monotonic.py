@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig
+from seqlens.nn.attention.base import AttentionInputs, Weighting, WeightingConfig
 from seqlens.nn.attention.monotonic_scan import NEVER, Odds, at_first_position, next_stop
 from seqlens.nn.linear import in_full_precision
 
@@ -55,7 +55,7 @@ class Monotonic(Weighting):
         return not self.training and self.config.decoding == "hard"
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         energies = self._energies(logits)
         if self.seeks:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from seqlens.core.registry import Registry
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.additive import AdditiveConfig
-from seqlens.nn.attention.base import HeadMaps, Lookup, Score, ScoreConfig
+from seqlens.nn.attention.base import AttentionInputs, HeadMaps, Score, ScoreConfig
 from seqlens.nn.attention.convolutional import ConvolutionalConfig
 
 
@@ -17,7 +17,7 @@ class Bilinear(Score):
     """scale · qᵀ W k. Without a key map, W is the identity."""
 
     bilinear = True
-    timeless = True
+    stateless = True
     pointwise = True
 
     def __init__(self, scale: float = 1.0, key_map: nn.Module | None = None) -> None:
@@ -31,7 +31,7 @@ class Bilinear(Score):
     def prepare_keys(self, keys: Tensor, mask: Bool[Tensor, "#batch 1 #query seen"]) -> Tensor:
         return self.key_map(keys)
 
-    def forward(self, lookup: Lookup, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
+    def forward(self, lookup: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         return lookup.queries @ lookup.keys.mT, None
 
 

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from seqlens.core.probe import Site
+from seqlens.core.hooks import Site
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig
+from seqlens.nn.attention.base import AttentionInputs, Weighting, WeightingConfig
 from seqlens.nn.linear import in_full_precision
 
 
@@ -18,7 +18,7 @@ class DependencyTrees(Weighting):
     """αᵢⱼ = p(j is the parent of i), where p(tree) ∝ exp Σᵢ a[i, parent of i]. αᵢᵢ stands for the root as parent."""
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         # Every token has one parent, so a shift of its row changes nothing, and keeps the sums small.
         logits = in_full_precision(logits)

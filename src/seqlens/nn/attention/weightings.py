@@ -7,7 +7,7 @@ from torch import Tensor
 
 from seqlens.core.registry import Registry
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import Lookup, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.attention.base import AttentionInputs, Weighting, WeightingConfig, masked_softmax
 from seqlens.nn.attention.crf import ChainConfig
 from seqlens.nn.attention.hard import HardConfig
 from seqlens.nn.attention.local import LocalConfig, LocalMConfig, LocalPConfig
@@ -18,10 +18,10 @@ from seqlens.nn.attention.trees import TreeConfig
 @final
 class Soft(Weighting):
     softmax = True
-    timeless = True
+    stateless = True
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: Lookup, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         return masked_softmax(logits, lookup.mask), None
 

@@ -1,7 +1,7 @@
 """Output layers: from the decoder's state to the probability of each token."""
 
 from seqlens.core.registry import Registry
-from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputConfig, Readout, Surroundings
+from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputConfig, OutputDims, Readout
 from seqlens.nn.outputs.copynet import CopyNetConfig
 from seqlens.nn.outputs.hierarchical import HierarchicalConfig
 from seqlens.nn.outputs.label import LabelConfig
@@ -14,4 +14,4 @@ OUTPUTS = Registry[OutputConfig](
     SoftmaxConfig, HierarchicalConfig, SampledConfig, CopyNetConfig, PointerGeneratorConfig, MarginalConfig, LabelConfig
 )
 
-__all__ = ["OUTPUTS", "LargeVocabularyConfig", "Loss", "Output", "OutputConfig", "Readout", "Surroundings"]
+__all__ = ["OUTPUTS", "LargeVocabularyConfig", "Loss", "Output", "OutputConfig", "OutputDims", "Readout"]

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import PAD
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
 
@@ -38,7 +38,7 @@ class Loss(NamedTuple):
 
 
 class Output(nn.Module, ABC):
-    def study(self, batches: Iterable[Batch]) -> None:
+    def fit_to_data(self, batches: Iterable[Batch]) -> None:
         """Fill buffers from the training pairs, once, before the first step."""
 
     def for_training(self, batch: Batch) -> Batch:
@@ -52,7 +52,7 @@ class Output(nn.Module, ABC):
         """With `feeds_decoder`: what is added to the decoder's input for these tokens."""
         raise NotImplementedError
 
-    def read(self, readout: Readout, state: Tree, step: int, probe: Probe) -> tuple[Readout, Tree]:
+    def read(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
         """For a layer with a state of its own, which is None at first: take in the steps from `step` on."""
         return readout, None
 
@@ -79,7 +79,7 @@ class Output(nn.Module, ABC):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class OutputDims:
     """What an output layer may need to know of its network."""
 
     source_size: int
@@ -99,7 +99,7 @@ class OutputConfig(Part, ABC):
         return None
 
     @abstractmethod
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         """`table` has a row for each target token. It is the decoder's own where the embeddings are tied."""
 
 

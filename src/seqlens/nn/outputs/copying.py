@@ -52,7 +52,7 @@ class Copying(Output):
         is_spare = source != torch.arange(self.size, probs.shape[2], device=source.device)
         return probs.clamp(min=LEAST_PROBABILITY).log().masked_fill(F.pad(is_spare, (self.size, 0)), -torch.inf)
 
-    def study(self, batches: Iterable[Batch]) -> None:
+    def fit_to_data(self, batches: Iterable[Batch]) -> None:
         seen, copied = torch.zeros(2, self.size, dtype=torch.float64)
         for batch in batches:
             assert batch.target is not None
@@ -67,8 +67,8 @@ class Copying(Output):
         assert batch.target is not None
         source = batch.sources["source"]
         firsts = (source[..., None] == source[:, None]).byte().argmax(dim=2)
-        chances = self.unknown_rate * self.copy_rates[source.where(source < self.size, END)]
-        hidden = torch.rand_like(chances).gather(1, firsts) < chances
+        probs = self.unknown_rate * self.copy_rates[source.where(source < self.size, END)]
+        hidden = torch.rand_like(probs).gather(1, firsts) < probs
         is_hidden, places = ((batch.target[..., None] == source[:, None]) & hidden[:, None]).byte().max(dim=2)
         target = torch.where(is_hidden > 0, self.size + firsts.gather(1, places), batch.target)
         return replace(

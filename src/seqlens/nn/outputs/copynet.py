@@ -7,10 +7,10 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
-from seqlens.core.probe import Probe
+from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
 from seqlens.nn.linear import Linear, in_full_precision
-from seqlens.nn.outputs.base import Output, Readout, Surroundings, by_example, for_each_row
+from seqlens.nn.outputs.base import Output, OutputDims, Readout, by_example, for_each_row
 from seqlens.nn.outputs.copying import Copying, CopyingConfig
 
 
@@ -27,7 +27,7 @@ class CopyNet(Copying):
     how likely each was to be copied. The state is the last step's copying logits.
     """
 
-    def __init__(self, config: CopyingConfig, table: nn.Embedding, around: Surroundings) -> None:
+    def __init__(self, config: CopyingConfig, table: nn.Embedding, around: OutputDims) -> None:
         super().__init__(config, table)
         self.key = Linear(around.memory_width, table.embedding_dim)
         self.value = Linear(around.memory_width, around.input_width, bias=False)
@@ -41,7 +41,7 @@ class CopyNet(Copying):
         weights = logits.masked_fill(~holds, torch.finfo(logits.dtype).min).softmax(dim=2) * holds
         return (by_example(weights, len(source)) @ context.values).view(len(tokens), 1, -1)
 
-    def read(self, readout: Readout, state: Tree, step: int, probe: Probe) -> tuple[Readout, Tree]:
+    def read(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
         logits = by_example(readout.states, len(readout.source)) @ readout.context.keys.mT
         logits = logits.view(*readout.states.shape[:2], -1)
         return readout._replace(own=logits), logits
@@ -59,5 +59,5 @@ class CopyNetConfig(CopyingConfig):
     kind: str = "copynet"
     feeds_decoder: ClassVar[bool] = True
 
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         return CopyNet(self, table, around)

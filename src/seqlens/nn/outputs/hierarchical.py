@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
 from seqlens.nn.linear import in_full_precision, linear
-from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, Readout, Surroundings, count_targets
+from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputDims, Readout, count_targets
 
 _UNSEEN_COUNT = 0.1  # with zero, the unseen tokens would form one long chain
 
@@ -21,7 +21,7 @@ class Hierarchical(Output):
     """p(w) = Π σ(± (uₙ · h + bₙ)) over the forks n on the way from the root to w.
 
     Forks are numbered level by level, and branches 2n and 2n + 1 leave fork n. The tree is kept as the branch that
-    leads to each token and to each fork, −1 for the root. Until `study`, it is balanced.
+    leads to each token and to each fork, −1 for the root. Until `fit_to_data`, it is balanced.
     """
 
     token_branches: Tensor
@@ -34,7 +34,7 @@ class Hierarchical(Output):
         self.register_buffer("fork_branches", torch.arange(size - 1) - 1)
         self.register_buffer("token_branches", torch.arange(size) + size - 2)
 
-    def study(self, batches: Iterable[Batch]) -> None:
+    def fit_to_data(self, batches: Iterable[Batch]) -> None:
         tokens, forks = huffman_tree(count_targets(batches, len(self.token_branches)).clamp(min=_UNSEEN_COUNT).numpy())
         self.token_branches.copy_(torch.from_numpy(tokens))
         self.fork_branches.copy_(torch.from_numpy(forks))
@@ -100,5 +100,5 @@ class HierarchicalConfig(LargeVocabularyConfig):
 
     kind: str = "hierarchical"
 
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         return Hierarchical(table.num_embeddings, table.embedding_dim, self.sparse)

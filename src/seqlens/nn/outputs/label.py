@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.nn.linear import in_full_precision, linear
-from seqlens.nn.outputs.base import Output, OutputConfig, Readout, Surroundings
+from seqlens.nn.outputs.base import Output, OutputConfig, OutputDims, Readout
 
 _NEVER = -30.0  # finite, so that a label which training never showed leaves a score that can be printed
 
@@ -42,5 +42,5 @@ class LabelConfig(OutputConfig):
 
     kind: str = "label"
 
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         return Label(table)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
 from seqlens.core.errors import SeqlensError
-from seqlens.core.probe import Operands, Probe
+from seqlens.core.hooks import Hooks, Operands
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention import Lookup
+from seqlens.nn.attention import AttentionInputs
 from seqlens.nn.attention.additive import Additive
 from seqlens.nn.attention.monotonic_scan import NEVER, Odds, at_first_position, next_stop
 from seqlens.nn.linear import Linear, in_full_precision, linear
@@ -19,8 +19,8 @@ from seqlens.nn.outputs.base import (
     LEAST_PROBABILITY,
     Output,
     OutputConfig,
+    OutputDims,
     Readout,
-    Surroundings,
     by_example,
     for_each_row,
 )
@@ -59,7 +59,7 @@ class Marginal(Output):
         keys = self.score.prepare_keys(memory.states[:, None], memory.mask[:, None, None])
         return _Source(keys, in_full_precision(self.from_source(memory.states)).softmax(dim=2))
 
-    def read(self, readout: Readout, state: Tree, step: int, probe: Probe) -> tuple[Readout, Tree]:
+    def read(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
         """The state is log(p(aⱼ | y before j) / normaliser), which the next token turns into a posterior."""
         assert readout.tokens is not None
         source, (rows, time) = readout.context, readout.tokens.shape
@@ -69,13 +69,13 @@ class Marginal(Output):
         evidence = source.factors.gather(2, read).mT.reshape(rows, time, -1).clamp(min=LEAST_PROBABILITY).log()
 
         priors, mask = [], for_each_row(readout.memory.mask, rows)[:, None]
-        steps = (each.unbind(1) for each in (evidence, normalizers.log(), *self._odds(readout, mask, step, probe)))
+        steps = (each.unbind(1) for each in (evidence, normalizers.log(), *self._odds(readout, mask, step, hooks)))
         for of_token, log_normalizer, *odds in zip(*steps, strict=True):
             last = at_first_position(of_token) if state is None else (state + of_token).log_softmax(dim=1)
             priors.append(next_stop(last, *odds))
             state = priors[-1] - log_normalizer
-        weights = probe("weights", torch.stack(priors, dim=1).exp()[:, None], step)
-        weights = probe("heads", weights, step)[:, 0]
+        weights = hooks("weights", torch.stack(priors, dim=1).exp()[:, None], step)
+        weights = hooks("heads", weights, step)[:, 0]
         return readout._replace(attention=weights, own=_Mixture(factors, normalizers)), state
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
@@ -85,14 +85,14 @@ class Marginal(Output):
         removed = (1 - readout.attention.sum(dim=2, keepdim=True) - 1e-4).clamp(min=0)
         return (readout.own.factors * (mixed + removed)).clamp(min=LEAST_PROBABILITY).log()
 
-    def _odds(self, readout: Readout, mask: Tensor, step: int, probe: Probe) -> Odds:
+    def _odds(self, readout: Readout, mask: Tensor, step: int, hooks: Hooks) -> Odds:
         def score(queries: Tensor, keys: Tensor) -> Tensor:
-            return self.score(Lookup(queries, keys, mask[:, None], step), None)[0] + self.offset
+            return self.score(AttentionInputs(queries, keys, mask[:, None], step), None)[0] + self.offset
 
         queries = self.score.prepare_queries(readout.states[:, None])
         keys = for_each_row(readout.context.keys, len(mask))
         operands = Operands(queries, keys, keys, mask[:, None], softmax=False, rescore=score)
-        logits = in_full_precision(probe("scores", score(queries, keys), step, operands))[:, 0]
+        logits = in_full_precision(hooks("scores", score(queries, keys), step, operands))[:, 0]
         is_last = mask.cumsum(dim=2) == mask.sum(dim=2, keepdim=True)
         odds = Odds.of(logits, ~is_last)
         return odds._replace(stopping=odds.stopping.masked_fill(is_last, 0).masked_fill(~mask, NEVER))
@@ -111,7 +111,7 @@ class MarginalConfig(OutputConfig):
     width: PositiveInt = 64
     """Width of the layer that decides whether to emit or to shift."""
 
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         if table.num_embeddings > _LARGEST_VOCABULARY:
             raise SeqlensError(
                 f"model.output=marginal keeps a distribution for every source position, which is too much for "

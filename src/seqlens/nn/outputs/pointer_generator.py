@@ -9,7 +9,7 @@ from seqlens.core.batch import Memory
 from seqlens.core.constants import UNKNOWN
 from seqlens.core.steppable import Tree
 from seqlens.nn.linear import Linear, in_full_precision
-from seqlens.nn.outputs.base import Output, Readout, Surroundings, for_each_row
+from seqlens.nn.outputs.base import Output, OutputDims, Readout, for_each_row
 from seqlens.nn.outputs.copying import Copying, CopyingConfig
 
 
@@ -20,7 +20,7 @@ class PointerGenerator(Copying):
     These are equations 8 and 9. Where the weights α sum to less than one, generating gets the rest.
     """
 
-    def __init__(self, config: CopyingConfig, table: nn.Embedding, around: Surroundings) -> None:
+    def __init__(self, config: CopyingConfig, table: nn.Embedding, around: OutputDims) -> None:
         super().__init__(config, table)
         self.from_context = Linear(around.memory_width, 1, bias=False)
         self.from_state = Linear(table.embedding_dim, 1)
@@ -45,5 +45,5 @@ class PointerGeneratorConfig(CopyingConfig):
     kind: str = "pointer-generator"
     needs_attention: ClassVar[bool] = True
 
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         return PointerGenerator(self, table, around)

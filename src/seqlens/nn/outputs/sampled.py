@@ -17,8 +17,8 @@ from seqlens.nn.outputs.base import (
     LargeVocabularyConfig,
     Loss,
     Output,
+    OutputDims,
     Readout,
-    Surroundings,
     by_example,
     count_targets,
     for_each_row,
@@ -76,7 +76,7 @@ class SampledConfig(LargeVocabularyConfig):
     def local_vocabulary(self) -> int:
         return self.local
 
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         return Sampled(self, table, around.source_size)
 
 
@@ -96,7 +96,7 @@ class Sampled(Output):
         self.restricts = table.num_embeddings > config.candidates
         self.register_buffer("dictionary", torch.zeros(source_size, config.translations * self.restricts).int())
 
-    def study(self, batches: Iterable[Batch]) -> None:
+    def fit_to_data(self, batches: Iterable[Batch]) -> None:
         """A rare token is seldom in a local vocabulary, so its bias starts where it belongs: at its frequency."""
         batches = list(batches)
         counts = count_targets(batches, len(self.bias)).clamp(min=_UNSEEN_COUNT)
@@ -126,8 +126,8 @@ class Sampled(Output):
         assert batch.target is not None and batch.real_targets is not None
         if batch.vocabulary is None:
             return super().loss(readout, batch, label_smoothing)
-        tokens, log_chances = batch.vocabulary
+        tokens, log_probs = batch.vocabulary
         states = readout.states.flatten(0, 1).index_select(0, batch.real_targets)
         targets = torch.searchsorted(tokens, batch.target.flatten()[batch.real_targets])
-        bias = self.bias.index_select(0, tokens) - self.config.correct * log_chances
+        bias = self.bias.index_select(0, tokens) - self.config.correct * log_probs
         return cross_entropy(states, self.table(tokens), bias, targets, label_smoothing)

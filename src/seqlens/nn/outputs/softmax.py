@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch
 from seqlens.core.constants import PAD, START, UNKNOWN
 from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, product
-from seqlens.nn.outputs.base import Loss, Output, OutputConfig, Readout, Surroundings
+from seqlens.nn.outputs.base import Loss, Output, OutputConfig, OutputDims, Readout
 
 _CHUNK_LOGITS = 1 << 21  # about what a processor's cache holds
 _CHUNK_ROWS_AT_LEAST = 128
@@ -46,7 +46,7 @@ class SoftmaxConfig(OutputConfig):
     bias: bool = True
     """Without it the readouts alone give the logits, and the unknown token is never written."""
 
-    def build(self, table: nn.Embedding, around: Surroundings) -> Output:
+    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
         return Softmax(table, self.bias)
 
 

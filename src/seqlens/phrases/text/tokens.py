@@ -7,7 +7,7 @@ from itertools import chain
 import regex
 
 from seqlens.core.predictor import Units
-from seqlens.data.training_data import Side
+from seqlens.data.splits import Side
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _LETTER = rf"[\w--{UNSPACED}]"

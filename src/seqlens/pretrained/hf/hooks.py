@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import eager_mask
 
-from seqlens.core.probe import NO_PROBE, Place, Probe, Site
-from seqlens.pretrained.attention import probed_attention
+from seqlens.core.hooks import NO_HOOKS, Hooks, LayerId, Site
+from seqlens.pretrained.attention import hooked_attention
 
 IMPLEMENTATION = "seqlens"
 _SELF_ATTENTION, _CROSS_ATTENTION = ("self_attn", "SelfAttention"), ("encoder_attn", "EncDecAttention")
@@ -22,14 +22,14 @@ _SELF_ATTENTION, _CROSS_ATTENTION = ("self_attn", "SelfAttention"), ("encoder_at
 
 @dataclass
 class _Current:
-    probe: Probe
+    hooks: Hooks
 
 
-_current: ContextVar[_Current | None] = ContextVar("probe", default=None)
-_places: WeakKeyDictionary[nn.Module, Place] = WeakKeyDictionary()
+_current: ContextVar[_Current | None] = ContextVar("hooks", default=None)
+_places: WeakKeyDictionary[nn.Module, LayerId] = WeakKeyDictionary()
 
 
-def find_attention(model: Any) -> list[Place]:
+def find_attention(model: Any) -> list[LayerId]:
     """Note where each attention module of the model stands. It must have been loaded with IMPLEMENTATION."""
     layers, found = Counter[Site](), []
     stacks: dict[Site, nn.Module] = {"encoder": model.get_encoder(), "decoder": model.get_decoder()}
@@ -44,18 +44,18 @@ def find_attention(model: Any) -> list[Place]:
 
 
 @contextmanager
-def probing(model: Any, probe: Probe) -> Iterator[None]:
+def hooked(model: Any, hooks: Hooks) -> Iterator[None]:
     """The decoder's inputs are added to the probe's reading as they come, so it must start without any."""
-    current = _Current(probe)
+    current = _Current(hooks)
 
     def read(_: nn.Module, __: Any, arguments: dict[str, Any]) -> None:
-        if (reading := current.probe.reading) is not None:
-            inputs = torch.cat([reading.decoder_inputs, arguments["input_ids"].cpu()], dim=1)
-            current.probe = current.probe.having_read(reading._replace(decoder_inputs=inputs))
+        if (tokens_seen := current.hooks.tokens_seen) is not None:
+            inputs = torch.cat([tokens_seen.decoder_inputs, arguments["input_ids"].cpu()], dim=1)
+            current.hooks = current.hooks.with_tokens_seen(tokens_seen._replace(decoder_inputs=inputs))
 
     def report_states(stack: nn.Module, _: Any, output: Any) -> None:
         site: Site = "decoder" if stack is model.get_decoder() else "encoder"
-        output.last_hidden_state = current.probe.at(site)("states", output.last_hidden_state)
+        output.last_hidden_state = current.hooks.at(site)("states", output.last_hidden_state)
 
     with ExitStack() as undo:
         undo.callback(_current.reset, _current.set(current))
@@ -76,12 +76,12 @@ def _attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     site, layer = _places[module]
-    probe = NO_PROBE if (current := _current.get()) is None else current.probe.at(site, layer)
+    hooks = NO_HOOKS if (current := _current.get()) is None else current.hooks.at(site, layer)
     # T5 does not scale, BART scales here, and Whisper has done so already.
     scaling = queries.shape[-1] ** -0.5 if scaling is None else scaling
     queries = queries if scaling == 1 else queries * scaling
     bias = None if site == "cross" else position_bias  # T5's cross-attention has a bias of zeros
-    heads = probed_attention(queries, keys, values, None if mask is None else mask == 0, bias, probe)
+    heads = hooked_attention(queries, keys, values, None if mask is None else mask == 0, bias, hooks)
     return heads.transpose(1, 2), None
 
 

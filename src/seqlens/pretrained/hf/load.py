@@ -7,9 +7,9 @@ import transformers
 from torch import nn
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.hooks import HookPoint, Hooks, LayerId
 from seqlens.core.log import log
-from seqlens.core.probe import Place, Point, Probe
-from seqlens.pretrained.hf.hooks import IMPLEMENTATION, find_attention, probing
+from seqlens.pretrained.hf.hooks import IMPLEMENTATION, find_attention, hooked
 from seqlens.pretrained.hf.seq2seq import Pretrained, quietly
 from seqlens.pretrained.hf.text import TextToText
 from seqlens.pretrained.hf.whisper import SpeechModel
@@ -52,14 +52,14 @@ def _family(name: str) -> str:
 
 
 def _parts(name: str, family: str) -> tuple[Any, Any, Any]:
-    safely, hears = {"trust_remote_code": False}, family == "whisper"
-    kind = transformers.AutoModelForSpeechSeq2Seq if hears else transformers.AutoModelForSeq2SeqLM
+    safely, is_audio = {"trust_remote_code": False}, family == "whisper"
+    kind = transformers.AutoModelForSpeechSeq2Seq if is_audio else transformers.AutoModelForSeq2SeqLM
     try:
         model, found = kind.from_pretrained(
             name, attn_implementation=IMPLEMENTATION, dtype=torch.float32, output_loading_info=True, **safely
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **safely)
-        extractor = transformers.WhisperFeatureExtractor.from_pretrained(name) if hears else None
+        extractor = transformers.WhisperFeatureExtractor.from_pretrained(name) if is_audio else None
     except Exception as error:  # each file has a reader of its own, with errors of its own
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
         raise SeqlensError(
@@ -81,16 +81,16 @@ def _lay_out_by_columns(model: nn.Module) -> None:
 
 
 @torch.no_grad()
-def _check_probe(model: Any, places: list[Place]) -> None:
+def _check_probe(model: Any, places: list[LayerId]) -> None:
     """A version of transformers whose attention bypassed the probe would make every intervention look harmless."""
     reached = set()
 
-    def note(point: Point, tensor: torch.Tensor) -> torch.Tensor:
+    def note(point: HookPoint, tensor: torch.Tensor) -> torch.Tensor:
         reached.add((point.site, point.layer))
         return tensor
 
     states = torch.zeros(1, 1, model.config.d_model, device=model.device)
-    with probing(model, Probe(note, names=["heads"])):
+    with hooked(model, Hooks(note, names=["heads"])):
         model.get_decoder()(input_ids=states[..., 0].long(), encoder_hidden_states=states, use_cache=False)
     if not reached or reached != {place for place in places if place[0] != "encoder"}:
         raise SeqlensError(

@@ -16,12 +16,12 @@ from transformers import GenerationMixin
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import logging
 
+from seqlens.core.hooks import Hooks
 from seqlens.core.predictor import SearchOptions
-from seqlens.core.probe import Probe
 from seqlens.core.trace import Token
-from seqlens.inference.traceable import Pairs
-from seqlens.pretrained.base import Foreign, Generated, Target
-from seqlens.pretrained.hf.hooks import probing
+from seqlens.inference.traceable import TokenBatch
+from seqlens.pretrained.base import ExternalPredictor, Generated, Target
+from seqlens.pretrained.hf.hooks import hooked
 from seqlens.pretrained.hf.tokens import label_of
 
 _CACHED_SOURCES, _CACHED_BYTES = 1024, 256 << 20
@@ -42,8 +42,8 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-class Pretrained(Foreign):
-    """`Pairs.extra` holds the sources as they were given."""
+class Pretrained(ExternalPredictor):
+    """`TokenBatch.extra` holds the sources as they were given."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.model, self.tokenizer, settings = model, tokenizer, model.generation_config
@@ -57,41 +57,41 @@ class Pretrained(Foreign):
         self._encoded: OrderedDict[str, Tensor] = OrderedDict()
 
     @abstractmethod
-    def encoder_inputs(self, pairs: Pairs) -> dict[str, Tensor]: ...
+    def encoder_inputs(self, pairs: TokenBatch) -> dict[str, Tensor]: ...
 
     @abstractmethod
-    def longest_outputs(self, pairs: Pairs) -> Tensor:
+    def longest_outputs(self, pairs: TokenBatch) -> Tensor:
         """In tokens, for each source."""
 
     @abstractmethod
-    def given_steps(self, pairs: Pairs) -> int:
+    def given_steps(self, pairs: TokenBatch) -> int:
         """How many of the decoder's inputs generation starts from."""
 
     def marker(self, token: int) -> Token:
         return Token(token, self.tokenizer.convert_ids_to_tokens(token), special=True)
 
-    def run(self, pairs: Pairs, probe: Probe, wanted: Tensor | None) -> Tensor | None:
+    def run(self, pairs: TokenBatch, hooks: Hooks, wanted: Tensor | None) -> Tensor | None:
         def only_wanted(_: nn.Module, states: tuple[Tensor]) -> Tensor:
             """The output layer is a third of the work, and needs to see no padding."""
             return states[0][:1, :0] if wanted is None else states[0][wanted][None]
 
-        with self.model.get_output_embeddings().register_forward_pre_hook(only_wanted), self._probing(pairs, probe):
+        with self.model.get_output_embeddings().register_forward_pre_hook(only_wanted), self._hooked(pairs, hooks):
             inputs = pairs.decoder_inputs.ids.to(self.model.device)
-            logits = self.model(**self._memory(pairs, probe), decoder_input_ids=inputs, use_cache=False).logits
+            logits = self.model(**self._memory(pairs, hooks), decoder_input_ids=inputs, use_cache=False).logits
         return None if wanted is None else logits[0]
 
     def generate(
-        self, pairs: Pairs, limits: Tensor | None, options: SearchOptions, probe: Probe
+        self, pairs: TokenBatch, limits: Tensor | None, options: SearchOptions, hooks: Hooks
     ) -> list[list[Generated]]:
         limits = self.longest_outputs(pairs) if limits is None else limits.minimum(self.longest_outputs(pairs))
         given, settings = self.given_steps(pairs), deepcopy(self.model.generation_config)
         settings.do_sample, settings.num_beams, settings.num_return_sequences = False, options.beam, options.nbest
         settings.length_penalty, settings.max_new_tokens = options.length_penalty, int(limits.max()) + 1
-        with quietly(), self._probing(pairs, probe):
+        with quietly(), self._hooked(pairs, hooks):
             # Whisper's own `generate` adds a loop over 30-second windows, and takes no encoder states.
             sequences = GenerationMixin.generate(
                 self.model,
-                **self._memory(pairs, probe),
+                **self._memory(pairs, hooks),
                 decoder_input_ids=pairs.decoder_inputs.ids[:, :given].to(self.model.device),
                 generation_config=settings,
                 return_dict_in_generate=False,
@@ -115,17 +115,17 @@ class Pretrained(Foreign):
     def _written(self, token: int) -> Token:
         return Token(token, label_of(self.tokenizer, token), special=token in self._special)
 
-    def _probing(self, pairs: Pairs, probe: Probe) -> Any:
-        unread = pairs.reading._replace(decoder_inputs=pairs.decoder_inputs.ids[:, :0])
-        return probing(self.model, probe.having_read(unread))
+    def _hooked(self, pairs: TokenBatch, hooks: Hooks) -> Any:
+        unread = pairs.tokens_seen._replace(decoder_inputs=pairs.decoder_inputs.ids[:, :0])
+        return hooked(self.model, hooks.with_tokens_seen(unread))
 
-    def _memory(self, pairs: Pairs, probe: Probe) -> dict[str, Any]:
-        is_untouched = probe.hook is None or "encoder" not in probe.sites
+    def _memory(self, pairs: TokenBatch, hooks: Hooks) -> dict[str, Any]:
+        is_untouched = hooks.hook is None or "encoder" not in hooks.sites
         states = self.encoded(pairs) if is_untouched else self._encode(pairs)
         mask = None if self.frame_seconds else pairs.source.mask.to(self.model.device, torch.long)
         return {"encoder_outputs": BaseModelOutput(states), "attention_mask": mask}
 
-    def encoded(self, pairs: Pairs) -> Float[Tensor, "batch source width"]:
+    def encoded(self, pairs: TokenBatch) -> Float[Tensor, "batch source width"]:
         """The states of the untouched encoder."""
         if not all(source in self._encoded for source in pairs.extra):
             # A sound's padding is part of what the decoder reads.
@@ -140,6 +140,6 @@ class Pretrained(Foreign):
             excess -= self._encoded.popitem(last=False)[1].nbytes
         return states
 
-    def _encode(self, pairs: Pairs) -> Float[Tensor, "batch source width"]:
+    def _encode(self, pairs: TokenBatch) -> Float[Tensor, "batch source width"]:
         inputs = {name: tensor.to(self.model.device) for name, tensor in self.encoder_inputs(pairs).items()}
         return self.model.get_encoder()(**inputs).last_hidden_state

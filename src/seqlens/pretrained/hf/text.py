@@ -11,7 +11,7 @@ from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable, suggest
 from seqlens.core.examples import Example
 from seqlens.core.trace import Token
-from seqlens.inference.traceable import Pairs
+from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import Target, check_length
 from seqlens.pretrained.hf.seq2seq import Pretrained
 from seqlens.pretrained.hf.tokens import tokenise
@@ -48,17 +48,17 @@ class TextToText(Pretrained):
             return []
         return [token.label.removeprefix(SPACE_MARK) for token in tokens if token.id == self.tokenizer.unk_token_id]
 
-    def encoder_inputs(self, pairs: Pairs) -> dict[str, Tensor]:
+    def encoder_inputs(self, pairs: TokenBatch) -> dict[str, Tensor]:
         return {"input_ids": pairs.source.ids, "attention_mask": pairs.source.mask.long()}
 
-    def longest_outputs(self, pairs: Pairs) -> Tensor:
+    def longest_outputs(self, pairs: TokenBatch) -> Tensor:
         settings, room = self.model.generation_config, self._longest - self.given_steps(pairs) - 1
         if stated := settings.max_new_tokens or (settings.max_length != _DEFAULT_MAX_LENGTH and settings.max_length):
             room = min(room, stated)
         limits = _LENGTH_RATIO * pairs.source.mask.sum(1) + _SPARE_TOKENS + (settings.min_length or 0)
         return limits.clamp(max=room)
 
-    def given_steps(self, pairs: Pairs) -> int:
+    def given_steps(self, pairs: TokenBatch) -> int:
         """The start token, and the language if that comes next."""
         first = int(pairs.outputs.ids[0, 0])
         return 2 if self._has_languages and first in self._special and first not in self.ends else 1

@@ -15,7 +15,7 @@ from seqlens.core.errors import SeqlensError, Unreadable, missing_extra, suggest
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
 from seqlens.core.trace import Token, Tokens
-from seqlens.inference.traceable import Pairs
+from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import Target, check_length
 from seqlens.pretrained.hf.seq2seq import Pretrained
 from seqlens.pretrained.hf.tokens import tokenise
@@ -108,14 +108,14 @@ class SpeechModel(Pretrained):
         check_length(len(outputs), self.model.config.max_target_positions, "target")
         return Target(self.marker(self.model.config.decoder_start_token_id), outputs, len(prompt))
 
-    def encoder_inputs(self, pairs: Pairs) -> dict[str, Tensor]:
+    def encoder_inputs(self, pairs: TokenBatch) -> dict[str, Tensor]:
         return {"input_features": torch.stack([self._spectra(path)[0] for path in pairs.extra])}
 
-    def longest_outputs(self, pairs: Pairs) -> Tensor:
+    def longest_outputs(self, pairs: TokenBatch) -> Tensor:
         limits = (pairs.source.mask.sum(1) * self.frame_seconds * _TOKENS_A_SECOND).long() + _SPARE_TOKENS
         return limits.clamp(max=self.model.config.max_target_positions - self.given_steps(pairs) - 1)
 
-    def given_steps(self, pairs: Pairs) -> int:
+    def given_steps(self, pairs: TokenBatch) -> int:
         return 1 + int(pairs.scored[0].int().argmax())
 
     def _forget_if_changed(self, path: str) -> None:
@@ -145,5 +145,5 @@ class SpeechModel(Pretrained):
     @torch.no_grad()
     def _detect_language(self, path: str) -> int:
         frames = Tokens.of([self.source_tokens(path)])
-        states = self.encoded(Pairs([0], frames, frames, frames, frames.mask, (path,)))
+        states = self.encoded(TokenBatch([0], frames, frames, frames, frames.mask, (path,)))
         return int(self.model.detect_language(encoder_outputs=BaseModelOutput(states)))

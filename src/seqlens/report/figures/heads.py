@@ -47,8 +47,8 @@ def head_map(content: Content) -> Axes | None:
 def shares(content: Content) -> Axes | None:
     """Of each head; or, where there are many, of the highest-ranked."""
     heads = [head for head in content.heads if head.terms.groups]
-    if (proof := content.proof) is not None and len(heads) > _MOST_BARS:
-        heads.sort(key=lambda head: -proof.gradients[head.id])
+    if (ablations := content.ablations) is not None and len(heads) > _MOST_BARS:
+        heads.sort(key=lambda head: -ablations.gradients[head.id])
     if not (heads := heads[:_MOST_BARS]):
         return None
     axes, starts = _bars([f"{head_name(head)}: {head.label or 'unlabelled'}" for head in heads]), np.zeros(len(heads))
@@ -93,11 +93,11 @@ def attention(content: Content) -> Axes | None:
 
 
 def interventions(content: Content) -> Axes | None:
-    return _losses(content.proof.effects) if content.proof and content.proof.effects else None
+    return _losses(content.ablations.effects) if content.ablations and content.ablations.effects else None
 
 
 def importance(content: Content) -> Axes | None:
-    return _losses(list(content.proof.removals.values())[:VERIFIED_HEADS]) if content.proof else None
+    return _losses(list(content.ablations.removals.values())[:VERIFIED_HEADS]) if content.ablations else None
 
 
 def _losses(effects: Sequence[Effect]) -> Axes:

@@ -2,17 +2,17 @@
 
 from seqlens.analysis.heads.head import timing_heads
 from seqlens.core.sections import Finding, Section, Table
-from seqlens.report.content import Study
+from seqlens.report.content import HeadAnalysis
 from seqlens.report.format import count, head_name, percent, quoted
 
 _STEPS = {"writing": "as it writes a word", "reading": "as it reads the word back"}
 
 
-def alignment_sections(study: Study | None) -> list[Section]:
+def alignment_sections(study: HeadAnalysis | None) -> list[Section]:
     return [] if study is None else [section for section in (_word_links(study), _word_times(study)) if section]
 
 
-def _word_links(study: Study) -> Section | None:
+def _word_links(study: HeadAnalysis) -> Section | None:
     if not study.aligners:
         return None
     heads = [study.by_id[aligner.head] for aligner in study.aligners]
@@ -44,12 +44,15 @@ def _word_links(study: Study) -> Section | None:
     )
 
 
-def _word_times(study: Study) -> Section | None:
-    if not (heads := timing_heads(study.census.heads)):
+def _word_times(study: HeadAnalysis) -> Section | None:
+    if not (heads := timing_heads(study.measurements.heads)):
         return None
-    ranked = sorted(heads, key=lambda head: -(head.habits.in_order or 0))
+    ranked = sorted(heads, key=lambda head: -(head.patterns.in_order or 0))
     rows = [
-        [head_name(head).capitalize(), *(percent(each or 0) for each in (head.habits.in_order, head.habits.on_padding))]
+        [
+            head_name(head).capitalize(),
+            *(percent(each or 0) for each in (head.patterns.in_order, head.patterns.on_padding)),
+        ]
         for head in ranked
     ]
     pairs = [[head.layer, head.head] for head in heads]

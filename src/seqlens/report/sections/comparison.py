@@ -32,7 +32,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Attending:
+class AttentionSummary:
     """A model's heads over the source. `focus`, `forward` and `shares` are those of its sharpest that is no sink."""
 
     labels: Counter[str]
@@ -42,7 +42,7 @@ class Attending:
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ComparedModel:
     name: str
     description: str
     parameters: int | None
@@ -50,23 +50,23 @@ class Entrant:
     inputs_per_second: float
     evaluation: Evaluation
     resampled: Resampled
-    attending: Attending | None
+    attending: AttentionSummary | None
     agreement: dict[str, float] | None  # of its attention with the statistical links: precision, recall and f1
     pictures: list[Picture | None]  # for each shown input
 
 
 @dataclass(frozen=True)
-class Contest:
+class ComparisonData:
     """The first entrant is the baseline."""
 
-    entrants: Sequence[Entrant]
+    entrants: Sequence[ComparedModel]
     metric: str
     source_units: Units
     shown: list[int]  # the inputs that have pictures
     aligner: str | None  # where the statistical links came from
 
     @property
-    def ranked(self) -> list[Entrant]:
+    def ranked(self) -> list[ComparedModel]:
         sign = 1 if self.metric in LOWER_IS_BETTER else -1
         return sorted(self.entrants, key=lambda entrant: sign * entrant.resampled.score)
 
@@ -104,10 +104,10 @@ class Contest:
         return head | {"aligner": self.aligner, "models": models, "pairs": self.pairs()}
 
 
-def main_table(contest: Contest) -> Table:
+def main_table(contest: ComparisonData) -> Table:
     baseline, metric = contest.entrants[0], contest.metric
     others = [name for name in baseline.evaluation.scores if name not in (metric, "token_accuracy")]
-    columns: dict[str, Callable[[Entrant], str]] = {
+    columns: dict[str, Callable[[ComparedModel], str]] = {
         "Model": lambda each: each.name,
         metric_name(metric): lambda each: score_text(metric, each.resampled.score),
         "95% interval": lambda each: "{:.1f}–{:.1f}".format(*each.resampled.interval),
@@ -125,7 +125,7 @@ def main_table(contest: Contest) -> Table:
     return _table(f"On {count(len(baseline.evaluation.inputs), 'input')}", contest, columns, note)
 
 
-def findings(contest: Contest) -> list[Finding]:
+def findings(contest: ComparisonData) -> list[Finding]:
     best, *rest = contest.ranked
     name, score = metric_name(contest.metric), score_text(contest.metric, best.resampled.score)
     if not rest:
@@ -145,7 +145,7 @@ def findings(contest: Contest) -> list[Finding]:
     ]
 
 
-def sections(contest: Contest) -> list[Section]:
+def sections(contest: ComparisonData) -> list[Section]:
     scores: list[Block] = [main_table(contest)]
     if len(contest.entrants[0].evaluation.by_length) > 1:
         scores += [
@@ -173,11 +173,11 @@ def sections(contest: Contest) -> list[Section]:
     return [*found, Section("Examples", "The same inputs through each model", lead, [examples])]
 
 
-def _attention(contest: Contest) -> list[Block]:
-    def measured(show: Callable[[Any], str]) -> Callable[[Entrant], str]:
+def _attention(contest: ComparisonData) -> list[Block]:
+    def measured(show: Callable[[Any], str]) -> Callable[[ComparedModel], str]:
         return lambda each: show(each.attending) if each.attending else ""
 
-    def share(group: str) -> Callable[[Entrant], str]:
+    def share(group: str) -> Callable[[ComparedModel], str]:
         return measured(lambda found: percent(found.shares[group]) if found.shares else "")
 
     columns = {
@@ -211,7 +211,7 @@ def _attention(contest: Contest) -> list[Block]:
     return tables
 
 
-def _examples(contest: Contest) -> list[dict[str, Any]]:
+def _examples(contest: ComparisonData) -> list[dict[str, Any]]:
     evaluation = contest.entrants[0].evaluation
     return [
         {
@@ -226,7 +226,7 @@ def _examples(contest: Contest) -> list[dict[str, Any]]:
     ]
 
 
-def _lengths(contest: Contest) -> Table:
+def _lengths(contest: ComparisonData) -> Table:
     groups, metric = contest.entrants[0].evaluation.by_length, contest.metric
     rows = [
         [each.name, *(score_text(metric, group[metric]) for group in each.evaluation.by_length)]
@@ -238,7 +238,7 @@ def _lengths(contest: Contest) -> Table:
     )
 
 
-def _draw_lengths(contest: Contest, axes: Axes) -> None:
+def _draw_lengths(contest: ComparisonData, axes: Axes) -> None:
     lines = []
     for index, each in enumerate(contest.entrants):
         colour, marker = COLOURS[_LINE_COLOURS[index % len(_LINE_COLOURS)]], _MARKERS[index % len(_MARKERS)]
@@ -253,7 +253,11 @@ def _draw_lengths(contest: Contest, axes: Axes) -> None:
 
 
 def _table(
-    heading: str, contest: Contest, columns: dict[str, Callable[[Entrant], str]], note: str, text_columns: int = 1
+    heading: str,
+    contest: ComparisonData,
+    columns: dict[str, Callable[[ComparedModel], str]],
+    note: str,
+    text_columns: int = 1,
 ) -> Table:
     """Without the columns that no model has a value for."""
     cells = {name: [show(each) for each in contest.entrants] for name, show in columns.items()}
@@ -261,7 +265,7 @@ def _table(
     return Table(heading, list(cells), list(zip(*cells.values(), strict=True)), text_columns, note, wide=True)
 
 
-def _score_column(metric: str) -> Callable[[Entrant], str]:
+def _score_column(metric: str) -> Callable[[ComparedModel], str]:
     return lambda each: score_text(metric, each.evaluation.scores[metric])
 
 

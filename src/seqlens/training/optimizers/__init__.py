@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from seqlens.training.config import TrainingConfig
 from seqlens.training.optimizers.adam import Adam, LazyTable, sparse_weights
-from seqlens.training.optimizers.base import Rule
+from seqlens.training.optimizers.base import UpdateRule
 from seqlens.training.optimizers.muon import Muon
 from seqlens.training.optimizers.soap import Soap
 
-OPTIMIZERS: dict[str, type[Rule]] = {"adam": Adam, "muon": Muon, "soap": Soap}
+OPTIMIZERS: dict[str, type[UpdateRule]] = {"adam": Adam, "muon": Muon, "soap": Soap}
 
 
 class Optimizer:
@@ -27,7 +27,7 @@ class Optimizer:
         self._weights: list[Tensor] = [weight for weight in network.parameters() if id(weight) not in lazy]
         self._decayed = [weight for weight in self._weights if weight.ndim == 2]
         tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
-        groups: dict[tuple[type[Rule], tuple[int, ...]], list[Tensor]] = defaultdict(list)
+        groups: dict[tuple[type[UpdateRule], tuple[int, ...]], list[Tensor]] = defaultdict(list)
         for weight in self._weights:
             rule = OPTIMIZERS[config.optimizer] if weight.ndim == 2 and id(weight) not in tables else Adam
             groups[rule, rule.batch_key(weight)].append(weight)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from seqlens.training.config import TrainingConfig
-from seqlens.training.optimizers.base import Rule
+from seqlens.training.optimizers.base import UpdateRule
 
 
 def fused_adam(
@@ -38,7 +38,7 @@ def fused_adam(
 
 
 @final
-class Adam(Rule):
+class Adam(UpdateRule):
     def _first_state(self) -> dict[str, Tensor]:
         self._means = [torch.zeros_like(weight) for weight in self.weights]
         self._squares = [torch.zeros_like(weight) for weight in self.weights]

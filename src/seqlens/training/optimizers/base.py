@@ -8,7 +8,7 @@ from torch import Tensor
 from seqlens.training.config import TrainingConfig
 
 
-class Rule(ABC):
+class UpdateRule(ABC):
     """Updates weights that share a `batch_key`. All that it remembers is in `state`, and is changed in place."""
 
     def __init__(self, weights: list[Tensor], config: TrainingConfig, compute_type: torch.dtype) -> None:

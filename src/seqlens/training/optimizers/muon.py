@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from seqlens.training.optimizers.base import Rule
+from seqlens.training.optimizers.base import UpdateRule
 
 _NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
 _ADAM_RMS = 0.2  # the update is scaled to Adam's, so that one learning rate serves both (Liu et al. 2025)
@@ -22,7 +22,7 @@ def orthogonalize(matrices: Float[Tensor, "count rows columns"]) -> Float[Tensor
 
 
 @final
-class Muon(Rule):
+class Muon(UpdateRule):
     @staticmethod
     def batch_key(weight: Tensor) -> tuple[int, ...]:
         return tuple(sorted(weight.shape))

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from seqlens.training.optimizers.adam import fused_adam
-from seqlens.training.optimizers.base import Rule
+from seqlens.training.optimizers.base import UpdateRule
 
 _BLOCK = 128
 _COVARIANCE_RATE = 0.05
@@ -21,7 +21,7 @@ def _block_side(side: int) -> int:
 
 
 @final
-class Soap(Rule):
+class Soap(UpdateRule):
     """Large matrices are cut into blocks, and blocks of one shape go as one batch."""
 
     @staticmethod

@@ -14,14 +14,14 @@ from seqlens.core.examples import Example
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.attention_data import pack_maps
-from seqlens.report.content import Content, ShownExample, Study
+from seqlens.report.content import Content, HeadAnalysis, ShownExample
 from seqlens.report.figures.curves import draw_figures
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
 from seqlens.report.page import render_page
 from seqlens.report.save import summary, write_report
 from seqlens.report.sections.alignment import alignment_sections
 from seqlens.report.sections.states import dynamics_sections
-from seqlens.workflows.diagnostics import Mishaps
+from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.explain.measure import (
     Plan,
     along_outputs,
@@ -110,7 +110,7 @@ def build_explanation(
     groups = {"Your texts": decode(model, texts), **(choose_examples(sample.outcomes[:limit]) if examples else {})}
     unreported = sample.outcomes if examples and evaluation is None else []
     for outcome in (each for each in [*groups["Your texts"], *unreported] if each.prediction.problem):
-        Mishaps("input").problem(outcome.example.line, outcome.prediction.problem or "")
+        Diagnostics("input").problem(outcome.example.line, outcome.prediction.problem or "")
     shown = [ShownExample(group, outcome) for group, outcomes in groups.items() for outcome in outcomes]
     answered = [example.outcome for example in shown if example.outcome.prediction.candidates]
     studied = None
@@ -144,12 +144,12 @@ def build_explanation(
 
 
 def _with_maps(
-    model: Traceable, shown: list[ShownExample], answered: list[Outcome], studied: Study, plan: Plan
+    model: Traceable, shown: list[ShownExample], answered: list[Outcome], studied: HeadAnalysis, plan: Plan
 ) -> list[ShownExample]:
-    if not studied.census.heads:
+    if not studied.measurements.heads:
         return shown
     followed = [own_output(outcome) for outcome in answered]
-    maps = example_maps(traces_of(model, followed, plan), studied.census.fits)
+    maps = example_maps(traces_of(model, followed, plan), studied.measurements.fits)
     packed = pack_maps(maps, model.force(followed), len(followed), plan.page_bytes, studied.cover_heads)
     map_of_outcome = {id(answered[index]): each for index, each in packed.items()}
     return [replace(example, map=map_of_outcome.get(id(example.outcome))) for example in shown]

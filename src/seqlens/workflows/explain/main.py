@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.probe import SITES
+from seqlens.core.hooks import SITES
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.workflows.load import as_model
@@ -56,15 +56,15 @@ def explain(
     if along == "references" and not has_references:
         raise SeqlensError("--along references needs a target for most examples. Add them, or use --along outputs.")
 
-    is_foreign = model.origin.is_foreign
-    usual = _HELD_OUT_SOUNDS if model.origin.hears else _HELD_OUT
+    is_external = model.info.is_external
+    usual = _HELD_OUT_SOUNDS if model.info.is_audio else _HELD_OUT
     held_out = usual if held_out is None else held_out
     plan = Plan(
         sites=SITES,
-        along_references=along == "references" if along else is_foreign and has_references,
+        along_references=along == "references" if along else is_external and has_references,
         scored=max(held_out, usual),
         held_out=held_out,
-        decoded_again=_DECODED_AGAIN if is_foreign else held_out,
+        decoded_again=_DECODED_AGAIN if is_external else held_out,
         interventions=asked,
         all_heads=all_heads,
         states=True,
@@ -94,7 +94,7 @@ def explain_examples(
         limit=limit,
         plan=plan or Plan(prefix=model.prefix),
         evaluation=evaluation,
-        history=model.origin.history,
-        facts=model.origin.facts,
+        history=model.info.history,
+        facts=model.info.facts,
         title=model.path.resolve().name if model.path.exists() else model.path.as_posix(),
     )

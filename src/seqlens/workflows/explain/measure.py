@@ -9,23 +9,23 @@ from seqlens.analysis.dynamics.main import survey_dynamics
 from seqlens.analysis.dynamics.results import Dynamics
 from seqlens.analysis.heads.alignment import are_sentences, choose_aligners
 from seqlens.analysis.heads.head import HeadId
-from seqlens.analysis.heads.measure import Census, take_census
-from seqlens.analysis.interventions.ablation import prove
+from seqlens.analysis.heads.measure import HeadMeasurements, measure_heads
+from seqlens.analysis.interventions.ablation import run_ablations
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.analysis.layers import CROSS, layers
-from seqlens.analysis.trace_cache import Replay
+from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, Seen, group_references, typical_outputs
-from seqlens.core.log import Ticker
+from seqlens.core.examples import Example, InputKey, group_references, typical_outputs
+from seqlens.core.hooks import SITES, Site
+from seqlens.core.log import ProgressLog
 from seqlens.core.predictor import Predictor, SearchOptions, Traceable, why_left_out
-from seqlens.core.probe import SITES, Site
 from seqlens.core.trace import Trace
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.inference.readouts import find_readouts
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
-from seqlens.report.content import Study
+from seqlens.report.content import HeadAnalysis
 from seqlens.report.outcomes import Outcome
 
 _SEED = 0
@@ -82,12 +82,12 @@ def own_output(outcome: Outcome) -> Example:
     return replace(outcome.example, target=outcome.prediction.text)
 
 
-def _some_inputs(examples: Sequence[Example], limit: int) -> list[Seen]:
+def _some_inputs(examples: Sequence[Example], limit: int) -> list[InputKey]:
     inputs = list(dict.fromkeys(example.input for example in examples))
     return random.Random(_SEED).sample(inputs, min(limit, len(inputs)))
 
 
-def _of_inputs(examples: Sequence[Example], inputs: Sequence[Seen]) -> list[Example]:
+def _of_inputs(examples: Sequence[Example], inputs: Sequence[InputKey]) -> list[Example]:
     chosen = set(inputs)
     return [example for example in examples if example.input in chosen]
 
@@ -128,14 +128,14 @@ class Plan:
 
 
 def traces_of(model: Traceable, examples: Sequence[Example], plan: Plan) -> Iterator[Trace]:
-    ticker = Ticker("Tracing examples", len(examples))
+    ticker = ProgressLog("Tracing examples", len(examples))
     for trace in model.trace(examples, sites=plan.sites) if examples else ():
         yield trace.with_prefix(plan.prefix)
         ticker.advance(len(trace.indices))
 
 
-def census_of(model: Traceable, examples: Sequence[Example], plan: Plan, merge_words: bool) -> Census:
-    return take_census(Replay(lambda: traces_of(model, examples, plan)), plan.sites, merge_words)
+def measurements_of(model: Traceable, examples: Sequence[Example], plan: Plan, merge_words: bool) -> HeadMeasurements:
+    return measure_heads(TraceCache(lambda: traces_of(model, examples, plan)), plan.sites, merge_words)
 
 
 def check_interventions(model: Traceable, examples: Sequence[Example], plan: Plan) -> None:
@@ -149,23 +149,30 @@ def check_interventions(model: Traceable, examples: Sequence[Example], plan: Pla
             intervention.check(list(heads), list(heads.values()))
 
 
-def study(model: Traceable, sample: Sample, plan: Plan, merge_words: bool) -> Study:
+def study(model: Traceable, sample: Sample, plan: Plan, merge_words: bool) -> HeadAnalysis:
     examples = sample.followed
-    census = census_of(model, examples, plan, merge_words)
-    traced = set(census.traced)
+    measurements = measurements_of(model, examples, plan, merge_words)
+    traced = set(measurements.traced)
     left_out = next((example for index, example in enumerate(examples) if index not in traced), None)
     reason = None if left_out is None else f"line {left_out.line}: {why_left_out(model, left_out)}"
     if reason and not traced:
         raise SeqlensError(f"The model can read none of these examples. The first is on {reason}.")
 
     aligners, has_words = [], not (isinstance(model, Predictor) and model.source_units == "files")
-    if plan.held_out and census.heads and are_sentences(pairs := sample.judged[:_ALIGNED], plan.prefix) and has_words:
+    if (
+        plan.held_out
+        and measurements.heads
+        and are_sentences(pairs := sample.judged[:_ALIGNED], plan.prefix)
+        and has_words
+    ):
         aligners = choose_aligners(model.trace(pairs, sites=CROSS), pairs, plan.prefix)
-    proof = None
-    if plan.held_out and census.heads:
+    ablations = None
+    if plan.held_out and measurements.heads:
         counts = plan.held_out, plan.decoded_again
-        proof = prove(model, sample.judged, census, *counts, plan.interventions, plan.all_heads)
-    return Study(census, sample.follows_references, len(examples) - len(traced), reason, aligners, proof)
+        ablations = run_ablations(model, sample.judged, measurements, *counts, plan.interventions, plan.all_heads)
+    return HeadAnalysis(
+        measurements, sample.follows_references, len(examples) - len(traced), reason, aligners, ablations
+    )
 
 
 def dynamics_of(
@@ -177,7 +184,7 @@ def dynamics_of(
     return survey_dynamics(model, followed, judged, find_readouts(model, typical), model.target_units, forwards, head)
 
 
-def dynamics_for_report(model: object, sample: Sample, study: Study | None, decoded: int) -> Dynamics | None:
+def dynamics_for_report(model: object, sample: Sample, study: HeadAnalysis | None, decoded: int) -> Dynamics | None:
     """The first `decoded` examples are decoded again without the decoder's inputs."""
     if not isinstance(model, NeuralPredictor) or study is None:
         return None
@@ -191,7 +198,7 @@ def dynamics_for_report(model: object, sample: Sample, study: Study | None, deco
     rows = rows[: sum(total <= _TOKENS_AT_MOST for total in accumulate(lengths[row] for row in rows))]
     if len(rows) < _FEWEST_EXAMPLES:
         return None
-    cross = [head.id for head in study.census.heads if head.site == "cross"]
+    cross = [head.id for head in study.measurements.heads if head.site == "cross"]
     on_top = cross and study.first_head.id[:2] == max(cross)[:2]
     judged = [sample.judged[row] for row in rows[:decoded]]
     return dynamics_of(model, [sample.followed[row] for row in rows], judged, study.first_head.head if on_top else 0)

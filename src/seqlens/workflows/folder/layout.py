@@ -19,7 +19,7 @@ from seqlens.core.registry import Settings
 from seqlens.data.readers import Columns
 from seqlens.data.tokens import Tokenizers
 from seqlens.models.network import Network
-from seqlens.training.state import Progress
+from seqlens.training.state import TrainState
 from seqlens.workflows.config import Config, Schema
 
 FORMAT = "seqlens"
@@ -36,7 +36,7 @@ class Provenance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelSpec:
     """All of a neural model but its weights."""
 
     config: Config
@@ -51,7 +51,7 @@ class Description:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(self.config.training.seed)
             return Network(
-                self.config.model, self.tokenizers.source_size, self.tokenizers.target_size, self.tokenizers.form
+                self.config.model, self.tokenizers.source_size, self.tokenizers.target_size, self.tokenizers.media_shape
             )
 
 
@@ -123,18 +123,18 @@ class ModelFolder:
         with self.reading(self.config_file):
             return Columns(**saved["data"]["columns"])
 
-    def save_description(self, description: Description) -> None:
-        provenance = Provenance(description.preset, description.columns, description.fingerprint, description.pairs)
-        self.save_config(description.config, provenance)
-        description.tokenizers.source.splitter.keep_in(self.path)
-        write_json(self.tokenizers_file, description.tokenizers.as_json())
+    def save_spec(self, spec: ModelSpec) -> None:
+        provenance = Provenance(spec.preset, spec.columns, spec.fingerprint, spec.pairs)
+        self.save_config(spec.config, provenance)
+        spec.tokenizers.source.segmenter.keep_in(self.path)
+        write_json(self.tokenizers_file, spec.tokenizers.as_json())
 
-    def read_description(self) -> Description:
+    def read_spec(self) -> ModelSpec:
         config, provenance = self.read_config(Config)
         with self.reading(self.tokenizers_file):
             tokenizers = Tokenizers.from_json(config.tokens, json.loads(self.tokenizers_file.read_bytes()))
-        tokenizers.source.splitter.find_in(self.path)
-        return Description(config, tokenizers, *provenance)
+        tokenizers.source.segmenter.find_in(self.path)
+        return ModelSpec(config, tokenizers, *provenance)
 
     def require_weights(self) -> None:
         if not self.weights_file.exists():
@@ -145,22 +145,22 @@ class ModelFolder:
     def save_weights(self, network: Network) -> None:
         write_bytes(self.weights_file, _serialize(_weights(network)))
 
-    def read_network(self, description: Description) -> Network:
+    def read_network(self, spec: ModelSpec) -> Network:
         self.require_weights()
         with self.reading(self.weights_file):
-            network = description.build()
+            network = spec.build()
             _restore(_weights(network), safetensors.torch.load(self.weights_file.read_bytes()))
         return network.eval()
 
-    def save_checkpoint(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
+    def save_checkpoint(self, progress: TrainState, tensors: dict[str, Tensor]) -> None:
         """One file, so that no crash can leave the weights of one step with the optimiser of another."""
         write_bytes(self.checkpoint_file, _serialize(tensors, {"progress": progress.model_dump_json()}))
         self.save_history(progress.history)
 
-    def read_checkpoint(self, into: dict[str, Tensor]) -> Progress:
+    def read_checkpoint(self, into: dict[str, Tensor]) -> TrainState:
         with self.reading(self.checkpoint_file), safe_open(self.checkpoint_file, "pt") as file:
             _restore(into, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
-            return Progress.model_validate_json(file.metadata()["progress"])
+            return TrainState.model_validate_json(file.metadata()["progress"])
 
     def save_held_out(self, examples: Iterable[Example], inputs: Collection[Path]) -> None:
         if self.held_out_file.resolve() not in inputs:

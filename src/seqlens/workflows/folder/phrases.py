@@ -17,7 +17,7 @@ from seqlens.phrases.system import System
 from seqlens.phrases.table.extraction import Bitext
 from seqlens.phrases.table.moses import moses_text
 from seqlens.workflows.folder.layout import ModelFolder, Provenance
-from seqlens.workflows.model import Model, Origin
+from seqlens.workflows.model import Model, ModelInfo
 
 
 def save_system(folder: ModelFolder, system: System, text: Bitext) -> None:
@@ -76,8 +76,8 @@ def open_phrase_model(folder: ModelFolder) -> Model:
 
 def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) -> Model:
     facts = system_facts(system) | {"Training pairs": f"{provenance.pairs:,}"}
-    origin = Origin(folder.path, "phrase-based", facts, provenance.columns, folder.read_history())
-    return Model(PhrasePredictor(system, read_weights(folder, system)[0]), origin)
+    info = ModelInfo(folder.path, "phrase-based", facts, provenance.columns, folder.read_history())
+    return Model(PhrasePredictor(system, read_weights(folder, system)[0]), info)
 
 
 def system_facts(system: System) -> dict[str, str]:

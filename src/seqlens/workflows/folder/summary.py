@@ -5,17 +5,17 @@ from torch import nn
 from seqlens.data.tokens import Tokenizer
 from seqlens.models.network import Network
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.updater import compute_type
-from seqlens.workflows.folder.layout import Description
+from seqlens.workflows.folder.layout import ModelSpec
 
 
 def count_parameters(module: nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())
 
 
-def model_facts(description: Description, network: Network) -> dict[str, str]:
-    config, tokenizers, training = description.config, description.tokenizers, description.config.training
+def model_facts(spec: ModelSpec, network: Network) -> dict[str, str]:
+    config, tokenizers, training = spec.config, spec.tokenizers, spec.config.training
     tokens = f"source {_tokens(tokenizers.source)}, target {_tokens(tokenizers.target)}"
     tokens += ", one vocabulary" * (tokenizers.source is tokenizers.target)
     tokens += f", {len(tokenizers.features):,} features" * bool(tokenizers.features)
@@ -32,12 +32,12 @@ def model_facts(description: Description, network: Network) -> dict[str, str]:
     }
 
 
-def run_facts(training: TrainingConfig, team: Team) -> dict[str, str]:
+def run_facts(training: TrainingConfig, distributed: Distributed) -> dict[str, str]:
     budgets = [f"{getattr(training, key):,.10g} {key}" for key in BUDGET_KEYS if getattr(training, key)]
-    precision = str(compute_type(training, team.device)).removeprefix("torch.")
+    precision = str(compute_type(training, distributed.device)).removeprefix("torch.")
     return {
         "Budget": budgets[0] if budgets else "until validation stops improving",
-        "Device": f"{team.device}, {precision}" + f", {team.size} processes" * (team.size > 1),
+        "Device": f"{distributed.device}, {precision}" + f", {distributed.size} processes" * (distributed.size > 1),
     }
 
 

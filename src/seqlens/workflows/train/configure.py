@@ -6,14 +6,14 @@ from seqlens.core.device import useful_flops
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
 from seqlens.data.readers import Columns
+from seqlens.data.splits import DataSplits, Profile
 from seqlens.data.tokens import Tokenizers
-from seqlens.data.training_data import Profile, TrainingData
 from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.training.updater import compute_type
 from seqlens.workflows.config import Config, Table, changed_keys, combine, resolve
-from seqlens.workflows.folder.layout import Description, ModelFolder
+from seqlens.workflows.folder.layout import ModelFolder, ModelSpec
 from seqlens.workflows.train.initialize import inheriting
 from seqlens.workflows.train.options import Request
 
@@ -27,10 +27,10 @@ _FILE_ENDINGS = {
 
 
 def plan_new(
-    request: Request, data: TrainingData, columns: Columns, team: Team, pretrained: Description | None = None
-) -> Description:
+    request: Request, data: DataSplits, columns: Columns, distributed: Distributed, pretrained: ModelSpec | None = None
+) -> ModelSpec:
     """A network that was `pretrained` on text alone gives the source's tokens and the encoder."""
-    automatic = _automatic(request, data, team)
+    automatic = _automatic(request, data, distributed)
     if "output" in automatic["model"] and (pretrained or not request.fits(automatic)):
         del automatic["model"]["output"]  # copying yields to a choice of the user's that rules it out
     if request.own_target or request.alone("model", automatic).model.output.copies:
@@ -42,10 +42,10 @@ def plan_new(
     tokenizers = Tokenizers.fit(
         config.tokens, data.sample, data, config.joint_vocabulary, config.model.output.copies, inherited
     )
-    return Description(config, tokenizers, request.preset, columns, data.fingerprint, data.size)
+    return ModelSpec(config, tokenizers, request.preset, columns, data.fingerprint, data.size)
 
 
-def _warn_of_likely_mistakes(request: Request, config: Config, data: TrainingData) -> None:
+def _warn_of_likely_mistakes(request: Request, config: Config, data: DataSplits) -> None:
     if request.sets("model", "attention") and not config.model.decoder.has_attention:
         log.warning("This decoder (%s) does not attend, so model.attention has no effect.", config.model.decoder.kind)
     for preset, endings in _FILE_ENDINGS.items() if config.tokens.source.units != "files" else ():
@@ -53,7 +53,7 @@ def _warn_of_likely_mistakes(request: Request, config: Config, data: TrainingDat
             log.warning("The sources are read as text. For the files that they name, use --preset %s.", preset)
 
 
-def check_data(config: Config, data: TrainingData, learned: str = "") -> None:
+def check_data(config: Config, data: DataSplits, learned: str = "") -> None:
     """`learned` is what the source's tokens bring from another model."""
     if config.model.output.kind == "label" and config.tokens.target.units != "labels":
         raise SeqlensError("model.output=label writes one token, so it needs --set tokens.target=labels.")
@@ -67,8 +67,8 @@ def check_data(config: Config, data: TrainingData, learned: str = "") -> None:
 
 
 def plan_fine_tuning(
-    request: Request, data: TrainingData, columns: Columns, team: Team, base: Description
-) -> Description:
+    request: Request, data: DataSplits, columns: Columns, distributed: Distributed, base: ModelSpec
+) -> ModelSpec:
     if columns.own_target != base.columns.own_target:
         raise SeqlensError("The --init model learned from pairs, so it cannot go on with one column of text.")
     if (columns.features is not None) != bool(base.tokenizers.features):
@@ -78,7 +78,7 @@ def plan_fine_tuning(
         log.info(
             "The model goes on with text alone. A --preset such as lstm or classifier would start from its encoder."
         )
-    training = resolve(_automatic(request, data, team)).training
+    training = resolve(_automatic(request, data, distributed)).training
     # `auto` chooses for pairs of strings, so any other model keeps its own training.
     if request.preset == "auto" and _is_specialised(base):
         training = base.config.training.model_copy(update=_NOT_INHERITED)
@@ -95,12 +95,12 @@ def plan_fine_tuning(
             )
     if config.training.source_vectors or config.training.target_vectors:
         raise SeqlensError("--init keeps the model's embeddings, so it takes no file of vectors.")
-    check_data(config, data, base.tokenizers.source.splitter.learned)
+    check_data(config, data, base.tokenizers.source.segmenter.learned)
     preset = base.preset if request.preset == "auto" else request.preset
-    return Description(config, base.tokenizers, preset, columns, data.fingerprint, data.size)
+    return ModelSpec(config, base.tokenizers, preset, columns, data.fingerprint, data.size)
 
 
-def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, saved: Description) -> Description:
+def plan_resumption(request: Request, data: DataSplits, folder: ModelFolder, saved: ModelSpec) -> ModelSpec:
     advice = "Resume with the same command, or start anew with --overwrite."
     if data.fingerprint != saved.fingerprint:
         raise SeqlensError(f"The data is not what {folder.path} was trained and validated on. {advice}")
@@ -114,18 +114,18 @@ def plan_resumption(request: Request, data: TrainingData, folder: ModelFolder, s
     return replace(saved, config=config)
 
 
-def _is_specialised(description: Description) -> bool:
-    columns = description.columns
-    return columns.own_target or columns.files or description.config.tokens.target.units == "labels"
+def _is_specialised(spec: ModelSpec) -> bool:
+    columns = spec.columns
+    return columns.own_target or columns.files or spec.config.tokens.target.units == "labels"
 
 
-def _automatic(request: Request, data: TrainingData, team: Team) -> Table:
+def _automatic(request: Request, data: DataSplits, distributed: Distributed) -> Table:
     asked = request.alone("training", {"training": {"batch_tokens": auto.USUAL_BATCH}})
-    flops = team.size * useful_flops(team.device, compute_type(asked.training, team.device))
+    flops = distributed.size * useful_flops(distributed.device, compute_type(asked.training, distributed.device))
     table = auto.choose(
         Profile.of(data.sample, data.size),
         asked.training,
-        auto.Machine(team.device.type != "cpu", flops),
+        auto.Machine(distributed.device.type != "cpu", flops),
         request.own_target,
     )
     if request.preset != "auto":  # another preset describes its own network

@@ -15,14 +15,14 @@ from seqlens.data.word_vectors import read_vectors
 from seqlens.models.decoders.plain import PlainDecoderConfig
 from seqlens.models.network import Network
 from seqlens.workflows.config import Config, Table, changed_keys, combine, preset_layer, resolve
-from seqlens.workflows.folder.layout import Description
+from seqlens.workflows.folder.layout import ModelSpec
 from seqlens.workflows.train.options import Request
 
 _KEPT = ("tokens.source", "model.width", "model.inputs", "model.positions", "model.encoder")
 
 
-def start_network(description: Description) -> Network:
-    network, tokenizers, training = description.build(), description.tokenizers, description.config.training
+def start_network(spec: ModelSpec) -> Network:
+    network, tokenizers, training = spec.build(), spec.tokenizers, spec.config.training
     for side, path, inputs, tokenizer in (
         ("source", training.source_vectors, network.source_inputs, tokenizers.source),
         ("target", training.target_vectors, network.target_inputs, tokenizers.target),
@@ -30,17 +30,17 @@ def start_network(description: Description) -> Network:
         if path is not None and inputs.table is None:
             raise SeqlensError(
                 f"training.{side}_vectors fills a table of embeddings, and model.inputs="
-                f"{description.config.model.inputs.kind} has none for the {side}. Use model.inputs=embedded."
+                f"{spec.config.model.inputs.kind} has none for the {side}. Use model.inputs=embedded."
             )
         if path is not None and inputs.table is not None:
             _fill(inputs.table, tokenizer, path, side)
     return network
 
 
-def study_data(network: Network, description: Description, corpus: Corpus) -> None:
-    tokenizers = description.tokenizers
-    network.source_inputs.study([*tokenizers.source.tokens, *(f"⟨{feature}⟩" for feature in tokenizers.features)])
-    network.output.study(corpus.sample())
+def fit_parts_to_data(network: Network, spec: ModelSpec, corpus: Corpus) -> None:
+    tokenizers = spec.tokenizers
+    network.source_inputs.fit_to_data([*tokenizers.source.tokens, *(f"⟨{feature}⟩" for feature in tokenizers.features)])
+    network.output.fit_to_data(corpus.sample())
 
 
 def _fill(table: nn.Embedding, tokenizer: Tokenizer, path: str, side: str) -> None:

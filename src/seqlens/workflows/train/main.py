@@ -13,7 +13,7 @@ from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.data.tasks import Task
 from seqlens.training.callbacks import require_tensorboard
-from seqlens.training.distributed import Team, join_team
+from seqlens.training.distributed import Distributed, init_distributed
 from seqlens.training.process import tuned_process
 from seqlens.workflows.config import combine, file_layer, preset_layer, settings_layer
 from seqlens.workflows.explain.main import explain_examples
@@ -22,29 +22,31 @@ from seqlens.workflows.folder.lock import claim
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.neural import best_of_restarts, fit, restarts_of
 from seqlens.workflows.train.options import Request, Run
-from seqlens.workflows.train.prepare import Material, prepare, read_material
+from seqlens.workflows.train.prepare import TrainData, prepare, read_material
 
 
 class Method(Protocol):
     """Making one checks all that can be checked without the data. Calling it fills the folder."""
 
-    def __call__(self, material: Material, team: Team) -> Model: ...
+    def __call__(self, material: TrainData, distributed: Distributed) -> Model: ...
 
 
 def _neural(run: Run) -> Method:
     run.request.check()
 
-    def train(material: Material, team: Team) -> Model:
+    def train(material: TrainData, distributed: Distributed) -> Model:
         if (restarts := restarts_of(run)) > 1:
-            return best_of_restarts(run, restarts, material, team, _train_once)
-        return _train_once(run, material, team)
+            return best_of_restarts(run, restarts, material, distributed, _train_once)
+        return _train_once(run, material, distributed)
 
     return train
 
 
-def _train_once(run: Run, material: Material, team: Team) -> Model:
-    prepared = team.from_leader(lambda: prepare(run.request, material, run.folder, team, run.base, run.resume))
-    return fit(prepared, material, run.folder, team, run.started, run.report, run.tensorboard)
+def _train_once(run: Run, material: TrainData, distributed: Distributed) -> Model:
+    prepared = distributed.run_on_main(
+        lambda: prepare(run.request, material, run.folder, distributed, run.base, run.resume)
+    )
+    return fit(prepared, material, run.folder, distributed, run.started, run.report, run.tensorboard)
 
 
 def _phrase_based(run: Run) -> Method:
@@ -106,16 +108,16 @@ def train(
     run = Run(request, folder, base, resume, report, tensorboard, started)
     method = choose_method(run)
 
-    with join_team(device) as team, tuned_process(team.device), ExitStack() as stack:
-        if team.leads:
+    with init_distributed(device) as distributed, tuned_process(distributed.device), ExitStack() as stack:
+        if distributed.is_main:
             stack.enter_context(claim(folder, resume, overwrite))
         else:
             stack.callback(log.setLevel, log.level)
             log.setLevel(logging.ERROR)
         material = read_material(data, valid, reading or ReadOptions(), prefix, run.columns())
-        model = method(material, team)
+        model = method(material, distributed)
         model.prefix = prefix
-        if team.leads:
+        if distributed.is_main:
             _warn_of_stale_export(folder)
             evaluation = model.evaluation(material.data.valid, SearchOptions())
             model.validation = evaluation.as_json()

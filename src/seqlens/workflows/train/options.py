@@ -5,7 +5,7 @@ from typing import Any
 
 from seqlens.core.errors import SeqlensError
 from seqlens.data.readers import Columns
-from seqlens.data.tokens import SPLITTERS
+from seqlens.data.tokens import SEGMENTERS
 from seqlens.models.config import ENCODERS
 from seqlens.workflows.config import Config, Table, combine, preset_layer, resolve
 from seqlens.workflows.folder.layout import ModelFolder
@@ -69,7 +69,7 @@ class Request:
                 ("story", "question", "answer") if source == "story" else ("premise", "hypothesis", label)
             )
             return Columns(first, label, second_source=second)
-        if source in SPLITTERS and SPLITTERS[source].units == "files":
+        if source in SEGMENTERS and SEGMENTERS[source].units == "files":
             return Columns(source, "caption" if label == "target" else label, files=True)
         return Columns("text", label) if label == "label" else None
 

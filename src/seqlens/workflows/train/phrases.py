@@ -21,7 +21,7 @@ from seqlens.phrases.search.features import first_weights
 from seqlens.phrases.system import System
 from seqlens.phrases.text.tokenizer import Writing
 from seqlens.phrases.tuning.rounds import tuning_rounds
-from seqlens.training.distributed import Team
+from seqlens.training.distributed import Distributed
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
 from seqlens.workflows.folder.layout import Provenance
 from seqlens.workflows.folder.lock import clear
@@ -35,7 +35,7 @@ from seqlens.workflows.folder.phrases import (
 )
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.options import Run
-from seqlens.workflows.train.prepare import Material
+from seqlens.workflows.train.prepare import TrainData
 
 _FREE_ON_RESUME = ("tuning.", "search.", "training.minutes", "training.seed")
 _FEW_TO_TUNE_ON = 50
@@ -50,8 +50,8 @@ class PhraseTraining:
                 raise SeqlensError(f"{flag} is for neural models. Leave it out, or choose another --preset.")
         self._config = resolve_as(PhraseConfig, preset_layer(run.request.preset), run.request.layer)
 
-    def __call__(self, material: Material, team: Team) -> Model:
-        if team.size > 1:
+    def __call__(self, material: TrainData, distributed: Distributed) -> Model:
+        if distributed.size > 1:
             raise SeqlensError("A phrase-based model trains in one process, on all cores. Run it without torchrun.")
         if material.columns.features is not None or material.columns.second_source is not None:
             raise SeqlensError(
@@ -74,7 +74,7 @@ class PhraseTraining:
                 raise Interrupted(signal.SIGINT, "Tuning was stopped. The model has its best weights so far.") from None
         return phrase_model(self._folder, system, provenance)
 
-    def _build(self, material: Material, provenance: Provenance) -> System:
+    def _build(self, material: TrainData, provenance: Provenance) -> System:
         config, language = self._config, self._config.language_model
         corpus = Corpus.of(material.data, Writing.learn(material.data.sample, config.tokens))
         more_text = given = None

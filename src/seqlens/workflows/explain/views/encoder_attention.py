@@ -21,21 +21,21 @@ _WHOLE_STORY, _NOTICED = 14, 0.03  # sentences; in a longer story, those with le
 
 
 def hops(model: NeuralPredictor, observed: Observed) -> Section | None:
-    splitter = model.tokenizers.source.splitter
-    if not (isinstance(model.networks[0].config.encoder, MemoryEncoderConfig) and isinstance(splitter, Story)):
+    segmenter = model.tokenizers.source.segmenter
+    if not (isinstance(model.networks[0].config.encoder, MemoryEncoderConfig) and isinstance(segmenter, Story)):
         return None
     shown, grids = observed.few(_SHOWN), {}
-    for row, looks in _looks(model, [outcome.example for outcome in shown]):
+    for row, encoder_attention in _looks(model, [outcome.example for outcome in shown]):
         example = shown[row].example
-        sentences = sentences_of(example.source)[-splitter.sentences :]
+        sentences = sentences_of(example.source)[-segmenter.sentences :]
         supports = Supports().ages(example)
-        groups = list(_grouped(looks, len(sentences), supports))
+        groups = list(_grouped(encoder_attention, len(sentences), supports))
         rows = [sentences[-ages[0]] if len(ages) == 1 else f"… {count(len(ages), 'sentence')} …" for ages in groups]
-        weights = [looks[:, ages].sum(dim=1).tolist() for ages in groups]
+        weights = [encoder_attention[:, ages].sum(dim=1).tolist() for ages in groups]
         marked = [number for number, ages in enumerate(groups) if ages[0] in supports]
-        columns = [f"Hop {hop + 1}" for hop in range(len(looks))]
+        columns = [f"Hop {hop + 1}" for hop in range(len(encoder_attention))]
         case = case_of(shown[row], example.second_source or "")
-        grids[row] = ShadedGrid(case, [*rows, "(none)"], columns, [*weights, looks[:, 0].tolist()], marked)
+        grids[row] = ShadedGrid(case, [*rows, "(none)"], columns, [*weights, encoder_attention[:, 0].tolist()], marked)
     lead = "The weight that each hop gives to each sentence of the story, or to none. Supporting facts are green."
     findings, summary = _supports_found(model, observed.examples)
     return Section(
@@ -49,11 +49,11 @@ def hops(model: NeuralPredictor, observed: Observed) -> Section | None:
     )
 
 
-def _grouped(looks: Tensor, sentences: int, supports: Sequence[int]) -> Iterator[list[int]]:
+def _grouped(encoder_attention: Tensor, sentences: int, supports: Sequence[int]) -> Iterator[list[int]]:
     """The ages of the sentences in each row, from the oldest on."""
 
     def matters(age: int) -> bool:
-        return sentences <= _WHOLE_STORY or age in supports or bool(looks[:, age].max() > _NOTICED)
+        return sentences <= _WHOLE_STORY or age in supports or bool(encoder_attention[:, age].max() > _NOTICED)
 
     for alone, ages in groupby(range(sentences, 0, -1), matters):
         run = list(ages)
@@ -63,8 +63,8 @@ def _grouped(looks: Tensor, sentences: int, supports: Sequence[int]) -> Iterator
 def _supports_found(model: NeuralPredictor, examples: Sequence[Example]) -> tuple[list[Finding], dict[str, float]]:
     examples = [example for example in examples if example.supports]
     found = [
-        age in looks.argmax(dim=1).tolist()
-        for row, looks in _looks(model, examples)
+        age in encoder_attention.argmax(dim=1).tolist()
+        for row, encoder_attention in _looks(model, examples)
         for age in Supports().ages(examples[row])
     ]
     if not found:
@@ -79,13 +79,17 @@ def word_by_word(model: NeuralPredictor, observed: Observed) -> Section | None:
     if not isinstance(encoder, ConditionalEncoderConfig) or encoder.attends == "never":
         return None
     shown, labels, grids = observed.few(_SHOWN), model.tokenizers.source.labels, {}
-    for row, looks in _looks(model, [outcome.example for outcome in shown]):
+    for row, encoder_attention in _looks(model, [outcome.example for outcome in shown]):
         example = shown[row].example
         first, second = (labels(text or "")[:_TOKENS_AT_MOST] for text in (example.source, example.second_source))
         # Word by word, the first look is the delimiter's.
-        rows, looks = (["Last state"], looks) if encoder.attends == "last" else (second, looks[1:])
+        rows, encoder_attention = (
+            (["Last state"], encoder_attention) if encoder.attends == "last" else (second, encoder_attention[1:])
+        )
         note = "" if encoder.attends == "word-by-word" else example.second_source or ""
-        grids[row] = ShadedGrid(case_of(shown[row], note), rows, first, looks[: len(rows), : len(first)].tolist())
+        grids[row] = ShadedGrid(
+            case_of(shown[row], note), rows, first, encoder_attention[: len(rows), : len(first)].tolist()
+        )
     lead = "The weight on each word of the first source (columns), as the second is read (rows)."
     return Section(
         "Attention", "Where it looks back", lead, [shaded("words", [grids[row] for row in sorted(grids)])], leads=True
@@ -95,6 +99,6 @@ def word_by_word(model: NeuralPredictor, observed: Observed) -> Section | None:
 def _looks(model: NeuralPredictor, examples: Sequence[Example]) -> Iterator[tuple[int, Tensor]]:
     for rows, batch, _ in model.forced_batches(examples):
         with torch.inference_mode():
-            looks = model.networks[0].encode(batch).looks
-        assert looks is not None
-        yield from zip(rows, looks.cpu(), strict=True)
+            encoder_attention = model.networks[0].encode(batch).encoder_attention
+        assert encoder_attention is not None
+        yield from zip(rows, encoder_attention.cpu(), strict=True)

@@ -15,7 +15,7 @@ import numpy as np
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.data.augment import copied_share
-from seqlens.data.tokens.splitters import split_at_spaces
+from seqlens.data.tokens.segmenters import split_at_spaces
 
 _SAMPLE_EXAMPLES = 200_000
 _SAMPLE_CHARACTERS = 40_000_000
@@ -25,7 +25,7 @@ _TEXTS_AT_MOST = 20_000
 _ALIGNED_AT_MOST = 500
 
 
-class TrainingData:
+class DataSplits:
     """Iterates over the training examples, from memory if they are few and otherwise from their file again."""
 
     def __init__(

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from seqlens.core.constants import SPECIAL_LABELS, UNKNOWN
 from seqlens.core.examples import Example
-from seqlens.core.media_shape import Form
+from seqlens.core.media_shape import MediaShape
 from seqlens.core.predictor import Units
 from seqlens.core.registry import Part
 
@@ -34,11 +34,11 @@ class Attachment(Protocol):
         """May raise `Unreadable`."""
 
 
-class Splitter(ABC):
+class Segmenter(ABC):
     learned: str = ""  # what was learned from text, in a form that JSON can hold
     reserved: ClassVar[Mapping[str, int]] = {}  # tokens that are read as special ones
     attachment: Attachment | None = None
-    form: Form | None = None  # of a source that is no text
+    media_shape: MediaShape | None = None  # of a source that is no text
 
     @abstractmethod
     def split(self, text: str) -> list[str]: ...
@@ -54,7 +54,7 @@ class Splitter(ABC):
         """The token as a reader should see it."""
         return self.spelling(token)
 
-    def as_written(self, text: str) -> str:
+    def normalize_reference(self, text: str) -> str:
         """Without what these tokens leave out on purpose."""
         return text
 
@@ -69,7 +69,7 @@ class Splitter(ABC):
         """Use those files from now on."""
 
 
-class SplitterConfig(Part, ABC):
+class SegmenterConfig(Part, ABC):
     units: ClassVar[Units]
     sides: ClassVar[tuple[str, ...]] = ("source", "target")
     max_vocabulary: PositiveInt = 50_000
@@ -87,14 +87,14 @@ class SplitterConfig(Part, ABC):
         return ""
 
     @abstractmethod
-    def build(self, learned: str) -> Splitter: ...
+    def build(self, learned: str) -> Segmenter: ...
 
     def describe(self) -> str:
         return self.kind
 
 
 @final
-class Characters(Splitter):
+class Characters(Segmenter):
     def __init__(self, decompose: bool) -> None:
         self.decompose = decompose
 
@@ -105,13 +105,13 @@ class Characters(Splitter):
         return unicodedata.normalize("NFC", "".join(tokens))
 
 
-class CharactersConfig(SplitterConfig):
+class CharactersConfig(SegmenterConfig):
     kind: str = "characters"
     units: ClassVar[Units] = "characters"
     decompose: bool = False
     """Take accents off their letters and Hangul syllables apart (NFD). Outputs are put together again."""
 
-    def build(self, learned: str) -> Splitter:
+    def build(self, learned: str) -> Segmenter:
         return Characters(self.decompose)
 
     def describe(self) -> str:
@@ -124,7 +124,7 @@ def split_at_spaces(text: str) -> list[str]:
 
 
 @final
-class Symbols(Splitter):
+class Symbols(Segmenter):
     def split(self, text: str) -> list[str]:
         return split_at_spaces(text)
 
@@ -132,18 +132,18 @@ class Symbols(Splitter):
         return " ".join(tokens)
 
 
-class SymbolsConfig(SplitterConfig):
+class SymbolsConfig(SegmenterConfig):
     """Whatever stands between spaces: phones, actions, or text that is tokenised already."""
 
     kind: str = "symbols"
     units: ClassVar[Units] = "symbols"
 
-    def build(self, learned: str) -> Splitter:
+    def build(self, learned: str) -> Segmenter:
         return Symbols()
 
 
 @final
-class Words(Splitter):
+class Words(Segmenter):
     """Words are bare and punctuation carries the spaces beside it, so no marker has to be reserved."""
 
     # Unlike the standard library, `regex` counts combining marks as parts of a word.
@@ -154,9 +154,9 @@ class Words(Splitter):
         self.lowercase = lowercase
 
     def split(self, text: str) -> list[str]:
-        return self._TOKEN.findall(" ".join(split_at_spaces(self.as_written(text))))
+        return self._TOKEN.findall(" ".join(split_at_spaces(self.normalize_reference(text))))
 
-    def as_written(self, text: str) -> str:
+    def normalize_reference(self, text: str) -> str:
         return text.lower() if self.lowercase else text
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -171,11 +171,11 @@ class Words(Splitter):
         return token.strip(" ")
 
 
-class WordsConfig(SplitterConfig):
+class WordsConfig(SegmenterConfig):
     kind: str = "words"
     units: ClassVar[Units] = "words"
     lowercase: bool = False
     """For a target, `evaluate` then compares with the references in lower case."""
 
-    def build(self, learned: str) -> Splitter:
+    def build(self, learned: str) -> Segmenter:
         return Words(self.lowercase)

@@ -8,13 +8,13 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 Site = Literal["cross", "encoder", "decoder"]
-Name = Literal["embeddings", "inputs", "states", "queries", "keys", "values", "scores", "weights", "heads"]
+TensorName = Literal["embeddings", "inputs", "states", "queries", "keys", "values", "scores", "weights", "heads"]
 SITES: tuple[Site, ...] = get_args(Site)
-NAMES: tuple[Name, ...] = get_args(Name)
-Place = tuple[Site, int]  # one layer's attention
+TENSOR_NAMES: tuple[TensorName, ...] = get_args(TensorName)
+LayerId = tuple[Site, int]  # one layer's attention
 
 
-class Reading(NamedTuple):
+class TokensSeen(NamedTuple):
     """The tokens that a pass has read so far."""
 
     source: Int[Tensor, "batch source"]
@@ -36,7 +36,7 @@ class Operands(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Point:
+class HookPoint:
     """A place in a network.
 
     `inputs` and `states` are [batch, time, width], at the bottom and the top of the encoder or the decoder, and
@@ -47,39 +47,39 @@ class Point:
 
     site: Site
     layer: int
-    name: Name
+    name: TensorName
     step: int = 0
-    reading: Reading | None = None
+    tokens_seen: TokensSeen | None = None
     operands: Operands | None = None  # given with `scores`
 
 
-Hook = Callable[[Point, Tensor], Tensor]
+Hook = Callable[[HookPoint, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
-class Probe:
+class Hooks:
     """Carries a hook down through a network. Wherever the hook wants nothing, parts may take their fused paths."""
 
     hook: Hook | None = None
     sites: Collection[Site] = SITES
-    names: Collection[Name] = NAMES
-    reading: Reading | None = None
+    names: Collection[TensorName] = TENSOR_NAMES
+    tokens_seen: TokensSeen | None = None
     site: Site = "encoder"
     layer: int = 0
 
-    def at(self, site: Site, layer: int = 0) -> "Probe":
+    def at(self, site: Site, layer: int = 0) -> "Hooks":
         return self if self.hook is None else replace(self, site=site, layer=layer)
 
-    def having_read(self, reading: Reading) -> "Probe":
-        return self if self.hook is None else replace(self, reading=reading)
+    def with_tokens_seen(self, tokens_seen: TokensSeen) -> "Hooks":
+        return self if self.hook is None else replace(self, tokens_seen=tokens_seen)
 
-    def wants(self, *names: Name) -> bool:
+    def wants(self, *names: TensorName) -> bool:
         return self.hook is not None and self.site in self.sites and any(name in self.names for name in names)
 
-    def __call__(self, name: Name, tensor: Tensor, step: int = 0, operands: Operands | None = None) -> Tensor:
+    def __call__(self, name: TensorName, tensor: Tensor, step: int = 0, operands: Operands | None = None) -> Tensor:
         if self.hook is None or not self.wants(name):
             return tensor
-        return self.hook(Point(self.site, self.layer, name, step, self.reading, operands), tensor)
+        return self.hook(HookPoint(self.site, self.layer, name, step, self.tokens_seen, operands), tensor)
 
 
-NO_PROBE = Probe()
+NO_HOOKS = Hooks()
