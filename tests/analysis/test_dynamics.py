@@ -61,7 +61,7 @@ def test_a_model_s_components_equal_a_loop_over_equations_7_to_10():
 def test_on_a_linear_cell_the_decomposition_is_exact():
     """Equation 12, where every word stands equally often at every position."""
     model = predictor("ao")
-    network, cell = model.networks[0], nn.Linear(8, 12, bias=False)
+    network, cell = model.network, nn.Linear(8, 12, bias=False)
     network.encoder.cell = cell
     examples = [Example("".join(word), "a") for word in product("abc", repeat=3)]
     seen = observe(model.trace(examples))
@@ -80,7 +80,7 @@ def test_on_a_linear_cell_the_decomposition_is_exact():
 
 def test_the_null_states_follow_equation_18():
     model, examples = predictor("ved"), [Example(word, word) for word in ("abc", "cca", "bab")]
-    network, seen = model.networks[0], observe(model.trace(examples))
+    network, seen = model.network, observe(model.trace(examples))
     found, state = autonomy(model, examples, seen), network.encoder.starts[None]
     for cell, states, drift in [
         (network.encoder.forwards[0], seen.encoder, found.encoder),

@@ -85,7 +85,7 @@ def test_training_draws_new_pairs_and_a_short_run_is_the_start_of_a_long_one(tmp
 
     def weights(name, steps):
         settings = {"preset": "aed", "settings": TINY, "resume": True, "report": False, "device": "cpu"}
-        return seqlens.train(task, out=tmp_path / name, steps=steps, **settings).predictor.networks[0].state_dict()
+        return seqlens.train(task, out=tmp_path / name, steps=steps, **settings).predictor.network.state_dict()
 
     weights("twice", 3)
     torch.testing.assert_close(weights("twice", 6), weights("once", 6), atol=0, rtol=0)

@@ -127,7 +127,7 @@ def test_features_train_and_resume_exactly(tmp_path):
     table = write_features(tmp_path / "data", [7] * 12)
 
     def weights(name, steps):
-        return train_on_features(table, tmp_path / name, steps, resume=True).predictor.networks[0].state_dict()
+        return train_on_features(table, tmp_path / name, steps, resume=True).predictor.network.state_dict()
 
     weights("twice", 2)
     torch.testing.assert_close(weights("twice", 4), weights("once", 4), atol=0, rtol=0)

@@ -90,7 +90,7 @@ def test_a_vae_uses_its_code_and_its_bounds_are_ordered(system):
 
 
 def test_the_divergence_is_annealed_and_its_first_nats_are_free(system):
-    network = system("vae")[0].predictor.networks[0]
+    network = system("vae")[0].predictor.network
     batch, config = Batch.of(*[pad([[4, 5, END], [6, END]])] * 2), network.config.bottleneck
     memory = network.encode(batch)
     posterior = torch.distributions.Normal(memory.code, (memory.log_variance / 2).exp())
@@ -147,7 +147,7 @@ def test_a_classifier_starts_from_a_model_of_text(system, tmp_path, preset, part
     rows = [(each, "bird" if "owl" in each else "beast") for each in SENTENCES]
     arguments = {"out": tmp_path, "preset": "classifier", "init": base.path, "report": False, "overwrite": True}
     model = seqlens.train(rows, steps=1, settings={"training.learning_rate": 1e-9}, **arguments)
-    old, new = (each.predictor.networks[0] for each in (base, model))
+    old, new = (each.predictor.network for each in (base, model))
     torch.testing.assert_close(new.encoder.forwards.state_dict(), old.get_submodule(part).state_dict())
     torch.testing.assert_close(new.source_inputs.table.weight, old.target_inputs.table.weight)
     assert model.predictor.tokenizers.source.tokens == base.predictor.tokenizers.source.tokens

@@ -96,7 +96,7 @@ def test_embeddings_start_from_a_file_that_the_model_does_not_need_afterwards(tm
     seqlens.train(introductions(50), out=tmp_path / "model", preset="lstm", settings=settings, steps=1, **QUIET)
     vectors.write_text("nobody 1 1\n")
     predictor = seqlens.load(tmp_path / "model", device="cpu").predictor
-    rows = predictor.networks[0].source_inputs.table.weight[predictor.tokenizers.source.encode("Ann Bob")]
+    rows = predictor.network.source_inputs.table.weight[predictor.tokenizers.source.encode("Ann Bob")]
     assert_close(rows, torch.tensor([[1.5, 0], [0, 0.5]]))
     with pytest.raises(seqlens.SeqlensError, match="none of the source's tokens"):
         seqlens.train(introductions(50), out=tmp_path / "model", preset="lstm", settings=settings, overwrite=True)

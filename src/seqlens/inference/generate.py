@@ -27,10 +27,10 @@ def sample(
     model: NeuralPredictor, count: int, source: Example | None, prefix: str, sampling: Sampling, seed: int
 ) -> list[Prediction]:
     """Without a source, a code comes from the prior, if there is one."""
-    bottleneck, codes = model.networks[0].config.bottleneck, None
+    bottleneck, codes = model.network.config.bottleneck, None
     if source is None and not isinstance(model, TextModel):
         raise SeqlensError("This model writes only in answer to an input. Give one with --text.")
-    if source is not None and not model.networks[0].config.encoder.reads_tokens:
+    if source is not None and not model.network.config.encoder.reads_tokens:
         raise SeqlensError("A language model reads no input. Give the text that it should continue as --prefix.")
     if source is None and isinstance(bottleneck, VectorConfig):
         codes = torch.randn(count, bottleneck.size, generator=torch.Generator().manual_seed(seed))
@@ -41,7 +41,7 @@ def sample(
 
 def interpolate(model: NeuralPredictor, first: Example, last: Example, count: int) -> list[Prediction]:
     """The likeliest outputs for evenly spaced codes on the line between the two, ends included (Bowman et al. 2016)."""
-    config = model.networks[0].config
+    config = model.network.config
     if not config.bottleneck.narrows or config.decoder.has_attention or len(model.networks) > 1:
         raise SeqlensError(
             "Only one model whose decoder sees nothing but a bottleneck, such as a VAE, can interpolate."
@@ -68,7 +68,7 @@ def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Predic
     found = model.constrained_search(
         list(map(Example, texts)), SearchOptions(beam), replace(constraints, reads_pattern=True)
     )
-    for _ in range(_FILLING_ROUNDS - 1 if model.networks[0].config.encoder.reads_tokens else 0):
+    for _ in range(_FILLING_ROUNDS - 1 if model.network.config.encoder.reads_tokens else 0):
         guesses = [Example(each.text or text) for text, each in zip(texts, found, strict=True)]
         found = model.constrained_search(guesses, SearchOptions(beam), constraints)
     return found

@@ -93,7 +93,7 @@ class VariationalModel(NeuralPredictor):
         return divergence(means, log_variances).mean(dim=0), means.var(dim=0, correction=0)
 
     def _posterior(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        memory = self.networks[0].encode(batch)
+        memory = self.network.encode(batch)
         assert memory.code is not None and memory.log_variance is not None
         return memory.code.cpu(), memory.log_variance.cpu()
 
@@ -107,7 +107,7 @@ class VariationalModel(NeuralPredictor):
                 # The decoder sees only the code, so the encoder need not read the text again.
                 unread = {"source": batch.sources["source"][:, :1]}
                 given = (replace(batch, sources=unread | {"code": code.to(self.device)}) for code in codes.unbind(1))
-                log_probs = torch.stack([self.networks[0].target_log_probs(each).cpu() for each in given], dim=1)
+                log_probs = torch.stack([self.network.target_log_probs(each).cpu() for each in given], dim=1)
                 log_ratios = (noise.square() + log_variance[:, None] - codes.square()).sum(dim=2) / 2
             yield _Draws(rows, lengths, mean, divergence(mean, log_variance), log_probs, log_ratios)
             ticker.advance(len(rows))

@@ -45,6 +45,7 @@ class NeuralPredictor(TraceableBase):
 
     def __init__(self, networks: Sequence[Network], tokenizers: Tokenizers, config: SearchConfig) -> None:
         self.networks, self.tokenizers, self.config = list(networks), tokenizers, config
+        self.network = networks[0]
         self.device = networks[0].device
         self._most_rows = max(1, _MOST_LOGITS // tokenizers.target_size)
         self._most_examples = _ARRAYS_AT_ONCE if tokenizers.media_shape else None

@@ -16,7 +16,7 @@ _TOKENS = 12  # of the example, on each side
 
 def find_readouts(model: NeuralPredictor, example: Example) -> Readouts | None:
     """Around the states of `example`. None where the output layer has no vector for each token."""
-    network, tokenizers = model.networks[0], model.tokenizers
+    network, tokenizers = model.network, model.tokenizers
     if not isinstance(network.output, Softmax):
         return None
     # Row i of the batch gives the slopes of coordinate i of the output, so one backward pass finds them all.

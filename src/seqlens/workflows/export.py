@@ -33,6 +33,6 @@ def export(
     check_exportable(config.model)
     require_ctranslate2()
     folder = ModelFolder(model.path).export_folder if out is None else Path(out).expanduser()
-    spec = build_spec(model.predictor.networks[0], config.model, tokenizers.never_output)
+    spec = build_spec(model.predictor.network, config.model, tokenizers.never_output)
     write_folder(folder, spec, quantization, tokenizers, config.search)
     return folder

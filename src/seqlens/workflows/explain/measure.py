@@ -179,7 +179,7 @@ def dynamics_of(
     model: NeuralPredictor, followed: Sequence[Example], judged: Sequence[Example], head: int = 0
 ) -> Dynamics:
     typical = sorted(followed, key=lambda example: len(example.target or ""))[len(followed) // 2]
-    encoder = model.networks[0].config.encoder
+    encoder = model.network.config.encoder
     forwards = isinstance(encoder, RecurrentEncoderConfig) and not (encoder.bidirectional or encoder.reverse)
     return survey_dynamics(model, followed, judged, find_readouts(model, typical), model.target_units, forwards, head)
 

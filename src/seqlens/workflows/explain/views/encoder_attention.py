@@ -22,7 +22,7 @@ _WHOLE_STORY, _NOTICED = 14, 0.03  # sentences; in a longer story, those with le
 
 def hops(model: NeuralPredictor, observed: Observed) -> Section | None:
     segmenter = model.tokenizers.source.segmenter
-    if not (isinstance(model.networks[0].config.encoder, MemoryEncoderConfig) and isinstance(segmenter, Story)):
+    if not (isinstance(model.network.config.encoder, MemoryEncoderConfig) and isinstance(segmenter, Story)):
         return None
     shown, grids = observed.few(_SHOWN), {}
     for row, encoder_attention in _looks(model, [outcome.example for outcome in shown]):
@@ -75,7 +75,7 @@ def _supports_found(model: NeuralPredictor, examples: Sequence[Example]) -> tupl
 
 
 def word_by_word(model: NeuralPredictor, observed: Observed) -> Section | None:
-    encoder = model.networks[0].config.encoder
+    encoder = model.network.config.encoder
     if not isinstance(encoder, ConditionalEncoderConfig) or encoder.attends == "never":
         return None
     shown, labels, grids = observed.few(_SHOWN), model.tokenizers.source.labels, {}
@@ -99,6 +99,6 @@ def word_by_word(model: NeuralPredictor, observed: Observed) -> Section | None:
 def _looks(model: NeuralPredictor, examples: Sequence[Example]) -> Iterator[tuple[int, Tensor]]:
     for rows, batch, _ in model.forced_batches(examples):
         with torch.inference_mode():
-            encoder_attention = model.networks[0].encode(batch).encoder_attention
+            encoder_attention = model.network.encode(batch).encoder_attention
         assert encoder_attention is not None
         yield from zip(rows, encoder_attention.cpu(), strict=True)

@@ -19,7 +19,7 @@ _SHOWN, _WORDS_AT_MOST, _FRAME_SIDE = 8, 40, 104
 
 def attention(model: NeuralPredictor, observed: Observed) -> Section | None:
     loader, media_shape = model.tokenizers.attachment, model.tokenizers.media_shape
-    if not (isinstance(loader, MediaLoader) and media_shape and model.networks[0].config.decoder.has_attention):
+    if not (isinstance(loader, MediaLoader) and media_shape and model.network.config.decoder.has_attention):
         return None
     items: list[Overlays | ShadedGrid] = []
     for outcome in observed.few(_SHOWN):
@@ -53,6 +53,6 @@ def attended(model: NeuralPredictor, outcome: Outcome) -> tuple[list[str], np.nd
     grid, example = model.tokenizers.media_shape.grid, own_output(outcome)
     words = model.tokenizers.target.labels(example.target or "")[:_WORDS_AT_MOST]
     ((_, batch, _),) = model.forced_batches([example])
-    weights = model.networks[0].read(batch, need_attention=True).attention
+    weights = model.network.read(batch, need_attention=True).attention
     assert weights is not None
     return words, weights[0, : len(words), : int(np.prod(grid))].unflatten(1, grid).cpu().numpy()

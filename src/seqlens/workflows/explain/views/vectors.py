@@ -15,7 +15,7 @@ _FEWEST, _QUERIES, _NEIGHBOURS = 10, 6, 3
 
 
 def neighbourhoods(model: NeuralPredictor, observed: Observed) -> Section | None:
-    config = model.networks[0].config
+    config = model.network.config
     if (
         config.encoder.reads_two
         or not config.encoder.reads_tokens
