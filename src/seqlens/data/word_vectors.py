@@ -37,6 +37,7 @@ def read_vectors(path: str, words: Collection[str], width: int) -> dict[str, np.
             raise SeqlensError(f"{file.name}, line {number} does not end in {width} finite numbers. {_FORMAT}")
         if (word := " ".join(fields[:-width])) in words:  # a few of GloVe's words have spaces in them
             found.setdefault(word, vector)
+    file.warn_if_guessed()
     return found
 
 

@@ -33,13 +33,14 @@ def test_lines_are_counted_as_other_tools_count_them(content, count, write):
     assert len(flat(write(content))) == count
 
 
-def test_an_interactive_pipe_gets_each_line_at_once(monkeypatch):
+@pytest.mark.parametrize(("encoding", "word"), [("utf-8", "é"), ("cp1252", "é"), ("cp1251", "доброе утро, друзья")])
+def test_an_interactive_pipe_gets_each_line_at_once(encoding, word, monkeypatch):
     read_end, write_end = os.pipe()
     with os.fdopen(read_end, "rb") as reader, ThreadPoolExecutor(1) as pool, os.fdopen(write_end, "wb", 0) as writer:
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(reader))
         chunks = iter(read_inputs(None))
-        for number, text in enumerate(["a", "é", "b"], 1):
-            writer.write(f"{text}\r\n".encode())
+        for number, text in enumerate(["a", word, "b"], 1):
+            writer.write(f"{text}\r\n".encode(encoding))
             assert pool.submit(next, chunks).result(timeout=10) == [InputLine(number, Example(text))]
 
 

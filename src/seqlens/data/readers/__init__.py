@@ -1,7 +1,7 @@
 """The one reader: files as people save them in, examples out. docs/data.md gives its rules."""
 
+from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.dataset import Dataset, Skipped
-from seqlens.data.readers.encoding import clean_text
 from seqlens.data.readers.inputs import InputLine, Inputs, input_parts, read_inputs, wanted_input
 from seqlens.data.readers.lines import read_text
 from seqlens.data.readers.open import Data, beside, open_data

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.delimited import NUMBER
-from seqlens.data.readers.encoding import clean_text
 from seqlens.data.readers.table import Sample
 
 _COLUMN_WORDS = """

@@ -6,8 +6,8 @@ from numbers import Number
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.dataset import EMPTY_SECOND, Dataset, Skipped, why_skipped
-from seqlens.data.readers.encoding import clean_text
 from seqlens.data.readers.lines import TOO_LONG
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.tally import excerpt

@@ -7,7 +7,7 @@ from itertools import islice
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
-from seqlens.data.readers.encoding import clean_text
+from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.lines import TOO_LONG, TextFile
 from seqlens.data.readers.table import SAMPLE_ROWS, Row, TextTable
 

@@ -7,8 +7,8 @@ from typing import get_args
 
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.data.readers.babi import StoryTable, are_stories
+from seqlens.data.readers.binary import ZIP_SIGNATURE
 from seqlens.data.readers.delimited import SEPARATOR_HINT, SEPARATOR_NAMES, DelimitedTable, Quoting
-from seqlens.data.readers.encoding import ZIP_SIGNATURE
 from seqlens.data.readers.header import is_known_name
 from seqlens.data.readers.json_table import DECODER, JsonTable
 from seqlens.data.readers.lines import TextFile

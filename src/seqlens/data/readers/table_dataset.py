@@ -7,9 +7,9 @@ from unicodedata import normalize
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.columns import ROLES, Layout, as_number
 from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_SECOND, Dataset, Skipped, why_skipped
-from seqlens.data.readers.encoding import clean_text
 from seqlens.data.readers.header import Header, doubtful_first_row, find_header
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.table import Sample, Table, sample_rows

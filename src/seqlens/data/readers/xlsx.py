@@ -11,7 +11,7 @@ from typing import Any
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError, missing_extra, suggest
-from seqlens.data.readers.encoding import clean_text
+from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.lines import TOO_LONG
 from seqlens.data.readers.streams import ByteSource
 from seqlens.data.readers.table import Row, Table

@@ -1,0 +1,14 @@
+"""Normalise text that did not come through `TextFile`, such as a string from Python or a cell of a workbook."""
+
+import re
+from unicodedata import normalize
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def clean_text(text: str) -> str:
+    """Return the text in NFC, trimmed, without NULs or a byte order mark, and fit to be written as UTF-8."""
+    if SURROGATE.search(text):
+        # Two halves of a pair are joined; a lone half becomes U+FFFD.
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return normalize("NFC", text.replace("\0", "").lstrip("\ufeff").strip())
