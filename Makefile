@@ -14,7 +14,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-# The benchmarks read their data from the folder in SEQLENS_DATA; see docs/benchmarks.md.
+# The benchmarks read their data from the folder in SEQLENS_DATA. benchmarks/README.md lists the other suites.
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks speed
 

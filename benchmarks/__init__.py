@@ -1,1 +1,1 @@
-"""Measures seqlens and its peers side by side. Run `python -m benchmarks --help` from the repository's root."""
+"""The benchmarks of seqlens. Run `python -m benchmarks` from the repository's root, and see README.md here."""

@@ -1,77 +1,90 @@
-"""Measures seqlens and its peers side by side. Exits with 1 if a ratio is below its floor, and 2 on an error."""
+"""Measure the rows of a suite, and exit with 1 unless every one of them passes."""
 
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import commands
-from benchmarks.errors import BenchmarkError
-from benchmarks.quality import TASKS, Task, measure_quality
-from benchmarks.rows import SCORE_ROWS, SPEED_ROWS, Row
-from benchmarks.scale import MILLIONS, measure_scale
-from benchmarks.systems import SYSTEMS
-from benchmarks.table import report
-from benchmarks.time_to_score import LADDER
-from benchmarks.workspace import Workspace, usual_data_folder
+from benchmarks.common.errors import BenchmarkError
+from benchmarks.common.rows import Suite
+from benchmarks.common.runner import describe_trial, read_results, run_rows, select_rows
+from benchmarks.common.table import print_results, print_table, print_targets
+from benchmarks.common.workspace import Workspace, default_data_folder
+
+# The module and the summary of each suite. Only the chosen one is imported: a child process inherits its parent's peak
+# of memory, so a suite that measures the memory of commands must not load torch for the sake of another.
+SUITES = {
+    "speed": ("speed.throughput", "Training, decoding and start-up, beside the peers"),
+    "score": ("speed.time_to_score", "Time to the score that the best peer reaches in five minutes"),
+    "scale": ("speed.scale", "Time and memory of training on large generated corpora"),
+    "gpu": ("speed.gpu", "Training and decoding on a CUDA GPU"),
+    "quality": ("quality.suite", "Test scores with default options"),
+    "mechanisms": ("mechanisms.suite", "Cells, attention mechanisms and output layers"),
+    "tasks": ("tasks.suite", "Language models, classifiers, autoencoders and captioners"),
+    "phrases": ("phrases.suite", "Word alignment and phrase-based translation"),
+    "pretrained": ("pretrained.suite", "Explaining published models"),
+}
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    subparsers = parser.add_subparsers(dest="command", required=True)
+def load_suite(name: str) -> Suite:
+    """Import the suite called `name`."""
+    module, _ = SUITES[name]
+    return import_module(f"benchmarks.{module}").SUITE
 
-    def add_command(name: str, summary: str, rows: Sequence[Row | Task], systems: str = "") -> argparse.ArgumentParser:
-        command = subparsers.add_parser(name, help=summary, description=summary)
-        command.set_defaults(all_rows=rows, rows=None)
-        command.add_argument(
-            "--data", type=Path, default=usual_data_folder(), help="folder of data sets ($SEQLENS_DATA)"
-        )
-        command.add_argument("--work", type=Path, default="runs/bench", help="for peers and results (%(default)s)")
-        if rows:
-            command.add_argument("--rows", nargs="+", choices=[row.name for row in rows], help="only these rows")
-        if systems:
-            command.add_argument("--systems", nargs="+", choices=list(SYSTEMS), help=systems)
-        return command
 
-    add_command("install", "Install the peers now, rather than on first use.", [], "only these")
-    add_command(
-        "speed",
-        "Measure training, decoding and start-up afresh.",
-        SPEED_ROWS,
-        "measure these, slower peers included, and keep the others' saved results",
-    )
-    score = add_command("score", "Measure time to score. Finished peer results are kept.", SCORE_ROWS, "only these")
-    score.add_argument("--ladder", nargs="+", type=float, default=LADDER, metavar="MINUTES", help="seqlens's budgets")
-    score.add_argument("--again", action="store_true", help="train the peers again")
-    scale = add_command("scale", "Measure time and memory on large generated corpora.", [])
-    scale.add_argument("--millions", nargs="+", type=float, default=MILLIONS, help="their sizes, in pairs")
-    add_command("quality", "Train with default options on real data, and score on test data.", TASKS)
-    add_command("table", "Print the saved results.", [*SPEED_ROWS, *SCORE_ROWS])
+def build_parser(name: str, suite: Suite) -> argparse.ArgumentParser:
+    """Return a parser of the arguments that every suite takes, and of this suite's own options."""
+    _, summary = SUITES[name]
+    parser = argparse.ArgumentParser(prog=f"python -m benchmarks {name}", description=f"{summary}. {__doc__}")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="a row, a group of rows or a pattern (default: all)")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--list", action="store_true", help="print the rows with their floors and aims")
+    mode.add_argument("--resume", action="store_true", help="keep the rows that an earlier run finished")
+    mode.add_argument("--saved", action="store_true", help="measure nothing, and judge what earlier runs saved")
+    parser.add_argument("--data", type=Path, default=default_data_folder(), help="the data sets (%(default)s)")
+    parser.add_argument("--work", type=Path, default="runs/bench", help="for peers, models and results (%(default)s)")
+    suite.add_options(parser)
     return parser
 
 
-def main() -> int:
-    args = build_parser().parse_args()
-    # Absolute, since each system runs in a folder of its own.
-    workspace = Workspace(args.work.resolve(), args.data and args.data.resolve())
-    rows = [row for row in args.all_rows if not args.rows or row.name in args.rows]
+def run_suite(name: str, arguments: Sequence[str]) -> int:
+    """Do with one suite what the command line's `arguments` ask, and return the exit status."""
+    suite = load_suite(name)
+    parser = build_parser(name, suite)
+    options = parser.parse_intermixed_args(arguments)
     try:
-        if args.command == "install":
-            commands.install(args.systems, workspace)
-            return 0
-        if args.command == "scale":
-            return 0 if measure_scale(args.millions, workspace) else 1
-        if args.command == "quality":
-            return 0 if measure_quality(rows, workspace) else 1
-        if args.command == "speed":
-            commands.speed(rows, args.systems, workspace)
-        elif args.command == "score":
-            commands.score(rows, args.systems, workspace, args.ladder, args.again)
+        rows = select_rows(suite.rows(options), options.rows)
     except BenchmarkError as error:
-        print(f"error: {error}", file=sys.stderr)
+        parser.error(str(error))
+    if options.list:
+        print_targets(rows)
+        return 0
+
+    # The paths are absolute, since each command runs in a folder of its own.
+    workspace = Workspace(options.work.resolve(), options.data.resolve())
+    run_name = name + describe_trial(suite, options)
+    if not options.saved:
+        run_rows(suite, rows, options, workspace, run_name)
+    results = read_results(rows, workspace, run_name)
+    print_results(results)
+    suite.finish(read_results(suite.rows(options), workspace, run_name), workspace)
+    if all(result.passed for result in results):
+        return 0
+    return 1
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run the suite that the first argument names, or list the suites. Return the exit status."""
+    if arguments and arguments[0] in SUITES:
+        return run_suite(arguments[0], arguments[1:])
+    if arguments and arguments[0] not in ("-h", "--help", "--list"):
+        print(f"error: There is no suite {arguments[0]}. The suites are: {', '.join(SUITES)}.", file=sys.stderr)
         return 2
-    return 0 if report(rows, workspace) else 1
+    print(f"usage: python -m benchmarks SUITE [ROW ...] [--list] [--help]\n\n{__doc__}\n")
+    print_table(["Suite", "Measures"], [[name, summary] for name, (_, summary) in SUITES.items()])
+    return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

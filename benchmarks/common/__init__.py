@@ -1,0 +1,1 @@
+"""What all suites share: rows and their targets, the runner, the table, the work folder and the data sets."""

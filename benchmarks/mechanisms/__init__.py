@@ -1,0 +1,1 @@
+"""Cells, attention mechanisms and output layers, each trained on real data."""

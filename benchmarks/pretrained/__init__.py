@@ -1,0 +1,1 @@
+"""What `seqlens explain` and `seqlens align` achieve on published models."""

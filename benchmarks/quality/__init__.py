@@ -1,0 +1,1 @@
+"""The scores that `seqlens train` reaches with default options."""

@@ -1,0 +1,66 @@
+"""Runs the seqlens command line with each step recorded, or times decoding. It uses the project's own environment."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+
+def record_steps():
+    """Patch `Updater.update`, and return the list to which it then adds the record of each step."""
+    from seqlens.training.updater import Updater
+
+    steps = []
+    update = Updater.update
+
+    def recorded_update(self, *args, **kwargs):
+        loss_before = self.loss_sums.get("nll", 0.0)
+        tokens = update(self, *args, **kwargs)
+        steps.append({"time": time.time(), "tokens": tokens, "loss": float(self.loss_sums["nll"] - loss_before)})
+        return tokens
+
+    Updater.update = recorded_update
+    return steps
+
+
+def train(plan):
+    from seqlens.cli import main
+
+    steps = record_steps()
+    sys.argv = ["seqlens", *plan["arguments"]]
+    try:
+        main()
+    except SystemExit as end:
+        if end.code:
+            raise
+    Path(plan["output"]).write_text(json.dumps({"parameters": count_parameters(plan["model"]), "steps": steps}))
+
+
+def count_parameters(model_folder):
+    from safetensors.numpy import load_file
+
+    weights = load_file(Path(model_folder, "model.safetensors"))
+    return sum(weight.size for weight in weights.values())
+
+
+def decode(plan):
+    import seqlens
+
+    if plan["exported"]:
+        model = seqlens.ExportedModel(plan["model"], intra_threads=plan["threads"], compute_type="float32")
+    else:
+        from seqlens.core.runtime import keep_freed_memory
+
+        keep_freed_memory()  # as the command line does
+        model = seqlens.load(plan["model"])
+    lines = Path(plan["source"]).read_text(encoding="utf-8").splitlines()
+    options = {"beam": plan["beam"], "batch_size": plan["batch_size"]}
+    model.predict(lines[: plan["batch_size"]], **options)
+    start = time.perf_counter()
+    outputs = model.predict(lines, **options)
+    Path(plan["output"]).write_text(json.dumps({"seconds": time.perf_counter() - start, "outputs": outputs}))
+
+
+if __name__ == "__main__":
+    actions = {"train": train, "decode": decode}
+    actions[sys.argv[1]](json.loads(sys.argv[2]))
