@@ -4,8 +4,9 @@ import torch
 from analysis import literal
 
 from seqlens.analysis.decomposition.arrays import decompose
-from seqlens.analysis.decomposition.components import ComponentSums, Occurrences
-from seqlens.analysis.layers import Placed
+from seqlens.analysis.decomposition.components import ComponentSums
+from seqlens.analysis.decomposition.occurrences import Occurrences
+from seqlens.analysis.layers import TokenPositions
 from seqlens.core.errors import SeqlensError
 
 
@@ -72,7 +73,7 @@ def test_bad_arguments_are_named(arguments, message):
 
 
 def test_only_tokens_that_occur_take_a_row():
-    occurrences, places = Occurrences(), Placed(torch.tensor([[250_000, 7, 7]]), torch.arange(3).view(1, 1, 3))
-    sums = ComponentSums(occurrences, heads=1, width=4)
+    occurrences, places = Occurrences(), TokenPositions(torch.tensor([[250_000, 7, 7]]), torch.arange(3).view(1, 1, 3))
+    sums = ComponentSums(occurrences, num_heads=1, width=4)
     sums.add(torch.ones(1, 1, 3, 4), occurrences.add(places, torch.ones(1, 3, dtype=torch.bool), torch.tensor([0])))
     assert sums.fit().table.shape == (3 + 3, 1, 4)

@@ -11,11 +11,12 @@ from networks import tiny_config, tiny_network
 from torch import nn
 from torch.testing import assert_close
 
-from seqlens.analysis.dynamics.autonomy import autonomy
-from seqlens.analysis.dynamics.readouts import distinctive_partners, implied_dictionary, two_readouts
-from seqlens.analysis.dynamics.shifts import shifts
-from seqlens.analysis.dynamics.states import Looking, Observation, States, Text, observe
-from seqlens.analysis.dynamics.tree import tree
+from seqlens.analysis.dynamics.activations import Activations, CrossAttention, collect_activations
+from seqlens.analysis.dynamics.autonomy import measure_autonomy
+from seqlens.analysis.dynamics.readouts import compare_readouts, distinctive_partners, implied_dictionary
+from seqlens.analysis.dynamics.shifts import find_shifts
+from seqlens.analysis.dynamics.states import FlatStates, FlatTokens
+from seqlens.analysis.dynamics.tree import measure_tree
 from seqlens.core.constants import END, START
 from seqlens.core.examples import Example
 from seqlens.core.trace import Readouts
@@ -34,28 +35,28 @@ def predictor(preset, settings=None):
     return NeuralPredictor([tiny_network(preset, settings)], tokenizers, search)
 
 
-def text_of(rows):
+def tokens_of(rows):
     ids = torch.tensor([word for row in rows for word in row])
-    return Text(ids, torch.tensor([n for row in rows for n in range(len(row))]), ids > END, LABELS)
+    return FlatTokens(ids, torch.tensor([n for row in rows for n in range(len(row))]), ids > END, LABELS)
 
 
 def states_of(rows, vector):
     """`vector` gives the state at one position of a row."""
     vectors = [torch.as_tensor(vector(row, n), dtype=torch.float32) for row in rows for n in range(len(row))]
-    return States(text_of(rows), torch.stack(vectors))
+    return FlatStates(tokens_of(rows), torch.stack(vectors))
 
 
-def looking_at(queries, keys, contexts, attended):
-    return Looking(0, 1, True, queries, keys, keys, contexts, attended, torch.zeros(len(attended)), torch.eye(3))
+def attention_of(queries, keys, contexts, attended):
+    return CrossAttention(0, 1, True, queries, keys, keys, contexts, attended, torch.zeros(len(attended)), torch.eye(3))
 
 
 def test_a_model_s_components_equal_a_loop_over_equations_7_to_10():
-    seen = observe(predictor("aed").trace(RAGGED))
-    for states in (seen.encoder, seen.decoder):
-        lengths = states.text.lengths.tolist()
-        sequences = list(zip(states.text.ids.split(lengths), states.vectors.split(lengths), strict=True))
+    activations = collect_activations(predictor("aed").trace(RAGGED))
+    for states in (activations.encoder, activations.decoder):
+        lengths = states.tokens.lengths.tolist()
+        sequences = list(zip(states.tokens.ids.split(lengths), states.vectors.split(lengths), strict=True))
         wanted = [parts for each in sequences for parts in literal.split(literal.fit(sequences), *each)]
-        np.testing.assert_allclose(states.parts(torch.arange(sum(lengths))), wanted, atol=1e-5)
+        np.testing.assert_allclose(states.components(torch.arange(sum(lengths))), wanted, atol=1e-5)
 
 
 def test_on_a_linear_cell_the_decomposition_is_exact():
@@ -64,10 +65,10 @@ def test_on_a_linear_cell_the_decomposition_is_exact():
     network, cell = model.network, nn.Linear(8, 12, bias=False)
     network.encoder.cell = cell
     examples = [Example("".join(word), "a") for word in product("abc", repeat=3)]
-    seen = observe(model.trace(examples))
-    temporal, of_input, delta = seen.encoder.parts(torch.arange(27 * 4)).unbind(1)
-    ordinary, inputs = seen.encoder.text.ordinary, network.source_inputs
-    words = cell(inputs.vectors(seen.encoder.text.ids[None, ordinary])[0])
+    activations = collect_activations(model.trace(examples))
+    temporal, of_input, delta = activations.encoder.components(torch.arange(27 * 4)).unbind(1)
+    ordinary, inputs = activations.encoder.tokens.ordinary, network.source_inputs
+    words = cell(inputs.vectors(activations.encoder.tokens.ids[None, ordinary])[0])
     positions = cell(inputs.positions.mark_inputs(torch.zeros(1, 3, 8), 0)[0]).repeat(27, 1)
     assert delta.abs().max() < 1e-5
     assert_close(of_input[ordinary], words - words.mean(0))
@@ -75,16 +76,18 @@ def test_on_a_linear_cell_the_decomposition_is_exact():
 
     # Without input it gives F(0, p), which misses the temporal component by the mean word alone.
     missed = words.mean(0).norm() / temporal[:3].norm(dim=1)
-    assert autonomy(model, examples, seen).encoder.by_step[:3] == pytest.approx(missed.tolist(), rel=1e-4)
+    assert measure_autonomy(model, examples, activations).encoder.by_step[:3] == pytest.approx(
+        missed.tolist(), rel=1e-4
+    )
 
 
 def test_the_null_states_follow_equation_18():
     model, examples = predictor("ved"), [Example(word, word) for word in ("abc", "cca", "bab")]
-    network, seen = model.network, observe(model.trace(examples))
-    found, state = autonomy(model, examples, seen), network.encoder.starts[None]
+    network, activations = model.network, collect_activations(model.trace(examples))
+    found, state = measure_autonomy(model, examples, activations), network.encoder.starts[None]
     for cell, states, drift in [
-        (network.encoder.forwards[0], seen.encoder, found.encoder),
-        (network.decoder.cells[0], seen.decoder, found.decoder),
+        (network.encoder.forwards[0], activations.encoder, found.encoder),
+        (network.decoder.cells[0], activations.decoder, found.decoder),
     ]:
         null = torch.cat([state := cell.step(torch.zeros(1, 8), state)[0] for _ in range(4)]).detach()
         each = states.vectors.view(3, 4, -1)
@@ -96,12 +99,12 @@ def test_the_null_states_follow_equation_18():
 @pytest.mark.parametrize("preset", ["ved", "aed", "ao"])
 def test_the_readouts_rebuild_the_logits(preset, projections):
     model = predictor(preset, {"attention.projections": projections})
-    readouts, seen = find_readouts(model, RAGGED[0]), observe(model.trace(RAGGED[3:4]))
+    readouts, activations = find_readouts(model, RAGGED[0]), collect_activations(model.trace(RAGGED[3:4]))
     assert readouts.exact and readouts.labels == ["⟨end⟩", "a", "b", "c"]
     assert (readouts.of_state is None, readouts.of_context is None) == (preset == "ao", preset == "ved")
-    logits = 0 if preset == "ao" else seen.decoder.vectors @ readouts.of_state.T
-    logits += 0 if preset == "ved" else seen.looking.contexts @ readouts.of_context.T
-    rebuilt = logits.log_softmax(1)[torch.arange(9), seen.outputs.ids - END]
+    logits = 0 if preset == "ao" else activations.decoder.vectors @ readouts.of_state.T
+    logits += 0 if preset == "ved" else activations.attention.contexts @ readouts.of_context.T
+    rebuilt = logits.log_softmax(1)[torch.arange(9), activations.outputs.ids - END]
     assert rebuilt.tolist() == pytest.approx(model.token_log_probs(RAGGED[3:4])[0], abs=1e-4)
 
 
@@ -110,7 +113,7 @@ def test_other_networks_have_slopes_for_readouts(preset, settings):
     model = predictor(preset, settings)
     readouts = find_readouts(model, RAGGED[0])
     assert not readouts.exact and readouts.of_state is None
-    assert readouts.of_context.shape == (4, observe(model.trace(RAGGED)).looking.values.width)
+    assert readouts.of_context.shape == (4, collect_activations(model.trace(RAGGED)).attention.values.width)
     assert readouts.of_context.abs().min() > 0
 
 
@@ -136,10 +139,10 @@ def test_the_most_distinctive_partner_is_not_the_commonest():
 def test_margins_and_angles_of_two_readouts():
     rows = [[4, 5, END]]
     contexts, states = states_of(rows, lambda row, n: [3, 1, 0]), states_of(rows, lambda row, n: [0, 0, 1])
-    looking = looking_at(contexts, contexts, contexts.vectors, torch.zeros(3).long())
+    attention = attention_of(contexts, contexts, contexts.vectors, torch.zeros(3).long())
     of_state = torch.tensor([[9.0, 9, 9], [0, 0, 1], [0, 0, 1.5]])
     readouts = Readouts(None, [], torch.tensor([False, True, True]), torch.eye(3)[[2, 0, 1]], of_state, exact=True)
-    found = two_readouts(Observation(contexts, states, text_of(rows), looking), readouts)
+    found = compare_readouts(Activations(contexts, states, tokens_of(rows), attention), readouts)
     assert list(found.model_dump().values()) == pytest.approx([90, 90, 0, 2, 0.5], abs=0.05)
 
 
@@ -148,7 +151,7 @@ def test_a_tree_and_its_mirror_are_told_from_distinct_paths(mirrors):
     rows = [[*words, END] for words in product((4, 5), repeat=8)]
     encoder = states_of(rows, lambda row, n: [100 * n, *row[: n + 1], *[0] * (8 - n)])
     decoder = states_of(rows, lambda row, n: [*[0] * n, *row[n:]] if mirrors else row)
-    found = tree(Observation(encoder, decoder, text_of(rows), None))
+    found = measure_tree(Activations(encoder, decoder, tokens_of(rows), None))
     assert found.own_step == 1 and len(found.prefixes) == 32
     assert found.prefixes[:2] == [list("aaaaa"), list("baaaa")]
     assert found.encoder_spread[1] == pytest.approx(math.sqrt(6 / 8), abs=0.01)
@@ -161,8 +164,8 @@ def test_a_shift_is_credited_to_the_term_that_makes_it():
     keys = states_of(rows, lambda row, n: [*torch.eye(3)[n], 3 * (row[n] == 5) - (1.5 if n < 2 else 5)])
     queries = states_of(rows, lambda row, n: [*torch.eye(3)[n] * (9 if n == 2 else 1), 1])
     scores = queries.vectors.view(-1, 3, 4) @ keys.vectors.view(-1, 3, 4).mT
-    looking = looking_at(queries, keys, keys.vectors, scores.argmax(2).flatten())
-    found = {(each.way, each.word): each for each in shifts(looking, text_of(rows))}
+    attention = attention_of(queries, keys, keys.vectors, scores.argmax(2).flatten())
+    found = {(each.way, each.word): each for each in find_shifts(attention, tokens_of(rows))}
     assert set(found) == {("to", "b"), ("past", "a")}
     assert found["to", "b"].per_occurrence == 0.5 and found["to", "b"].writing == "a"
     moved = {term: part for term, part in found["past", "a"].terms.items() if abs(part) > 1e-5}

@@ -18,7 +18,7 @@ from analysis.planted import (
 )
 
 from seqlens.analysis.decomposition.terms import example_maps
-from seqlens.analysis.heads.head import Missing
+from seqlens.analysis.heads.head import MissingFromFit
 from seqlens.analysis.heads.measure import measure_heads
 from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.errors import SeqlensError
@@ -130,7 +130,7 @@ def test_only_so_many_tokens_get_an_input_component(monkeypatch):
     monkeypatch.setattr("seqlens.analysis.heads.measure.MAX_FITTED_TOKENS", 10)
     measurements = measure_heads(make_traces(random_samples([lexical], 100, 4, words=1000)))
     [head], [fits] = measurements.heads, measurements.fits.values()
-    assert len(fits.keys.table) - fits.keys.positions == 11
+    assert len(fits.keys.table) - fits.keys.num_positions == 11
     assert head.missing_keys.tokens > 0.8 * head.missing_keys.total and head.terms.max_error < 1e-5
 
 
@@ -159,8 +159,8 @@ def test_the_paths_of_a_positional_head_meet_and_give_its_attention():
 def test_what_the_other_half_lacks_is_counted():
     tokens = [torch.tensor([4, 5]), torch.tensor([4, 6, 6, 5, 7])]
     [head] = analyse_heads(make_traces([plant([noise], torch.tensor([2]), keys) for keys in tokens]))
-    assert head.missing_keys == Missing(total=7, tokens=3, positions=3)
-    assert head.missing_queries == Missing(total=2, tokens=0, positions=0)
+    assert head.missing_keys == MissingFromFit(total=7, tokens=3, positions=3)
+    assert head.missing_queries == MissingFromFit(total=2, tokens=0, positions=0)
 
 
 @pytest.mark.parametrize(

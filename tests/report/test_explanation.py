@@ -8,10 +8,13 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 from analysis.planted import noise, positional, sink
+from compatibility.store import FOLDERS
 from report.copier import HISTORY, HOSTILE, Copier, words
 
+import seqlens
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.interface import command_line
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
 from seqlens.workflows.explain.explanation import build_explanation
@@ -159,7 +162,25 @@ def test_hostile_text_stays_text(tmp_path):
     assert HOSTILE[3] + "<b>" in svg_texts(tmp_path / "figures" / "validation-score.svg")
 
 
-@pytest.mark.parametrize(("examples", "limit", "message"), [([], 5, "nothing to explain"), (words(1), 0, "--limit")])
+@pytest.mark.parametrize(("examples", "limit", "message"), [([], 5, "nothing to explain"), (words(1), 0, "`limit`")])
 def test_impossible_requests_are_refused(examples, limit, message):
     with pytest.raises(SeqlensError, match=message):
         build_explanation(Copier(), examples, limit=limit)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "in_python", "on_command_line"),
+    [
+        ({"limit": 0}, "`limit` must be at least 1", "--limit must be at least 1"),
+        ({"held_out": -1}, "`held_out` must be at least 0,", "--held-out must be at least 0,"),
+        ({"held_out": 0, "all_heads": True}, "`held_out` must be at least 1 for", "--held-out must be at least 1 for"),
+        ({"along": "both"}, "`along` must be", "--along must be"),
+        ({"interventions": ["zero cross"]}, "The intervention 'zero cross'", "--intervene 'zero cross'"),
+        ({"interventions": ["remove cross.7"]}, 'The intervention "remove cross.7"', '--intervene "remove cross.7"'),
+    ],
+)
+def test_a_refusal_names_the_argument_as_the_caller_wrote_it(arguments, in_python, on_command_line):
+    with pytest.raises(SeqlensError, match=in_python):
+        seqlens.explain(FOLDERS / "1-lstm", [("abc", "CBA")], **arguments)
+    with command_line(), pytest.raises(SeqlensError, match=on_command_line):
+        seqlens.explain(FOLDERS / "1-lstm", [("abc", "CBA")], **arguments)

@@ -1,4 +1,4 @@
-"""Points in the plane of their first two principal components."""
+"""Geometry of vectors: principal components, angles and nearest neighbours."""
 
 from typing import NamedTuple
 
@@ -7,45 +7,80 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-_QUERIES_AT_ONCE = 1024
+EPSILON = 1e-12  # the least that a norm or a variance may be when it is divided by
+_QUERIES_PER_CHUNK = 1024
 
 
 class Plane(NamedTuple):
+    """The plane of the first two principal components of some points."""
+
     axes: Float[Tensor, "width 2"]
-    points: Float[Tensor, "point 2"]  # about their mean
-    variance: float  # the fraction that the plane holds
+    points: Float[Tensor, "point 2"]  # the points, centred and projected onto the axes
+    variance: float  # the fraction of the points' variance that the plane explains
 
 
 def principal_plane(points: Float[Tensor, "point width"], lower_left: int = 0) -> Plane:
-    """The sign of a component is arbitrary, so the plane is turned to put one point at the lower left."""
+    """Project points onto their first two principal components (PCA).
+
+    The sign of a component is arbitrary, so the axes are flipped to put the point in row `lower_left` at the lower
+    left.
+    """
     centred = points - points.mean(0)
-    _, sizes, directions = torch.linalg.svd(centred, full_matrices=False)
+    _, singular_values, directions = torch.linalg.svd(centred, full_matrices=False)
+    # Where there is only one component, the second axis is zero.
     axes = torch.nn.functional.pad(directions.T, (0, 1))[:, :2]
     axes = axes * torch.where(centred[lower_left] @ axes > 0, -1, 1)
-    total = float(sizes.square().sum())
-    return Plane(axes, centred @ axes, float(sizes[:2].square().sum()) / total if total else 1.0)
+    total_variance = float(singular_values.square().sum())
+    explained = 1.0
+    if total_variance:
+        explained = float(singular_values[:2].square().sum()) / total_variance
+    return Plane(axes, centred @ axes, explained)
+
+
+def angle_degrees(left: Float[Tensor, "row width"], right: Float[Tensor, "row width"]) -> Float[Tensor, " row"]:
+    """Return the angle between each row of `left` and the same row of `right`."""
+    return torch.cosine_similarity(left, right, dim=-1).clamp(-1, 1).acos().rad2deg()
 
 
 def nearest(
     queries: np.ndarray, vectors: np.ndarray, count: int, skip_own: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each query's nearest vectors, and the cosines. With `skip_own`, the queries are the first vectors.
+    """Find the nearest neighbours of each query by cosine similarity.
 
-    Angles are taken about the vectors' mean, since a network's states all share a large common part.
+    Angles are taken about the mean of the vectors, since a network's states all share a large common part.
+
+    Args:
+        queries: [query, width].
+        vectors: [vector, width], the candidates.
+        count: The number of neighbours to find for each query, at most.
+        skip_own: Query i is vector i, and must not be its own neighbour.
+
+    Returns:
+        The rows of the neighbours in `vectors` and their cosines, both [query, neighbour], the nearest first.
     """
-    centre = vectors.mean(axis=0) if len(vectors) > 2 else 0
-    queries, vectors = (_unit(each - centre) for each in (queries, vectors))
-    count, rows, cosines = min(count, len(vectors) - skip_own), [], []
-    for first in range(0, len(queries), _QUERIES_AT_ONCE):
-        block = queries[first : first + _QUERIES_AT_ONCE] @ vectors.T
+    if len(vectors) > 2:
+        mean = vectors.mean(axis=0)
+        queries = queries - mean
+        vectors = vectors - mean
+    queries = _normalize(queries)
+    vectors = _normalize(vectors)
+    num_candidates = len(vectors) - 1 if skip_own else len(vectors)
+    count = min(count, num_candidates)
+
+    neighbours = []
+    neighbour_cosines = []
+    for start in range(0, len(queries), _QUERIES_PER_CHUNK):
+        cosines = queries[start : start + _QUERIES_PER_CHUNK] @ vectors.T
         if skip_own:
-            block[np.arange(len(block)), first + np.arange(len(block))] = -np.inf
-        best = np.argpartition(-block, max(count - 1, 0), axis=1)[:, :count]
-        best = np.take_along_axis(best, np.argsort(-np.take_along_axis(block, best, 1), axis=1, kind="stable"), 1)
-        rows.append(best)
-        cosines.append(np.take_along_axis(block, best, 1))
-    return np.concatenate(rows), np.concatenate(cosines)
+            rows = np.arange(len(cosines))
+            cosines[rows, start + rows] = -np.inf
+        top = np.argpartition(-cosines, max(count - 1, 0), axis=1)[:, :count]
+        order = np.argsort(-np.take_along_axis(cosines, top, 1), axis=1, kind="stable")
+        top = np.take_along_axis(top, order, 1)
+        neighbours.append(top)
+        neighbour_cosines.append(np.take_along_axis(cosines, top, 1))
+    return np.concatenate(neighbours), np.concatenate(neighbour_cosines)
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+def _normalize(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=EPSILON)

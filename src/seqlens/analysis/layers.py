@@ -1,4 +1,8 @@
-"""What differs between cross-attention and the two kinds of self-attention, so that no analysis has to know."""
+"""One view of an attention layer, the same for cross-attention and for both kinds of self-attention.
+
+An `AttentionLayer` pairs the tensors of a layer with the tokens and positions at its queries and keys, so that no
+analysis has to know which side of the model these come from.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -12,114 +16,145 @@ from torch import Tensor
 from seqlens.core.hooks import SITES, LayerId, Site, TokensSeen
 from seqlens.core.trace import AttentionTrace, Tokens, Trace
 
-Counting = Literal["start", "end", "relative"]
-COUNTINGS: tuple[Counting, ...] = get_args(Counting)
-PARTS_OF_SOURCE = 24  # a relative position counts in these
-_LAST_RELATIVE_STEP = 4 * PARTS_OF_SOURCE
-CROSS: tuple[Site, ...] = ("cross",)
-FOLDS = (0, 1)
+# How position is counted: from the start, from the end of the source, or relative to the source's length.
+PositionScheme = Literal["start", "end", "relative"]
+POSITION_SCHEMES: tuple[PositionScheme, ...] = get_args(PositionScheme)
+PARTS_OF_SOURCE = 24  # the relative position of the last source token
+_MAX_RELATIVE_POSITION = 4 * PARTS_OF_SOURCE  # an output may be longer than its source
+
+# The two sequences of tokens that a model reads.
 Stream = Literal["source", "decoder"]
-# Which tokens stand at the queries, and which at the keys.
-STREAMS: dict[Site, tuple[Stream, Stream]] = {
+# For each site, the stream at its queries and the stream at its keys.
+STREAMS_OF_SITE: dict[Site, tuple[Stream, Stream]] = {
     "cross": ("decoder", "source"),
     "encoder": ("source", "source"),
     "decoder": ("decoder", "decoder"),
 }
-_LEAST_WEIGHT = 1e-30
+CROSS: tuple[Site, ...] = ("cross",)
+
+# Even and odd examples form two folds. Each fold is measured with components that were fitted on the other.
+FOLDS = (0, 1)
+
+_MIN_TOTAL_WEIGHT = 1e-30
 
 
-def source_positions(mask: Bool[Tensor, "batch source"]) -> Int[Tensor, "3 batch source"]:
-    start, last = torch.arange(mask.shape[1]).expand(mask.shape), _last(mask)
-    return torch.stack([start, (last - start).clamp(min=0), _relative(start, last)])
-
-
-def decoder_positions(source_mask: Bool[Tensor, "batch source"], steps: int) -> Int[Tensor, "3 batch step"]:
-    """A decoder always counts from its own start: in steps, or in parts of the source's length."""
-    start = torch.arange(steps).expand(len(source_mask), steps)
-    return torch.stack([start, start, _relative(start, _last(source_mask))])
-
-
-def _last(mask: Tensor) -> Tensor:
-    return mask.sum(1, keepdim=True) - 1
-
-
-def _relative(start: Tensor, last: Tensor) -> Tensor:
-    return (PARTS_OF_SOURCE * start / last.clamp(min=1)).round().long().clamp(max=_LAST_RELATIVE_STEP)
-
-
-class Placed(NamedTuple):
-    """Tokens, and their positions by each way of counting."""
+class TokenPositions(NamedTuple):
+    """The token x and the position t at each step of a batch, with t given in every position scheme."""
 
     ids: Int[Tensor, "batch time"]
-    positions: Int[Tensor, "counting batch time"]
+    positions: Int[Tensor, "scheme batch time"]
 
-    def select(self, rows: Tensor | slice, times: Tensor | slice = slice(None)) -> "Placed":
-        return Placed(self.ids[rows][:, times], self.positions[:, rows][:, :, times])
-
-
-def placed(tokens_seen: TokensSeen) -> dict[Stream, Placed]:
-    source, mask, inputs = (tensor.cpu() for tensor in tokens_seen)
-    return {
-        "source": Placed(source, source_positions(mask)),
-        "decoder": Placed(inputs, decoder_positions(mask, inputs.shape[1])),
-    }
+    def select(self, rows: Tensor | slice, times: Tensor | slice = slice(None)) -> "TokenPositions":
+        """Keep some rows of the batch, and some of their time steps."""
+        return TokenPositions(self.ids[rows][:, times], self.positions[:, rows][:, :, times])
 
 
 @dataclass(frozen=True)
-class Layer:
+class AttentionLayer:
     """One layer's attention over a batch, with the tokens that were read at its queries and at its keys."""
 
     attention: AttentionTrace
     query_tokens: Tokens
     key_tokens: Tokens
-    query_places: Placed
-    key_places: Placed
-    indices: Int[Tensor, " batch"]
+    query_positions: TokenPositions
+    key_positions: TokenPositions
+    example_indices: Int[Tensor, " batch"]
 
     @property
     def place(self) -> LayerId:
         return self.attention.site, self.attention.layer
 
     @property
-    def heads(self) -> int:
+    def num_heads(self) -> int:
         return self.attention.scores.shape[1]
 
     @property
     def folds(self) -> Int[Tensor, " batch"]:
-        return fold_of(self.indices)
+        return assign_folds(self.example_indices)
 
     @cached_property
     def visible(self) -> Bool[Tensor, "batch #head query key"]:
-        """The keys that each real query may see."""
+        """The model's attention mask, with padded queries and keys masked out as well."""
         return self.attention.mask & self.query_tokens.mask[:, None, :, None] & self.key_tokens.mask[:, None, None, :]
 
     @cached_property
-    def real_weights(self) -> Float[Tensor, "batch head query key"]:
-        """The model's weights, with zeros on the padding."""
+    def masked_weights(self) -> Float[Tensor, "batch head query key"]:
+        """The model's attention weights, with zeros on the padding."""
         return torch.where(self.visible, self.attention.weights, 0)
 
     @cached_property
     def weights(self) -> Float[Tensor, "batch head query key"]:
-        """The same, but the weight that a model of speech gives to its padding is shared out among the real frames."""
-        if self.key_tokens.seconds is None:
-            return self.real_weights
-        return self.real_weights / self.real_weights.sum(-1, keepdim=True).clamp(min=_LEAST_WEIGHT)
+        """The attention weights that the analyses use.
+
+        These are the masked weights. A speech model also attends to its padding, so its weights are renormalised over
+        the real frames.
+        """
+        is_audio = self.key_tokens.seconds is not None
+        if not is_audio:
+            return self.masked_weights
+        return self.masked_weights / self.masked_weights.sum(-1, keepdim=True).clamp(min=_MIN_TOTAL_WEIGHT)
+
+    @property
+    def bias(self) -> Float[Tensor, "batch head query key"] | None:
+        """The position bias, expanded to the shape of the scores, or None if the layer has none."""
+        if self.attention.bias is None:
+            return None
+        return self.attention.bias.expand_as(self.attention.scores)
 
 
-def fold_of(indices: Int[Tensor, " batch"]) -> Int[Tensor, " batch"]:
-    """Even and odd examples are the two halves."""
-    return indices % len(FOLDS)
+def attention_layers(trace: Trace, sites: Collection[Site] = SITES) -> Iterator[AttentionLayer]:
+    """Yield the layers of a trace that are at `sites`, in the order of `SITES` and then from the bottom up."""
+    tokens = stream_tokens(trace)
+    positions = trace_positions(trace)
+    example_indices = torch.tensor(trace.indices)
+    for attention in sorted(trace.attention, key=lambda layer: (SITES.index(layer.site), layer.layer)):
+        if attention.site not in sites:
+            continue
+        query_stream, key_stream = STREAMS_OF_SITE[attention.site]
+        yield AttentionLayer(
+            attention,
+            query_tokens=tokens[query_stream],
+            key_tokens=tokens[key_stream],
+            query_positions=positions[query_stream],
+            key_positions=positions[key_stream],
+            example_indices=example_indices,
+        )
 
 
-def streams(trace: Trace) -> dict[Stream, tuple[Tokens, Placed]]:
-    places = placed(TokensSeen(trace.source.ids, trace.source.mask, trace.decoder_inputs.ids))
-    return {"source": (trace.source, places["source"]), "decoder": (trace.decoder_inputs, places["decoder"])}
+def assign_folds(example_indices: Int[Tensor, " batch"]) -> Int[Tensor, " batch"]:
+    """Put even examples in fold 0 and odd examples in fold 1."""
+    return example_indices % len(FOLDS)
 
 
-def layers(trace: Trace, sites: Collection[Site] = SITES) -> Iterator[Layer]:
-    """In the order of SITES, then from the bottom up."""
-    read, indices = streams(trace), torch.tensor(trace.indices)
-    for attention in sorted(trace.attention, key=lambda each: (SITES.index(each.site), each.layer)):
-        if attention.site in sites:
-            (queries, query_places), (keys, key_places) = (read[stream] for stream in STREAMS[attention.site])
-            yield Layer(attention, queries, keys, query_places, key_places, indices)
+def stream_tokens(trace: Trace) -> dict[Stream, Tokens]:
+    return {"source": trace.source, "decoder": trace.decoder_inputs}
+
+
+def trace_positions(trace: Trace) -> dict[Stream, TokenPositions]:
+    return stream_positions(TokensSeen(trace.source.ids, trace.source.mask, trace.decoder_inputs.ids))
+
+
+def stream_positions(tokens_seen: TokensSeen) -> dict[Stream, TokenPositions]:
+    """Give each source token and each decoder input its position in every scheme. The results are on the CPU."""
+    source_mask = tokens_seen.source_mask.cpu()
+    decoder_inputs = tokens_seen.decoder_inputs.cpu()
+    last_position = source_mask.sum(1, keepdim=True) - 1
+
+    from_start = torch.arange(source_mask.shape[1]).expand(source_mask.shape)
+    from_end = (last_position - from_start).clamp(min=0)
+    source_positions = torch.stack([from_start, from_end, _relative_positions(from_start, last_position)])
+
+    # A decoder does not know where its output will end, so it counts from its own start in the "end" scheme too.
+    steps = torch.arange(decoder_inputs.shape[1]).expand(len(source_mask), -1)
+    decoder_positions = torch.stack([steps, steps, _relative_positions(steps, last_position)])
+    return {
+        "source": TokenPositions(tokens_seen.source.cpu(), source_positions),
+        "decoder": TokenPositions(decoder_inputs, decoder_positions),
+    }
+
+
+def _relative_positions(
+    from_start: Int[Tensor, "batch time"], last_position: Int[Tensor, "batch 1"]
+) -> Int[Tensor, "batch time"]:
+    scaled = PARTS_OF_SOURCE * from_start / last_position.clamp(min=1)
+    return scaled.round().long().clamp(max=_MAX_RELATIVE_POSITION)

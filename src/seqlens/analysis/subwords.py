@@ -1,4 +1,4 @@
-"""Subwords merged into the words that a reader sees."""
+"""Merging subword tokens into the words that a reader sees."""
 
 import regex
 
@@ -12,20 +12,35 @@ _LETTER = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p
 
 
 def merged(tokens: Tokens, row: int) -> tuple[list[int], list[str]]:
-    """For each token the word that it joins, and the words. Punctuation and special tokens stand alone."""
-    groups: list[int] = []
-    texts: list[str] = []
-    previous = NO_WORD
-    for label, word in zip(tokens.labels[row], tokens.words[row], strict=True):
-        text = "" if label == CONTINUED else label if word == NO_WORD else label.removeprefix(SPACE_MARK).strip(" ")
-        if word == previous != NO_WORD and (not text or not texts[-1] or _joins(texts[-1], text)):
-            texts[-1] += text
+    """Merge the tokens of one row of a batch into words. Punctuation and special tokens stand alone.
+
+    Returns:
+        For each token the index of the word that it joins, and the words.
+    """
+    word_of_token: list[int] = []
+    words: list[str] = []
+    previous_word_index = NO_WORD
+    for label, word_index in zip(tokens.labels[row], tokens.words[row], strict=True):
+        text = _token_text(label, word_index)
+        in_same_word = word_index != NO_WORD and word_index == previous_word_index
+        if in_same_word and _can_join(words[-1], text):
+            words[-1] += text
         else:
-            texts.append(text)
-        groups.append(len(texts) - 1)
-        previous = word
-    return groups, texts
+            words.append(text)
+        word_of_token.append(len(words) - 1)
+        previous_word_index = word_index
+    return word_of_token, words
 
 
-def _joins(before: str, after: str) -> bool:
+def _token_text(label: str, word_index: int) -> str:
+    if label == CONTINUED:
+        return ""
+    if word_index == NO_WORD:
+        return label
+    return label.removeprefix(SPACE_MARK).strip(" ")
+
+
+def _can_join(before: str, after: str) -> bool:
+    if not before or not after:
+        return True
     return bool(_LETTER.match(before[-1]) and _LETTER.match(after))

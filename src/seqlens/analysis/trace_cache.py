@@ -19,76 +19,106 @@ _DISK_BYTES = 8 << 30
 
 
 class TraceCache:
-    """Keeps traces in memory, then in a nameless temporary file. Where that is full too, the model runs again.
+    """An iterable that runs a model once and replays its traces on later passes.
 
-    Only the first reading has the values and the states.
+    Traces are kept in memory and then in an unnamed temporary file. If they do not fit there either, every pass runs
+    the model again. Replayed traces lack the attention values and the hidden states, so only the first pass may use
+    those.
+
+    Args:
+        run: Runs the model and yields its traces.
+        memory_bytes: The most to keep in memory.
+        disk_bytes: The most to write to the file. No more than half of the free space is used.
     """
 
     def __init__(
         self, run: Callable[[], Iterable[Trace]], memory_bytes: int = _MEMORY_BYTES, disk_bytes: int = _DISK_BYTES
     ) -> None:
-        self._run, self._memory_left, self._disk_left = run, memory_bytes, disk_bytes
-        self._kept: list[Trace] = []
+        self._run = run
+        self._memory_left = memory_bytes
+        self._disk_left = disk_bytes
+        self._in_memory: list[Trace] = []
         self._file: IO[bytes] | None = None
-        self._written = 0
-        self._is_whole: bool | None = None  # None before the first reading
+        self._num_on_disk = 0
+        self._has_started = False
+        self._is_complete = False
 
     def __iter__(self) -> Iterator[Trace]:
-        if self._is_whole is None:
-            self._is_whole, is_whole = False, True
-            for trace in self._run():
-                is_whole = is_whole and self._keep(_slimmed(trace))
-                yield trace
-            self._is_whole = is_whole
-        elif self._is_whole:
-            yield from self._kept
-            if self._file is not None:
-                self._file.seek(0)
-                yield from (pickle.load(self._file) for _ in range(self._written))
+        if not self._has_started:
+            yield from self._run_and_store()
+        elif self._is_complete:
+            yield from self._replay()
         else:
             yield from self._run()
 
-    def _keep(self, trace: Trace) -> bool:
-        tensors = (part for layer in trace.attention for part in vars(layer).values() if isinstance(part, Tensor))
-        size = sum(tensor.nbytes for tensor in tensors)
+    def _run_and_store(self) -> Iterator[Trace]:
+        self._has_started = True
+        all_stored = True
+        for trace in self._run():
+            if all_stored:
+                all_stored = self._store(_without_values_and_states(trace))
+            yield trace
+        self._is_complete = all_stored
+
+    def _replay(self) -> Iterator[Trace]:
+        yield from self._in_memory
+        if self._file is not None:
+            self._file.seek(0)
+            for _ in range(self._num_on_disk):
+                yield pickle.load(self._file)
+
+    def _store(self, trace: Trace) -> bool:
+        """Store a trace and return True. If there is no room for it, free all that is stored and return False."""
+        size = _attention_bytes(trace)
         self._memory_left -= size
         if self._memory_left >= 0:
-            self._kept.append(trace)
+            self._in_memory.append(trace)
             return True
         with suppress(OSError):
-            file = self._file or self._open()
+            file = self._file or self._open_file()
             self._disk_left -= size
             if self._disk_left >= 0:
-                _Pickler(file, protocol=5).dump(trace)
+                _TensorPickler(file, protocol=5).dump(trace)
                 file.flush()
-                self._written += 1
+                self._num_on_disk += 1
                 return True
-        self._kept.clear()
-        with suppress(OSError):
-            if self._file is not None:
+        self._in_memory.clear()
+        if self._file is not None:
+            with suppress(OSError):
                 self._file.close()
         return False
 
-    def _open(self) -> IO[bytes]:
-        self._disk_left = min(self._disk_left, shutil.disk_usage(tempfile.gettempdir()).free // 2)
+    def _open_file(self) -> IO[bytes]:
+        free_bytes = shutil.disk_usage(tempfile.gettempdir()).free
+        self._disk_left = min(self._disk_left, free_bytes // 2)
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         return self._file
 
 
-class _Pickler(pickle.Pickler):
+class _TensorPickler(pickle.Pickler):
+    """Writes a tensor's memory to the file as it is laid out, without the copies that torch's own pickling makes."""
+
     def reducer_override(self, value: Any) -> Any:
-        """A tensor's memory goes to the file as it lies, without the copies that torch's own way makes."""
         if not isinstance(value, Tensor):
             return NotImplemented
-        order = sorted(range(value.ndim), key=lambda axis: -value.stride()[axis])
-        return _restored, (value.permute(order).contiguous().numpy(), [order.index(axis) for axis in sorted(order)])
+        memory_order = sorted(range(value.ndim), key=lambda axis: -value.stride()[axis])
+        inverse_order = [memory_order.index(axis) for axis in range(value.ndim)]
+        array = value.permute(memory_order).contiguous().numpy()
+        return _restore_tensor, (array, inverse_order)
 
 
-def _restored(array: Any, order: list[int]) -> Tensor:
+def _restore_tensor(array: Any, order: list[int]) -> Tensor:
     return torch.from_numpy(array).permute(order)
 
 
-def _slimmed(trace: Trace) -> Trace:
+def _attention_bytes(trace: Trace) -> int:
+    total = 0
+    for layer in trace.attention:
+        total += sum(field.nbytes for field in vars(layer).values() if isinstance(field, Tensor))
+    return total
+
+
+def _without_values_and_states(trace: Trace) -> Trace:
     attention = [replace(layer, values=layer.values[..., :0].clone()) for layer in trace.attention]
     return replace(trace, attention=attention, encoder_states=None, decoder_states=None)

@@ -1,4 +1,7 @@
-"""The paths that the temporal components take from position to position, and the attention that they alone give."""
+"""The paths that a head's temporal components μ(t) take from position to position, and the attention that they give.
+
+Where the path of the queries runs along the path of the keys, position alone aligns the two sequences.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,92 +12,140 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from seqlens.analysis.decomposition.components import ComponentSums
-from seqlens.analysis.decomposition.terms import bias_of
-from seqlens.analysis.geometry import principal_plane
-from seqlens.analysis.layers import FOLDS, Layer, Placed
+from seqlens.analysis.geometry import EPSILON, principal_plane
+from seqlens.analysis.layers import FOLDS, AttentionLayer, TokenPositions
 
 MAX_POINTS = 40
-LEAST_FRACTION_OF_EXAMPLES = 0.05  # a mean over fewer is mostly noise
+# A path ends at the last position that this fraction of the examples reach. A mean over fewer is mostly noise.
+MIN_FRACTION_OF_EXAMPLES = 0.05
 
 
 @dataclass(frozen=True)
 class TemporalPaths:
-    """In the head's own way of counting. On a long input, one point stands for several positions."""
+    """The temporal components of one head's queries and keys, in the head's own position scheme.
+
+    On a long input, one point stands for several consecutive positions.
+
+    Attributes:
+        queries: μ of the queries, in the plane that `shared_plane` finds.
+        keys: μ of the keys, in the same plane.
+        strides: The number of positions in a point, for queries and for keys.
+        variance: The fraction of the paths' variance that the plane explains.
+        attention: The weights that position alone gives, softmax(μ_q · μ_k + bias). None unless the head's weights are
+            the softmax of a bilinear score.
+        mean_attention: The head's real weights, averaged over the examples.
+    """
 
     queries: Float[Tensor, "query 2"]
     keys: Float[Tensor, "key 2"]
-    strides: tuple[int, int]  # positions a point, for queries and for keys
-    variance: float  # the fraction that the two principal components hold
-    attention: Float[Tensor, "query key"] | None  # None unless the weights are the softmax of a bilinear score
-    mean_attention: Float[Tensor, "query key"]  # the head's real weights, averaged over the examples
+    strides: tuple[int, int]
+    variance: float
+    attention: Float[Tensor, "query key"] | None
+    mean_attention: Float[Tensor, "query key"]
 
 
 class _Path(NamedTuple):
-    means: Float[Tensor, "point head width"]
+    """The temporal components of some heads, averaged over runs of `stride` positions."""
+
+    points: Float[Tensor, "point head width"]
     stride: int
 
-    @staticmethod
-    def of(sums: ComponentSums, counting: int, heads: Tensor) -> "_Path":
-        counts = sums.occurrences.position_counts(FOLDS)[counting].float()
-        length = int((counts >= LEAST_FRACTION_OF_EXAMPLES * counts.max()).nonzero().max()) + 1
-        stride = math.ceil(length / MAX_POINTS)
-        runs = sums.temporal(FOLDS)[counting, :length][:, heads].split(stride)
-        return _Path(torch.stack([run.mean(0) for run in runs]), stride)
+    def point_indices(self, tokens: TokenPositions, scheme: int) -> Int[Tensor, "batch time"]:
+        """Return the point that each token falls on. All positions beyond the path go to one extra point."""
+        return (tokens.positions[scheme] // self.stride).clamp(max=len(self.points))
 
-    def points(self, places: Placed, counting: int) -> Int[Tensor, "batch time"]:
-        """Positions beyond the path all go to one more point."""
-        return (places.positions[counting] // self.stride).clamp(max=len(self.means))
+
+def _fit_path(sums: ComponentSums, scheme: int, heads: Int[Tensor, " head"]) -> _Path:
+    counts = sums.occurrences.position_counts(FOLDS)[scheme].float()
+    is_common = counts >= MIN_FRACTION_OF_EXAMPLES * counts.max()
+    length = int(is_common.nonzero().max()) + 1
+    stride = math.ceil(length / MAX_POINTS)
+    runs = sums.temporal(FOLDS)[scheme, :length][:, heads].split(stride)
+    return _Path(torch.stack([run.mean(0) for run in runs]), stride)
 
 
 class PathSums:
-    """Weights and bias of those heads of a layer that count in one way, summed by query point and key point."""
+    """The running sums behind the `TemporalPaths` of those heads of a layer that share a position scheme.
 
-    def __init__(self, queries: ComponentSums, keys: ComponentSums, counting: int, heads: Int[Tensor, " head"]) -> None:
-        self._counting, self._heads = counting, heads
-        self._queries, self._keys = _Path.of(queries, counting, heads), _Path.of(keys, counting, heads)
-        self._shape = len(self._queries.means) + 1, len(self._keys.means) + 1
-        self._weights, self._bias = torch.zeros(2, len(heads), math.prod(self._shape))
-        self._cells, self._steps = torch.zeros(math.prod(self._shape)), torch.zeros(self._shape[0])
+    Weights and bias are summed in a grid with one cell for each query point and key point.
+    """
 
-    def add(self, layer: Layer) -> None:
-        steps = self._queries.points(layer.query_places, self._counting)
-        cells = steps[:, :, None] * self._shape[1] + self._keys.points(layer.key_places, self._counting)[:, None]
-        seen = layer.visible.any(1)
-        cells = torch.where(seen, cells, len(self._cells) - 1).flatten()
-        self._cells += cells.bincount(minlength=len(self._cells))
-        self._steps += steps[layer.query_tokens.mask].bincount(minlength=len(self._steps))
-        for sums, values in ((self._weights, layer.weights), (self._bias, bias_of(layer))):
-            if values is not None:
-                sums.scatter_add_(1, cells.expand(len(sums), -1), values.transpose(0, 1)[self._heads].flatten(1))
+    def __init__(self, queries: ComponentSums, keys: ComponentSums, scheme: int, heads: Int[Tensor, " head"]) -> None:
+        self._scheme = scheme
+        self._heads = heads
+        self._query_path = _fit_path(queries, scheme, heads)
+        self._key_path = _fit_path(keys, scheme, heads)
+        # The extra row and column collect masked scores and positions beyond the paths, and are dropped at the end.
+        self._num_rows = len(self._query_path.points) + 1
+        self._num_columns = len(self._key_path.points) + 1
+        self._num_cells = self._num_rows * self._num_columns
+        self._weight_sums = torch.zeros(len(heads), self._num_cells)
+        self._bias_sums = torch.zeros(len(heads), self._num_cells)
+        self._cell_counts = torch.zeros(self._num_cells)
+        self._query_counts = torch.zeros(self._num_rows)
 
-    def paths(self, rebuildable: bool) -> dict[int, TemporalPaths]:
-        weights, bias, cells = (
-            sums.unflatten(-1, self._shape)[..., :-1, :-1] for sums in (self._weights, self._bias, self._cells)
-        )
-        queries, keys = self._queries.means.transpose(0, 1), self._keys.means.transpose(0, 1)
-        mean_attention = weights / self._steps[:-1, None].clamp(min=1)
+    def add(self, layer: AttentionLayer) -> None:
+        """Add the weights and the bias of one batch."""
+        rows = self._query_path.point_indices(layer.query_positions, self._scheme)
+        columns = self._key_path.point_indices(layer.key_positions, self._scheme)
+        cells = rows[:, :, None] * self._num_columns + columns[:, None]
+        cells = torch.where(layer.visible.any(1), cells, self._num_cells - 1).flatten()
+        self._cell_counts += cells.bincount(minlength=self._num_cells)
+        self._query_counts += rows[layer.query_tokens.mask].bincount(minlength=self._num_rows)
+        self._add_to_cells(self._weight_sums, cells, layer.weights)
+        if layer.bias is not None:
+            self._add_to_cells(self._bias_sums, cells, layer.bias)
+
+    def results(self, is_bilinear_softmax: bool) -> dict[int, TemporalPaths]:
+        """Return the paths of each head, by its number in the layer."""
+        queries = self._query_path.points.transpose(0, 1)
+        keys = self._key_path.points.transpose(0, 1)
+        cell_counts = self._as_grid(self._cell_counts)
+        mean_attention = self._as_grid(self._weight_sums) / self._query_counts[:-1, None].clamp(min=1)
+        mean_bias = self._as_grid(self._bias_sums) / cell_counts.clamp(min=1)
         # A point counts as often as it occurs: the far ones exist only in long examples.
-        attention = (queries @ keys.mT + bias / cells.clamp(min=1) + cells.log()).softmax(-1).nan_to_num()
-        found = {}
+        logits = queries @ keys.mT + mean_bias + cell_counts.log()
+        positional_attention = logits.softmax(-1).nan_to_num()
+
+        paths = {}
         for row, head in enumerate(self._heads.tolist()):
-            query_path, key_path, variance = shared_plane(queries[row], keys[row])
-            alone, strides = attention[row] if rebuildable else None, (self._queries.stride, self._keys.stride)
-            found[head] = TemporalPaths(query_path, key_path, strides, variance, alone, mean_attention[row])
-        return found
+            query_points, key_points, variance = shared_plane(queries[row], keys[row])
+            attention = positional_attention[row] if is_bilinear_softmax else None
+            paths[head] = TemporalPaths(
+                queries=query_points,
+                keys=key_points,
+                strides=(self._query_path.stride, self._key_path.stride),
+                variance=variance,
+                attention=attention,
+                mean_attention=mean_attention[row],
+            )
+        return paths
+
+    def _add_to_cells(self, sums: Tensor, cells: Tensor, values: Float[Tensor, "batch head query key"]) -> None:
+        values_by_head = values.transpose(0, 1)[self._heads].flatten(1)
+        sums.scatter_add_(1, cells.expand(len(sums), -1), values_by_head)
+
+    def _as_grid(self, sums: Tensor) -> Tensor:
+        return sums.unflatten(-1, (self._num_rows, self._num_columns))[..., :-1, :-1]
 
 
 def shared_plane(
     queries: Float[Tensor, "query width"], keys: Float[Tensor, "key width"]
 ) -> tuple[Float[Tensor, "query 2"], Float[Tensor, "key 2"], float]:
-    """Both paths in their first two joint principal components, and the fraction of the variance that these hold.
+    """Project a path of queries and a path of keys onto their first two joint principal components.
 
     Each path is centred and scaled first: the split of the scale between queries and keys is arbitrary, and the gap
     between their means would take up the first component.
+
+    Returns:
+        The projected queries, the projected keys, and the fraction of the variance that the plane explains.
     """
-    plane = principal_plane(torch.cat([_standardised(queries), _standardised(keys)]), lower_left=len(queries))
-    return plane.points[: len(queries)], plane.points[len(queries) :], plane.variance
+    num_queries = len(queries)
+    plane = principal_plane(torch.cat([_standardize(queries), _standardize(keys)]), lower_left=num_queries)
+    return plane.points[:num_queries], plane.points[num_queries:], plane.variance
 
 
-def _standardised(path: Float[Tensor, "position width"]) -> Float[Tensor, "position width"]:
-    path = path - path.mean(0)
-    return path / path.square().sum(1).mean().sqrt().clamp(min=1e-12)
+def _standardize(path: Float[Tensor, "position width"]) -> Float[Tensor, "position width"]:
+    centred = path - path.mean(0)
+    rms_norm = centred.square().sum(1).mean().sqrt()
+    return centred / rms_norm.clamp(min=EPSILON)

@@ -1,4 +1,9 @@
-"""Whether each head counts position from the start, from the end or relative to length: whichever fits best."""
+"""Choosing how each head counts position: from the start, from the end, or relative to the source's length.
+
+The paper always counts from the start. A head that reverses its input would then look contextual, although position
+alone decides where it attends. So each head gets the scheme in which the position terms, μ_q · μ_k + bias, predict the
+most of the variance of its scores.
+"""
 
 from typing import NamedTuple
 
@@ -7,70 +12,99 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from seqlens.analysis.decomposition.components import ComponentSums
-from seqlens.analysis.decomposition.terms import bias_of, key_mean
-from seqlens.analysis.layers import COUNTINGS, FOLDS, Layer
+from seqlens.analysis.decomposition.terms import mean_over_keys
+from seqlens.analysis.layers import FOLDS, POSITION_SCHEMES, AttentionLayer
 
 MARGIN = 0.05  # of the variance. Counting from the start is the paper's way, so another must be clearly better
-_EXAMPLES = 300
-_SCORES_A_HEAD = 400  # of each example, about
+_MAX_EXAMPLES = 300
+_SCORES_PER_HEAD = 400  # about this many are sampled from each example
+_MIN_QUERIES = 3  # that are sampled from a batch, if it has so many
 
 
-class _Sample(NamedTuple):
+class _SampledBatch(NamedTuple):
     scores: Float[Tensor, "batch head query key"]
     bias: Float[Tensor, "batch head query key"] | None
-    judged: Bool[Tensor, "batch #head query key"]
-    query_positions: Int[Tensor, "counting batch query"]
-    key_positions: Int[Tensor, "counting batch key"]
+    mask: Bool[Tensor, "batch #head query key"]  # the scores that count
+    query_positions: Int[Tensor, "scheme batch query"]
+    key_positions: Int[Tensor, "scheme batch key"]
     folds: Int[Tensor, " batch"]
 
 
-class CountingSample:
-    """Some scores of the first examples, kept until the temporal components are known."""
+class ScoreSample:
+    """A sample of one layer's scores on the first examples, kept until the temporal components are known."""
 
     def __init__(self) -> None:
-        self._samples: list[_Sample] = []
+        self._batches: list[_SampledBatch] = []
 
-    def add(self, layer: Layer) -> None:
-        rows = (layer.indices < _EXAMPLES).nonzero()[:, 0]
+    def add(self, layer: AttentionLayer) -> None:
+        """Keep the scores of evenly spaced queries, if the score is bilinear."""
+        rows = (layer.example_indices < _MAX_EXAMPLES).nonzero()[:, 0]
         if not len(rows) or not layer.attention.bilinear:
             return
-        queries, keys = layer.attention.scores.shape[2:]
-        stride = max(1, min(queries * keys // _SCORES_A_HEAD, queries // 3))
-        steps, bias = slice(stride // 2, None, stride), bias_of(layer)
+        num_queries, num_keys = layer.attention.scores.shape[2:]
+        stride = min(num_queries * num_keys // _SCORES_PER_HEAD, num_queries // _MIN_QUERIES)
+        stride = max(1, stride)
+        steps = slice(stride // 2, None, stride)
+        bias = layer.bias
+        if bias is not None:
+            bias = bias[:, :, steps][rows]
         # The end token has a fixed position from the end, and a prefix from the start. That must not decide.
-        judged = layer.visible[:, :, steps][rows] & layer.key_tokens.ordinary[rows, None, None]
-        self._samples.append(
-            _Sample(
-                torch.where(judged, layer.attention.scores[:, :, steps][rows], 0),
-                None if bias is None else bias[:, :, steps][rows],
-                judged,
-                layer.query_places.select(rows, steps).positions,
-                layer.key_places.select(rows).positions,
-                layer.folds[rows],
-            )
+        mask = layer.visible[:, :, steps][rows] & layer.key_tokens.ordinary[rows, None, None]
+        batch = _SampledBatch(
+            scores=torch.where(mask, layer.attention.scores[:, :, steps][rows], 0),
+            bias=bias,
+            mask=mask,
+            query_positions=layer.query_positions.select(rows, steps).positions,
+            key_positions=layer.key_positions.select(rows).positions,
+            folds=layer.folds[rows],
         )
+        self._batches.append(batch)
 
-    def explained(self, queries: ComponentSums, keys: ComponentSums) -> Float[Tensor, "counting head"] | None:
-        """The fraction of the scores' variance that position predicts, with means from the other half."""
-        if not self._samples:
+    def explained_variance(self, queries: ComponentSums, keys: ComponentSums) -> Float[Tensor, "scheme head"] | None:
+        """Return the fraction of the scores' variance over keys that position predicts, or None without any scores.
+
+        Each example is predicted with the temporal components of the other fold.
+        """
+        if not self._batches:
             return None
-        means = [torch.stack([side.temporal([1 - fold]) for fold in FOLDS]) for side in (queries, keys)]
-        ways = torch.arange(len(COUNTINGS))[:, None, None]
-        total = left = torch.zeros(())
-        for sample in self._samples:
-            query_means, key_means = (
-                table[sample.folds[:, None], ways, positions.clamp(max=table.shape[2] - 1)].transpose(2, 3)
-                for table, positions in zip(means, (sample.query_positions, sample.key_positions), strict=True)
-            )
-            predicted = query_means @ key_means.mT + (0 if sample.bias is None else sample.bias)
-            total = total + _variance(sample.scores, sample.judged)
-            left = left + _variance(sample.scores - predicted, sample.judged)
-        return torch.where(total > 0, 1 - left / total, 0).clamp(min=0)
+        query_temporal = _held_out_temporal(queries)
+        key_temporal = _held_out_temporal(keys)
+        total = torch.zeros(())
+        residual = torch.zeros(())
+        for batch in self._batches:
+            query_means = _look_up(query_temporal, batch.folds, batch.query_positions)
+            key_means = _look_up(key_temporal, batch.folds, batch.key_positions)
+            predicted = query_means @ key_means.mT
+            if batch.bias is not None:
+                predicted = predicted + batch.bias
+            total = total + _sum_of_squares(batch.scores, batch.mask)
+            residual = residual + _sum_of_squares(batch.scores - predicted, batch.mask)
+        return torch.where(total > 0, 1 - residual / total, 0).clamp(min=0)
 
 
-def best_counting(explained: Float[Tensor, "counting head"]) -> Int[Tensor, " head"]:
-    return torch.cat([explained[:1] + MARGIN, explained[1:]]).argmax(0)
+def best_schemes(explained_variance: Float[Tensor, "scheme head"]) -> Int[Tensor, " head"]:
+    """Choose the position scheme of each head. Counting from the start wins unless another is better by `MARGIN`."""
+    return torch.cat([explained_variance[:1] + MARGIN, explained_variance[1:]]).argmax(0)
 
 
-def _variance(scores: Tensor, judged: Tensor) -> Tensor:
-    return ((scores - key_mean(scores, judged)) * judged).square().sum((-4, -2, -1))
+def _held_out_temporal(sums: ComponentSums) -> Float[Tensor, "fold scheme position head width"]:
+    """For each fold, return the temporal components fitted on the other."""
+    return torch.stack([sums.temporal([1 - fold]) for fold in FOLDS])
+
+
+def _look_up(
+    temporal: Float[Tensor, "fold scheme position head width"],
+    folds: Int[Tensor, " batch"],
+    positions: Int[Tensor, "scheme batch time"],
+) -> Float[Tensor, "scheme batch head time width"]:
+    schemes = torch.arange(len(POSITION_SCHEMES))[:, None, None]
+    positions = positions.clamp(max=temporal.shape[2] - 1)
+    return temporal[folds[:, None], schemes, positions].transpose(2, 3)
+
+
+def _sum_of_squares(
+    scores: Float[Tensor, "*schemes batch head query key"], mask: Bool[Tensor, "batch #head query key"]
+) -> Float[Tensor, "*schemes head"]:
+    """Sum the squared deviations of the scores from the mean over each query's keys."""
+    deviations = (scores - mean_over_keys(scores, mask)) * mask
+    return deviations.square().sum((-4, -2, -1))

@@ -1,103 +1,124 @@
-"""A bilinear score as nine terms: each component of the query times each component of the key (equation 13)."""
+"""A bilinear attention score as nine terms: each component of the query times each component of the key.
+
+With q = μ_q + χ_q + Δ_q and k = μ_k + χ_k + Δ_k (Aitken et al. 2021, equation 13):
+
+    q · k = μ_q·μ_k + μ_q·χ_k + μ_q·Δ_k
+          + χ_q·μ_k + χ_q·χ_k + χ_q·Δ_k
+          + Δ_q·μ_k + Δ_q·χ_k + Δ_q·Δ_k
+
+A position bias, where the model adds one, is a tenth term.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from seqlens.analysis.decomposition.components import COMPONENTS, Fit
-from seqlens.analysis.layers import Layer, layers
+from seqlens.analysis.decomposition.components import COMPONENTS, ComponentFit
+from seqlens.analysis.layers import AttentionLayer, attention_layers
 from seqlens.core.hooks import LayerId
 from seqlens.core.trace import Trace
 
-BIAS = 9
-# Term 3i + j is component i of the query times component j of the key. A position bias is a tenth.
-TERMS = (*(f"{query}.{key}" for query in COMPONENTS for key in COMPONENTS), "bias")
-# What one must know to compute a term: only the positions, the two tokens as well, or their context too.
+# Term 3i + j is component i of the query times component j of the key.
+PRODUCT_TERMS = tuple(f"{query}.{key}" for query, key in product(COMPONENTS, COMPONENTS))
+TERMS = (*PRODUCT_TERMS, "bias")
+BIAS = TERMS.index("bias")
+# The terms by what one must know to compute them: only the positions, the two tokens as well, or their context too.
 GROUPS = {"position": (0, BIAS), "tokens": (1, 3, 4), "context": (2, 5, 6, 7, 8)}
-_CELLS_AT_ONCE = 100_000  # scores in one piece of work: its terms then stay in the processor's cache
 
 
 @dataclass(frozen=True)
-class Fits:
-    queries: Fit
-    keys: Fit
+class LayerFit:
+    """The fitted components of one layer's queries and keys."""
+
+    queries: ComponentFit
+    keys: ComponentFit
 
     def terms(
-        self, layer: Layer, rows: Int[Tensor, " batch"], steps: slice = slice(None)
+        self, layer: AttentionLayer, rows: Int[Tensor, " batch"], steps: slice = slice(None)
     ) -> Float[Tensor, "batch head 3 3 query key"]:
-        queries = self.queries.split(layer.attention.queries[:, :, steps][rows], layer.query_places.select(rows, steps))
-        return nine_terms(queries, self.keys.split(layer.attention.keys[rows], layer.key_places.select(rows)))
+        """Return the nine terms of the scores for some rows of a batch and some of their query steps.
+
+        The two axes of size 3 are the component of the query and the component of the key.
+        """
+        queries = layer.attention.queries[:, :, steps][rows]
+        query_components = self.queries.split(queries, layer.query_positions.select(rows, steps))
+        key_components = self.keys.split(layer.attention.keys[rows], layer.key_positions.select(rows))
+        return nine_terms(query_components, key_components)
 
 
 def nine_terms(
     queries: Float[Tensor, "batch head 3 query width"], keys: Float[Tensor, "batch head 3 key width"]
 ) -> Float[Tensor, "batch head 3 3 query key"]:
+    """Multiply each component of the queries with each component of the keys, in one matrix product."""
     products = queries.flatten(2, 3) @ keys.flatten(2, 3).mT
     return products.unflatten(3, (3, -1)).unflatten(2, (3, -1)).transpose(3, 4)
 
 
-def key_mean(scores: Tensor, visible: Bool[Tensor, "..."]) -> Tensor:
-    """The mean over each query's keys, which a softmax ignores. The scores must be finite."""
-    return (scores * (visible / visible.sum(-1, keepdim=True).clamp(min=1))).sum(-1, keepdim=True)
+def mean_over_keys(scores: Tensor, visible: Bool[Tensor, "..."]) -> Tensor:
+    """Return the mean over each query's visible keys, keeping that last axis. The scores must be finite.
 
-
-def bias_of(layer: Layer) -> Float[Tensor, "batch head query key"] | None:
-    bias = layer.attention.bias
-    return None if bias is None else bias.expand_as(layer.attention.scores)
-
-
-def pieces(rows: Int[Tensor, " batch"], shape: torch.Size) -> Iterator[tuple[Tensor, slice]]:
-    """Rows and queries that cover scores of this shape a little at a time."""
-    _, heads, queries, keys = shape
-    at_once = max(_CELLS_AT_ONCE // (heads * keys), 64)
-    if len(rows):
-        for some in rows.split(max(1, at_once // queries)):
-            yield from ((some, slice(first, first + at_once)) for first in range(0, queries, at_once))
+    A softmax ignores this mean, so subtracting it from a term leaves just the part that moves the weights.
+    """
+    num_visible = visible.sum(-1, keepdim=True).clamp(min=1)
+    return (scores * (visible / num_visible)).sum(-1, keepdim=True)
 
 
 @dataclass(frozen=True)
 class LayerMap:
-    """One layer's heads on one example."""
+    """The attention maps of one layer's heads on one example, for display."""
 
-    layer: Layer
-    row: int
-    fits: Fits | None
+    layer: AttentionLayer
+    row: int  # of the example in the layer's batch
+    fit: LayerFit | None
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Heads, queries and keys."""
-        queries, keys = (int(side.mask[self.row].sum()) for side in (self.layer.query_tokens, self.layer.key_tokens))
-        return self.layer.heads, queries, keys
+        """The numbers of heads, of real queries and of real keys."""
+        num_queries = int(self.layer.query_tokens.mask[self.row].sum())
+        return self.layer.num_heads, num_queries, self._num_keys
 
     @property
     def planes(self) -> int:
-        """How many terms the weights can be rebuilt from; none unless they are the softmax of a bilinear score."""
+        """The number of terms that the weights can be rebuilt from.
+
+        It is 0 unless components were fitted and the weights are the softmax of a bilinear score.
+        """
         attention = self.layer.attention
-        return (
-            0
-            if self.fits is None or not (attention.bilinear and attention.softmax)
-            else 9 + (attention.bias is not None)
-        )
+        if self.fit is None or not (attention.bilinear and attention.softmax):
+            return 0
+        if attention.bias is None:
+            return len(PRODUCT_TERMS)
+        return len(TERMS)
 
-    def weights(self, queries: int) -> Float[Tensor, "head query key"]:
-        return self.layer.weights[self.row, :, :queries, : self.shape[2]]
+    def weights(self, num_queries: int) -> Float[Tensor, "head query key"]:
+        """Return the attention weights of the first `num_queries` queries."""
+        return self.layer.weights[self.row, :, :num_queries, : self._num_keys]
 
-    def terms(self, queries: int) -> Float[Tensor, "head term query key"]:
-        """Centred, and zero where a key is hidden from a query."""
-        assert self.fits is not None
-        terms = self.fits.terms(self.layer, torch.tensor([self.row]), slice(queries))[0].flatten(1, 2)
-        if (bias := bias_of(self.layer)) is not None:
-            terms = torch.cat([terms, bias[self.row, :, None, :queries]], dim=1)
-        visible = self.layer.visible[self.row, :, None, :queries]
-        return ((terms - key_mean(terms, visible)) * visible)[..., : self.shape[2]]
+    def terms(self, num_queries: int) -> Float[Tensor, "head term query key"]:
+        """Return the terms of the first `num_queries` queries, centred over the keys and zero at masked keys."""
+        assert self.fit is not None
+        terms = self.fit.terms(self.layer, torch.tensor([self.row]), slice(num_queries))[0].flatten(1, 2)
+        bias = self.layer.bias
+        if bias is not None:
+            terms = torch.cat([terms, bias[self.row, :, None, :num_queries]], dim=1)
+        visible = self.layer.visible[self.row, :, None, :num_queries]
+        centred = (terms - mean_over_keys(terms, visible)) * visible
+        return centred[..., : self._num_keys]
+
+    @property
+    def _num_keys(self) -> int:
+        return int(self.layer.key_tokens.mask[self.row].sum())
 
 
-def example_maps(traces: Iterable[Trace], fits: Mapping[LayerId, Fits]) -> Iterator[tuple[Trace, int, list[LayerMap]]]:
-    """Each example's trace, its row there, and its layers in the order of a census."""
+def example_maps(
+    traces: Iterable[Trace], fits: Mapping[LayerId, LayerFit]
+) -> Iterator[tuple[Trace, int, list[LayerMap]]]:
+    """Yield each example's trace, its row in that trace, and its maps in the order of `attention_layers`."""
     for trace in traces:
-        of_batch = list(layers(trace))
+        layers = list(attention_layers(trace))
         for row in range(len(trace.indices)):
-            yield trace, row, [LayerMap(layer, row, fits.get(layer.place)) for layer in of_batch]
+            yield trace, row, [LayerMap(layer, row, fits.get(layer.place)) for layer in layers]

@@ -1,52 +1,72 @@
-"""What a model does without input (section B.2)."""
+"""What a model does without input: its autonomous dynamics (Aitken et al. 2021, section B.2).
+
+The null state h⁰(t) is the state at position t when every token embedding is zero. If it stays close to the temporal
+component μ(t), the network makes that component by itself, and does not get it from the tokens.
+"""
 
 from collections.abc import Sequence
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
+from seqlens.analysis.dynamics.activations import Activations, collect_activations
 from seqlens.analysis.dynamics.results import Autonomy, Blinding, Drift
-from seqlens.analysis.dynamics.states import TINY, Observation, States, observe
-from seqlens.analysis.geometry import principal_plane
+from seqlens.analysis.dynamics.states import FlatStates
+from seqlens.analysis.geometry import EPSILON, principal_plane
 from seqlens.core.examples import Example
 from seqlens.core.hooks import HookPoint, Hooks
 from seqlens.core.predictor import Traceable, Units
 from seqlens.metrics.scores import token_accuracy
 
 
-def _silence(point: HookPoint, tensor: Tensor) -> Tensor:
-    """Zeroes the tokens' vectors. Positions are added afterwards, so they remain (equation 19)."""
-    return torch.zeros_like(tensor) if point.name == "embeddings" else tensor
+def measure_autonomy(model: Traceable, examples: Sequence[Example], activations: Activations) -> Autonomy:
+    """Run the model on `examples` with zeroed embeddings, and compare that with its `activations` on them.
+
+    Each null pass has the lengths of its example. So where the decoder starts from the encoder's last state, its null
+    path is a mean over the source's lengths, as μ is.
+    """
+    null = collect_activations(model.trace(examples, _zero_embeddings, sites=("encoder", "decoder")))
+    return Autonomy(
+        encoder=_drift(activations.encoder, null.encoder),
+        decoder=_drift(activations.decoder, null.decoder),
+    )
 
 
-def autonomy(model: Traceable, examples: Sequence[Example], seen: Observation) -> Autonomy:
-    """`seen` is the model on these examples. Each null pass has its example's lengths, so where the decoder starts
-    from the encoder's last state, its path is a mean over the source's lengths, as μ is."""
-    null = observe(model.trace(examples, _silence, sites=("encoder", "decoder")))
-    return Autonomy(encoder=_drift(seen.encoder, null.encoder), decoder=_drift(seen.decoder, null.decoder))
-
-
-def blinding(model: Traceable, examples: Sequence[Example], units: Units) -> Blinding:
-    """Decodes freely. The examples' targets are the references."""
+def measure_blinding(model: Traceable, examples: Sequence[Example], units: Units) -> Blinding:
+    """Decode with and without the decoder's input embeddings, and score both against the examples' targets."""
     references = [[example.target or ""] for example in examples]
-    blind = model.decode(examples, Hooks(_silence, sites={"decoder"}, names={"embeddings"}))
+    blind_outputs = model.decode(examples, Hooks(_zero_embeddings, sites={"decoder"}, names={"embeddings"}))
+    usual_outputs = model.decode(examples)
     return Blinding(
-        usual=token_accuracy(model.decode(examples), references, units),
-        without_decoder_inputs=token_accuracy(blind, references, units),
+        usual=token_accuracy(usual_outputs, references, units),
+        without_decoder_inputs=token_accuracy(blind_outputs, references, units),
     )
 
 
-def _drift(states: States, null: States) -> Drift:
-    by_step, both = _distance(states.path, null.path), torch.cat([states.path, null.path])
-    temporal, without = principal_plane(both).points.chunk(2)
+def _zero_embeddings(point: HookPoint, tensor: Tensor) -> Tensor:
+    """A hook that zeroes the token embeddings. Positions are added afterwards, so they remain (equation 19)."""
+    if point.name == "embeddings":
+        return torch.zeros_like(tensor)
+    return tensor
+
+
+def _drift(states: FlatStates, null_states: FlatStates) -> Drift:
+    both_paths = torch.cat([states.temporal_path, null_states.temporal_path])
+    temporal_points, null_points = principal_plane(both_paths).points.chunk(2)
+    path_distances = _relative_distance(states.temporal_path, null_states.temporal_path)
+    state_distances = _relative_distance(states.vectors, null_states.vectors)
     return Drift(
-        temporal=temporal.tolist(),
-        null=without.tolist(),
-        by_step=by_step.tolist(),
-        distance=float(by_step.mean()),
-        state_distance=float(states.text.step_means(_distance(states.vectors, null.vectors)).mean()),
+        temporal=temporal_points.tolist(),
+        null=null_points.tolist(),
+        by_step=path_distances.tolist(),
+        distance=float(path_distances.mean()),
+        state_distance=float(states.tokens.mean_by_position(state_distances).mean()),
     )
 
 
-def _distance(vectors: Tensor, others: Tensor) -> Tensor:
-    return (vectors - others).norm(dim=1) / vectors.norm(dim=1).clamp(min=TINY)
+def _relative_distance(
+    vectors: Float[Tensor, "row width"], null_vectors: Float[Tensor, "row width"]
+) -> Float[Tensor, " row"]:
+    """Return ‖h − h⁰‖ / ‖h‖ for each row."""
+    return (vectors - null_vectors).norm(dim=1) / vectors.norm(dim=1).clamp(min=EPSILON)

@@ -1,144 +1,118 @@
-"""Input components against the readouts: the dictionary that a model has learned."""
+"""Input components against the readouts: the dictionary that a model has learned.
+
+The readout of an output token is the vector whose dot product with a context, or with a decoder state, gives that
+token's logit. If the input component χ(x) of a source token points along the readout of y, attending to x outputs y.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
-from seqlens.analysis.dynamics.results import Clouds, Cluster, Entry, TwoReadouts
-from seqlens.analysis.dynamics.states import TINY, Observation, States, degrees
-from seqlens.analysis.geometry import principal_plane
+from seqlens.analysis.dynamics.activations import Activations
+from seqlens.analysis.dynamics.results import Entry, TwoReadouts
+from seqlens.analysis.dynamics.states import FlatStates
+from seqlens.analysis.geometry import EPSILON, angle_degrees
 from seqlens.core.trace import Readouts
 
-_WORDS = 500
-_WORDS_DRAWN, _POINTS_A_WORD = 8, 60
-_COMPARED = 100  # outputs; the vocabulary starts with the commonest
-_STEPS_AT_ONCE = 500
+_DICTIONARY_SIZE = 500
+_OUTPUTS_COMPARED = 100  # the first in the vocabulary, which starts with the commonest
+_STEPS_PER_CHUNK = 500
 
 
-def implied_dictionary(values: States, readouts: Readouts) -> list[Entry]:
-    """For the commonest source tokens: what attending to each would output, whatever its position and context."""
-    if readouts.of_context is None or not (words := values.text.commonest[:_WORDS]):
+def centre_readouts(readouts: Float[Tensor, "token width"]) -> Float[Tensor, "token width"]:
+    """Subtract the mean readout. A vector that is added to every readout changes no probability."""
+    return readouts - readouts.mean(0)
+
+
+def implied_dictionary(values: FlatStates, readouts: Readouts) -> list[Entry]:
+    """For the commonest source tokens, find what attending to each would output, whatever its position and context."""
+    common_tokens = values.tokens.most_common[:_DICTIONARY_SIZE]
+    if readouts.of_context is None or not common_tokens:
         return []
-    components, vectors = values.input_components([word for word, _ in words]), _centred(readouts.of_context)
-    logits = components @ vectors.T
-    nearest = (logits / vectors.norm(dim=1).clamp(min=TINY)).argmax(1)
-    rows = zip(words, logits.argmax(1), nearest, degrees(components, vectors[nearest]).tolist(), strict=True)
+    input_components = values.input_components([token for token, _ in common_tokens])
+    readout_vectors = centre_readouts(readouts.of_context)
+    logits = input_components @ readout_vectors.T
+    top_outputs = logits.argmax(1)
+    nearest_outputs = (logits / readout_vectors.norm(dim=1).clamp(min=EPSILON)).argmax(1)
+    angles = angle_degrees(input_components, readout_vectors[nearest_outputs]).tolist()
     return [
         Entry(
-            word=values.text.labels[word],
+            word=values.tokens.labels[token],
             count=count,
-            translation=readouts.labels[top],
-            nearest=readouts.labels[near],
-            degrees=angle,
+            translation=readouts.labels[top_outputs[row]],
+            nearest=readouts.labels[nearest_outputs[row]],
+            degrees=angles[row],
         )
-        for (word, count), top, near, angle in rows
+        for row, (token, count) in enumerate(common_tokens)
     ]
 
 
 def distinctive_partners(pairs: Iterable[tuple[str, str]], count: int) -> dict[str, str]:
-    """For the commonest source words, the target word with which each has the highest Dice coefficient over pairs.
+    """Derive a dictionary from parallel text alone, to check an implied dictionary against.
 
-    The texts are split at spaces, and a word has a letter or a digit in it.
+    Each of the `count` commonest source words gets the target word with which it has the highest Dice coefficient over
+    the pairs. The texts are split at spaces, and a word has a letter or a digit in it.
     """
-    sides = [(_words(source), set(_words(target))) for source, target in pairs]
-    commonest = dict(Counter(word for source, _ in sides for word in source).most_common(count))
-    with_source, with_target = Counter[str](), Counter[str]()
-    together: dict[str, Counter[str]] = defaultdict(Counter)
-    for source, target in sides:
-        with_target.update(target)
-        for word in commonest.keys() & source:
-            with_source[word] += 1
-            together[word].update(target)
-    return {
-        word: max(sorted(met), key=lambda other: met[other] / (with_source[word] + with_target[other]))
-        for word in commonest
-        if (met := together[word])
-    }
+    word_pairs = [(_words(source), set(_words(target))) for source, target in pairs]
+    source_frequencies = Counter[str]()
+    for source, _ in word_pairs:
+        source_frequencies.update(source)
+    common_words = dict(source_frequencies.most_common(count))
 
+    # These count pairs, not occurrences.
+    source_counts = Counter[str]()
+    target_counts = Counter[str]()
+    joint_counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for source, target in word_pairs:
+        target_counts.update(target)
+        for word in common_words.keys() & source:
+            source_counts[word] += 1
+            joint_counts[word].update(target)
 
-def clouds(
-    seen: Observation, readouts: Readouts, dictionary: Sequence[Entry], from_side: bool = False
-) -> Clouds | None:
-    """Without attention, the encoder's states are drawn against the readouts of the decoder's.
-
-    `from_side` turns the plane, so that its second axis is the way in which the state's readouts leave it.
-    """
-    values = seen.encoder if seen.looking is None else seen.looking.values
-    main = readouts.of_state if seen.looking is None else readouts.of_context
-    words = [word for word, _ in values.text.commonest[:_WORDS_DRAWN]]
-    if main is None or main.shape[1] != values.width or len(words) < 2:
-        return None
-    words.sort(key=values.text.labels.__getitem__)
-    plane = principal_plane(values.input_components(words)).axes
-    one_space = seen.decoder.width == values.width and values.vectors.equal(seen.encoder.vectors)
-    of_state = readouts.of_state if seen.looking and one_space else None
-    if from_side:
-        if of_state is None:
-            return None
-        mean = _centred(of_state)[readouts.ordinary].mean(0)
-        plane = torch.stack([plane[:, 0], torch.nn.functional.normalize(mean - plane @ (mean @ plane), dim=0)], dim=1)
-    meanings = {entry.word: entry.translation for entry in dictionary}
-    encoder = [_cluster(values, word, plane, meanings.get(values.text.labels[word], "")) for word in words]
-    written = {seen.outputs.labels[word] for word, _ in seen.outputs.commonest[:_WORDS_DRAWN]}
-    shown = {each.meaning for each in encoder} | (written if len(seen.outputs.commonest) <= _WORDS_DRAWN else set())
-    shown = (shown - {""} or written) & set(readouts.labels)
-
-    def rays(vectors: Tensor | None) -> dict[str, list[float]]:
-        rows = [] if vectors is None else zip(readouts.labels, (_centred(vectors) @ plane).tolist(), strict=True)
-        return {label: row for label, row in sorted(rows) if label in shown}
-
-    read = [(word, label) for word, label in seen.decoder.text.labels.items() if label in shown and one_space]
-    _, of_input, delta = values.parts(values.text.ordinary.nonzero()[:, 0]).square().sum((0, 2)).sqrt().tolist()
-    return Clouds(
-        encoder=encoder,
-        decoder=[_cluster(seen.decoder, word, plane, label) for word, label in read],
-        readouts=rays(main),
-        state_readouts=rays(of_state),
-        scatter=delta / max(of_input, TINY),
-    )
-
-
-def _cluster(states: States, word: int, plane: Tensor, meaning: str) -> Cluster:
-    rows = (states.text.ids == word).nonzero()[:, 0]
-    rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))[:_POINTS_A_WORD]]
-    _, of_input, delta = (states.parts(rows) @ plane).unbind(1)
-    points = (of_input + delta).tolist()
-    return Cluster(word=states.text.labels[word], meaning=meaning, centre=of_input[0].tolist(), points=points)
-
-
-def _centred(readouts: Tensor) -> Tensor:
-    """A vector that is added to every readout changes no probability."""
-    return readouts - readouts.mean(0)
+    partners = {}
+    for word in common_words:
+        # Sorted, so that a tie goes to the first in the alphabet.
+        candidates = sorted(joint_counts[word].items())
+        dice = {other: 2 * joint / (source_counts[word] + target_counts[other]) for other, joint in candidates}
+        if dice:
+            partners[word] = max(dice, key=dice.__getitem__)
+    return partners
 
 
 def _words(text: str) -> list[str]:
     return [word for word in text.split() if any(map(str.isalnum, word))]
 
 
-def two_readouts(seen: Observation, readouts: Readouts) -> TwoReadouts | None:
-    if seen.looking is None or readouts.of_context is None or readouts.of_state is None:
+def compare_readouts(activations: Activations, readouts: Readouts) -> TwoReadouts | None:
+    """Compare the readouts of the context with those of the decoder's state, in a model that has both (section B.5)."""
+    if activations.attention is None or readouts.of_context is None or readouts.of_state is None:
         return None
-    of_context, of_state = readouts.of_context[readouts.ordinary], readouts.of_state[readouts.ordinary]
-    steps = seen.outputs.ordinary
-    if len(of_context) < 2 or not steps.any():
+    context_readouts = readouts.of_context[readouts.ordinary]
+    state_readouts = readouts.of_state[readouts.ordinary]
+    step_mask = activations.outputs.ordinary
+    if len(context_readouts) < 2 or not step_mask.any():
         return None
-    comparable = of_context.shape == of_state.shape
+    degrees_between = None
+    if context_readouts.shape == state_readouts.shape:
+        degrees_between = float(angle_degrees(context_readouts, state_readouts)[:_OUTPUTS_COMPARED].mean())
     return TwoReadouts(
-        degrees_between=float(degrees(of_context, of_state)[:_COMPARED].mean()) if comparable else None,
-        degrees_among_context=_mean_angle(of_context[:_COMPARED]),
-        degrees_among_state=_mean_angle(of_state[:_COMPARED]),
-        context_margin=_margin(seen.looking.contexts[steps], of_context),
-        state_margin=_margin(seen.decoder.vectors[steps], of_state),
+        degrees_between=degrees_between,
+        degrees_among_context=_mean_pairwise_angle(context_readouts[:_OUTPUTS_COMPARED]),
+        degrees_among_state=_mean_pairwise_angle(state_readouts[:_OUTPUTS_COMPARED]),
+        context_margin=_mean_logit_margin(activations.attention.contexts[step_mask], context_readouts),
+        state_margin=_mean_logit_margin(activations.decoder.vectors[step_mask], state_readouts),
     )
 
 
-def _mean_angle(vectors: Tensor) -> float:
+def _mean_pairwise_angle(vectors: Float[Tensor, "token width"]) -> float:
     first, second = torch.triu_indices(len(vectors), len(vectors), 1)
-    return float(degrees(vectors[first], vectors[second]).mean())
+    return float(angle_degrees(vectors[first], vectors[second]).mean())
 
 
-def _margin(vectors: Tensor, readouts: Tensor) -> float:
-    tops = torch.cat([(some @ readouts.T).topk(2).values for some in vectors.split(_STEPS_AT_ONCE)])
-    return float((tops[:, 0] - tops[:, 1]).mean())
+def _mean_logit_margin(vectors: Float[Tensor, "step width"], readouts: Float[Tensor, "token width"]) -> float:
+    """Return the mean over the steps of the largest logit less the second largest."""
+    top_logits = torch.cat([(chunk @ readouts.T).topk(2).values for chunk in vectors.split(_STEPS_PER_CHUNK)])
+    return float((top_logits[:, 0] - top_logits[:, 1]).mean())

@@ -1,1 +1,5 @@
-"""What each attention head does, measured over a corpus."""
+"""What each attention head does, measured over a corpus.
+
+`measure` runs the measurements, and `head` holds the result for one head and gives it a label. `patterns` and
+`word_pairs` are the measurements that need only the weights. `alignment` turns cross-attention into word alignments.
+"""

@@ -1,4 +1,4 @@
-"""Everything measured about one attention head."""
+"""The record of everything measured about one attention head, and the label that sums it up."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -8,53 +8,23 @@ from seqlens.analysis.decomposition.paths import TemporalPaths
 from seqlens.analysis.decomposition.shares import TermMeasures
 from seqlens.analysis.heads.patterns import AttentionPatterns
 from seqlens.analysis.heads.word_pairs import WordPairs
-from seqlens.analysis.layers import Counting
+from seqlens.analysis.layers import PositionScheme
 from seqlens.core.hooks import Site
 
 Label = Literal["positional", "lexical", "contextual", "sink", "mixed"]
 LABELS: tuple[Label, ...] = get_args(Label)
+_LABEL_OF_GROUP: dict[str, Label] = {"position": "positional", "tokens": "lexical", "context": "contextual"}
 
 # Many heads rest only while they have nothing to find. t5-small's best at linking words does so half of the time.
 SINK_WEIGHT = 2 / 3
-_LABEL_OF_GROUP: dict[str, Label] = {"position": "positional", "tokens": "lexical", "context": "contextual"}
-_LEAST_OF_BEST = 1 / 2
-
-
-class Rest(NamedTuple):
-    """A fixed place, and how much of a head's weight it takes."""
-
-    place: str
-    weight: float
-    by_norm: float | None = None  # its part of what the head passes on
-    value_norm: float | None = None  # relative to that of ordinary tokens
-
-
-def resting_place(patterns: AttentionPatterns) -> Rest:
-    rests = [
-        Rest("special tokens", patterns.on_special or 0.0, patterns.on_special_by_norm, patterns.special_value_norm),
-        Rest("the prefix", patterns.on_prefix or 0.0, patterns.on_prefix_by_norm, patterns.prefix_value_norm),
-        Rest("the padding", patterns.on_padding or 0.0),
-        Rest("the first position", patterns.on_first or 0.0),
-        Rest("the last position", patterns.on_last or 0.0),
-    ]
-    # With some slack, so that the end token is named as a special token and not as the last position.
-    return next(rest for rest in rests if rest.weight > max(other.weight for other in rests) - 0.01)
-
-
-def label(lead: dict[str, float] | None, patterns: AttentionPatterns) -> Label | None:
-    """None where the head is no sink and has no lead to judge by.
-
-    Shares would not do: they count terms that cancel, and a prefix among the top keys makes any head look positional.
-    """
-    if resting_place(patterns).weight > SINK_WEIGHT:
-        return "sink"
-    if lead is None:
-        return None
-    group = max(lead, key=lead.__getitem__)
-    return _LABEL_OF_GROUP[group] if lead[group] > 1 / 2 else "mixed"
+_SINK_TOLERANCE = 0.01  # so that the end token is named as a special token, and not as the last position
+_MAJORITY_OF_LEAD = 1 / 2
+_MIN_FRACTION_OF_BEST_IN_ORDER = 1 / 2
 
 
 class HeadId(NamedTuple):
+    """The address of a head, written as in "cross.2.5". Layers and heads count from 0."""
+
     site: Site
     layer: int
     head: int
@@ -64,28 +34,41 @@ class HeadId(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Missing:
-    """Of the `total` real queries or keys, those whose token or position the other fold lacked."""
+class MissingFromFit:
+    """How many of a head's queries or keys were measured with components that had not been fitted for them."""
 
-    total: int
-    tokens: int
-    positions: int
+    total: int  # all real queries or keys
+    tokens: int  # those whose token the other fold lacked
+    positions: int  # those whose position the other fold lacked
 
 
 @dataclass(frozen=True)
 class Head:
+    """Everything measured about one attention head.
+
+    Attributes:
+        terms: The shares and the lead of the terms of its score.
+        note: Why there are no shares, if there are none.
+        counting: The position scheme that its components were fitted in.
+        position_fit: For each position scheme, the fraction of the scores' variance that position alone predicts.
+        patterns: Where its weight goes.
+        word_pairs: The words that it joins most typically.
+        thin_steps: The fraction of query steps that few examples reach. Each weighs as much in a share as any other.
+        paths: Its temporal components, for drawing.
+    """
+
     site: Site
     layer: int
     head: int
     terms: TermMeasures
-    note: str | None  # why there are no shares
-    counting: Counting
-    position_fit: dict[str, float] | None  # the fraction of the scores' variance that each counting predicts
+    note: str | None
+    counting: PositionScheme
+    position_fit: dict[str, float] | None
     patterns: AttentionPatterns
     word_pairs: WordPairs
-    missing_queries: Missing
-    missing_keys: Missing
-    thin_steps: float  # the fraction of steps that few examples reach; each weighs as much in a share as any other
+    missing_queries: MissingFromFit
+    missing_keys: MissingFromFit
+    thin_steps: float
     paths: TemporalPaths
 
     @property
@@ -94,9 +77,22 @@ class Head:
 
     @property
     def label(self) -> Label | None:
-        return label(self.terms.lead, self.patterns)
+        """The kind of head: a sink, or else named after the group of terms that gives most of its lead.
+
+        It is None if the head is no sink and has no lead. Shares would not do in place of the lead: they count terms
+        that cancel, and a prefix among the top keys makes any head look positional.
+        """
+        if resting_place(self.patterns).weight > SINK_WEIGHT:
+            return "sink"
+        if self.terms.lead is None:
+            return None
+        group, part = max(self.terms.lead.items(), key=lambda item: item[1])
+        if part > _MAJORITY_OF_LEAD:
+            return _LABEL_OF_GROUP[group]
+        return "mixed"
 
     def as_json(self) -> dict[str, Any]:
+        """Return the head's entry in summary.json, apart from its importance."""
         return {
             **self.id._asdict(),
             "label": self.label,
@@ -111,13 +107,42 @@ class Head:
         }
 
 
-def timing_heads(heads: Sequence[Head]) -> list[Head]:
-    """Those in the upper half of the decoder that keep at least half as much weight in order as the best.
+class AttentionSink(NamedTuple):
+    """A fixed place that may take a head's weight whatever the input is."""
 
-    Lower heads follow the token just read, which ended earlier. The sharpest heads alone would not do either: they
-    mark where a token begins, and the time warping needs heads that last through it as well.
+    place: str  # in words, for the report
+    weight: float  # the mean attention weight on it
+    by_norm: float | None = None  # its part of Σ weight × ‖value‖, which is what the head passes on
+    value_norm: float | None = None  # its mean ‖value‖ over that of ordinary tokens
+
+
+def resting_place(patterns: AttentionPatterns) -> AttentionSink:
+    """Return the fixed place that takes the most of a head's weight, however little that is."""
+    sinks = [
+        AttentionSink(
+            "special tokens", patterns.on_special or 0.0, patterns.on_special_by_norm, patterns.special_value_norm
+        ),
+        AttentionSink("the prefix", patterns.on_prefix or 0.0, patterns.on_prefix_by_norm, patterns.prefix_value_norm),
+        AttentionSink("the padding", patterns.on_padding or 0.0),
+        AttentionSink("the first position", patterns.on_first or 0.0),
+        AttentionSink("the last position", patterns.on_last or 0.0),
+    ]
+    max_weight = max(sink.weight for sink in sinks)
+    strongest = [sink for sink in sinks if sink.weight > max_weight - _SINK_TOLERANCE]
+    return strongest[0]
+
+
+def timing_heads(heads: Sequence[Head]) -> list[Head]:
+    """Choose the cross-attention heads of a speech model that can give the time of each word.
+
+    They lie in the upper half of the decoder, and keep at least half as much weight in order as the best there. Lower
+    heads follow the token just read, which ended earlier. The sharpest heads alone would not do either: they mark where
+    a token begins, and the time warping needs heads that last through it as well.
     """
-    followers = [head for head in heads if head.patterns.in_order is not None]
-    layers = 1 + max((head.layer for head in followers), default=0)
-    upper = {head.id: head.patterns.in_order or 0 for head in followers if head.layer >= layers // 2}
-    return [head for head in followers if head.id in upper and upper[head.id] >= _LEAST_OF_BEST * max(upper.values())]
+    audio_heads = [head for head in heads if head.patterns.in_order is not None]
+    if not audio_heads:
+        return []
+    num_layers = 1 + max(head.layer for head in audio_heads)
+    upper_heads = [head for head in audio_heads if head.layer >= num_layers // 2]
+    threshold = _MIN_FRACTION_OF_BEST_IN_ORDER * max(head.patterns.in_order or 0 for head in upper_heads)
+    return [head for head in upper_heads if (head.patterns.in_order or 0) >= threshold]

@@ -1,4 +1,8 @@
-"""All heads of a model, measured in two passes over its traces: one to fit the components, one to use them."""
+"""Measuring all heads of a model, in two passes over its traces.
+
+The first pass sums the queries and keys, from which the components are fitted, and measures all that needs only the
+weights. The second pass splits the scores into terms with those components.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -7,24 +11,39 @@ from itertools import chain
 from operator import call
 
 import torch
+from jaxtyping import Int
+from torch import Tensor
 
-from seqlens.analysis.decomposition.components import ComponentSums, Occurrences, Slots
-from seqlens.analysis.decomposition.paths import PathSums
-from seqlens.analysis.decomposition.position_scheme import CountingSample, best_counting
+from seqlens.analysis.decomposition.components import ComponentSums
+from seqlens.analysis.decomposition.occurrences import Occurrences, TokenGroups, UnseenCounts
+from seqlens.analysis.decomposition.paths import PathSums, TemporalPaths
+from seqlens.analysis.decomposition.position_scheme import ScoreSample, best_schemes
 from seqlens.analysis.decomposition.shares import TermMeasures, TermSums
-from seqlens.analysis.decomposition.terms import Fits
-from seqlens.analysis.heads.head import Head, Missing
+from seqlens.analysis.decomposition.terms import LayerFit
+from seqlens.analysis.heads.head import Head, MissingFromFit
 from seqlens.analysis.heads.patterns import PatternSums
-from seqlens.analysis.heads.word_pairs import BatchWords, Lexicon, PairCounts, Step, WordPairs
-from seqlens.analysis.layers import COUNTINGS, FOLDS, STREAMS, Layer, Stream, fold_of, layers, streams
+from seqlens.analysis.heads.word_pairs import BatchWords, Step, WordPairCounts, WordPairs, WordVocabulary
+from seqlens.analysis.layers import (
+    FOLDS,
+    POSITION_SCHEMES,
+    STREAMS_OF_SITE,
+    AttentionLayer,
+    Stream,
+    assign_folds,
+    attention_layers,
+    stream_tokens,
+    trace_positions,
+)
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import SITES, LayerId, Site
-from seqlens.core.runtime import keep_freed_memory, parallel_map
+from seqlens.core.runtime import parallel_map
 from seqlens.core.trace import Trace
 
-FEW_AT_A_STEP = 10
-MAX_FITTED_TOKENS = 4096  # on each side: the first that occur. Any later token has no input component
+FEW_AT_A_STEP = 10  # a query step that fewer examples reach is thin
+MAX_FITTED_TOKENS = 4096  # in each stream: the first that occur. Any later token has no input component
 _CPU = torch.device("cpu")  # where all traces are
+
+# Why a head has no shares.
 _NOT_BILINEAR = "The score is not a product of query and key, so it does not split into nine terms."
 _ONE_EXAMPLE = "Shares need components fitted on other examples, and there were none."
 _NO_CHOICE = "No step had two keys with different scores to choose between."
@@ -32,126 +51,215 @@ _NO_CHOICE = "No step had two keys with different scores to choose between."
 
 @dataclass(frozen=True)
 class HeadMeasurements:
+    """The measurements of all heads of a model.
+
+    Attributes:
+        heads: Ordered by site, layer and head.
+        traced: The indices of the examples that were measured, in ascending order.
+        fits: Each layer's components, fitted on the odd examples alone, so that the even ones are held out for
+            interventions. It is empty if either fold is.
+    """
+
     heads: list[Head]
-    traced: list[int]  # the indices of the examples
-    # Fitted on the odd examples alone, so that the even ones are held out. Empty if either half is.
-    fits: dict[LayerId, Fits]
+    traced: list[int]
+    fits: dict[LayerId, LayerFit]
 
 
 def measure_heads(
     traces: Iterable[Trace], sites: Collection[Site] = SITES, merge_words: bool = False
 ) -> HeadMeasurements:
-    """`traces` is read twice, so it is a list or a `TraceCache`."""
+    """Measure every attention head in some traces.
+
+    Args:
+        traces: They are read twice, so give a list or a `TraceCache`, and not an iterator.
+        sites: The kinds of attention to measure.
+        merge_words: Merge subwords into words for the heads' word pairs.
+    """
     assert iter(traces) is not traces, "an iterator can be read only once"
-    keep_freed_memory()
-    lexicon = Lexicon(merge_words)
-    fitting, traced = _first_pass(traces, sites, lexicon)
-    has_halves = len(fold_of(torch.tensor(traced, dtype=torch.long)).unique()) == len(FOLDS)
-    places, words = list(fitting), list(lexicon.numbers)
-    # Popped, so that each layer's sums are freed as its components are made.
-    fitted = parallel_map(lambda place: _Measuring(fitting.pop(place), has_halves, words), places, _CPU)
-    measuring = dict(zip(places, fitted, strict=True))
-    for trace in traces if measuring else ():
-        parallel_map(lambda layer: measuring[layer.place].add(layer), list(layers(trace, sites)), _CPU)
-    heads = list(chain(*parallel_map(lambda place: measuring[place].heads(*place), places, _CPU)))
-    fits = {place: sums.others[0] for place, sums in measuring.items() if sums.others is not None}
-    return HeadMeasurements(heads, sorted(traced), fits)
+    vocabulary = WordVocabulary(merge_words)
+    first_passes, traced = _run_first_pass(traces, sites, vocabulary)
+    folds = assign_folds(torch.tensor(traced, dtype=torch.long))
+    has_both_folds = len(folds.unique()) == len(FOLDS)
+    words = vocabulary.words()
+
+    def fit_components(layer_id: LayerId) -> _SecondPass:
+        # Popped, so that each layer's sums are freed as its components are made.
+        return _SecondPass(first_passes.pop(layer_id), has_both_folds, words)
+
+    layer_ids = list(first_passes)
+    second_passes = dict(zip(layer_ids, parallel_map(fit_components, layer_ids, _CPU), strict=True))
+    if second_passes:
+        for trace in traces:
+            layers = list(attention_layers(trace, sites))
+            parallel_map(lambda layer: second_passes[layer.place].add(layer), layers, _CPU)
+
+    heads_by_layer = parallel_map(_SecondPass.heads, list(second_passes.values()), _CPU)
+    fits = {}
+    for layer_id, second_pass in second_passes.items():
+        if second_pass.held_out_fits is not None:
+            fits[layer_id] = second_pass.held_out_fits[0]
+    return HeadMeasurements(list(chain.from_iterable(heads_by_layer)), sorted(traced), fits)
 
 
-def _first_pass(
-    traces: Iterable[Trace], sites: Collection[Site], lexicon: Lexicon
-) -> tuple[dict[LayerId, "_Fitting"], list[int]]:
-    seen = {stream: Occurrences(len(COUNTINGS), len(FOLDS), MAX_FITTED_TOKENS) for stream in STREAMS["cross"]}
-    fitting, traced = dict[LayerId, _Fitting](), []
+def _run_first_pass(
+    traces: Iterable[Trace], sites: Collection[Site], vocabulary: WordVocabulary
+) -> tuple[dict[LayerId, "_FirstPass"], list[int]]:
+    """Return the sums of each layer, and the indices of the examples that were traced."""
+    occurrences: dict[Stream, Occurrences] = {
+        "source": Occurrences(len(POSITION_SCHEMES), len(FOLDS), MAX_FITTED_TOKENS),
+        "decoder": Occurrences(len(POSITION_SCHEMES), len(FOLDS), MAX_FITTED_TOKENS),
+    }
+    first_passes: dict[LayerId, _FirstPass] = {}
+    traced = []
     for trace in traces:
         traced += trace.indices
-        folds, words = fold_of(torch.tensor(trace.indices)), lexicon.read(trace)
-        slots = {name: seen[name].add(places, read.mask, folds) for name, (read, places) in streams(trace).items()}
-        of_batch = list(layers(trace, sites))
-        fitting = fitting or {layer.place: _Fitting(layer, seen) for layer in of_batch}
-        parallel_map(call, [partial(fitting[layer.place].add, layer, slots, words) for layer in of_batch], _CPU)
-    return fitting, traced
+        words = vocabulary.encode(trace)
+        folds = assign_folds(torch.tensor(trace.indices))
+        positions = trace_positions(trace)
+        groups = {}
+        for stream, tokens in stream_tokens(trace).items():
+            groups[stream] = occurrences[stream].add(positions[stream], tokens.mask, folds)
+        layers = list(attention_layers(trace, sites))
+        if not first_passes:
+            first_passes = {layer.place: _FirstPass(layer, occurrences) for layer in layers}
+        jobs = [partial(first_passes[layer.place].add, layer, groups, words) for layer in layers]
+        parallel_map(call, jobs, _CPU)
+    return first_passes, traced
 
 
-class _Fitting:
-    """The first pass over one layer."""
+class _FirstPass:
+    """One layer's sums for fitting its components, and the measurements that need only its weights."""
 
-    def __init__(self, layer: Layer, seen: Mapping[Stream, Occurrences]) -> None:
-        attention, self.streams = layer.attention, STREAMS[layer.attention.site]
-        self.heads, self.bilinear, self.softmax = layer.heads, attention.bilinear, attention.softmax
-        self.queries = ComponentSums(seen[self.streams[0]], self.heads, attention.queries.shape[-1])
-        self.keys = ComponentSums(seen[self.streams[1]], self.heads, attention.keys.shape[-1])
-        self.patterns, self.sample = PatternSums(self.heads), CountingSample()
-        steps: tuple[Step, ...] = ("writing", "reading") if attention.site == "cross" else ("reading",)
-        self.pairs = {step: PairCounts() for step in steps}
+    def __init__(self, layer: AttentionLayer, occurrences: Mapping[Stream, Occurrences]) -> None:
+        attention = layer.attention
+        self.layer_id = layer.place
+        self.num_heads = layer.num_heads
+        self.is_bilinear = attention.bilinear
+        self.is_softmax = attention.softmax
+        self._query_stream, self._key_stream = STREAMS_OF_SITE[attention.site]
+        self.queries = ComponentSums(occurrences[self._query_stream], self.num_heads, attention.queries.shape[-1])
+        self.keys = ComponentSums(occurrences[self._key_stream], self.num_heads, attention.keys.shape[-1])
+        self.patterns = PatternSums(self.num_heads)
+        self.score_sample = ScoreSample()
+        self._word_pair_counts: dict[Step, WordPairCounts] = {}
+        if attention.site == "cross":
+            self._word_pair_counts["writing"] = WordPairCounts()
+        self._word_pair_counts["reading"] = WordPairCounts()
 
-    def add(self, layer: Layer, slots: Mapping[Stream, Slots], words: BatchWords) -> None:
-        queries, keys = self.streams
-        self.queries.add(layer.attention.queries, slots[queries])
-        self.keys.add(layer.attention.keys, slots[keys])
+    def add(self, layer: AttentionLayer, groups: Mapping[Stream, TokenGroups], words: BatchWords) -> None:
+        self.queries.add(layer.attention.queries, groups[self._query_stream])
+        self.keys.add(layer.attention.keys, groups[self._key_stream])
         self.patterns.add(layer)
-        self.sample.add(layer)
-        for step, counts in self.pairs.items():
-            counts.add(layer, words.writing if step == "writing" else words.reading[queries], words.keys[keys])
+        self.score_sample.add(layer)
+        query_words = {"writing": words.writing, "reading": words.reading[self._query_stream]}
+        for step, counts in self._word_pair_counts.items():
+            counts.add(layer, query_words[step], words.keys[self._key_stream])
+
+    def fit(self, folds: tuple[int, ...], scheme_of_head: Int[Tensor, " head"] | None = None) -> LayerFit:
+        return LayerFit(self.queries.fit(folds, scheme_of_head), self.keys.fit(folds, scheme_of_head))
 
     def word_pairs(self, words: list[str]) -> list[WordPairs]:
-        """Each head at the step where its pairs go together more closely."""
-        found = {step: counts.best(self.heads, words) for step, counts in self.pairs.items()}
-        steps = [max(found, key=lambda step: found[step][head][0]) for head in range(self.heads)]
-        return [WordPairs(step, found[step][head][1]) for head, step in enumerate(steps)]
+        """Return each head's word pairs, at the kind of step where they are more strongly associated."""
+        ranked = {step: counts.rank(self.num_heads, words) for step, counts in self._word_pair_counts.items()}
+        word_pairs = []
+        for head in range(self.num_heads):
+            best_step = max(ranked, key=lambda step: ranked[step][head].total_score)
+            word_pairs.append(WordPairs(best_step, ranked[best_step][head].pairs))
+        return word_pairs
 
 
-class _Measuring:
-    """The second pass over one layer."""
+class _SecondPass:
+    """One layer's fitted components, and the measurements that need them."""
 
-    def __init__(self, first: _Fitting, has_halves: bool, words: list[str]) -> None:
-        queries, keys = first.queries, first.keys
-        if not all(side.temporal(FOLDS).isfinite().all() for side in (queries, keys)):
+    def __init__(self, first_pass: _FirstPass, has_both_folds: bool, words: list[str]) -> None:
+        queries = first_pass.queries
+        keys = first_pass.keys
+        if not all(sums.temporal(FOLDS).isfinite().all() for sums in (queries, keys)):
             raise SeqlensError("The model's queries or keys are not finite, so it cannot be explained. Train it again.")
-        self._explained = first.sample.explained(queries, keys) if has_halves else None
-        counting = torch.zeros(first.heads).long() if self._explained is None else best_counting(self._explained)
-        self.others = None
-        if has_halves:
-            self.others = [Fits(queries.fit([1 - fold], counting), keys.fit([1 - fold], counting)) for fold in FOLDS]
-        self._terms = None
-        if first.bilinear:
-            self._terms = TermSums(first.heads, Fits(queries.fit(FOLDS), keys.fit(FOLDS)), self.others)
-        self._counting: list[int] = counting.tolist()
-        self._paths = [PathSums(queries, keys, way, (counting == way).nonzero()[:, 0]) for way in set(self._counting)]
-        self._rebuildable, self._habits = first.bilinear and first.softmax, first.patterns
-        self._seen, self._pairs = (queries.occurrences, keys.occurrences), first.word_pairs(words)
 
-    def add(self, layer: Layer) -> None:
-        for sums in (*self._paths, self._terms):
-            if sums is not None:
-                sums.add(layer)
+        self._explained_variance: Tensor | None = None
+        if has_both_folds:
+            self._explained_variance = first_pass.score_sample.explained_variance(queries, keys)
+        scheme_of_head = torch.zeros(first_pass.num_heads, dtype=torch.long)
+        if self._explained_variance is not None:
+            scheme_of_head = best_schemes(self._explained_variance)
+        self._scheme_of_head: list[int] = scheme_of_head.tolist()
 
-    def heads(self, site: Site, layer: int) -> list[Head]:
-        reason = _NOT_BILINEAR if self._terms is None else _NO_CHOICE if self.others else _ONE_EXAMPLE
-        reaching = self._seen[0].position_counts(FOLDS)[0]
-        thin = float((reaching[reaching > 0] < FEW_AT_A_STEP).double().mean())
-        paths = {head: path for sums in self._paths for head, path in sums.paths(self._rebuildable).items()}
-        missing = [seen.missing() for seen in self._seen]
+        # For each fold, the components that were fitted on the other.
+        self.held_out_fits: list[LayerFit] | None = None
+        if has_both_folds:
+            self.held_out_fits = [first_pass.fit((1 - fold,), scheme_of_head) for fold in FOLDS]
+        self._term_sums: TermSums | None = None
+        if first_pass.is_bilinear:
+            self._term_sums = TermSums(first_pass.num_heads, first_pass.fit(FOLDS), self.held_out_fits)
+        self._path_sums = []
+        for scheme in set(self._scheme_of_head):
+            heads = (scheme_of_head == scheme).nonzero()[:, 0]
+            self._path_sums.append(PathSums(queries, keys, scheme, heads))
+
+        # Only these parts of the first pass are kept, so that its sums can be freed.
+        self._layer_id = first_pass.layer_id
+        self._is_bilinear_softmax = first_pass.is_bilinear and first_pass.is_softmax
+        self._patterns = first_pass.patterns
+        self._word_pairs = first_pass.word_pairs(words)
+        self._query_occurrences = queries.occurrences
+        self._key_occurrences = keys.occurrences
+
+    def add(self, layer: AttentionLayer) -> None:
+        for path_sums in self._path_sums:
+            path_sums.add(layer)
+        if self._term_sums is not None:
+            self._term_sums.add(layer)
+
+    def heads(self) -> list[Head]:
+        """Gather the results of both passes for each head of the layer."""
+        paths: dict[int, TemporalPaths] = {}
+        for path_sums in self._path_sums:
+            paths |= path_sums.results(self._is_bilinear_softmax)
+        unseen_queries = self._query_occurrences.unseen_in_other_fold()
+        unseen_keys = self._key_occurrences.unseen_in_other_fold()
+        thin_steps = self._fraction_of_thin_steps()
+
         heads = []
-        for head, way in enumerate(self._counting):
-            terms = TermMeasures() if self._terms is None else self._terms.of_head(head)
-            explained = None if self._explained is None else self._explained[:, head].tolist()
-            queries, keys = (Missing(total, tokens, positions[way]) for total, tokens, positions in missing)
-            heads.append(
-                Head(
-                    site,
-                    layer,
-                    head,
-                    terms,
-                    note=reason if terms.shares is None else None,
-                    counting=COUNTINGS[way],
-                    position_fit=None if explained is None else dict(zip(COUNTINGS, explained, strict=True)),
-                    patterns=self._habits.of_head(head),
-                    word_pairs=self._pairs[head],
-                    missing_queries=queries,
-                    missing_keys=keys,
-                    thin_steps=thin,
-                    paths=paths[head],
-                )
+        for head, scheme in enumerate(self._scheme_of_head):
+            terms = TermMeasures() if self._term_sums is None else self._term_sums.result(head)
+            record = Head(
+                *self._layer_id,
+                head=head,
+                terms=terms,
+                note=self._why_no_shares(terms),
+                counting=POSITION_SCHEMES[scheme],
+                position_fit=self._position_fit(head),
+                patterns=self._patterns.result(head),
+                word_pairs=self._word_pairs[head],
+                missing_queries=_missing_from_fit(unseen_queries, scheme),
+                missing_keys=_missing_from_fit(unseen_keys, scheme),
+                thin_steps=thin_steps,
+                paths=paths[head],
             )
+            heads.append(record)
         return heads
+
+    def _why_no_shares(self, terms: TermMeasures) -> str | None:
+        if terms.shares is not None:
+            return None
+        if self._term_sums is None:
+            return _NOT_BILINEAR
+        if self.held_out_fits is None:
+            return _ONE_EXAMPLE
+        return _NO_CHOICE
+
+    def _position_fit(self, head: int) -> dict[str, float] | None:
+        if self._explained_variance is None:
+            return None
+        return dict(zip(POSITION_SCHEMES, self._explained_variance[:, head].tolist(), strict=True))
+
+    def _fraction_of_thin_steps(self) -> float:
+        from_start = POSITION_SCHEMES.index("start")
+        examples_at_step = self._query_occurrences.position_counts(FOLDS)[from_start]
+        examples_at_step = examples_at_step[examples_at_step > 0]
+        return float((examples_at_step < FEW_AT_A_STEP).double().mean())
+
+
+def _missing_from_fit(unseen: UnseenCounts, scheme: int) -> MissingFromFit:
+    return MissingFromFit(unseen.total, unseen.tokens, unseen.positions[scheme])

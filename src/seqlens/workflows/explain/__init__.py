@@ -1,1 +1,5 @@
-"""How `seqlens.explain` goes from a model and examples to a report."""
+"""`seqlens.explain`: from a model and examples to a report.
+
+`main` checks the arguments, and `explanation` runs the steps in order: `sample` chooses and decodes the examples,
+`measure` runs the analyses, and `views` adds the sections for particular kinds of model.
+"""

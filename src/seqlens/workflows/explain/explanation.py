@@ -1,4 +1,4 @@
-"""From a model and examples to an explanation: decode, score, study, and keep what the report needs."""
+"""`Explanation`, and the steps that build one: decode a sample, analyse the model, and gather the report's content."""
 
 import html
 import os
@@ -11,6 +11,7 @@ from typing import Any
 from seqlens.analysis.decomposition.terms import example_maps
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.interface import by_interface, option
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.attention_data import pack_maps
@@ -24,39 +25,61 @@ from seqlens.report.sections.states import dynamics_sections
 from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.explain.measure import (
     Plan,
-    along_outputs,
-    along_references,
+    analyze_heads,
     check_interventions,
-    decode,
     dynamics_for_report,
-    own_output,
-    study,
-    traces_of,
+    trace_examples,
+)
+from seqlens.workflows.explain.sample import (
+    Sample,
+    decode,
+    sample_along_outputs,
+    sample_along_references,
+    with_output_as_target,
 )
 from seqlens.workflows.explain.views import view_sections
-from seqlens.workflows.explain.views.base import Observed
+from seqlens.workflows.explain.views.base import ViewData
 
-_QUICK = Plan()
+_QUICK_PLAN = Plan()
 
 
 class Explanation:
-    """What a model does on some examples. In a notebook it shows itself as the report."""
+    """The result of `seqlens.explain`: what a model and each of its attention heads do on some examples.
+
+    In a notebook it shows itself as the HTML report. `summary` and `heads` give the measurements as plain data, and
+    `save` writes everything to a folder. It is made by `seqlens.explain`, and not by calling this class.
+    """
 
     def __init__(self, content: Content) -> None:
         self._content = content
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The content of summary.json."""
+        """All measurements as plain data, the same as in summary.json.
+
+        Among the keys are "findings" (the report's opening sentences), "scores", "heads" and "interventions". The
+        manual describes them all.
+        """
         return summary(self._content)
 
     @property
     def heads(self) -> list[dict[str, Any]]:
-        """One entry for each attention head, as in summary.json."""
+        """One dictionary for each attention head, as under "heads" in `summary`. It is empty without attention.
+
+        "site", "layer" and "head" say which head it is. "label" is "positional", "lexical", "contextual", "sink",
+        "mixed" or None. "shares" maps a query component and a key component to that term's share of the score.
+        """
         return self.summary["heads"]
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write report.html, summary.json and figures/*.svg, and return the path of the report."""
+        """Write report.html, summary.json and figures/*.svg.
+
+        Args:
+            folder: Where to write. It is made if need be. An earlier report in it is replaced, and other files stay.
+
+        Returns:
+            The path of report.html.
+        """
         return write_report(Path(folder).expanduser(), self._page, self.summary, self._figures)
 
     def __repr__(self) -> str:
@@ -83,73 +106,110 @@ def build_explanation(
     *,
     texts: Sequence[Example] = (),
     limit: int = 1000,
-    plan: Plan = _QUICK,
+    plan: Plan = _QUICK_PLAN,
     evaluation: Evaluation | None = None,
     history: Sequence[Mapping[str, Any]] = (),
     facts: Mapping[str, str] | None = None,
     title: str = "",
 ) -> Explanation:
-    """Explain the model on a seeded sample of at most `limit` distinct inputs.
+    """Decode a sample of the examples, run every analysis that applies to the model, and gather the results.
 
-    `texts` are shown first, and enter no measurement unless there are no `examples`. A given `evaluation` stands for
-    `examples`: nothing is decoded again, and the scores and errors are those of all its inputs.
+    Args:
+        model: Any predictor. Its heads are measured if it is `Traceable`.
+        examples: The data to sample from.
+        texts: The user's own inputs. They are shown first, and enter no measurement unless there are no `examples`.
+        limit: The most distinct inputs to measure on.
+        plan: How much to measure.
+        evaluation: An evaluation of `examples` that exists already. Nothing is then decoded again, and the scores and
+            errors are those of all its inputs.
+        history: The rows of the training log, for the curves.
+        facts: Labels and values that describe the model.
+        title: The heading of the report.
     """
-    if limit < 1:
-        raise SeqlensError(f"--limit must be at least 1, not {limit}.")
-    if not examples and not texts:
-        raise SeqlensError("There is nothing to explain. Give a file with at least one example, or --text.")
-    if isinstance(model, Traceable):
-        check_interventions(model, examples or texts, plan)
-    elif plan.interventions or plan.all_heads:
-        raise SeqlensError("This model has no attention heads to change. Leave --intervene and --all-heads out.")
-
+    _check_request(model, examples or texts, limit, plan)
     if plan.along_references:
-        sample = along_references(model, examples, limit, plan.scored, plan.prefix)
+        sample = sample_along_references(model, examples, limit, plan.scored, plan.prefix)
     else:
-        sample = along_outputs(model, examples or texts, limit, evaluation, plan.prefix)
-    groups = {"Your texts": decode(model, texts), **(choose_examples(sample.outcomes[:limit]) if examples else {})}
-    unreported = sample.outcomes if examples and evaluation is None else []
-    for outcome in (each for each in [*groups["Your texts"], *unreported] if each.prediction.problem):
-        Diagnostics("input").problem(outcome.example.line, outcome.prediction.problem or "")
-    shown = [ShownExample(group, outcome) for group, outcomes in groups.items() for outcome in outcomes]
+        sample = sample_along_outputs(model, examples or texts, limit, evaluation, plan.prefix)
+
+    user_outcomes = decode(model, texts)
+    shown = [ShownExample("Your texts", outcome) for outcome in user_outcomes]
+    _warn_of_problems(user_outcomes)
+    if examples:
+        for group, outcomes in choose_examples(sample.outcomes[:limit]).items():
+            shown += [ShownExample(group, outcome) for outcome in outcomes]
+        if evaluation is None:  # whoever made an evaluation has reported its problems
+            _warn_of_problems(sample.outcomes)
     answered = [example.outcome for example in shown if example.outcome.prediction.candidates]
-    studied = None
+
+    head_analysis = None
     if isinstance(model, Traceable) and not isinstance(model, TextModel):
-        studied = study(model, sample, plan, merge_words=model.target_units == "words")
-        shown = _with_maps(model, shown, answered, studied, plan)
-    dynamics = dynamics_for_report(model, sample, studied, plan.decoded_again) if plan.states else None
-    own_sections = model.sections([outcome.example for outcome in answered]) if isinstance(model, Reporter) else ()
-    read = (
-        [*texts, *(outcome.example for outcome in sample.outcomes[:limit])]
-        if sample.outcomes
-        else [*texts, *examples[:limit]]
+        head_analysis = analyze_heads(model, sample, plan, merge_words=model.target_units == "words")
+        shown = _with_attention_maps(model, shown, answered, head_analysis, plan)
+
+    sections = [*alignment_sections(head_analysis)]
+    if plan.states:
+        sections += dynamics_sections(dynamics_for_report(model, sample, head_analysis, plan.decoded_again))
+    if isinstance(model, Reporter):
+        sections += model.sections([outcome.example for outcome in answered])
+    inputs = [*texts, *_sampled_inputs(sample, examples, limit)]
+    sections += view_sections(model, ViewData(answered, sample.outcomes, inputs))
+
+    content = Content(
+        title=title,
+        facts=facts or {},
+        source_units=model.source_units,
+        target_units=model.target_units,
+        prefix=plan.prefix,
+        evaluation=sample.evaluation,
+        outcomes=sample.outcomes,
+        study=head_analysis,
+        examples=shown,
+        errors=common_errors(sample.outcomes),
+        history=history,
+        sections=sections,
     )
-    views = view_sections(model, Observed(answered, sample.outcomes, read))
-    return Explanation(
-        Content(
-            title=title,
-            facts=facts or {},
-            source_units=model.source_units,
-            target_units=model.target_units,
-            prefix=plan.prefix,
-            evaluation=sample.evaluation,
-            outcomes=sample.outcomes,
-            study=studied,
-            examples=shown,
-            errors=common_errors(sample.outcomes),
-            history=history,
-            sections=[*alignment_sections(studied), *dynamics_sections(dynamics), *own_sections, *views],
+    return Explanation(content)
+
+
+def _check_request(model: Predictor, examples: Sequence[Example], limit: int, plan: Plan) -> None:
+    if limit < 1:
+        raise SeqlensError(f"{option('limit')} must be at least 1, not {limit}.")
+    if not examples:
+        data = by_interface("a file", "`data`")
+        raise SeqlensError(
+            f"There is nothing to explain. Give {data} with at least one example, or {option('texts', flag='text')}."
         )
-    )
+    if isinstance(model, Traceable):
+        check_interventions(model, examples, plan)
+    elif plan.interventions or plan.all_heads:
+        raise SeqlensError(
+            "This model has no attention heads to change. "
+            f"Leave {option('interventions', flag='intervene')} and {option('all_heads')} out."
+        )
 
 
-def _with_maps(
-    model: Traceable, shown: list[ShownExample], answered: list[Outcome], studied: HeadAnalysis, plan: Plan
+def _warn_of_problems(outcomes: Sequence[Outcome]) -> None:
+    diagnostics = Diagnostics("input")
+    for outcome in outcomes:
+        if outcome.prediction.problem:
+            diagnostics.problem(outcome.example.line, outcome.prediction.problem)
+
+
+def _sampled_inputs(sample: Sample, examples: Sequence[Example], limit: int) -> Sequence[Example]:
+    if not sample.outcomes:  # a model of text is scored without decoding
+        return examples[:limit]
+    return [outcome.example for outcome in sample.outcomes[:limit]]
+
+
+def _with_attention_maps(
+    model: Traceable, shown: list[ShownExample], answered: list[Outcome], head_analysis: HeadAnalysis, plan: Plan
 ) -> list[ShownExample]:
-    if not studied.measurements.heads:
+    """Trace the shown examples that have an output along that output, and give each its packed attention maps."""
+    if not head_analysis.measurements.heads:
         return shown
-    followed = [own_output(outcome) for outcome in answered]
-    maps = example_maps(traces_of(model, followed, plan), studied.measurements.fits)
-    packed = pack_maps(maps, model.force(followed), len(followed), plan.page_bytes, studied.cover_heads)
-    map_of_outcome = {id(answered[index]): each for index, each in packed.items()}
+    to_trace = [with_output_as_target(outcome) for outcome in answered]
+    maps = example_maps(trace_examples(model, to_trace, plan), head_analysis.measurements.fits)
+    packed_maps = pack_maps(maps, model.force(to_trace), len(to_trace), plan.page_bytes, head_analysis.cover_heads)
+    map_of_outcome = {id(answered[index]): packed for index, packed in packed_maps.items()}
     return [replace(example, map=map_of_outcome.get(id(example.outcome))) for example in shown]

@@ -1,4 +1,4 @@
-"""`seqlens.explain`."""
+"""`seqlens.explain`, and the quick report that follows training."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES
+from seqlens.core.interface import option
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.workflows.load import as_model
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from seqlens.workflows.explain.explanation import Explanation
     from seqlens.workflows.explain.measure import Plan
 
-_HELD_OUT, _HELD_OUT_SOUNDS = 128, 16  # one sound costs Whisper as much as twenty sentences cost T5
-_DECODED_AGAIN = 32  # by a foreign model
+_DEFAULT_HELD_OUT = 128
+_DEFAULT_HELD_OUT_AUDIO = 16  # one sound costs Whisper as much as twenty sentences cost T5
+_DECODED_AGAIN_EXTERNAL = 32  # examples that a pretrained or wrapped model decodes under each intervention
 _PAGE_BYTES = 6_000_000  # which base64 makes 8 MB
 
 
@@ -34,44 +36,70 @@ def explain(
     all_heads: bool = False,
     reading: ReadOptions | None = None,
 ) -> "Explanation":
-    """Say how the model attends on up to `limit` inputs of `data`, which may lack targets. `texts` are shown first.
+    """Measure what each attention head of a model does, and test that with ablations.
 
-    Heads are measured `along` the model's own outputs, or for a pretrained model along any references.
-    The standard interventions and the given ones, such as "keep position in cross.2", run on `held_out` examples.
+    Each head's queries and keys are split into temporal, input and delta components (Aitken et al. 2021), and the head
+    is labelled by which of their products drive its scores. Then terms and whole heads are ablated on held-out
+    examples. The model's weights are not changed.
+
+    Args:
+        model: A `Model`, or a folder or Hugging Face name that `seqlens.load` takes.
+        data: The examples: a file, two files that are parallel by line, or a list of (source, target) pairs. Targets
+            may be missing, and the outputs are then not scored.
+        limit: Heads are measured on a seeded sample of at most this many distinct inputs.
+        texts: Inputs of your own, in the form that `Model.predict` takes. They are shown first in the report, and enter
+            no measurement.
+        along: What the decoder is fed while it is measured. With "outputs", the model decodes and is then run again
+            along its own outputs, as in the paper. With "references", it follows the targets in `data`. The default is
+            "references" for a pretrained or wrapped model if most examples have a target, and "outputs" otherwise.
+        held_out: The number of examples that the interventions run on: by default 128, or 16 for a speech model. They
+            come from the half of the sample that the components were not fitted on. 0 leaves out all interventions.
+        interventions: Interventions to run besides the standard ones, each written "keep TERMS in PLACE", "drop TERMS
+            in PLACE" or "remove PLACE". A term is "position", "tokens", "context", "bias" or one product, such as
+            "temporal.delta". A place is "all", a site ("cross", "encoder" or "decoder"), a layer ("cross.2"), a head
+            ("cross.2.5") or a label ("sink").
+        all_heads: Remove every head in turn, on the whole sample. This is slow. Otherwise the ten heads that rank
+            highest are removed, on the held-out examples.
+        reading: How to read `data`, where its format or columns should not be detected.
+
+    Returns:
+        An `Explanation`. It shows itself in a notebook, `summary` holds its numbers, and `save` writes it to a folder.
+
+    Raises:
+        SeqlensError: If an argument is invalid, or the model can read none of the examples.
     """
     from seqlens.analysis.interventions.spec import Intervention
     from seqlens.workflows.explain.measure import Plan
 
-    asked = [
-        Intervention.parse(text) for text in ([interventions] if isinstance(interventions, str) else interventions)
-    ]
+    if isinstance(interventions, str):
+        interventions = [interventions]
+    requested = [Intervention.parse(text) for text in interventions]
     if along not in (None, "references", "outputs"):
-        raise SeqlensError(f"--along must be references or outputs, not {along}.")
-    if held_out is not None and held_out < (least := int(bool(asked) or all_heads)):
-        raise SeqlensError(f"--held-out must be at least {least}{' for interventions' * least}, not {held_out}.")
-    model = as_model(model)
-    own = [model.prefixed(example) for example in model.parse(texts) if example.source]
-    examples = model.read(data, reading, need_target=False)
-    has_references = 2 * sum(example.target is not None for example in examples) > len(examples)
-    if along == "references" and not has_references:
-        raise SeqlensError("--along references needs a target for most examples. Add them, or use --along outputs.")
+        raise SeqlensError(f"{option('along')} must be references or outputs, not {along}.")
+    if held_out is not None:
+        _check_held_out(held_out, needs_examples=bool(requested) or all_heads)
 
-    is_external = model.info.is_external
-    usual = _HELD_OUT_SOUNDS if model.info.is_audio else _HELD_OUT
-    held_out = usual if held_out is None else held_out
+    model = as_model(model)
+    user_examples = [model.prefixed(example) for example in model.parse(texts) if example.source]
+    examples = model.read(data, reading, need_target=False)
+
+    default_held_out = _DEFAULT_HELD_OUT_AUDIO if model.info.is_audio else _DEFAULT_HELD_OUT
+    if held_out is None:
+        held_out = default_held_out
+    decoded_again = _DECODED_AGAIN_EXTERNAL if model.info.is_external else held_out
     plan = Plan(
         sites=SITES,
-        along_references=along == "references" if along else is_external and has_references,
-        scored=max(held_out, usual),
+        along_references=_follows_references(model, examples, along),
+        scored=max(held_out, default_held_out),
         held_out=held_out,
-        decoded_again=_DECODED_AGAIN if is_external else held_out,
-        interventions=asked,
+        decoded_again=decoded_again,
+        interventions=requested,
         all_heads=all_heads,
         states=True,
         prefix=model.prefix,
         page_bytes=_PAGE_BYTES,
     )
-    return explain_examples(model, examples, limit=limit, texts=own, plan=plan)
+    return explain_examples(model, examples, limit=limit, texts=user_examples, plan=plan)
 
 
 def explain_examples(
@@ -83,10 +111,15 @@ def explain_examples(
     plan: "Plan | None" = None,
     evaluation: Evaluation | None = None,
 ) -> "Explanation":
-    """Without a plan, this is the quick report: cross-attention alone, and no interventions."""
+    """Explain a model on examples that have been read already. The arguments are those of `build_explanation`.
+
+    Without `plan`, this gives the quick report: cross-attention alone, and no interventions.
+    """
     from seqlens.workflows.explain.explanation import build_explanation
     from seqlens.workflows.explain.measure import Plan
 
+    # A path that does not exist is a name, such as that of a Hugging Face model.
+    title = model.path.resolve().name if model.path.exists() else model.path.as_posix()
     return build_explanation(
         model.predictor,
         examples,
@@ -96,5 +129,25 @@ def explain_examples(
         evaluation=evaluation,
         history=model.info.history,
         facts=model.info.facts,
-        title=model.path.resolve().name if model.path.exists() else model.path.as_posix(),
+        title=title,
     )
+
+
+def _check_held_out(held_out: int, needs_examples: bool) -> None:
+    if needs_examples and held_out < 1:
+        raise SeqlensError(f"{option('held_out')} must be at least 1 for interventions, not {held_out}.")
+    if held_out < 0:
+        raise SeqlensError(f"{option('held_out')} must be at least 0, not {held_out}.")
+
+
+def _follows_references(model: Model, examples: Sequence[Example], along: str | None) -> bool:
+    num_with_target = sum(example.target is not None for example in examples)
+    has_references = 2 * num_with_target > len(examples)
+    if along is None:
+        return model.info.is_external and has_references
+    if along == "references" and not has_references:
+        raise SeqlensError(
+            f"{option('along', 'references')} needs a target for most examples. "
+            f"Add them, or use {option('along', 'outputs')}."
+        )
+    return along == "references"

@@ -1,204 +1,189 @@
-"""The examples that a report rests on: a seeded sample, and the model's outputs for it."""
+"""Running the analyses of `seqlens.analysis` on a sample: those of the heads, and those of the hidden states."""
 
-import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, chain, islice
+from dataclasses import dataclass
 
-from seqlens.analysis.dynamics.main import survey_dynamics
+from seqlens.analysis.dynamics.main import analyze_dynamics
 from seqlens.analysis.dynamics.results import Dynamics
-from seqlens.analysis.heads.alignment import are_sentences, choose_aligners
+from seqlens.analysis.heads.alignment import Aligner, are_sentences, choose_aligners
 from seqlens.analysis.heads.head import HeadId
 from seqlens.analysis.heads.measure import HeadMeasurements, measure_heads
 from seqlens.analysis.interventions.ablation import run_ablations
 from seqlens.analysis.interventions.spec import Intervention
-from seqlens.analysis.layers import CROSS, layers
+from seqlens.analysis.layers import CROSS, attention_layers
 from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, InputKey, group_references, typical_outputs
+from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES, Site
 from seqlens.core.log import ProgressLog
-from seqlens.core.predictor import Predictor, SearchOptions, Traceable, why_left_out
+from seqlens.core.predictor import Predictor, Traceable, why_left_out
 from seqlens.core.trace import Trace
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.inference.readouts import find_readouts
-from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
 from seqlens.report.content import HeadAnalysis
-from seqlens.report.outcomes import Outcome
+from seqlens.workflows.explain.sample import Sample
 
-_SEED = 0
-_ALIGNED = 128  # pairs on which the heads that link words are looked for
-_TOKENS_AT_MOST = 25_000  # on the longer side of each pair; all their states are in memory at once
-_FEWEST_EXAMPLES = 20
-
-
-@dataclass(frozen=True)
-class Sample:
-    evaluation: Evaluation | None
-    outcomes: list[Outcome]  # of all that was decoded, shuffled
-    # Shuffled, since the analysis takes even and odd examples for independent halves.
-    followed: list[Example]  # with the targets that heads are measured along
-    judged: list[Example]  # the same inputs, with their references where they have some
-    follows_references: bool
-
-
-def along_outputs(
-    model: Predictor, examples: Sequence[Example], limit: int, evaluation: Evaluation | None, prefix: str
-) -> Sample:
-    """As in the paper, which analyses free decoding. A given `evaluation` stands for the examples."""
-    if evaluation is None:
-        evaluation, outcomes = _evaluate(model, _of_inputs(examples, _some_inputs(examples, limit)), prefix)
-    else:
-        outcomes = _outcomes(model, evaluation)
-    outcomes = _shuffled(outcomes)
-    measured = [outcomes[row] for row in typical_outputs([each.prediction for each in outcomes[:limit]])]
-    followed = [own_output(outcome) for outcome in measured]
-    judged = [
-        replace(each.example, target=each.references[0]) if each.references else own_output(each) for each in measured
-    ]
-    return Sample(evaluation, outcomes, followed, judged, follows_references=False)
-
-
-def along_references(model: Predictor, examples: Sequence[Example], limit: int, decoded: int, prefix: str) -> Sample:
-    """Decoding costs several forced passes, so only `decoded` of the inputs get outputs and scores."""
-    labelled = [example for example in examples if example.target is not None]
-    first = {example.input: example for example in reversed(labelled)}
-    followed = [first[each] for each in _some_inputs(labelled, limit)]
-    # The held-out half comes first, so that the examples that are shown had no part in their own components.
-    inputs = [example.input for example in followed[::2] + followed[1::2]][:decoded]
-    evaluation, outcomes = _evaluate(model, _of_inputs(labelled, inputs), prefix)
-    return Sample(evaluation, _shuffled(outcomes), followed, followed, follows_references=True)
-
-
-def decode(model: Predictor, examples: Sequence[Example]) -> list[Outcome]:
-    inputs, references = group_references(examples)
-    predictions = model.search(inputs, SearchOptions()) if inputs else []
-    return [Outcome(*row, model.target_units) for row in zip(inputs, references, predictions, strict=True)]
-
-
-def own_output(outcome: Outcome) -> Example:
-    return replace(outcome.example, target=outcome.prediction.text)
-
-
-def _some_inputs(examples: Sequence[Example], limit: int) -> list[InputKey]:
-    inputs = list(dict.fromkeys(example.input for example in examples))
-    return random.Random(_SEED).sample(inputs, min(limit, len(inputs)))
-
-
-def _of_inputs(examples: Sequence[Example], inputs: Sequence[InputKey]) -> list[Example]:
-    chosen = set(inputs)
-    return [example for example in examples if example.input in chosen]
-
-
-def _shuffled(outcomes: list[Outcome]) -> list[Outcome]:
-    return random.Random(_SEED).sample(outcomes, len(outcomes))
-
-
-def _evaluate(model: Predictor, examples: Sequence[Example], prefix: str) -> tuple[Evaluation | None, list[Outcome]]:
-    labelled = [example for example in examples if example.target is not None]
-    labelled_inputs = {example.input for example in labelled}
-    unscored = decode(model, [example for example in examples if example.input not in labelled_inputs])
-    if not labelled:
-        return None, unscored
-    evaluation = evaluate(model, labelled, SearchOptions(), prefix=prefix)
-    return evaluation, _outcomes(model, evaluation) + unscored
-
-
-def _outcomes(model: Predictor, evaluation: Evaluation) -> list[Outcome]:
-    rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=bool(evaluation.predictions))
-    return [Outcome(*row, model.target_units) for row in rows]
+_ALIGNMENT_PAIRS = 128  # on which the heads that align words are looked for
+_MAX_DYNAMICS_TOKENS = 25_000  # counting the longer side of each pair; all their states are in memory at once
+_MIN_DYNAMICS_EXAMPLES = 20
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How much is measured. The default is the quick report that follows training."""
+    """How much an explanation measures. The defaults give the quick report that follows training.
+
+    Attributes:
+        sites: The kinds of attention to measure.
+        along_references: Feed the decoder the references, and not the model's own outputs.
+        scored: How many inputs are decoded and scored, if the model follows the references.
+        held_out: How many examples the interventions run on. With 0 there are none.
+        decoded_again: How many of those are also decoded under each intervention.
+        interventions: Those to run besides the standard ones.
+        all_heads: Remove every head in turn, on all the traced examples.
+        states: Also analyse the hidden states, which takes several more passes.
+        prefix: The text that stands before every source.
+        page_bytes: How much of the page the examples' attention maps may take.
+    """
 
     sites: Sequence[Site] = CROSS
     along_references: bool = False
-    scored: int = 128  # inputs that are decoded, where the model follows the references
-    held_out: int = 0  # examples for interventions; without any, there are none
-    decoded_again: int = 0  # how many of those are also decoded under each intervention
+    scored: int = 128
+    held_out: int = 0
+    decoded_again: int = 0
     interventions: Sequence[Intervention] = ()
     all_heads: bool = False
-    states: bool = False  # also analyse the hidden states, which takes several more passes
+    states: bool = False
     prefix: str = ""
-    page_bytes: int = 1_500_000  # for the examples' attention
-
-
-def traces_of(model: Traceable, examples: Sequence[Example], plan: Plan) -> Iterator[Trace]:
-    ticker = ProgressLog("Tracing examples", len(examples))
-    for trace in model.trace(examples, sites=plan.sites) if examples else ():
-        yield trace.with_prefix(plan.prefix)
-        ticker.advance(len(trace.indices))
-
-
-def measurements_of(model: Traceable, examples: Sequence[Example], plan: Plan, merge_words: bool) -> HeadMeasurements:
-    return measure_heads(TraceCache(lambda: traces_of(model, examples, plan)), plan.sites, merge_words)
+    page_bytes: int = 1_500_000
 
 
 def check_interventions(model: Traceable, examples: Sequence[Example], plan: Plan) -> None:
-    """Before the long work, and not after it."""
-    traces = chain.from_iterable(model.trace([example], sites=SITES) for example in examples)
-    for trace in islice(traces, bool(plan.interventions)):
-        heads = {
-            HeadId(*each.place, head): each.attention.bilinear for each in layers(trace) for head in range(each.heads)
-        }
-        for intervention in plan.interventions:
-            intervention.check(list(heads), list(heads.values()))
+    """Refuse interventions that the model cannot carry out, before the long work and not after it."""
+    if not plan.interventions:
+        return
+    trace = _first_trace(model, examples)
+    if trace is None:
+        return
+    is_bilinear = {}
+    for layer in attention_layers(trace):
+        for head in range(layer.num_heads):
+            is_bilinear[HeadId(*layer.place, head)] = layer.attention.bilinear
+    for intervention in plan.interventions:
+        intervention.check(is_bilinear)
 
 
-def study(model: Traceable, sample: Sample, plan: Plan, merge_words: bool) -> HeadAnalysis:
-    examples = sample.followed
-    measurements = measurements_of(model, examples, plan, merge_words)
+def _first_trace(model: Traceable, examples: Sequence[Example]) -> Trace | None:
+    """Trace the first example that the model can read."""
+    for example in examples:
+        for trace in model.trace([example], sites=SITES):
+            return trace
+    return None
+
+
+def trace_examples(model: Traceable, examples: Sequence[Example], plan: Plan) -> Iterator[Trace]:
+    """Yield the traces of the examples with the prefix marked, and log the progress."""
+    if not examples:
+        return
+    progress = ProgressLog("Tracing examples", len(examples))
+    for trace in model.trace(examples, sites=plan.sites):
+        yield trace.with_prefix(plan.prefix)
+        progress.advance(len(trace.indices))
+
+
+def measurements_of(model: Traceable, examples: Sequence[Example], plan: Plan, merge_words: bool) -> HeadMeasurements:
+    """Trace the examples and measure every head. The traces are cached between the two passes."""
+    traces = TraceCache(lambda: trace_examples(model, examples, plan))
+    return measure_heads(traces, plan.sites, merge_words)
+
+
+def analyze_heads(model: Traceable, sample: Sample, plan: Plan, merge_words: bool) -> HeadAnalysis:
+    """Measure the heads. If the plan holds examples out, also find the heads that align words and run the ablations."""
+    measurements = measurements_of(model, sample.to_trace, plan, merge_words)
     traced = set(measurements.traced)
-    left_out = next((example for index, example in enumerate(examples) if index not in traced), None)
-    reason = None if left_out is None else f"line {left_out.line}: {why_left_out(model, left_out)}"
-    if reason and not traced:
-        raise SeqlensError(f"The model can read none of these examples. The first is on {reason}.")
+    left_out = [example for index, example in enumerate(sample.to_trace) if index not in traced]
+    first_left_out = None
+    if left_out:
+        first_left_out = f"line {left_out[0].line}: {why_left_out(model, left_out[0])}"
+        if not traced:
+            raise SeqlensError(f"The model can read none of these examples. The first is on {first_left_out}.")
 
-    aligners, has_words = [], not (isinstance(model, Predictor) and model.source_units == "files")
-    if (
-        plan.held_out
-        and measurements.heads
-        and are_sentences(pairs := sample.judged[:_ALIGNED], plan.prefix)
-        and has_words
-    ):
-        aligners = choose_aligners(model.trace(pairs, sites=CROSS), pairs, plan.prefix)
+    aligners = []
     ablations = None
     if plan.held_out and measurements.heads:
-        counts = plan.held_out, plan.decoded_again
-        ablations = run_ablations(model, sample.judged, measurements, *counts, plan.interventions, plan.all_heads)
-    return HeadAnalysis(
-        measurements, sample.follows_references, len(examples) - len(traced), reason, aligners, ablations
-    )
+        aligners = _find_aligners(model, sample.to_score[:_ALIGNMENT_PAIRS], plan.prefix)
+        ablations = run_ablations(
+            model,
+            sample.to_score,
+            measurements,
+            num_held_out=plan.held_out,
+            num_decoded=plan.decoded_again,
+            requested=plan.interventions,
+            all_heads=plan.all_heads,
+        )
+    return HeadAnalysis(measurements, sample.follows_references, len(left_out), first_left_out, aligners, ablations)
+
+
+def _find_aligners(model: Traceable, pairs: Sequence[Example], prefix: str) -> list[Aligner]:
+    reads_files = isinstance(model, Predictor) and model.source_units == "files"
+    if reads_files or not are_sentences(pairs, prefix):
+        return []
+    return choose_aligners(model.trace(pairs, sites=CROSS), pairs, prefix)
 
 
 def dynamics_of(
-    model: NeuralPredictor, followed: Sequence[Example], judged: Sequence[Example], head: int = 0
+    model: NeuralPredictor, to_trace: Sequence[Example], to_score: Sequence[Example], head: int = 0
 ) -> Dynamics:
-    typical = sorted(followed, key=lambda example: len(example.target or ""))[len(followed) // 2]
+    """Find a network's readouts and analyse its hidden states. The arguments are those of `analyze_dynamics`."""
+    by_length = sorted(to_trace, key=lambda example: len(example.target or ""))
+    readouts = find_readouts(model, by_length[len(by_length) // 2])
     encoder = model.network.config.encoder
-    forwards = isinstance(encoder, RecurrentEncoderConfig) and not (encoder.bidirectional or encoder.reverse)
-    return survey_dynamics(model, followed, judged, find_readouts(model, typical), model.target_units, forwards, head)
+    has_forward_encoder = isinstance(encoder, RecurrentEncoderConfig) and not (encoder.bidirectional or encoder.reverse)
+    return analyze_dynamics(model, to_trace, to_score, readouts, model.target_units, has_forward_encoder, head)
 
 
-def dynamics_for_report(model: object, sample: Sample, study: HeadAnalysis | None, decoded: int) -> Dynamics | None:
-    """The first `decoded` examples are decoded again without the decoder's inputs."""
-    if not isinstance(model, NeuralPredictor) or study is None:
+def dynamics_for_report(
+    model: object, sample: Sample, head_analysis: HeadAnalysis | None, num_decoded: int
+) -> Dynamics | None:
+    """Analyse the hidden states on as much of the sample as fits in memory.
+
+    The first `num_decoded` examples are also decoded without the decoder's inputs. The result is None unless the model
+    is one of our own networks from one sequence of tokens to another, and there are enough examples.
+    """
+    if not isinstance(model, NeuralPredictor) or head_analysis is None:
         return None
-    if model.source_units == "files" or model.target_units == "labels":  # they are about two sequences of tokens
+    if model.source_units == "files" or model.target_units == "labels":
         return None
-    tokenizers = model.tokenizers
-    lengths = [
-        max(len(tokenizers.encode_source(each)), len(tokenizers.encode_target(each))) for each in sample.followed
-    ]
-    rows = [row for row, length in enumerate(lengths) if length <= MAX_TOKENS]
-    rows = rows[: sum(total <= _TOKENS_AT_MOST for total in accumulate(lengths[row] for row in rows))]
-    if len(rows) < _FEWEST_EXAMPLES:
+    rows = _rows_within_budget(model, sample.to_trace)
+    if len(rows) < _MIN_DYNAMICS_EXAMPLES:
         return None
-    cross = [head.id for head in study.measurements.heads if head.site == "cross"]
-    on_top = cross and study.first_head.id[:2] == max(cross)[:2]
-    judged = [sample.judged[row] for row in rows[:decoded]]
-    return dynamics_of(model, [sample.followed[row] for row in rows], judged, study.first_head.head if on_top else 0)
+    to_trace = [sample.to_trace[row] for row in rows]
+    to_score = [sample.to_score[row] for row in rows[:num_decoded]]
+    return dynamics_of(model, to_trace, to_score, _top_layer_head(head_analysis))
+
+
+def _rows_within_budget(model: NeuralPredictor, examples: Sequence[Example]) -> list[int]:
+    """Take examples in order until the budget of tokens is spent, leaving out those that are too long to trace."""
+    rows = []
+    total = 0
+    for row, example in enumerate(examples):
+        length = max(len(model.tokenizers.encode_source(example)), len(model.tokenizers.encode_target(example)))
+        if length > MAX_TOKENS:
+            continue
+        total += length
+        if total > _MAX_DYNAMICS_TOKENS:
+            break
+        rows.append(row)
+    return rows
+
+
+def _top_layer_head(head_analysis: HeadAnalysis) -> int:
+    """Return the number of the head that the report shows first if it is in the top cross-attention, and else 0."""
+    cross_layers = [head.layer for head in head_analysis.measurements.heads if head.site == "cross"]
+    if not cross_layers:
+        return 0
+    shown = head_analysis.first_head
+    if shown.site == "cross" and shown.layer == max(cross_layers):
+        return shown.head
+    return 0

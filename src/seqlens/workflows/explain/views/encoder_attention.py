@@ -1,9 +1,10 @@
-"""The attention inside an encoder of two sources."""
+"""Views of the attention inside an encoder of two sources: a memory network's hops, and word-by-word attention."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 from seqlens.core.examples import Example
@@ -13,92 +14,118 @@ from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.encoders.conditional import ConditionalEncoderConfig
 from seqlens.models.encoders.memory import MemoryEncoderConfig
 from seqlens.report.format import count, percent
+from seqlens.report.outcomes import Outcome
 from seqlens.report.sections.heatmaps import ShadedGrid, shaded
-from seqlens.workflows.explain.views.base import Observed, case_of
+from seqlens.workflows.explain.views.base import ViewData, case_of
 
-_SHOWN, _TOKENS_AT_MOST = 8, 60
-_WHOLE_STORY, _NOTICED = 14, 0.03  # sentences; in a longer story, those with less weight are left out
+_NUM_SHOWN = 8
+_MAX_TOKENS_SHOWN = 60
+_MAX_WHOLE_STORY = 14  # sentences. In a longer story, runs of sentences with little weight share a row
+_LITTLE_WEIGHT = 0.03
 
 
-def hops(model: NeuralPredictor, observed: Observed) -> Section | None:
+def memory_hops(model: NeuralPredictor, data: ViewData) -> Section | None:
+    """Show the weight that each hop of a memory network gives to each sentence of a story."""
     segmenter = model.tokenizers.source.segmenter
     if not (isinstance(model.network.config.encoder, MemoryEncoderConfig) and isinstance(segmenter, Story)):
         return None
-    shown, grids = observed.few(_SHOWN), {}
-    for row, encoder_attention in _looks(model, [outcome.example for outcome in shown]):
-        example = shown[row].example
-        sentences = sentences_of(example.source)[-segmenter.sentences :]
-        supports = Supports().ages(example)
-        groups = list(_grouped(encoder_attention, len(sentences), supports))
-        rows = [sentences[-ages[0]] if len(ages) == 1 else f"… {count(len(ages), 'sentence')} …" for ages in groups]
-        weights = [encoder_attention[:, ages].sum(dim=1).tolist() for ages in groups]
-        marked = [number for number, ages in enumerate(groups) if ages[0] in supports]
-        columns = [f"Hop {hop + 1}" for hop in range(len(encoder_attention))]
-        case = case_of(shown[row], example.second_source or "")
-        grids[row] = ShadedGrid(case, [*rows, "(none)"], columns, [*weights, encoder_attention[:, 0].tolist()], marked)
+    shown = data.select_shown(_NUM_SHOWN)
+    grids = {}
+    for row, weights in _encoder_attention(model, [outcome.example for outcome in shown]):
+        grids[row] = _story_grid(shown[row], weights, max_sentences=segmenter.sentences)
+    blocks = [shaded("hops", [grids[row] for row in sorted(grids)])]
     lead = "The weight that each hop gives to each sentence of the story, or to none. Supporting facts are green."
-    findings, summary = _supports_found(model, observed.examples)
-    return Section(
-        "Hops",
-        "What each hop reads",
-        lead,
-        [shaded("hops", [grids[row] for row in sorted(grids)])],
-        findings,
-        summary,
-        leads=True,
-    )
+    findings, summary = _supports_found(model, data.examples)
+    return Section("Hops", "What each hop reads", lead, blocks, findings, summary, leads=True)
 
 
-def _grouped(encoder_attention: Tensor, sentences: int, supports: Sequence[int]) -> Iterator[list[int]]:
-    """The ages of the sentences in each row, from the oldest on."""
+def _story_grid(outcome: Outcome, weights: Float[Tensor, "hop age"], max_sentences: int) -> ShadedGrid:
+    """Lay out the weights of one story. A sentence's age is 1 if it is the last, and age 0 stands for no sentence."""
+    example = outcome.example
+    sentences = sentences_of(example.source)[-max_sentences:]
+    supporting_ages = Supports().ages(example)
+    labels = []
+    row_weights = []
+    supporting_rows = []
+    for row, ages in enumerate(_ages_by_row(weights, len(sentences), supporting_ages)):
+        if len(ages) == 1:
+            labels.append(sentences[-ages[0]])
+        else:
+            labels.append(f"… {count(len(ages), 'sentence')} …")
+        row_weights.append(weights[:, ages].sum(dim=1).tolist())
+        if ages[0] in supporting_ages:
+            supporting_rows.append(row)
+    labels.append("(none)")
+    row_weights.append(weights[:, 0].tolist())
+    columns = [f"Hop {hop + 1}" for hop in range(len(weights))]
+    return ShadedGrid(case_of(outcome, example.second_source or ""), labels, columns, row_weights, supporting_rows)
 
-    def matters(age: int) -> bool:
-        return sentences <= _WHOLE_STORY or age in supports or bool(encoder_attention[:, age].max() > _NOTICED)
 
-    for alone, ages in groupby(range(sentences, 0, -1), matters):
-        run = list(ages)
-        yield from ([age] for age in run) if alone else [run]
+def _ages_by_row(
+    weights: Float[Tensor, "hop age"], num_sentences: int, supporting_ages: Sequence[int]
+) -> Iterator[list[int]]:
+    """Yield the ages of the sentences in each row of a story's grid, from the oldest on."""
+
+    def needs_own_row(age: int) -> bool:
+        if num_sentences <= _MAX_WHOLE_STORY or age in supporting_ages:
+            return True
+        return bool(weights[:, age].max() > _LITTLE_WEIGHT)
+
+    for are_separate, ages in groupby(range(num_sentences, 0, -1), needs_own_row):
+        if are_separate:
+            yield from ([age] for age in ages)
+        else:
+            yield list(ages)
 
 
 def _supports_found(model: NeuralPredictor, examples: Sequence[Example]) -> tuple[list[Finding], dict[str, float]]:
+    """Measure the fraction of the supporting facts that have the most weight in some hop."""
     examples = [example for example in examples if example.supports]
-    found = [
-        age in encoder_attention.argmax(dim=1).tolist()
-        for row, encoder_attention in _looks(model, examples)
-        for age in Supports().ages(examples[row])
-    ]
-    if not found:
+    is_found = []
+    for row, weights in _encoder_attention(model, examples):
+        top_ages = weights.argmax(dim=1).tolist()
+        is_found += [age in top_ages for age in Supports().ages(examples[row])]
+    if not is_found:
         return [], {}
-    share = sum(found) / len(found)
-    detail = f"That many of {count(len(found), 'fact')} have the most weight in some hop."
-    return [Finding(f"Its hops find {percent(share)} of the supporting facts.", detail)], {"supports_found": share}
+    fraction = sum(is_found) / len(is_found)
+    finding = Finding(
+        f"Its hops find {percent(fraction)} of the supporting facts.",
+        f"That many of {count(len(is_found), 'fact')} have the most weight in some hop.",
+    )
+    return [finding], {"supports_found": fraction}
 
 
-def word_by_word(model: NeuralPredictor, observed: Observed) -> Section | None:
+def word_by_word_attention(model: NeuralPredictor, data: ViewData) -> Section | None:
+    """Show where a conditional encoder attends in its first source while it reads the second."""
     encoder = model.network.config.encoder
     if not isinstance(encoder, ConditionalEncoderConfig) or encoder.attends == "never":
         return None
-    shown, labels, grids = observed.few(_SHOWN), model.tokenizers.source.labels, {}
-    for row, encoder_attention in _looks(model, [outcome.example for outcome in shown]):
-        example = shown[row].example
-        first, second = (labels(text or "")[:_TOKENS_AT_MOST] for text in (example.source, example.second_source))
-        # Word by word, the first look is the delimiter's.
-        rows, encoder_attention = (
-            (["Last state"], encoder_attention) if encoder.attends == "last" else (second, encoder_attention[1:])
-        )
-        note = "" if encoder.attends == "word-by-word" else example.second_source or ""
-        grids[row] = ShadedGrid(
-            case_of(shown[row], note), rows, first, encoder_attention[: len(rows), : len(first)].tolist()
-        )
+    shown = data.select_shown(_NUM_SHOWN)
+    token_labels = model.tokenizers.source.labels
+    grids = {}
+    for row, weights in _encoder_attention(model, [outcome.example for outcome in shown]):
+        outcome = shown[row]
+        second_source = outcome.example.second_source or ""
+        columns = token_labels(outcome.example.source)[:_MAX_TOKENS_SHOWN]
+        if encoder.attends == "last":
+            rows = ["Last state"]
+            note = second_source
+        else:
+            rows = token_labels(second_source)[:_MAX_TOKENS_SHOWN]
+            note = ""
+            weights = weights[1:]  # the first query is the delimiter's
+        grids[row] = ShadedGrid(case_of(outcome, note), rows, columns, weights[: len(rows), : len(columns)].tolist())
+    blocks = [shaded("words", [grids[row] for row in sorted(grids)])]
     lead = "The weight on each word of the first source (columns), as the second is read (rows)."
-    return Section(
-        "Attention", "Where it looks back", lead, [shaded("words", [grids[row] for row in sorted(grids)])], leads=True
-    )
+    return Section("Attention", "Where it looks back", lead, blocks, leads=True)
 
 
-def _looks(model: NeuralPredictor, examples: Sequence[Example]) -> Iterator[tuple[int, Tensor]]:
+def _encoder_attention(
+    model: NeuralPredictor, examples: Sequence[Example]
+) -> Iterator[tuple[int, Float[Tensor, "query key"]]]:
+    """Yield the index and the encoder's attention weights of each example that the model can read, in any order."""
     for rows, batch, _ in model.forced_batches(examples):
         with torch.inference_mode():
-            encoder_attention = model.network.encode(batch).encoder_attention
-        assert encoder_attention is not None
-        yield from zip(rows, encoder_attention.cpu(), strict=True)
+            weights = model.network.encode(batch).encoder_attention
+        assert weights is not None
+        yield from zip(rows, weights.cpu(), strict=True)

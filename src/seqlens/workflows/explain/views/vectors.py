@@ -1,4 +1,4 @@
-"""The vector that an encoder hands on, where the decoder sees nothing else."""
+"""The view of an encoder that hands its decoder a single vector: a map of those vectors, and their neighbours."""
 
 from functools import partial
 
@@ -9,40 +9,48 @@ from seqlens.core.sections import Figure, Section, Table
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.figures.embeddings import plot_vectors
 from seqlens.report.format import source_text
-from seqlens.workflows.explain.views.base import Observed
+from seqlens.workflows.explain.views.base import ViewData
 
-_FEWEST, _QUERIES, _NEIGHBOURS = 10, 6, 3
+_MIN_VECTORS = 10
+_NUM_QUERIES = 6
+_NUM_NEIGHBOURS = 3
 
 
-def neighbourhoods(model: NeuralPredictor, observed: Observed) -> Section | None:
-    config = model.network.config
-    if (
-        config.encoder.reads_two
-        or not config.encoder.reads_tokens
-        or (config.decoder.has_attention and not config.bottleneck.narrows)
-    ):
+def nearest_neighbours(model: NeuralPredictor, data: ViewData) -> Section | None:
+    """Plot the vectors of the inputs in two dimensions, and list the nearest neighbours of the first few."""
+    if not _encodes_text_as_vector(model):
         return None
-    distinct = list({example.input: example for example in observed.examples}.values())
+    distinct = list({example.input: example for example in data.examples}.values())
     vectors = model.embed(distinct)
-    if len(rows := np.isfinite(vectors).any(axis=1).nonzero()[0]) < _FEWEST:
+    readable_rows = np.isfinite(vectors).any(axis=1).nonzero()[0]
+    if len(readable_rows) < _MIN_VECTORS:
         return None
-    vectors, examples = vectors[rows], [distinct[row] for row in rows]
-    texts = [source_text(each.source, model.source_units) for each in examples]
-    labels = [each.target if model.target_units == "labels" else None for each in examples]
-    table = [
-        [texts[query] * (rank == 0), texts[row], f"{cosine:.2f}"]
-        for query, found in enumerate(
-            zip(*nearest(vectors[:_QUERIES], vectors, _NEIGHBOURS, skip_own=True), strict=True)
-        )
-        for rank, (row, cosine) in enumerate(zip(*found, strict=True))
-    ]
+    vectors = vectors[readable_rows]
+    examples = [distinct[row] for row in readable_rows]
+    texts = [source_text(example.source, model.source_units) for example in examples]
+    labels: list[str | None] = [None] * len(examples)
+    if model.target_units == "labels":
+        labels = [example.target for example in examples]
+
     draw = partial(plot_vectors, vectors=vectors, texts=texts, labels=labels)
-    return Section(
-        "Vectors",
-        "What its vectors hold",
-        f"Each of {len(texts):,} inputs is a vector of {vectors.shape[1]:,} numbers. “seqlens embed” writes them.",
-        [
-            Figure("vectors", "The inputs in two dimensions", draw, wide=True, tall=True),
-            Table("Nearest neighbours", ["Input", "Neighbour", "Cosine"], table, text_columns=2, wide=True),
-        ],
-    )
+    figure = Figure("vectors", "The inputs in two dimensions", draw, wide=True, tall=True)
+    lead = f"Each of {len(texts):,} inputs is a vector of {vectors.shape[1]:,} numbers. “seqlens embed” writes them."
+    return Section("Vectors", "What its vectors hold", lead, [figure, _neighbour_table(vectors, texts)])
+
+
+def _encodes_text_as_vector(model: NeuralPredictor) -> bool:
+    config = model.network.config
+    if config.encoder.reads_two or not config.encoder.reads_tokens:
+        return False
+    return config.bottleneck.narrows or not config.decoder.has_attention
+
+
+def _neighbour_table(vectors: np.ndarray, texts: list[str]) -> Table:
+    neighbours, cosines = nearest(vectors[:_NUM_QUERIES], vectors, _NUM_NEIGHBOURS, skip_own=True)
+    rows = []
+    for query in range(len(neighbours)):
+        query_text = texts[query]
+        for neighbour, cosine in zip(neighbours[query], cosines[query], strict=True):
+            rows.append([query_text, texts[neighbour], f"{cosine:.2f}"])
+            query_text = ""  # a query is named in its first row only
+    return Table("Nearest neighbours", ["Input", "Neighbour", "Cosine"], rows, text_columns=2, wide=True)

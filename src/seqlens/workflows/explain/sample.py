@@ -1,0 +1,123 @@
+"""The examples that a report rests on: a seeded sample of the data, and the model's outputs for it."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from seqlens.core.examples import Example, InputKey, group_references, typical_outputs
+from seqlens.core.predictor import Predictor, SearchOptions
+from seqlens.metrics.evaluation import Evaluation, evaluate
+from seqlens.report.outcomes import Outcome
+
+_SEED = 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The examples that are measured, and what the model output for them.
+
+    Attributes:
+        evaluation: The scores of the outputs, or None without references.
+        outcomes: Every input that was decoded, with its output, in random order.
+        to_trace: The examples that heads are measured on, with the targets that the decoder is fed. They are in random
+            order, since the analyses take even and odd examples for independent halves.
+        to_score: The same inputs, with a reference as the target where they have one. Ablations are scored on these.
+        follows_references: Whether the targets of `to_trace` are references, and not the model's own outputs.
+    """
+
+    evaluation: Evaluation | None
+    outcomes: list[Outcome]
+    to_trace: list[Example]
+    to_score: list[Example]
+    follows_references: bool
+
+
+def sample_along_outputs(
+    model: Predictor, examples: Sequence[Example], limit: int, evaluation: Evaluation | None, prefix: str
+) -> Sample:
+    """Decode up to `limit` inputs, to be traced along the model's own outputs, as in the paper.
+
+    If an `evaluation` is given, its inputs and outputs are used in place of `examples`.
+    """
+    if evaluation is None:
+        chosen = _with_inputs(examples, _sample_inputs(examples, limit))
+        evaluation, outcomes = _decode_and_score(model, chosen, prefix)
+    else:
+        outcomes = _outcomes_of(model, evaluation)
+    outcomes = _shuffled(outcomes)
+
+    to_trace = []
+    to_score = []
+    for row in typical_outputs([outcome.prediction for outcome in outcomes[:limit]]):
+        outcome = outcomes[row]
+        to_trace.append(with_output_as_target(outcome))
+        if outcome.references:
+            to_score.append(replace(outcome.example, target=outcome.references[0]))
+        else:
+            to_score.append(with_output_as_target(outcome))
+    return Sample(evaluation, outcomes, to_trace, to_score, follows_references=False)
+
+
+def sample_along_references(
+    model: Predictor, examples: Sequence[Example], limit: int, num_decoded: int, prefix: str
+) -> Sample:
+    """Choose up to `limit` inputs, to be traced along their first references.
+
+    Decoding costs as much as several forced passes, so only `num_decoded` of the inputs get outputs and scores.
+    """
+    labelled = [example for example in examples if example.target is not None]
+    first_with_input = {example.input: example for example in reversed(labelled)}
+    to_trace = [first_with_input[key] for key in _sample_inputs(labelled, limit)]
+    # The held-out half comes first, so that the examples that are shown had no part in their own components.
+    held_out_first = to_trace[::2] + to_trace[1::2]
+    decoded_inputs = [example.input for example in held_out_first[:num_decoded]]
+    evaluation, outcomes = _decode_and_score(model, _with_inputs(labelled, decoded_inputs), prefix)
+    return Sample(evaluation, _shuffled(outcomes), to_trace, to_score=to_trace, follows_references=True)
+
+
+def decode(model: Predictor, examples: Sequence[Example]) -> list[Outcome]:
+    """Decode each distinct input once, with the model's default search."""
+    inputs, references = group_references(examples)
+    if not inputs:
+        return []
+    predictions = model.search(inputs, SearchOptions())
+    return [Outcome(*row, model.target_units) for row in zip(inputs, references, predictions, strict=True)]
+
+
+def with_output_as_target(outcome: Outcome) -> Example:
+    return replace(outcome.example, target=outcome.prediction.text)
+
+
+def _sample_inputs(examples: Sequence[Example], limit: int) -> list[InputKey]:
+    distinct = list(dict.fromkeys(example.input for example in examples))
+    return random.Random(_SEED).sample(distinct, min(limit, len(distinct)))
+
+
+def _with_inputs(examples: Sequence[Example], inputs: Sequence[InputKey]) -> list[Example]:
+    """Select all examples that have one of the inputs, so that an input keeps all of its references."""
+    chosen = set(inputs)
+    return [example for example in examples if example.input in chosen]
+
+
+def _shuffled(outcomes: list[Outcome]) -> list[Outcome]:
+    return random.Random(_SEED).sample(outcomes, len(outcomes))
+
+
+def _decode_and_score(
+    model: Predictor, examples: Sequence[Example], prefix: str
+) -> tuple[Evaluation | None, list[Outcome]]:
+    """Decode all the inputs, and score those that have a reference."""
+    labelled = [example for example in examples if example.target is not None]
+    labelled_inputs = {example.input for example in labelled}
+    unscored = decode(model, [example for example in examples if example.input not in labelled_inputs])
+    if not labelled:
+        return None, unscored
+    evaluation = evaluate(model, labelled, SearchOptions(), prefix=prefix)
+    return evaluation, _outcomes_of(model, evaluation) + unscored
+
+
+def _outcomes_of(model: Predictor, evaluation: Evaluation) -> list[Outcome]:
+    if not evaluation.predictions:  # a model of text is scored without decoding
+        return []
+    rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=True)
+    return [Outcome(*row, model.target_units) for row in rows]
