@@ -67,10 +67,10 @@ class _WordIds(NamedTuple):
 
 
 class WordVocabulary:
-    """Gives ids to words as they occur. Without `merge_subwords`, every token is a word."""
+    """Gives ids to words as they occur. Without `merge_words`, every token is a word."""
 
-    def __init__(self, merge_subwords: bool) -> None:
-        self._merge_subwords = merge_subwords
+    def __init__(self, merge_words: bool) -> None:
+        self._merge_words = merge_words
         self._ids = {"": 0}
 
     def words(self) -> list[str]:
@@ -94,7 +94,7 @@ class WordVocabulary:
             return _WordIds(ids, ids, ids)
         word_numbers = torch.zeros_like(ids)  # within each row, from 1; the padding keeps 0
         for row, labels in enumerate(tokens.labels):
-            if self._merge_subwords:
+            if self._merge_words:
                 word_of_token, words = merged(tokens, row)
             else:
                 word_of_token = list(range(len(labels)))
