@@ -1,5 +1,7 @@
 """`seqlens.explain`, and the quick report that follows training."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -35,7 +37,7 @@ def explain(
     interventions: Iterable[str] = (),
     all_heads: bool = False,
     reading: ReadOptions | None = None,
-) -> "Explanation":
+) -> Explanation:
     """Measure what each attention head of a model does, and test that with ablations.
 
     Each head's queries and keys are split into temporal, input and delta components (Aitken et al. 2021), and the head
@@ -108,9 +110,9 @@ def explain_examples(
     *,
     limit: int = 1000,
     texts: Sequence[Example] = (),
-    plan: "Plan | None" = None,
+    plan: Plan | None = None,
     evaluation: Evaluation | None = None,
-) -> "Explanation":
+) -> Explanation:
     """Explain a model on examples that have been read already. The arguments are those of `build_explanation`.
 
     Without `plan`, this gives the quick report: cross-attention alone, and no interventions.
