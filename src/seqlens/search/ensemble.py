@@ -1,4 +1,4 @@
-"""Several models searched as one."""
+"""An ensemble, which lets the search treat several models as one."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,14 @@ class Ensemble:
         return contexts, states
 
     def step(self, context: Tree, state: Tree, tokens: Int[Tensor, " hypotheses"], position: int) -> Step:
-        steps = [member.step(context[n], state[n], tokens, position) for n, member in enumerate(self.members)]
+        steps = [
+            member.step(member_context, member_state, tokens, position)
+            for member, member_context, member_state in zip(self.members, context, state, strict=True)
+        ]
         log_probs = torch.stack([step.log_probs for step in steps]).logsumexp(dim=0) - math.log(len(steps))
-        maps = [step.attention for step in steps if step.attention is not None]
-        return Step(log_probs, torch.stack(maps).mean(dim=0) if maps else None, [step.state for step in steps])
+
+        attentions = [step.attention for step in steps if step.attention is not None]
+        attention = None
+        if attentions:
+            attention = torch.stack(attentions).mean(dim=0)
+        return Step(log_probs, attention, [step.state for step in steps])
