@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from seqlens.core.device import has_fast_bfloat16
 from seqlens.core.runtime import parallel_map
-from seqlens.models.decoders.luong_fused import FedLayers
+from seqlens.models.decoders.luong_fused import FusedDecoder
 from seqlens.nn import linear as linear_module
 from seqlens.nn.attention.additive import AdditiveConfig
 from seqlens.nn.attention.base import AttentionInputs
@@ -110,9 +110,9 @@ def test_the_fused_pass_of_input_feeding(engine, monkeypatch, score, normalize):
     network.decoder.dropout = SameDropoutAtEveryStep()
     batch = batch_of(SOURCES, TARGETS)
     fast = network.read(batch).states
-    monkeypatch.setattr(FedLayers, "can_fuse", lambda _: False)
+    monkeypatch.setattr(FusedDecoder, "can_fuse", lambda _: False)
     plain = network.read(batch).states
-    assert "FedLSTM" in fast.grad_fn.name() and "FedLSTM" not in plain.grad_fn.name()
+    assert "InputFeedingLSTM" in fast.grad_fn.name() and "InputFeedingLSTM" not in plain.grad_fn.name()
     assert_same_function(fast, plain, [p for p in network.parameters() if p is not network.output.bias])
 
 
@@ -133,7 +133,7 @@ def test_workers_keep_the_order_the_context_and_the_threads():
 @pytest.mark.parametrize("smoothing", [0.0, 0.2])
 def test_the_loss_in_several_chunks(engine, monkeypatch, smoothing):
     monkeypatch.setattr(softmax, "_CHUNK_LOGITS", 1)
-    monkeypatch.setattr(softmax, "_CHUNK_ROWS_AT_LEAST", 4)
+    monkeypatch.setattr(softmax, "_MIN_CHUNK_ROWS", 4)
     batch, output = batch_of(SOURCES, TARGETS), softmax.Softmax(embedding_table(7, 5))
     states = torch.randn(*batch.target.shape, 5, requires_grad=True)
     fast = output.loss(Readout(states, None, None, batch.sources["source"]), batch, smoothing).terms["cross_entropy"]
@@ -176,6 +176,6 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
 def test_dropout_joined_with_a_relu_or_a_sum(rate):
     inputs, dropout = torch.randn(9, 31, requires_grad=True), Dropout(rate)
     torch.manual_seed(0)
-    fast = dropout.added(inputs, dropout.after_relu(inputs.clone()))
+    fast = dropout.add_to(inputs, dropout.after_relu(inputs.clone()))
     torch.manual_seed(0)
     assert_same_function(fast, inputs + dropout(dropout(inputs.relu())), [inputs])

@@ -103,9 +103,9 @@ def test_an_ensemble_averages_probabilities():
 class Weary(Weighting):
     """Shuns the keys that it has attended to, so it needs a state of its own."""
 
-    def forward(self, logits, lookup, state):
+    def forward(self, logits, inputs, state):
         seen, rows = 0 if state is None else state, []
-        for row in logits.masked_fill(~lookup.mask, -torch.inf).split(1, dim=2):
+        for row in logits.masked_fill(~inputs.mask, -torch.inf).split(1, dim=2):
             rows.append((row - 3 * seen).softmax(dim=-1))
             seen = seen + rows[-1]
         return torch.cat(rows, dim=2), seen

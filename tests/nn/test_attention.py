@@ -12,7 +12,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import NO_HOOKS, Hooks
 from seqlens.inference.traceable import Recorder
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig, AttentionInputs, build_attention
-from seqlens.nn.auxiliary_losses import collecting_side_losses
+from seqlens.nn.auxiliary_losses import collect_auxiliary_losses
 
 
 @pytest.fixture(autouse=True)
@@ -108,7 +108,7 @@ def test_monotonic_decoding_scores_a_number_of_keys_that_is_linear():
     config = AttentionConfig(score="additive", weighting={"kind": "monotonic", "gain": 1, "offset": -0.2}, heads=1)
     attention, length, scored = build_attention(config, 8, 8).eval(), 200, []
     states, queries = torch.randn(2, 1, length, 8)
-    source = attention.read(states, torch.ones(1, 1, 1, length, dtype=torch.bool), NO_HOOKS)
+    source = attention.key_values(states, torch.ones(1, 1, 1, length, dtype=torch.bool), NO_HOOKS)
     whole = attention(queries, source, NO_HOOKS)
     attention.score.register_forward_hook(lambda _, given, found: scored.append(found[0].numel()))
     state, steps = None, []
@@ -172,8 +172,8 @@ def test_coverage_follows_equations_10_to_12():
     config = AttentionConfig(score="additive", heads=1, projections=False, coverage=True, coverage_loss=0.5)
     attention, states, queries = build_attention(config, 4, 6), torch.randn(1, 5, 6), torch.randn(1, 3, 4)
     score, vector = attention.score, attention.coverage.vector.data.normal_()[0] / 2
-    with collecting_side_losses() as losses:
-        found = attention(queries, attention.read(states, torch.ones(1, 1, 1, 5) > 0, NO_HOOKS), NO_HOOKS).weights
+    with collect_auxiliary_losses() as losses:
+        found = attention(queries, attention.key_values(states, torch.ones(1, 1, 1, 5) > 0, NO_HOOKS), NO_HOOKS).weights
     covered = torch.zeros(5)
     for query, weights, loss in zip(queries[0], found[0, 0], losses, strict=True):
         hidden = score.query_map[0](query) + score.key_map[0](states[0]) + covered[:, None] * vector

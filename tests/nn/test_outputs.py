@@ -148,7 +148,7 @@ def test_only_tokens_that_targets_copy_are_made_unknown_and_on_both_sides():
     output = tiny_network("lstm", {"output": {"kind": "copynet", "unknown_rate": 1}}).output
     batch = batch_of([[5, 4, NEW + 2, 4, END], [4, END]], [[6, 4, NEW + 2, END], [4, 4, END]])
     output.fit_to_data([batch])
-    hidden = output.for_training(batch)
+    hidden = output.augment_batch(batch)
     assert hidden.sources["source"].tolist() == [[5, NEW + 1, NEW + 2, NEW + 1, END], [NEW, END, PAD, PAD, PAD]]
     assert hidden.target.tolist() == [[6, NEW + 1, NEW + 2, END], [NEW, NEW, END, PAD]]
 
@@ -174,5 +174,5 @@ def test_the_marginal_output_stays_finite_on_500_tokens_and_refuses_a_large_voca
     network = tiny_network("sutskever", {"output": "marginal"})
     loss = network(batch_of([[4, 5] * 250 + [END]], [[6, 4] * 250 + [END]])).terms["cross_entropy"]
     assert gradient_of(loss, network).isfinite().all()
-    with pytest.raises(SeqlensError, match="target=bpe"):
+    with pytest.raises(SeqlensError, match=r'"tokens\.target": "bpe"'):
         Network(network.config, 9, 20_000)

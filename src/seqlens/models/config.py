@@ -1,9 +1,10 @@
-"""The `model` table of the configuration."""
+"""The `model` table of the configuration, and the registries of encoders and decoders."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
+from seqlens.core.interface import option
 from seqlens.core.registry import Registry, Settings
 from seqlens.models.base import DecoderConfig, EncoderConfig
 from seqlens.models.decoders.bahdanau import BahdanauDecoderConfig
@@ -46,32 +47,40 @@ DECODERS = Registry[DecoderConfig](
 
 
 class ModelConfig(Settings):
+    """The parts of a `Network` and their sizes. The validators refuse parts that cannot work together."""
+
     width: PositiveInt = 256
     """Width of the embeddings, and of a Transformer."""
     inputs: Annotated[InputsConfig, INPUTS] = EmbeddedConfig()
+    """How tokens become vectors."""
     channels: PositiveInt = 16
     """For pictures and clips: filters in the small CNN's first layer. Each further layer has twice as many."""
     dropout: float = Field(0.1, ge=0, lt=1)
+    """The rate of dropout on the inputs and between layers."""
     noise: NoiseConfig = NoiseConfig()
+    """Noise on the tokens that the network reads in training."""
     tie_embeddings: Literal["none", "target", "all"] = "target"
     """`target`: the output layer uses the decoder's embeddings. `all`: the encoder too, over a joint vocabulary."""
     positions: Annotated[PositionsConfig, POSITIONS] | None = None
     """By default sinusoidal for a Transformer or a feed-forward stack, and none for a recurrent one."""
     encoder: Annotated[EncoderConfig, ENCODERS] = RecurrentEncoderConfig()
+    """The stack that reads the source."""
     bottleneck: Annotated[BottleneckConfig, BOTTLENECKS] = BottleneckConfig()
+    """What the encoder's summary passes through on its way to the decoder."""
     decoder: Annotated[DecoderConfig, DECODERS] = RecurrentDecoderConfig()
+    """The stack that writes the target."""
     attention: AttentionConfig = AttentionConfig()
     """How the decoder attends to the source."""
     output: Annotated[OutputConfig, OUTPUTS] = SoftmaxConfig()
+    """How the decoder's states become the probabilities of tokens."""
     initial: Literal["usual", "aitken"] = "usual"
     """`aitken`: first weights are fan-in normal in cells and Glorot elsewhere, and an LSTM's forget gate adds 1."""
 
     @model_validator(mode="after")
     def _stacks_fit(self) -> "ModelConfig":
         self.decoder.check_encoder(self.encoder)
-        if self.encoder.input_width(self.width) != self.width and (
-            self.tie_embeddings == "all" or self.inputs.kind == "one-hot"
-        ):
+        has_wide_embeddings = self.encoder.input_width(self.width) != self.width
+        if has_wide_embeddings and (self.tie_embeddings == "all" or self.inputs.kind == "one-hot"):
             raise ValueError(
                 f"the {self.encoder.kind} encoder learns several embeddings of its own for each token. "
                 "Set model.tie_embeddings=none and model.inputs=embedded."
@@ -106,7 +115,7 @@ class ModelConfig(Settings):
         if self.positions and self.positions.needs_self_attention and not self_attention:
             raise ValueError(
                 f"{self.positions.kind} positions act in self-attention, which this model lacks. "
-                "Use --preset transformer, or other positions."
+                f"Use {option('preset', 'transformer')}, or other positions."
             )
         return self
 
@@ -128,15 +137,27 @@ class ModelConfig(Settings):
 
     @property
     def joint_vocabulary(self) -> bool:
+        """Whether the source and the target must share one vocabulary."""
         return self.tie_embeddings == "all" or self.output.copies
 
     def describe(self) -> str:
-        lacking = "no cross-attention" if self.encoder.reads_two else "no attention"
-        return (
-            f"encoder {self.encoder.describe()}, decoder {self.decoder.describe()}, "
-            f"{self.attention.describe() if self.decoder.has_attention else lacking}, "
-            + ("one-hot inputs" if self.inputs.kind == "one-hot" else f"width {self.width}")
-            + ", inputs from characters" * (self.inputs.kind == "characters")
-            + f", {self.bottleneck.kind} bottleneck" * self.bottleneck.narrows
-            + f", {self.output.kind} output" * (self.output.kind != "softmax")
-        )
+        """Return one line that tells the user what the model is made of."""
+        parts = [f"encoder {self.encoder.describe()}", f"decoder {self.decoder.describe()}"]
+        if self.decoder.has_attention:
+            parts.append(self.attention.describe())
+        elif self.encoder.reads_two:  # such an encoder may have attention of its own
+            parts.append("no cross-attention")
+        else:
+            parts.append("no attention")
+
+        if self.inputs.kind == "one-hot":
+            parts.append("one-hot inputs")
+        else:
+            parts.append(f"width {self.width}")
+        if self.inputs.kind == "characters":
+            parts.append("inputs from characters")
+        if self.bottleneck.narrows:
+            parts.append(f"{self.bottleneck.kind} bottleneck")
+        if self.output.kind != "softmax":
+            parts.append(f"{self.output.kind} output")
+        return ", ".join(parts)

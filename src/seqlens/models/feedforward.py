@@ -1,4 +1,4 @@
-"""Attention only: an encoder and a decoder that see one token and its position (Aitken et al. 2021, equation 3)."""
+"""The attention-only model, whose stacks see just one token and its position (Aitken et al. 2021, equation 3)."""
 
 from typing import ClassVar, final
 
@@ -10,13 +10,14 @@ from seqlens.core.batch import Batch, Memory
 from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
 from seqlens.models.base import (
-    Decoded,
     Decoder,
     DecoderConfig,
+    DecoderOutput,
     Encoder,
     EncoderConfig,
     StackConfig,
     StackSpec,
+    average_heads,
     masked_mean,
 )
 from seqlens.nn.attention import AttentionConfig, build_attention
@@ -25,14 +26,18 @@ from seqlens.nn.dropout import Dropout
 
 
 class _FeedForwardConfig(StackConfig):
+    """The settings that the encoder and the decoder have in common."""
+
     kind: str = "feedforward"
     needs_positions: ClassVar[bool] = True
     cell: CutKind = "gru"
     """The cell whose recurrence is cut. `tanh` has no gate."""
     hidden: PositiveInt = 256
+    """Width of the layer's output."""
 
     def describe(self) -> str:
-        return f"feed-forward {'tanh' if self.cell == 'tanh' else self.cell.upper()} of {self.hidden}"
+        name = "tanh" if self.cell == "tanh" else self.cell.upper()
+        return f"feed-forward {name} of {self.hidden}"
 
 
 class FeedForwardEncoderConfig(_FeedForwardConfig, EncoderConfig):
@@ -59,6 +64,8 @@ class FeedForwardDecoderConfig(_FeedForwardConfig, DecoderConfig):
 
 @final
 class FeedForwardEncoder(Encoder):
+    """An encoder that is one `CutCell`. The input layer runs that, so `forward` is given the finished states."""
+
     def __init__(self, config: FeedForwardEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
         self.width = config.hidden
@@ -69,26 +76,31 @@ class FeedForwardEncoder(Encoder):
         return self.cell
 
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
-        states, mask = hooks("states", inputs), batch.source_mask
+        states = hooks("states", inputs)
+        mask = batch.source_mask
         return Memory(self.dropout(states), mask, masked_mean(states, mask))
 
 
 @final
 class FeedForwardDecoder(Decoder):
+    """A decoder whose `CutCell` makes the queries, and whose output is the attention's context alone."""
+
     def __init__(
-        self, config: FeedForwardDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int
+        self, config: FeedForwardDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory_width: int
     ) -> None:
         super().__init__()
         self.cell = CutCell(config.cell, spec.width, config.hidden)
-        self.attention = build_attention(attention, config.hidden, memory)
-        self.width, self.input_width = self.attention.width, config.hidden
+        self.attention = build_attention(attention, config.hidden, memory_width)
+        self.width = self.attention.width
+        self.input_width = config.hidden
         self.dropout = Dropout(spec.dropout)
 
     def tokenwise(self) -> nn.Module:
         return self.cell
 
     def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
-        return self.attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross")), None
+        key_values = self.attention.key_values(memory.states, memory.mask[:, None, None], hooks.at("cross"))
+        return key_values, None
 
     def forward(
         self,
@@ -98,7 +110,7 @@ class FeedForwardDecoder(Decoder):
         step: int,
         hooks: Hooks,
         need_attention: bool,
-    ) -> Decoded:
+    ) -> DecoderOutput:
         hidden = hooks("states", inputs, step)
         output, weights, state = self.attention(hidden, context, hooks.at("cross"), state, step, need_attention)
-        return Decoded(self.dropout(output), weights.mean(dim=1) if need_attention else None, state)
+        return DecoderOutput(self.dropout(output), average_heads(weights, need_attention), state)

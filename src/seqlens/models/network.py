@@ -1,4 +1,9 @@
-"""The encoder-decoder: inputs, two stacks with a bottleneck between them, and an output layer."""
+"""The encoder-decoder network, which wires the parts of a `ModelConfig` together.
+
+source tokens → source_inputs → encoder → bottleneck
+                                              ↓
+target tokens → target_inputs  →  →  →  →  decoder → output → probabilities of the next tokens
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -17,8 +22,14 @@ from seqlens.core.media_shape import MediaShape
 from seqlens.core.steppable import Step, Tree
 from seqlens.models.base import StackConfig, StackSpec
 from seqlens.models.config import ModelConfig
-from seqlens.nn.attention.coverage import unevenness
-from seqlens.nn.auxiliary_losses import advantages_of, at_progress, collecting_side_losses, settle
+from seqlens.nn.attention.coverage import doubly_stochastic_penalty
+from seqlens.nn.auxiliary_losses import (
+    AuxiliaryLoss,
+    at_progress,
+    collect_auxiliary_losses,
+    reinforce_advantages,
+    sum_over_positions,
+)
 from seqlens.nn.cells import Cell
 from seqlens.nn.embedding import NoInputs, Side, TokenInputs, embedding_table
 from seqlens.nn.linear import repeated_weights
@@ -26,27 +37,12 @@ from seqlens.nn.outputs import LargeVocabularyConfig, Loss, OutputDims, Readout
 from seqlens.nn.positions import PositionsConfig, SinusoidalConfig
 from seqlens.nn.vision import VisionEmbedding
 
-
-@torch.no_grad()
-def start_as_aitken(network: nn.Module, readout: nn.Embedding | None) -> None:
-    """Fan-in normal in cells, Glorot in other maps and in a readout that is not shared, and zero biases."""
-    for module in network.modules():
-        if isinstance(module, nn.Linear):
-            nn.init.xavier_normal_(module.weight)
-    if readout is not None:
-        nn.init.xavier_normal_(readout.weight)
-    for cell in (module for module in network.modules() if isinstance(module, Cell)):
-        for name, weight in cell.named_parameters():
-            if weight.ndim == 2:
-                weight.normal_(std=weight.shape[1] ** -0.5)
-            elif "bias" in name:
-                weight.zero_()
-    for kernel in (module for module in network.modules() if isinstance(module, nn.LSTM)):
-        # torch's LSTM has a second bias. It becomes the constant 1 of the forget gate, which L2 must not wear away.
-        kernel.get_parameter("bias_hh_l0").requires_grad_(False).chunk(4)[1].fill_(1)
+_READOUT_FIELDS_OVER_TIME = ("states", "attention", "tokens", "extra")
 
 
 class _Context(NamedTuple):
+    """What stays the same at every step of decoding. It has one row for each example."""
+
     decoder: Tree
     output: Tree
     memory: Memory
@@ -54,12 +50,31 @@ class _Context(NamedTuple):
 
 
 class _State(NamedTuple):
+    """What changes from one step of decoding to the next. It has one row for each hypothesis."""
+
     decoder: Tree
     output: Tree
 
 
 @final
 class Network(nn.Module):
+    """A whole neural model, from token ids to the probabilities of the next token.
+
+    There are three ways to run it:
+
+    - To train, call it with a batch, which gives the loss.
+    - To score or trace given targets, call `target_log_probs` or `read`.
+    - To decode, give it to `beam_search`, which calls `start` and then `step`.
+
+    None of them stores anything on the module, so several threads can predict with one network at once.
+
+    Args:
+        config: The parts and their sizes.
+        source_size: The number of tokens in the source vocabulary.
+        target_size: The number of tokens in the target vocabulary.
+        media_shape: The shape of each source, if the sources are pictures or clips.
+    """
+
     def __init__(
         self, config: ModelConfig, source_size: int, target_size: int, media_shape: MediaShape | None = None
     ) -> None:
@@ -67,140 +82,261 @@ class Network(nn.Module):
         self.config = config
         source_spec = _stack_spec(config, config.encoder, source_size)
         target_spec = _stack_spec(config, config.decoder, target_size)
-        self.source_inputs = _inputs(config, "source", source_size, source_spec, media_shape)
-        self.target_inputs = _inputs(config, "target", target_size, target_spec)
+
+        self.source_inputs = _build_inputs(config, "source", source_size, source_spec, media_shape)
+        self.target_inputs = _build_inputs(config, "target", target_size, target_spec)
         if config.tie_embeddings == "all" and self.source_inputs.table and self.target_inputs.table:
             self.source_inputs.table = self.target_inputs.table
+
         self.encoder = config.encoder.build(source_spec)
         self.bottleneck = config.bottleneck.build(self.encoder.width)
         self.decoder = config.decoder.build(target_spec, config.attention, self.encoder.width)
-        tied = None if config.tie_embeddings == "none" else self.target_inputs.table
-        if tied and self.decoder.width != config.width:
-            raise SeqlensError(
-                f"Tied embeddings of width {config.width} cannot read a decoder output of width {self.decoder.width}. "
-                "Make the two equal, or set model.tie_embeddings=none."
-            )
-        readout = tied or embedding_table(target_size, self.decoder.width)
-        input_width = self.decoder.input_width or target_spec.width
-        self.output = config.output.build(readout, OutputDims(source_size, self.encoder.width, input_width))
-        for table in filter(None, (self.source_inputs.table, self.target_inputs.table, readout)):
-            table.sparse = isinstance(config.output, LargeVocabularyConfig) and config.output.sparse
+
+        output_table = self._tied_table() or embedding_table(target_size, self.decoder.width)
+        dims = OutputDims(source_size, self.encoder.width, self.decoder.input_width or target_spec.width)
+        self.output = config.output.build(output_table, dims)
+
+        sparse = isinstance(config.output, LargeVocabularyConfig) and config.output.sparse
+        for table in (self.source_inputs.table, self.target_inputs.table, output_table):
+            if table is not None:
+                table.sparse = sparse
         if config.initial == "aitken":
-            start_as_aitken(self, None if tied else readout)
+            _initialize_as_aitken(self, output_table)
 
     @property
     def device(self) -> torch.device:
+        """The device that the weights are on."""
         return next(self.parameters()).device
 
     def named_tensors(self) -> dict[str, Tensor]:
-        """All that is saved. Tied weights appear once."""
+        """Return the parameters and buffers that are saved, by name. Tied weights appear once."""
         return dict(chain(self.named_parameters(), self.named_buffers()))
 
     def forward(self, batch: Batch, label_smoothing: float = 0.0, progress: float = 1.0) -> Loss:
-        """`progress` is the share of the training that is done, for the parts that have a schedule."""
-        batch, tokens = self._noised(batch) if self.training else (batch, batch.decoder_inputs)
-        spread = self.config.attention.doubly_stochastic
+        """Compute the loss of a batch with teacher forcing. In training mode, the tokens get noise first.
+
+        Args:
+            batch: The sources and their targets.
+            label_smoothing: The share of each label that is spread over the other tokens.
+            progress: The share of the training that is done, for the parts that have a schedule.
+
+        Returns:
+            The cross-entropy and any auxiliary losses, each summed over the batch.
+        """
+        if self.training:
+            batch, tokens = self._add_noise(batch)
+        else:
+            tokens = batch.decoder_inputs
+        assert batch.target is not None
+
+        penalty_weight = self.config.attention.doubly_stochastic
         with at_progress(progress):
-            with collecting_side_losses() as of_encoder:
+            with collect_auxiliary_losses() as encoder_losses:
                 context, state = self.start(batch)
-            with collecting_side_losses() as of_decoder:
-                readout = self._force(context, state, tokens, NO_HOOKS, need_attention=spread > 0)
-        loss, target = self.output.loss(readout, batch, label_smoothing), batch.target
-        assert target is not None
-        if spread and readout.attention is not None:
-            loss.terms["doubly_stochastic"] = spread * unevenness(readout.attention, target != PAD, readout.memory.mask)
-        if not (of_encoder or of_decoder):
-            return loss
+            with collect_auxiliary_losses() as decoder_losses:
+                readout = self._teacher_force(context, state, tokens, NO_HOOKS, need_attention=penalty_weight > 0)
 
-        @cache
-        @torch.no_grad()
-        def advantages() -> Tensor:
-            return advantages_of(self.output.target_log_probs(readout, target), target != PAD)
-
-        # What the encoder chooses bears on the whole target.
-        for name, term in chain(
-            settle(of_encoder, readout.memory.mask, lambda: advantages()[:, :1]),
-            settle(of_decoder, target != PAD, advantages),
-        ):
-            loss.terms[name] = loss.terms.get(name, 0) + term
+        loss = self.output.loss(readout, batch, label_smoothing)
+        if penalty_weight and readout.attention is not None:
+            penalty = doubly_stochastic_penalty(readout.attention, batch.target != PAD, readout.memory.mask)
+            loss.terms["doubly_stochastic"] = penalty_weight * penalty
+        if encoder_losses or decoder_losses:
+            self._add_auxiliary_terms(loss, encoder_losses, decoder_losses, readout, batch.target)
         return loss
 
     def read(self, batch: Batch, hooks: Hooks = NO_HOOKS, need_attention: bool = False) -> Readout:
-        """The whole-sequence pass, with the target forced."""
-        return self._force(*self.start(batch, hooks), batch.decoder_inputs, hooks, need_attention)
+        """Run the encoder, and the decoder over the batch's whole target, with teacher forcing and without noise.
+
+        Args:
+            batch: The sources and their targets.
+            hooks: What may read and edit the tensors on the way.
+            need_attention: Whether the result must have the weights of the top cross-attention.
+
+        Returns:
+            What the output layer needs to predict each token of the target, as in `self.output.log_probs(readout)`.
+        """
+        context, state = self.start(batch, hooks)
+        return self._teacher_force(context, state, batch.decoder_inputs, hooks, need_attention)
 
     def target_log_probs(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> Float[Tensor, "batch target"]:
+        """Return the log-probability of each token of the batch's targets, with zeros at padding."""
         assert batch.target is not None
-        return self.output.target_log_probs(self.read(batch, hooks), batch.target).masked_fill(batch.target == PAD, 0)
+        log_probs = self.output.target_log_probs(self.read(batch, hooks), batch.target)
+        return log_probs.masked_fill(batch.target == PAD, 0)
 
     def encode(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> Memory:
-        source, hooks = self.known(batch.sources["source"]), hooks.at("encoder")
-        inputs = self.source_inputs(source, 0, hooks, self.encoder.tokenwise(), batch.sources)
-        return self.bottleneck(self.encoder(inputs, batch, hooks), batch)
+        """Run the source's input layer, the encoder and the bottleneck. The batch needs no target."""
+        hooks = hooks.at("encoder")
+        tokens = self.known(batch.sources["source"])
+        inputs = self.source_inputs(tokens, 0, hooks, self.encoder.tokenwise(), batch.sources)
+        memory = self.encoder(inputs, batch, hooks)
+        return self.bottleneck(memory, batch)
 
     def start(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> tuple[Tree, Tree]:
+        """Encode the batch's sources, and return the context and the first state for `step`."""
         memory = self.encode(batch, hooks)
-        context, state = self.decoder.start(memory, hooks)
-        return _Context(context, self.output.start(memory), memory, batch.sources["source"]), _State(state, None)
+        decoder_context, decoder_state = self.decoder.start(memory, hooks)
+        context = _Context(decoder_context, self.output.start(memory), memory, batch.sources["source"])
+        return context, _State(decoder_state, output=None)
 
     def step(
         self, context: Tree, state: Tree, tokens: Int[Tensor, " hypotheses"], position: int, hooks: Hooks = NO_HOOKS
     ) -> Step:
+        """Read one token for each hypothesis, and predict the next.
+
+        Args:
+            context: The context from `start`, with one row for each example.
+            state: The state from `start` or from the step before, with one row for each hypothesis.
+            tokens: The last token of each hypothesis. Each example has equally many, in neighbouring rows.
+            position: The number of steps that came before this one.
+            hooks: What may read and edit the tensors on the way.
+
+        Returns:
+            The log-probabilities, [hypotheses, vocabulary], the attention, [hypotheses, source] or None, and the state.
+        """
         readout, state = self._decode(context, state, tokens[:, None], position, hooks, need_attention=True)
-        attention = None if readout.attention is None else readout.attention[:, 0]
-        return Step(self.output.search_log_probs(readout)[:, 0], attention, state)
+        log_probs = self.output.search_log_probs(readout)[:, 0]
+        if readout.attention is None:
+            return Step(log_probs, None, state)
+        return Step(log_probs, readout.attention[:, 0], state)
 
     def known(self, tokens: Tensor) -> Tensor:
-        """The tokens as the network reads them: one that can only be copied is unknown."""
-        return tokens.where(tokens < self.target_inputs.size, UNKNOWN) if self.config.output.copies else tokens
+        """Return the ids that the network embeds: one beyond the vocabulary, which can only be copied, is unknown."""
+        if not self.config.output.copies:
+            return tokens
+        return tokens.where(tokens < self.target_inputs.size, UNKNOWN)
 
-    def _noised(self, batch: Batch) -> tuple[Batch, Tensor]:
-        """With the decoder's inputs."""
-        batch, noise = self.output.for_training(batch), self.config.noise
-        batch = replace(batch, sources=batch.sources | {"source": noise.on_source(batch.sources["source"])})
-        return batch, noise.on_target(batch.decoder_inputs)
+    def _tied_table(self) -> nn.Embedding | None:
+        """Return the decoder's embedding if the output layer is to share it."""
+        table = self.target_inputs.table
+        if table is None or self.config.tie_embeddings == "none":
+            return None
+        if self.decoder.width != self.config.width:
+            raise SeqlensError(
+                f"Tied embeddings of width {self.config.width} cannot read a decoder output of width "
+                f"{self.decoder.width}. Make the two equal, or set model.tie_embeddings=none."
+            )
+        return table
 
-    def _force(self, context: _Context, state: _State, tokens: Tensor, hooks: Hooks, need_attention: bool) -> Readout:
-        needs_attention = need_attention or self.config.output.needs_attention
+    def _add_noise(self, batch: Batch) -> tuple[Batch, Tensor]:
+        """Return the batch to train on, and the tokens that the decoder reads."""
+        batch = self.output.augment_batch(batch)
+        source = self.config.noise.on_source(batch.sources["source"])
+        batch = replace(batch, sources=batch.sources | {"source": source})
+        return batch, self.config.noise.on_target(batch.decoder_inputs)
+
+    def _add_auxiliary_terms(
+        self,
+        loss: Loss,
+        encoder_losses: list[AuxiliaryLoss],
+        decoder_losses: list[AuxiliaryLoss],
+        readout: Readout,
+        target: Tensor,
+    ) -> None:
+        """Sum each auxiliary loss over the real positions of its side, and add it to `loss.terms`."""
+        target_mask = target != PAD
+
+        @cache
+        @torch.no_grad()
+        def decoder_advantages() -> Tensor:
+            return reinforce_advantages(self.output.target_log_probs(readout, target), target_mask)
+
+        def encoder_advantages() -> Tensor:
+            return decoder_advantages()[:, :1]  # what the encoder chooses bears on the whole target
+
+        encoder_terms = sum_over_positions(encoder_losses, readout.memory.mask, encoder_advantages)
+        decoder_terms = sum_over_positions(decoder_losses, target_mask, decoder_advantages)
+        for name, term in chain(encoder_terms, decoder_terms):
+            loss.terms[name] = loss.terms.get(name, 0) + term
+
+    def _teacher_force(
+        self, context: _Context, state: _State, tokens: Tensor, hooks: Hooks, need_attention: bool
+    ) -> Readout:
+        """Decode all the given tokens: at once, or step by step if the output layer feeds the decoder."""
+        need_attention = need_attention or self.config.output.needs_attention
         if not self.config.output.feeds_decoder:
-            return self._decode(context, state, tokens, 0, hooks, needs_attention)[0]
-        steps = []
+            readout, _ = self._decode(context, state, tokens, 0, hooks, need_attention)
+            return readout
+
+        readouts = []
         with repeated_weights():
-            for step, token in enumerate(tokens.split(1, dim=1)):
-                readout, state = self._decode(context, state, token, step, hooks, needs_attention)
-                steps.append(readout)
-        in_time = [name for name in ("states", "attention", "tokens", "own") if getattr(readout, name) is not None]
-        joined: dict[str, Tree] = {name: torch.cat([getattr(each, name) for each in steps], dim=1) for name in in_time}
-        return readout._replace(**joined)
+            for step, step_tokens in enumerate(tokens.split(1, dim=1)):
+                readout, state = self._decode(context, state, step_tokens, step, hooks, need_attention)
+                readouts.append(readout)
+        return _join_steps(readouts)
 
     def _decode(
         self, context: _Context, state: _State, tokens: Tensor, step: int, hooks: Hooks, need_attention: bool
     ) -> tuple[Readout, _State]:
+        """Run the target's input layer, the decoder and `Output.advance` on tokens [rows, time], from `step` on."""
         hooks = hooks.at("decoder")
         inputs = self.target_inputs(self.known(tokens), step, hooks, self.decoder.tokenwise())
         if self.config.output.feeds_decoder:
-            inputs = inputs + self.output.feed(tokens, context.source, context.output, state.output)
+            inputs = inputs + self.output.feedback(tokens, context.source, context.output, state.output)
         states, attention, decoder_state = self.decoder(
             inputs, context.decoder, state.decoder, step, hooks, need_attention
         )
         readout = Readout(states, attention, context.memory, context.source, tokens, context.output)
-        # If the output layer has an alignment of its own, a probe sees it above the decoder's attention.
-        above = hooks.at("cross", self.config.decoder.attending_layers * self.config.attention.hops)
-        readout, output_state = self.output.read(readout, state.output, step, above)
+
+        # If the output layer has an alignment of its own, hooks see it as a layer above the decoder's attention.
+        output_layer = self.config.decoder.attending_layers * self.config.attention.hops
+        readout, output_state = self.output.advance(readout, state.output, step, hooks.at("cross", output_layer))
         return readout, _State(decoder_state, output_state)
 
 
-def _inputs(
-    config: ModelConfig, side: Side, size: int, spec: StackSpec, media_shape: MediaShape | None = None
+def _join_steps(readouts: list[Readout]) -> Readout:
+    """Concatenate the readouts of consecutive steps in time."""
+    joined: dict[str, Tree] = {}
+    for field in _READOUT_FIELDS_OVER_TIME:
+        steps = [getattr(readout, field) for readout in readouts]
+        if steps[-1] is not None:
+            joined[field] = torch.cat(steps, dim=1)
+    return readouts[-1]._replace(**joined)
+
+
+def _stack_spec(config: ModelConfig, stack: StackConfig, vocabulary_size: int) -> StackSpec:
+    width = config.inputs.width_for(vocabulary_size, stack.input_width(config.width))
+    positions = config.positions
+    if positions is None:
+        positions = SinusoidalConfig() if stack.needs_positions else PositionsConfig()
+    return StackSpec(width, config.dropout, positions.build(width), needs_last_state=config.decoder.continues_encoder)
+
+
+def _build_inputs(
+    config: ModelConfig, side: Side, vocabulary_size: int, spec: StackSpec, media_shape: MediaShape | None = None
 ) -> TokenInputs:
-    if not (config.encoder if side == "source" else config.decoder).reads_tokens:
-        return NoInputs(size)
-    if media_shape:
-        return VisionEmbedding(size, media_shape, spec.width, config.channels, spec.positions, spec.dropout)
-    return config.inputs.build(side, size, spec.width, spec.positions, spec.dropout)
+    stack = config.encoder if side == "source" else config.decoder
+    if not stack.reads_tokens:
+        return NoInputs(vocabulary_size)
+    if media_shape is not None:
+        return VisionEmbedding(vocabulary_size, media_shape, spec.width, config.channels, spec.positions, spec.dropout)
+    return config.inputs.build(side, vocabulary_size, spec.width, spec.positions, spec.dropout)
 
 
-def _stack_spec(config: ModelConfig, stack: StackConfig, size: int) -> StackSpec:
-    width = config.inputs.width_for(size, stack.input_width(config.width))
-    positions = config.positions or (SinusoidalConfig() if stack.needs_positions else PositionsConfig())
-    return StackSpec(width, config.dropout, positions.build(width), config.decoder.continues_encoder)
+@torch.no_grad()
+def _initialize_as_aitken(network: Network, output_table: nn.Embedding) -> None:
+    """Draw the first weights as Aitken et al. 2021 do.
+
+    Cells get fan-in normal matrices and zero biases. Other linear maps get Glorot's, and so does an output table that
+    is not tied.
+    """
+    for module in network.modules():
+        if isinstance(module, nn.Linear):
+            nn.init.xavier_normal_(module.weight)
+    if output_table is not network.target_inputs.table:
+        nn.init.xavier_normal_(output_table.weight)
+
+    cells = [module for module in network.modules() if isinstance(module, Cell)]
+    for cell in cells:
+        for name, weight in cell.named_parameters():
+            if weight.ndim == 2:
+                weight.normal_(std=weight.shape[1] ** -0.5)
+            elif "bias" in name:
+                weight.zero_()
+
+    # torch's LSTM has a second bias. It becomes the constant 1 of the forget gate, which L2 must not wear away.
+    for module in network.modules():
+        if isinstance(module, nn.LSTM):
+            second_bias = module.get_parameter("bias_hh_l0").requires_grad_(False)
+            _, forget_bias, _, _ = second_bias.chunk(4)
+            forget_bias.fill_(1)

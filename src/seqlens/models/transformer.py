@@ -11,21 +11,26 @@ from seqlens.core.batch import Batch, Memory
 from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
 from seqlens.models.base import (
-    Decoded,
     Decoder,
     DecoderConfig,
+    DecoderOutput,
     Encoder,
     EncoderConfig,
     StackConfig,
     StackSpec,
+    average_heads,
     masked_mean,
 )
 from seqlens.nn.attention import AttentionConfig, KeyValues, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
 
+_FEED_FORWARD_FACTOR = 4
+
 
 class _TransformerConfig(StackConfig):
+    """The settings that the encoder and the decoder have in common."""
+
     kind: str = "transformer"
     needs_positions: ClassVar[bool] = True
     layers: PositiveInt = 3
@@ -34,7 +39,7 @@ class _TransformerConfig(StackConfig):
     inner_dropout: float = Field(0, ge=0, lt=1)
     """Dropout inside each feed-forward block. `model.dropout` acts on the blocks' outputs."""
     attention: AttentionConfig = AttentionConfig()
-    """The self-attention."""
+    """The settings of the self-attention."""
 
     @property
     def self_attention(self) -> AttentionConfig:
@@ -45,11 +50,15 @@ class _TransformerConfig(StackConfig):
 
 
 class TransformerEncoderConfig(_TransformerConfig, EncoderConfig):
+    """Layers of self-attention and feed-forward blocks (Vaswani et al. 2017)."""
+
     def build(self, spec: StackSpec) -> Encoder:
         return TransformerEncoder(self, spec)
 
 
 class TransformerDecoderConfig(_TransformerConfig, DecoderConfig):
+    """Layers of causal self-attention, cross-attention and feed-forward blocks (Vaswani et al. 2017)."""
+
     @property
     def reads_summary(self) -> bool:
         return False
@@ -70,26 +79,34 @@ class _Layer(nn.Module):
         self.attention_norm = nn.LayerNorm(spec.width)
         self.attention = build_attention(config.attention, spec.width, spec.width, spec.positions)
         self.feed_forward_norm = nn.LayerNorm(spec.width)
-        self.expand = Linear(spec.width, config.feed_forward or 4 * spec.width, bias=False)
-        self.contract = Linear(self.expand.out_features, spec.width, bias=False)
+        inner_width = config.feed_forward or _FEED_FORWARD_FACTOR * spec.width
+        self.expand = Linear(spec.width, inner_width, bias=False)
+        self.contract = Linear(inner_width, spec.width, bias=False)
         self.dropout = Dropout(spec.dropout)
         self.inner_dropout = Dropout(config.inner_dropout)
 
     def feed_forward(self, states: Tensor) -> Tensor:
+        """Return the states plus the output of the feed-forward block."""
         inner = self.inner_dropout.after_relu(self.expand(self.feed_forward_norm(states)))
-        return self.dropout.added(states, self.contract(inner))
+        return self.dropout.add_to(states, self.contract(inner))
 
 
 @final
 class _EncoderLayer(_Layer):
+    """Self-attention and then a feed-forward block, each added to the states."""
+
     def forward(self, states: Tensor, mask: Tensor, hooks: Hooks) -> Tensor:
         normed = self.attention_norm(states)
-        attended = self.attention(normed, self.attention.read(normed, mask, hooks), hooks)
-        return self.feed_forward(self.dropout.added(states, attended.context))
+        key_values = self.attention.key_values(normed, mask, hooks)
+        attended = self.attention(normed, key_values, hooks)
+        states = self.dropout.add_to(states, attended.context)
+        return self.feed_forward(states)
 
 
 @final
 class TransformerEncoder(Encoder):
+    """A stack of Transformer layers with a last normalisation. The summary is the mean of the states."""
+
     def __init__(self, config: TransformerEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
         self.width = spec.width
@@ -97,7 +114,8 @@ class TransformerEncoder(Encoder):
         self.norm = nn.LayerNorm(spec.width)
 
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
-        states, mask = inputs, batch.source_mask
+        mask = batch.source_mask
+        states = inputs
         for depth, layer in enumerate(self.layers):
             states = layer(states, mask[:, None, None], hooks.at("encoder", depth))
         states = hooks("states", self.norm(states))
@@ -105,6 +123,8 @@ class TransformerEncoder(Encoder):
 
 
 class _LayerState(NamedTuple):
+    """What a decoder layer keeps between steps: the cached keys and values, and the two attentions' own states."""
+
     keys: Float[Tensor, "rows head past width"] | None = None
     values: Float[Tensor, "rows head past value_width"] | None = None
     attention: Any = None
@@ -113,45 +133,68 @@ class _LayerState(NamedTuple):
 
 @final
 class _DecoderLayer(_Layer):
-    def __init__(self, config: _TransformerConfig, spec: StackSpec, attention: AttentionConfig, memory: int) -> None:
+    """Causal self-attention, cross-attention and then a feed-forward block, each added to the states."""
+
+    def __init__(
+        self, config: _TransformerConfig, spec: StackSpec, attention: AttentionConfig, memory_width: int
+    ) -> None:
         super().__init__(config, spec)
         self.cross_norm = nn.LayerNorm(spec.width)
-        self.cross_attention = build_attention(attention, spec.width, memory)
-        fits = self.cross_attention.width == spec.width
-        self.cross_output = nn.Identity() if fits else Linear(self.cross_attention.width, spec.width, bias=False)
+        self.cross_attention = build_attention(attention, spec.width, memory_width)
+        # Without projections the context is as wide as the encoder's states, which may be another width.
+        self.cross_output: nn.Module = nn.Identity()
+        if self.cross_attention.width != spec.width:
+            self.cross_output = Linear(self.cross_attention.width, spec.width, bias=False)
 
     def forward(
-        self, states: Tensor, source: KeyValues, causal: Tensor, past: _LayerState, step: int, hooks: Hooks, weigh: bool
+        self,
+        states: Tensor,
+        source_key_values: KeyValues,
+        causal_mask: Tensor,
+        past: _LayerState,
+        step: int,
+        hooks: Hooks,
+        need_weights: bool,
     ) -> tuple[Tensor, Tensor | None, _LayerState]:
+        """Return the new states, the weights of the cross-attention, and what the layer keeps for the next step."""
         normed = self.attention_norm(states)
-        keys, values, _ = self.attention.read(normed, causal, hooks, step)
+        keys, values, _ = self.attention.key_values(normed, causal_mask, hooks, step)
         if past.keys is not None and past.values is not None:
-            keys, values = torch.cat([past.keys, keys], dim=2), torch.cat([past.values, values], dim=2)
-        own = self.attention(normed, KeyValues(keys, values, causal), hooks, past.attention, step)
-        states = self.dropout.added(states, own.context)
-        cross = self.cross_attention(
-            self.cross_norm(states), source, hooks.at("cross", hooks.layer), past.cross_attention, step, weigh
-        )
-        states = self.feed_forward(self.dropout.added(states, self.cross_output(cross.context)))
-        return states, cross.weights, _LayerState(keys, values, own.state, cross.state)
+            keys = torch.cat([past.keys, keys], dim=2)
+            values = torch.cat([past.values, values], dim=2)
+        attended = self.attention(normed, KeyValues(keys, values, causal_mask), hooks, past.attention, step)
+        states = self.dropout.add_to(states, attended.context)
+
+        normed = self.cross_norm(states)
+        cross_hooks = hooks.at("cross", hooks.layer)
+        cross = self.cross_attention(normed, source_key_values, cross_hooks, past.cross_attention, step, need_weights)
+        states = self.dropout.add_to(states, self.cross_output(cross.context))
+
+        states = self.feed_forward(states)
+        return states, cross.weights, _LayerState(keys, values, attended.state, cross.state)
 
 
 @final
 class TransformerDecoder(Decoder):
+    """A stack of Transformer layers with a last normalisation.
+
+    The context holds each layer's keys and values of the source, and the state each layer's `_LayerState`.
+    """
+
     def __init__(
-        self, config: TransformerDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int
+        self, config: TransformerDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory_width: int
     ) -> None:
         super().__init__()
         self.width = spec.width
-        self.layers = nn.ModuleList(_DecoderLayer(config, spec, attention, memory) for _ in range(config.layers))
+        self.layers = nn.ModuleList(_DecoderLayer(config, spec, attention, memory_width) for _ in range(config.layers))
         self.norm = nn.LayerNorm(spec.width)
 
     def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
-        sources = [
-            layer.cross_attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross", depth))
+        key_values = [
+            layer.cross_attention.key_values(memory.states, memory.mask[:, None, None], hooks.at("cross", depth))
             for depth, layer in enumerate(cast(list[_DecoderLayer], self.layers))
         ]
-        return sources, [_LayerState() for _ in sources]
+        return key_values, [_LayerState() for _ in self.layers]
 
     def forward(
         self,
@@ -161,13 +204,15 @@ class TransformerDecoder(Decoder):
         step: int,
         hooks: Hooks,
         need_attention: bool,
-    ) -> Decoded:
+    ) -> DecoderOutput:
         time = inputs.shape[1]
-        causal = torch.ones(time, step + time, dtype=torch.bool, device=inputs.device).tril(step)[None, None]
-        states, state = inputs, list(state)
+        causal_mask = torch.ones(time, step + time, dtype=torch.bool, device=inputs.device).tril(step)[None, None]
+        states = inputs
+        layer_states = list(state)
         for depth, layer in enumerate(self.layers):
-            weigh = need_attention and depth == len(self.layers) - 1
-            states, weights, state[depth] = layer(
-                states, context[depth], causal, state[depth], step, hooks.at("decoder", depth), weigh
+            need_weights = need_attention and depth == len(self.layers) - 1
+            states, weights, layer_states[depth] = layer(
+                states, context[depth], causal_mask, state[depth], step, hooks.at("decoder", depth), need_weights
             )
-        return Decoded(hooks("states", self.norm(states), step), weights.mean(dim=1) if need_attention else None, state)
+        states = hooks("states", self.norm(states), step)
+        return DecoderOutput(states, average_heads(weights, need_attention), layer_states)

@@ -1,4 +1,8 @@
-"""Losses that a part deep in a network adds to the output's, and their schedules."""
+"""Losses that a part deep in a network adds to the main loss, and schedules that follow the training's progress.
+
+A part calls `add_auxiliary_loss` during its forward pass, and `Network.forward` collects what was added. Both the
+losses and the progress are kept in context variables, so threads do not see each other's.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,21 +13,31 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 
-class SideLoss(NamedTuple):
+class AuxiliaryLoss(NamedTuple):
+    """One loss for each of some consecutive positions of the source or the target.
+
+    Attributes:
+        name: The name under which the term is logged. Losses of the same name are added up.
+        values: The losses. Those at padded positions are ignored.
+        step: The position of the first value.
+        reinforced: Whether the values are the log-probabilities of random choices. The loss is then that of REINFORCE
+            (Williams 1992): minus each value times its advantage.
+    """
+
     name: str
     values: Float[Tensor, "batch time"]
-    step: int  # the position of the first of them
-    # The values are the log-probabilities of random choices, and the loss is REINFORCE's (Williams 1992).
+    step: int
     reinforced: bool = False
 
 
-_collected: ContextVar[list[SideLoss] | None] = ContextVar("side_losses", default=None)
+_collected: ContextVar[list[AuxiliaryLoss] | None] = ContextVar("auxiliary_losses", default=None)
 _progress: ContextVar[float] = ContextVar("progress", default=1.0)
 
 
 @contextmanager
-def collecting_side_losses() -> Iterator[list[SideLoss]]:
-    losses: list[SideLoss] = []
+def collect_auxiliary_losses() -> Iterator[list[AuxiliaryLoss]]:
+    """Yield a list that receives every auxiliary loss that is added within the block."""
+    losses: list[AuxiliaryLoss] = []
     token = _collected.set(losses)
     try:
         yield losses
@@ -31,9 +45,17 @@ def collecting_side_losses() -> Iterator[list[SideLoss]]:
         _collected.reset(token)
 
 
+def add_auxiliary_loss(loss: AuxiliaryLoss) -> None:
+    """Add a term to the training loss. Nothing is kept where no loss is being computed, as in a search."""
+    losses = _collected.get()
+    if losses is not None:
+        losses.append(loss)
+
+
 @contextmanager
-def at_progress(share: float) -> Iterator[None]:
-    token = _progress.set(share)
+def at_progress(progress: float) -> Iterator[None]:
+    """Tell `ramp`, within the block, what share of the training is done."""
+    token = _progress.set(progress)
     try:
         yield
     finally:
@@ -41,36 +63,43 @@ def at_progress(share: float) -> Iterator[None]:
 
 
 def ramp(start: float, end: float) -> float:
-    """0 until this share of the training is done, then rising to 1 at `end`. Outside training it is 1."""
-    share = _progress.get()
-    return 1.0 if share >= end else 0.0 if share <= start else (share - start) / (end - start)
+    """Return a factor that rises from 0 to 1 between two shares of the training. Outside training it is 1."""
+    progress = _progress.get()
+    if progress >= end:
+        return 1.0
+    if progress <= start:
+        return 0.0
+    return (progress - start) / (end - start)
 
 
-def add_side_loss(loss: SideLoss) -> None:
-    """Nothing is kept where no loss is being computed, as in a search."""
-    if (losses := _collected.get()) is not None:
-        losses.append(loss)
-
-
-def settle(
-    losses: list[SideLoss], mask: Bool[Tensor, "batch time"], advantages: Callable[[], Tensor]
+def sum_over_positions(
+    losses: list[AuxiliaryLoss], mask: Bool[Tensor, "batch time"], get_advantages: Callable[[], Tensor]
 ) -> Iterator[tuple[str, Tensor]]:
-    """Each loss summed over the real positions. `advantages` says how well things went after each position."""
+    """Yield the name of each loss and its sum over the positions that are not padding.
+
+    Args:
+        losses: The losses of the encoder, or those of the decoder.
+        mask: True at the real positions of that side.
+        get_advantages: Returns how well the target was predicted after each position, as [batch, time] or [batch, 1].
+            It is called only for reinforced losses.
+    """
     for name, values, step, reinforced in losses:
-        steps = slice(step, step + values.shape[1])
+        positions = slice(step, step + values.shape[1])
         if reinforced:
-            values = -values * advantages().expand(mask.shape)[:, steps]
-        yield name, values.masked_fill(~mask[:, steps], 0).sum()
+            values = -values * get_advantages().expand(mask.shape)[:, positions]
+        yield name, values.masked_fill(~mask[:, positions], 0).sum()
 
 
-def advantages_of(
+def reinforce_advantages(
     log_probs: Float[Tensor, "batch target"], mask: Bool[Tensor, "batch target"]
 ) -> Float[Tensor, "batch target"]:
-    """The log-likelihood of the target from each step on, less a baseline.
+    """Return the log-likelihood of the target from each step on, less a baseline.
 
-    The baseline is the mean for a token in the batch's other examples. No choice of the example's own can move that,
-    so it adds no bias, and unlike a moving average it needs no state.
+    The baseline is the mean log-probability of a token in the batch's other examples. No choice of the example's own
+    can move that, so it adds no bias, and unlike a moving average it needs no state.
     """
-    totals, lengths = log_probs.masked_fill(~mask, 0).sum(dim=1, keepdim=True), mask.sum(dim=1, keepdim=True)
+    totals = log_probs.masked_fill(~mask, 0).sum(dim=1, keepdim=True)
+    lengths = mask.sum(dim=1, keepdim=True)
     baselines = (totals.sum() - totals) / (lengths.sum() - lengths).clamp(min=1)
-    return (log_probs - baselines).masked_fill(~mask, 0).flip(1).cumsum(dim=1).flip(1)
+    rewards = (log_probs - baselines).masked_fill(~mask, 0)
+    return rewards.flip(1).cumsum(dim=1).flip(1)

@@ -1,4 +1,4 @@
-"""Dropout (Srivastava et al. 2014)."""
+"""Dropout (Srivastava et al. 2014), with fast paths for a CPU."""
 
 from functools import lru_cache
 from typing import Any
@@ -8,11 +8,14 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-_PLACES = 1 << 20  # at which a mask may start
+_OFFSETS = 1 << 20  # the number of places in the pool at which a mask may start
 
 
 class Dropout(nn.Module):
-    """On a CPU, drawing a mask costs more than using it, so each is cut at a random place from one long draw."""
+    """Zeroes each entry with probability `rate` in training, and scales the others by 1 / (1 − rate).
+
+    On a CPU, drawing a mask costs more than using it, so each mask is cut at a random offset from one long pool.
+    """
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -20,49 +23,60 @@ class Dropout(nn.Module):
 
     @property
     def active(self) -> bool:
+        """Whether anything is being dropped."""
         return self.training and self.rate > 0
 
     def forward(self, inputs: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
         if not self.active:
             return inputs
-        return inputs * self._factors(inputs) if inputs.is_cpu else F.dropout(inputs, self.rate)
+        if not inputs.is_cpu:
+            return F.dropout(inputs, self.rate)
+        return inputs * self._scaled_mask(inputs)
 
-    def added(self, base: Float[Tensor, "*shape"], inputs: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        """base + dropout(inputs)."""
+    def add_to(self, residual: Float[Tensor, "*shape"], inputs: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
+        """Return residual + dropout(inputs), in one operation on a CPU."""
         if not (self.active and inputs.is_cpu):
-            return base + self(inputs)
-        return torch.addcmul(base, inputs, self._factors(inputs))
+            return residual + self(inputs)
+        return torch.addcmul(residual, inputs, self._scaled_mask(inputs))
 
     def after_relu(self, inputs: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-        """dropout(relu(inputs)), which overwrites `inputs`."""
+        """Return dropout(relu(inputs)). This overwrites `inputs`."""
         if not (self.active and inputs.is_cpu):
             return self(inputs.relu_())
-        return _DroppedReLU.apply(inputs, self._factors(inputs), 1 / (1 - self.rate))
+        return _DroppedReLU.apply(inputs, self._scaled_mask(inputs), 1 / (1 - self.rate))
 
-    def _factors(self, inputs: Tensor) -> Tensor:
-        start, size = int(torch.randint(_PLACES, ())), inputs.numel()
-        room = max(_PLACES, 1 << (size - 1).bit_length())
-        return _long_draw(self.rate, _PLACES + room, inputs.dtype)[start : start + size].view(inputs.shape)
+    def _scaled_mask(self, inputs: Tensor) -> Tensor:
+        offset = int(torch.randint(_OFFSETS, ()))
+        size = inputs.numel()
+        # Sizes are rounded up to a power of two, so that few pools are needed.
+        capacity = max(_OFFSETS, 1 << (size - 1).bit_length())
+        pool = _mask_pool(self.rate, _OFFSETS + capacity, inputs.dtype)
+        return pool[offset : offset + size].view(inputs.shape)
 
 
 @lru_cache(8)
-def _long_draw(rate: float, length: int, dtype: torch.dtype) -> Tensor:
-    """0 or 1 / (1 − rate). It has a seed of its own, so a run's noise depends on nothing that came before."""
-    with torch.inference_mode(False):
-        kept = torch.rand(length, generator=torch.Generator().manual_seed(0), dtype=torch.float32) >= rate
+def _mask_pool(rate: float, length: int, dtype: torch.dtype) -> Tensor:
+    """Draw a long row of factors, each 0 or 1 / (1 − rate). All threads share it, so nobody may write to it."""
+    # A seed of its own makes a run's noise independent of what the cache already holds.
+    generator = torch.Generator().manual_seed(0)
+    with torch.inference_mode(False):  # or a later training could not save it for the backward pass
+        kept = torch.rand(length, generator=generator, dtype=torch.float32) >= rate
         return (kept / (1 - rate)).to(dtype)
 
 
 class _DroppedReLU(torch.autograd.Function):
-    """Reads no mask on the way back: an entry passes its gradient on exactly where its output is positive."""
+    """A ReLU and dropout in place. Its backward pass needs no mask: a gradient passes where the output is positive."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, factors: Tensor, scale: float) -> Tensor:
-        ctx.mark_dirty(inputs.mul_(factors).relu_())
-        ctx.save_for_backward(inputs)
+    def forward(ctx: Any, inputs: Tensor, scaled_mask: Tensor, scale: float) -> Tensor:
+        outputs = inputs.mul_(scaled_mask).relu_()
+        ctx.mark_dirty(outputs)
+        ctx.save_for_backward(outputs)
         ctx.scale = scale
-        return inputs
+        return outputs
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return torch.ops.aten.threshold_backward(gradient, *ctx.saved_tensors, 0).mul_(ctx.scale), None, None
+    def backward(ctx: Any, grad_outputs: Tensor) -> tuple[Tensor, None, None]:
+        (outputs,) = ctx.saved_tensors
+        grad_inputs = torch.ops.aten.threshold_backward(grad_outputs, outputs, 0)
+        return grad_inputs.mul_(ctx.scale), None, None

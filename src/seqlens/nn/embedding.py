@@ -1,4 +1,4 @@
-"""From token ids to the inputs of an encoder or a decoder."""
+"""Input layers, which turn token ids into the vectors that an encoder or a decoder reads."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Literal, final
 
 import torch
+import torch.nn.functional as F
 from jaxtyping import Float, Int
 from pydantic import Field
 from torch import Tensor, nn
@@ -22,32 +23,58 @@ Side = Literal["source", "target"]
 
 
 def embedding_table(size: int, width: int) -> nn.Embedding:
-    """Rows of about unit length, which suits an output layer that shares them."""
+    """Make an embedding whose rows have about unit length, which suits an output layer that shares them."""
     table = nn.Embedding(size, width)
     nn.init.normal_(table.weight, std=width**-0.5)
     return table
 
 
 class TokenInputs(nn.Module, ABC):
-    """A vector for each of `size` tokens, marked with its position."""
+    """The base class of input layers. It gives each token a vector, adds its position, and applies dropout.
 
-    table: nn.Embedding | None  # what an output layer can share
-    field: ClassVar[str | None] = None  # of a batch, which it reads beside the tokens
+    To add one, define `vectors`, and register an `InputsConfig` that builds it in `INPUTS`.
+
+    Args:
+        size: The number of tokens in the vocabulary.
+        positions: What marks each vector with its position.
+        dropout: The rate of dropout on the result.
+        table: The layer's embedding, if it has one that the output layer or the other side may share.
+
+    Attributes:
+        field: The name of a field of the batch that the layer reads beside the tokens, in `with_field`.
+    """
+
+    table: nn.Embedding | None
+    field: ClassVar[str | None] = None
 
     def __init__(self, size: int, positions: Positions, dropout: float, table: nn.Embedding | None = None) -> None:
         super().__init__()
-        self.size, self.table = size, table
+        self.size = size
+        self.table = table
         self.positions = positions
         self.dropout = Dropout(dropout)
 
     @abstractmethod
-    def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]: ...
+    def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
+        """Return the vector of each token id. It must depend on neither the token's position nor its neighbours."""
 
     def fit_to_data(self, tokens: Sequence[str]) -> None:
-        """See how each token is written, once, before training."""
+        """Fill buffers from the text of each token, in the order of the ids.
+
+        This is called once before training, for the source's layer only. Buffers are saved with the weights.
+        """
 
     def with_field(self, vectors: Tensor, tokens: Tensor, field: Tensor) -> Tensor:
-        """Better vectors, where the batch has the `field`."""
+        """Refine the vectors with the batch's field that `self.field` names. It is called only if the batch has that.
+
+        Args:
+            vectors: What `vectors` returned, [batch, time, width].
+            tokens: The token ids, [batch, time].
+            field: The field's tensor, [batch, ...].
+
+        Returns:
+            The new vectors, [batch, time, width].
+        """
         return vectors
 
     def forward(
@@ -55,52 +82,83 @@ class TokenInputs(nn.Module, ABC):
         tokens: Int[Tensor, "batch time"],
         start: int = 0,
         hooks: Hooks = NO_HOOKS,
-        then: nn.Module | None = None,
+        tokenwise: nn.Module | None = None,
         fields: Mapping[str, Tensor] | None = None,
     ) -> Float[Tensor, "batch time width"]:
-        """`then` is a layer that takes each input on its own."""
-        field = fields.get(self.field) if fields and self.field else None
-        if then is None or field is not None:
-            inputs = self._inputs(tokens, start, hooks, field)
-            return inputs if then is None else then(inputs)
-        batch, time = tokens.shape
-        if self.size >= batch or hooks.wants("embeddings", "inputs") or self.dropout.active:
-            return then(self._inputs(tokens, start, hooks))
-        # With fewer tokens than examples, it is less work to run the layer on every token at every position.
-        every = torch.arange(self.size, device=tokens.device)[:, None].expand(-1, time)
-        entries = tokens * time + torch.arange(time, device=tokens.device)
-        table = then(self._inputs(every, start, hooks)).flatten(0, 1)
-        return table.index_select(0, entries.flatten()).unflatten(0, (batch, time))
+        """Turn token ids into the inputs of an encoder or a decoder.
 
-    def _inputs(self, tokens: Tensor, start: int, hooks: Hooks, field: Tensor | None = None) -> Tensor:
+        Args:
+            tokens: The token ids.
+            start: The position of the first token, which is above 0 only while decoding step by step.
+            hooks: They see the `embeddings` before positions are added, and the `inputs` after dropout.
+            tokenwise: A layer to apply last, which takes each vector on its own. See `Stack.tokenwise`.
+            fields: The batch's source fields.
+        """
+        field = None
+        if fields and self.field:
+            field = fields.get(self.field)
+        if tokenwise is None:
+            return self._embed(tokens, start, hooks, field)
+
+        few_tokens = self.size < len(tokens)
+        rows_may_differ = field is not None or self.dropout.active or hooks.wants("embeddings", "inputs")
+        if few_tokens and not rows_may_differ:
+            return self._embed_from_table(tokens, start, hooks, tokenwise)
+        return tokenwise(self._embed(tokens, start, hooks, field))
+
+    def _embed(self, tokens: Tensor, start: int, hooks: Hooks, field: Tensor | None = None) -> Tensor:
         vectors = self.vectors(tokens)
-        vectors = vectors if field is None else self.with_field(vectors, tokens, field)
-        inputs = self.positions.mark_inputs(hooks("embeddings", vectors, start), start)
-        return hooks("inputs", self.dropout(in_compute_type(inputs)), start)
+        if field is not None:
+            vectors = self.with_field(vectors, tokens, field)
+        vectors = hooks("embeddings", vectors, start)
+        inputs = self.positions.mark_inputs(vectors, start)
+        inputs = self.dropout(in_compute_type(inputs))
+        return hooks("inputs", inputs, start)
+
+    def _embed_from_table(self, tokens: Tensor, start: int, hooks: Hooks, tokenwise: nn.Module) -> Tensor:
+        """Run the layer on every token at every position, which is less work if there are more examples than tokens."""
+        batch, time = tokens.shape
+        all_tokens = torch.arange(self.size, device=tokens.device)[:, None].expand(-1, time)
+        table = tokenwise(self._embed(all_tokens, start, hooks)).flatten(0, 1)
+        indices = tokens * time + torch.arange(time, device=tokens.device)
+        return table.index_select(0, indices.flatten()).unflatten(0, (batch, time))
+
+
+class InputsConfig(Part, ABC):
+    """The base class for the settings of an input layer, `model.inputs`."""
+
+    def width_for(self, size: int, width: int) -> int:
+        """Return the width of the vectors for a vocabulary of `size` tokens, if the stack asks for `width`."""
+        return width
+
+    @abstractmethod
+    def build(self, side: Side, size: int, width: int, positions: Positions, dropout: float) -> TokenInputs:
+        """Make the input layer of one side.
+
+        Args:
+            side: Whether the layer feeds the encoder or the decoder.
+            size: The number of tokens in that side's vocabulary.
+            width: The width of the vectors, from `width_for`.
+            positions: To be passed on to `TokenInputs`.
+            dropout: To be passed on to `TokenInputs`.
+        """
 
 
 @final
 class NoInputs(TokenInputs):
-    """For a stack that reads no tokens."""
+    """The input layer of a stack that reads no tokens. Every vector is a single 1."""
 
     def __init__(self, size: int) -> None:
-        super().__init__(size, Positions(), 0)
+        super().__init__(size, Positions(), dropout=0)
 
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
         return torch.ones(*tokens.shape, 1, device=tokens.device)
 
 
-class InputsConfig(Part, ABC):
-    def width_for(self, size: int, width: int) -> int:
-        """The width of the vectors of `size` tokens, given `model.width`."""
-        return width
-
-    @abstractmethod
-    def build(self, side: Side, size: int, width: int, positions: Positions, dropout: float) -> TokenInputs: ...
-
-
 @final
 class Embedded(TokenInputs):
+    """The usual input layer: a row of an embedding table, scaled by √width so that its entries are about 1."""
+
     table: nn.Embedding
 
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
@@ -118,15 +176,17 @@ class EmbeddedConfig(InputsConfig):
 
 @final
 class OneHot(TokenInputs):
-    """The start token stands for no token in particular, so it is spread evenly over all of them."""
+    """One-hot inputs. The start token stands for no token in particular, so it is spread evenly over all of them."""
 
     def __init__(self, size: int, width: int, positions: Positions, dropout: float) -> None:
         super().__init__(size, positions, dropout)
         self.width = width
 
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
-        places, each = torch.arange(self.width, device=tokens.device), tokens[..., None]
-        return torch.where(each == START, (places < self.size) / self.size, each == places)
+        ids = tokens[..., None]
+        columns = torch.arange(self.width, device=tokens.device)
+        uniform = (columns < self.size) / self.size
+        return torch.where(ids == START, uniform, ids == columns)
 
 
 class OneHotConfig(InputsConfig):
@@ -143,7 +203,7 @@ class OneHotConfig(InputsConfig):
 
 @final
 class Spelled(TokenInputs):
-    """Until `fit_to_data`, a token's spelling is its id."""
+    """Inputs that a CNN computes from each token's characters. Until `fit_to_data`, a token is spelled as its id."""
 
     field = "spellings"
     spellings: Tensor
@@ -151,19 +211,20 @@ class Spelled(TokenInputs):
     def __init__(self, size: int, cnn: CharacterCNN, positions: Positions, dropout: float) -> None:
         super().__init__(size, positions, dropout)
         self.cnn = cnn
-        self.register_buffer("spellings", spell(list(map(str, range(size)))))
+        self.register_buffer("spellings", spell([str(token) for token in range(size)]))
 
     def fit_to_data(self, tokens: Sequence[str]) -> None:
         self.spellings.copy_(spell(tokens))
         self.cnn.learn_alphabet(self.spellings)
 
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
-        distinct, places = tokens.unique(return_inverse=True)
-        return nn.functional.embedding(places, self.cnn(self.spellings[distinct]))
+        distinct, indices = tokens.unique(return_inverse=True)
+        return F.embedding(indices, self.cnn(self.spellings[distinct]))
 
     def with_field(self, vectors: Tensor, tokens: Tensor, field: Int[Tensor, "batch time length"]) -> Tensor:
-        spelled = (tokens == UNKNOWN) & (field[..., 0] != 0)
-        return vectors.index_put((spelled,), self.cnn(field[spelled]))
+        """Give each unknown token the vector of its own spelling, where the batch has that."""
+        is_spelled = (tokens == UNKNOWN) & (field[..., 0] != 0)
+        return vectors.index_put((is_spelled,), self.cnn(field[is_spelled]))
 
 
 class CharactersConfig(InputsConfig):
@@ -171,12 +232,13 @@ class CharactersConfig(InputsConfig):
 
     kind: str = "characters"
     windows: tuple[Annotated[int, Field(ge=1, le=LONGEST_SPELLING)], ...] = Field((2, 3, 4, 5), min_length=1)
-    """Characters that the filters span. They share `model.width` equally."""
+    """How many characters each group of filters spans. The groups share `model.width` equally."""
 
     def build(self, side: Side, size: int, width: int, positions: Positions, dropout: float) -> TokenInputs:
         if side == "target":
             return EmbeddedConfig().build(side, size, width, positions, dropout)
-        return Spelled(size, CharacterCNN(width, self.windows[:width]), positions, dropout)
+        windows = self.windows[:width]  # each needs at least one filter
+        return Spelled(size, CharacterCNN(width, windows), positions, dropout)
 
 
 INPUTS = Registry[InputsConfig](EmbeddedConfig, OneHotConfig, CharactersConfig)

@@ -1,4 +1,4 @@
-"""Ways of telling a network where each token stands."""
+"""Position encodings, which tell a network where each token stands."""
 
 from typing import ClassVar
 
@@ -11,32 +11,42 @@ from seqlens.core.registry import Part, Registry
 
 
 class Positions(nn.Module):
-    """No positions. A subclass marks the inputs, or the queries and keys of self-attention, from `start` on."""
+    """The base class of position encodings. It marks nothing, and so also serves a model without positions.
+
+    To add one, override either method, and register a `PositionsConfig` that builds it in `POSITIONS`. In both,
+    `start` is the position of the first time step, which is above 0 only while decoding step by step.
+    """
 
     def mark_inputs(self, inputs: Float[Tensor, "batch time width"], start: int) -> Float[Tensor, "batch time width"]:
+        """Mark the embeddings at the bottom of an encoder or a decoder with their positions."""
         return inputs
 
     def mark_heads(self, heads: Float[Tensor, "*batch time width"], start: int) -> Float[Tensor, "*batch time width"]:
+        """Mark the queries or the keys of a self-attention, [batch, head, time, width], with their positions."""
         return heads
 
 
 class PositionsConfig(Part):
+    """No positions are marked."""
+
     kind: str = "none"
-    needs_self_attention: ClassVar[bool] = False
+    needs_self_attention: ClassVar[bool] = False  # it acts only through `mark_heads`
 
     def build(self, width: int) -> Positions:
+        """Make the encoding for a stack whose inputs have this width."""
         return Positions()
 
 
-def _angles(like: Tensor, start: int, timescale: float) -> Float[Tensor, "time frequencies"]:
-    """t / τ^(2i/d)."""
-    time, width = like.shape[-2:]
-    steps = torch.arange(start, start + time, device=like.device, dtype=torch.float32)
-    return steps[:, None] * timescale ** (torch.arange(0, width, 2, device=like.device) / -width)
+def _angles(vectors: Tensor, start: int, timescale: float) -> Float[Tensor, "time frequencies"]:
+    """Return t / τ^(2i/d) for each position t and each pair of coordinates i of vectors [..., time, d]."""
+    time, width = vectors.shape[-2:]
+    positions = torch.arange(start, start + time, device=vectors.device, dtype=torch.float32)
+    exponents = torch.arange(0, width, 2, device=vectors.device) / -width
+    return positions[:, None] * timescale**exponents
 
 
 class Sinusoidal(Positions):
-    """Adds sin(t / τ^(2i/d)) at index 2i and its cosine at 2i + 1 (Vaswani et al. 2017)."""
+    """Adds sin(t / τ^(2i/d)) to coordinate 2i of the input at t, and the cosine to 2i + 1 (Vaswani et al. 2017)."""
 
     def __init__(self, timescale: float) -> None:
         super().__init__()
@@ -45,12 +55,15 @@ class Sinusoidal(Positions):
     def mark_inputs(self, inputs: Float[Tensor, "batch time width"], start: int) -> Float[Tensor, "batch time width"]:
         return inputs + self._waves(inputs, start)
 
-    def _waves(self, like: Tensor, start: int) -> Float[Tensor, "time width"]:
-        angles = _angles(like, start, self.timescale)
-        return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, : like.shape[-1]]
+    def _waves(self, inputs: Tensor, start: int) -> Float[Tensor, "time width"]:
+        angles = _angles(inputs, start, self.timescale)
+        interleaved = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+        return interleaved[:, : inputs.shape[-1]]  # an odd width has no room for the last cosine
 
 
 class SinusoidalConfig(PositionsConfig):
+    """Sines and cosines of the position are added to the inputs (Vaswani et al. 2017)."""
+
     kind: str = "sinusoidal"
     timescale: PositiveFloat = 10_000
     """τ: the slowest wave turns by about one radian in this many steps."""
@@ -60,18 +73,18 @@ class SinusoidalConfig(PositionsConfig):
 
 
 class Rotated(Sinusoidal):
-    """The waves times a random orthonormal matrix, so that none lies along a one-hot input (Aitken et al. 2021)."""
+    """Sinusoids times a random orthonormal matrix, so that none lies along a one-hot input (Aitken et al. 2021)."""
 
     rotation: Tensor
 
     def __init__(self, timescale: float, width: int) -> None:
         super().__init__(timescale)
         # A seed of its own gives the encoder and the decoder the same matrix.
-        chance = torch.Generator().manual_seed(0)
-        self.register_buffer("rotation", nn.init.orthogonal_(torch.empty(width, width), generator=chance))
+        generator = torch.Generator().manual_seed(0)
+        self.register_buffer("rotation", nn.init.orthogonal_(torch.empty(width, width), generator=generator))
 
-    def _waves(self, like: Tensor, start: int) -> Float[Tensor, "time width"]:
-        return super()._waves(like, start) @ self.rotation
+    def _waves(self, inputs: Tensor, start: int) -> Float[Tensor, "time width"]:
+        return super()._waves(inputs, start) @ self.rotation
 
 
 class RotatedConfig(SinusoidalConfig):
@@ -92,14 +105,18 @@ class Learned(Positions):
         nn.init.normal_(self.table.weight, std=width**-0.5)
 
     def mark_inputs(self, inputs: Float[Tensor, "batch time width"], start: int) -> Float[Tensor, "batch time width"]:
-        steps = torch.arange(start, start + inputs.shape[1], device=inputs.device)
-        return inputs + self.table(steps.clamp(max=self.table.num_embeddings - 1)) * inputs.shape[-1] ** 0.5
+        _, time, width = inputs.shape
+        positions = torch.arange(start, start + time, device=inputs.device)
+        positions = positions.clamp(max=self.table.num_embeddings - 1)
+        return inputs + self.table(positions) * width**0.5
 
 
 class LearnedConfig(PositionsConfig):
+    """A trained vector for each position is added to the inputs (Gehring et al. 2017)."""
+
     kind: str = "learned"
     length: PositiveInt = 256
-    """Positions with a vector of their own. Later ones share the last."""
+    """How many positions have a vector of their own. Later ones share the last."""
 
     def build(self, width: int) -> Positions:
         return Learned(self.length, width)
@@ -113,14 +130,17 @@ class Rotary(Positions):
         self.timescale = timescale
 
     def mark_heads(self, heads: Float[Tensor, "*batch time width"], start: int) -> Float[Tensor, "*batch time width"]:
-        half = heads.shape[-1] // 2
+        half, odd = divmod(heads.shape[-1], 2)
         angles = _angles(heads, start, self.timescale)[:, :half]
-        cos, sin = angles.cos().to(heads.dtype), angles.sin().to(heads.dtype)
-        x, y, unpaired = heads.split([half, half, heads.shape[-1] % 2], dim=-1)
+        cos = angles.cos().to(heads.dtype)
+        sin = angles.sin().to(heads.dtype)
+        x, y, unpaired = heads.split([half, half, odd], dim=-1)
         return torch.cat([x * cos - y * sin, x * sin + y * cos, unpaired], dim=-1)
 
 
 class RotaryConfig(SinusoidalConfig):
+    """The queries and keys of self-attention are rotated by their positions (Su et al. 2021)."""
+
     kind: str = "rotary"
     needs_self_attention: ClassVar[bool] = True
 

@@ -1,1 +1,1 @@
-"""Decoders, one family a file."""
+"""Decoders, one family a file. Those of `transformer.py` and `feedforward.py` are beside their encoders."""

@@ -1,4 +1,4 @@
-"""A decoder that has one thing to say, such as a label."""
+"""The decoder of a classifier, which reads no tokens and pools the source into one vector."""
 
 from typing import ClassVar, Literal, final
 
@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
-from seqlens.models.base import POOLS, Decoded, Decoder, DecoderConfig, StackSpec
+from seqlens.models.base import POOLS, Decoder, DecoderConfig, DecoderOutput, StackSpec, average_heads
 from seqlens.nn.attention import AttentionConfig, build_attention
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
-from seqlens.nn.outputs.base import for_each_row
+from seqlens.nn.outputs.base import repeat_for_rows
 
 
 class PoolingDecoderConfig(DecoderConfig):
-    """Gives the output layer one vector for the whole source. For `model.output=label`."""
+    """The output layer gets one vector for the whole source. For `model.output=label`."""
 
     kind: str = "pooling"
     reads_tokens: ClassVar[bool] = False
@@ -35,7 +35,9 @@ class PoolingDecoderConfig(DecoderConfig):
         return self.over in ("summary", "attention")
 
     def describe(self) -> str:
-        return f"of the {'attended summary' if self.has_attention else self.over}"
+        if self.has_attention:
+            return "of the attended summary"
+        return f"of the {self.over}"
 
     def build(self, spec: StackSpec, attention: AttentionConfig, memory_width: int) -> Decoder:
         return PoolingDecoder(self, spec, attention, memory_width)
@@ -43,17 +45,27 @@ class PoolingDecoderConfig(DecoderConfig):
 
 @final
 class PoolingDecoder(Decoder):
-    def __init__(self, config: PoolingDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory: int) -> None:
+    """A decoder whose output, at every step, is the pooled source. With attention, that is also the query."""
+
+    def __init__(
+        self, config: PoolingDecoderConfig, spec: StackSpec, attention: AttentionConfig, memory_width: int
+    ) -> None:
         super().__init__()
-        self.width, self.pool = memory, POOLS.get(config.over)
-        self.attention = build_attention(attention, memory, memory) if config.has_attention else None
-        inner = config.feed_forward
-        self.layer = nn.Sequential(Linear(memory, inner), nn.ReLU(), Linear(inner, memory)) if inner else None
+        self.width = memory_width
+        self.pool = POOLS.get(config.over)
+        self.attention = build_attention(attention, self.width, self.width) if config.has_attention else None
+        self.layer: nn.Module | None = None  # the feed-forward layer
+        if config.feed_forward:
+            inner_width = config.feed_forward
+            self.layer = nn.Sequential(Linear(self.width, inner_width), nn.ReLU(), Linear(inner_width, self.width))
         self.dropout = Dropout(spec.dropout)
 
     def start(self, memory: Memory, hooks: Hooks) -> tuple[Tree, Tree]:
-        source = self.attention and self.attention.read(memory.states, memory.mask[:, None, None], hooks.at("cross"))
-        return (source, self.pool(memory.states, memory.mask) if self.pool else memory.summary), None
+        key_values = None
+        if self.attention is not None:
+            key_values = self.attention.key_values(memory.states, memory.mask[:, None, None], hooks.at("cross"))
+        pooled = memory.summary if self.pool is None else self.pool(memory.states, memory.mask)
+        return (key_values, pooled), None
 
     def forward(
         self,
@@ -63,13 +75,18 @@ class PoolingDecoder(Decoder):
         step: int,
         hooks: Hooks,
         need_attention: bool,
-    ) -> Decoded:
-        source, pooled = context
-        hidden = hooks("states", for_each_row(pooled, len(inputs))[:, None].repeat(1, inputs.shape[1], 1), step)
-        if self.attention is None:
-            return Decoded(self._output(hidden), None, None)
-        found, weights, state = self.attention(hidden, source, hooks.at("cross"), state, step, need_attention)
-        return Decoded(self._output(hidden + found), weights.mean(dim=1) if need_attention else None, state)
+    ) -> DecoderOutput:
+        key_values, pooled = context
+        rows, time, _ = inputs.shape
+        hidden = repeat_for_rows(pooled, rows)[:, None].repeat(1, time, 1)
+        hidden = hooks("states", hidden, step)
 
-    def _output(self, pooled: Float[Tensor, "rows time width"]) -> Float[Tensor, "rows time width"]:
-        return self.dropout(pooled if self.layer is None else pooled + self.layer(pooled))
+        weights = None
+        if self.attention is not None:
+            attended, weights, state = self.attention(
+                hidden, key_values, hooks.at("cross"), state, step, need_attention
+            )
+            hidden = hidden + attended
+        if self.layer is not None:
+            hidden = hidden + self.layer(hidden)
+        return DecoderOutput(self.dropout(hidden), average_heads(weights, need_attention), state)

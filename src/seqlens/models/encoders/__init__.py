@@ -1,1 +1,1 @@
-"""Encoders, one family a file."""
+"""Encoders, one family a file. Those of `transformer.py` and `feedforward.py` are beside their decoders."""

@@ -1,4 +1,4 @@
-"""A second text, read in the light of the first (Rocktäschel et al. 2016)."""
+"""Conditional encoding, which reads a second text in the light of the first (Rocktäschel et al. 2016)."""
 
 from typing import Annotated, ClassVar, Literal, final
 
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch, Memory
 from seqlens.core.constants import END
 from seqlens.core.hooks import NO_HOOKS, Hooks
-from seqlens.models.base import Encoder, EncoderConfig, StackSpec, sizes_of_first
+from seqlens.models.base import Encoder, EncoderConfig, StackSpec, first_source_lengths
 from seqlens.nn.attention import SCORES, Attention, AttentionConfig, ScoreConfig
 from seqlens.nn.attention.additive import AdditiveConfig
 from seqlens.nn.cells import CELLS, CellConfig
@@ -28,9 +28,11 @@ class ConditionalEncoderConfig(EncoderConfig):
     reads_two: ClassVar[bool] = True
     cell: Annotated[CellConfig, CELLS] = LSTMConfig()
     hidden: PositiveInt = 128
+    """Width of each cell's state."""
     attends: Literal["never", "last", "word-by-word"] = "word-by-word"
     """When the second cell looks back at the first source: from its last state, or at each of its tokens."""
     score: Annotated[ScoreConfig, SCORES] = AdditiveConfig()
+    """The score of that attention."""
     matches: bool = False
     """Mark each token that the other source has too. The paper does not; it helps most where examples are few."""
 
@@ -41,12 +43,12 @@ class ConditionalEncoderConfig(EncoderConfig):
         return self
 
     def describe(self) -> str:
-        encoder_attention = {
-            "never": "",
-            "last": ", attending from the last state",
-            "word-by-word": ", attending word by word",
-        }
-        return f"of two {self.cell.kind.upper()}s of {self.hidden}{encoder_attention[self.attends]}"
+        description = f"of two {self.cell.kind.upper()}s of {self.hidden}"
+        if self.attends == "last":
+            description += ", attending from the last state"
+        elif self.attends == "word-by-word":
+            description += ", attending word by word"
+        return description
 
     def build(self, spec: StackSpec) -> Encoder:
         return ConditionalEncoder(self, spec)
@@ -54,58 +56,99 @@ class ConditionalEncoderConfig(EncoderConfig):
 
 @final
 class ConditionalEncoder(Encoder):
-    """Y are the first cell's outputs and h the second's. The summary is the last h, or with attention tanh(W [r; h]).
+    """Reads the first source with one cell, and the second with another that starts in the first one's last state.
 
+    Y are the first cell's outputs and h the second's. The summary is the last h, or with attention tanh(W [r; h]).
     From the last state, r = attention(h, Y). Word by word, rₜ = attention(hₜ + U rₜ₋₁, Y) + tanh(V rₜ₋₁).
     """
 
     def __init__(self, config: ConditionalEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
-        self.width = hidden = config.hidden
-        self.first, self.second = (config.cell.build(spec.width, hidden) for _ in range(2))
+        self.width = config.hidden
+        self.first = config.cell.build(spec.width, self.width)
+        self.second = config.cell.build(spec.width, self.width)
+        # One vector for the tokens that the other source lacks, and one for those that it has too.
         self.marks = embedding_table(2, spec.width) if config.matches else None
-        attends, attention = config.attends != "never", AttentionConfig(score=config.score, heads=1, projections=False)
-        self.attention = Attention(attention, hidden, hidden) if attends else None
-        self.combine = Linear(2 * hidden, hidden) if attends else nn.Identity()
-        self.recall = Linear(hidden, 2 * hidden, bias=False) if config.attends == "word-by-word" else None
+
+        self.attention: Attention | None = None
+        if config.attends == "never":
+            self.combine: nn.Module = nn.Identity()
+        else:
+            attention = AttentionConfig(score=config.score, heads=1, projections=False)
+            self.attention = Attention(attention, self.width, self.width)
+            self.combine = Linear(2 * self.width, self.width)  # W
+        self.recall: Linear | None = None  # U and V
+        if config.attends == "word-by-word":
+            self.recall = Linear(self.width, 2 * self.width, bias=False)
 
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
-        tokens, mask = batch.sources["source"], batch.source_mask
-        steps, rows = (torch.arange(n, device=mask.device) for n in (mask.shape[1], len(mask)))
-        firsts = sizes_of_first(tokens).clamp(min=1)
-        seconds, in_first = (mask.sum(dim=1) - firsts).clamp(min=1), steps < firsts[:, None]
-        if self.marks:
-            across = (tokens[:, :, None] == tokens[:, None]) & (in_first[:, :, None] != in_first[:, None])
-            inputs = inputs + self.marks((across.any(dim=2) & (tokens > END)).long()) * inputs.shape[2] ** 0.5
+        tokens = batch.sources["source"]
+        mask = batch.source_mask
+        batch_size, length = mask.shape
+        rows = torch.arange(batch_size, device=mask.device)
+        positions = torch.arange(length, device=mask.device)
+        first_lengths = first_source_lengths(tokens).clamp(min=1)
+        second_lengths = (mask.sum(dim=1) - first_lengths).clamp(min=1)
+        in_first = positions < first_lengths[:, None]
+        if self.marks is not None:
+            is_shared = _in_both_sources(tokens, in_first)
+            inputs = inputs + self.marks(is_shared.long()) * inputs.shape[2] ** 0.5
 
-        start = self.first.start(inputs.new_zeros(len(inputs), self.width))
-        earlier, state = run_to_ends(self.first, inputs[:, : int(firsts.max())], start, firsts)
+        longest_first = int(first_lengths.max())
+        state = self.first.start(inputs.new_zeros(batch_size, self.width))
+        first_states, state = run_to_ends(self.first, inputs[:, :longest_first], state, first_lengths)
+
         # The start token opens the second source, as the paper's delimiter does.
-        places = (firsts[:, None] + steps[: int(seconds.max())]).clamp(max=len(steps) - 1)
-        later = self.second(inputs[rows[:, None], places], state)[0]
-        summary, encoder_attention = later[rows, seconds - 1], None
-        if self.attention:
-            queries = later if self.recall else summary[:, None]
-            found, encoder_attention = self._attend(queries, earlier, in_first[:, : earlier.shape[1]])
-            summary = self.combine(torch.cat([found[rows, seconds - 1 if self.recall else 0], summary], dim=1)).tanh()
+        longest_second = int(second_lengths.max())
+        second_positions = (first_lengths[:, None] + positions[:longest_second]).clamp(max=length - 1)
+        second_states, _ = self.second(inputs[rows[:, None], second_positions], state)
+        summary = second_states[rows, second_lengths - 1]
 
-        in_place = later[rows[:, None], (steps - firsts[:, None]).clamp(0, later.shape[1] - 1)]
-        states = torch.where(in_first[..., None], F.pad(earlier, (0, 0, 0, len(steps) - earlier.shape[1])), in_place)
-        return Memory(hooks("states", states), mask, summary, encoder_attention=encoder_attention)
+        weights = None
+        if self.attention is not None:
+            first_mask = in_first[:, :longest_first]
+            if self.recall is None:
+                contexts, weights = self._attend(summary[:, None], first_states, first_mask)
+                last_context = contexts[:, 0]
+            else:
+                contexts, weights = self._attend(second_states, first_states, first_mask)
+                last_context = contexts[rows, second_lengths - 1]
+            summary = self.combine(torch.cat([last_context, summary], dim=1)).tanh()
+
+        # Put both cells' states back at the positions of their tokens.
+        offsets_in_second = (positions - first_lengths[:, None]).clamp(0, longest_second - 1)
+        second_states = second_states[rows[:, None], offsets_in_second]
+        first_states = F.pad(first_states, (0, 0, 0, length - longest_first))
+        states = torch.where(in_first[..., None], first_states, second_states)
+        return Memory(hooks("states", states), mask, summary, encoder_attention=weights)
 
     def _attend(
         self,
-        queries: Float[Tensor, "batch look width"],
+        queries: Float[Tensor, "batch query width"],
         keys: Float[Tensor, "batch key width"],
         mask: Bool[Tensor, "batch key"],
-    ) -> tuple[Float[Tensor, "batch look width"], Float[Tensor, "batch look key"]]:
+    ) -> tuple[Float[Tensor, "batch query width"], Float[Tensor, "batch query key"]]:
+        """Attend from each query in turn, and return each one's r and its weights."""
         assert self.attention is not None
-        source = self.attention.read(keys, mask[:, None, None], NO_HOOKS)
-        found, weights = [torch.zeros_like(queries[:, :1])], []
+        key_values = self.attention.key_values(keys, mask[:, None, None], NO_HOOKS)
+        zeros = torch.zeros_like(queries[:, :1])
+        context = zeros
+        contexts = []
+        weights = []
         with repeated_weights():
             for query in queries.split(1, dim=1):
-                to_query, kept = self.recall(found[-1]).chunk(2, dim=2) if self.recall else (found[0], found[0])
-                attended = self.attention(query + to_query, source, NO_HOOKS, need_weights=True)
-                found.append(attended.context + kept.tanh())
+                to_query = carried = zeros
+                if self.recall is not None:
+                    to_query, carried = self.recall(context).chunk(2, dim=2)
+                attended = self.attention(query + to_query, key_values, NO_HOOKS, need_weights=True)
+                context = attended.context + carried.tanh()
+                contexts.append(context)
                 weights.append(attended.weights[:, 0])
-        return torch.cat(found[1:], dim=1), torch.cat(weights, dim=1)
+        return torch.cat(contexts, dim=1), torch.cat(weights, dim=1)
+
+
+def _in_both_sources(tokens: Tensor, in_first: Tensor) -> Tensor:
+    """Say for each ordinary token, [batch, source], whether the example's other source has it too."""
+    same_token = tokens[:, :, None] == tokens[:, None]
+    other_source = in_first[:, :, None] != in_first[:, None]
+    return (same_token & other_source).any(dim=2) & (tokens > END)

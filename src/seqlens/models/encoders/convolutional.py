@@ -1,4 +1,4 @@
-"""A CNN over words (Kim 2014)."""
+"""An encoder that is a CNN over words (Kim 2014)."""
 
 from typing import final
 
@@ -19,9 +19,9 @@ class ConvolutionalEncoderConfig(EncoderConfig):
 
     kind: str = "convolutional"
     windows: tuple[PositiveInt, ...] = Field((3, 4, 5), min_length=1)
-    """Tokens that the filters span."""
+    """How many tokens each group of filters spans."""
     hidden: PositiveInt = 128
-    """Filters for each window."""
+    """The number of filters for each window."""
 
     def describe(self) -> str:
         return f"CNN of {self.hidden} filters over {', '.join(map(str, self.windows))} tokens"
@@ -32,18 +32,22 @@ class ConvolutionalEncoderConfig(EncoderConfig):
 
 @final
 class ConvolutionalEncoder(Encoder):
-    """cᵢ = ReLU(W [xᵢ₋ₖ … xᵢ₊ₖ] + b), with zeros beyond the text."""
+    """One layer of convolutions: the state at i is ReLU(W [xᵢ₋ₖ … xᵢ₊ₖ] + b), with zeros beyond the text."""
 
     def __init__(self, config: ConvolutionalEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
-        self.windows, self.width = config.windows, config.hidden * len(config.windows)
+        self.windows = config.windows
+        self.width = config.hidden * len(config.windows)
         self.filters = nn.ModuleList(Linear(window * spec.width, config.hidden) for window in config.windows)
 
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
-        mask, responses = batch.source_mask, []
+        mask = batch.source_mask
+        length = mask.shape[1]
         inputs = inputs * mask[..., None]
+        responses = []
         for window, filters in zip(self.windows, self.filters, strict=True):
             padded = F.pad(inputs, (0, 0, (window - 1) // 2, window // 2))
-            responses.append(filters(torch.cat([padded[:, n : n + mask.shape[1]] for n in range(window)], dim=2)))
+            shifted = [padded[:, offset : offset + length] for offset in range(window)]
+            responses.append(filters(torch.cat(shifted, dim=2)))
         states = hooks("states", torch.cat(responses, dim=2).relu())
         return Memory(states, mask, masked_max(states, mask))

@@ -1,4 +1,4 @@
-"""Encoders without weights."""
+"""Two encoders without weights: one that ignores the source, and one that passes its inputs on."""
 
 from typing import ClassVar, final
 
@@ -13,13 +13,14 @@ from seqlens.models.base import Encoder, EncoderConfig, StackSpec, masked_mean
 
 @final
 class NoEncoder(Encoder):
-    """One state, which is the same for every source."""
+    """The encoder of a language model. It shows the decoder one state, which is the same for every source."""
 
     width = 1
 
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
-        mask = (torch.arange(inputs.shape[1], device=inputs.device) == 0).expand(len(inputs), -1)
-        return Memory(inputs, mask, inputs[:, 0])
+        is_first = torch.arange(inputs.shape[1], device=inputs.device) == 0
+        mask = is_first.expand(len(inputs), -1)
+        return Memory(inputs, mask, summary=inputs[:, 0])
 
 
 class NoEncoderConfig(EncoderConfig):
@@ -37,12 +38,15 @@ class NoEncoderConfig(EncoderConfig):
 
 @final
 class DirectEncoder(Encoder):
+    """An encoder whose states are its inputs, and whose summary is their mean."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width = width
 
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
-        states, mask = hooks("states", inputs), batch.source_mask
+        states = hooks("states", inputs)
+        mask = batch.source_mask
         return Memory(states, mask, masked_mean(states, mask))
 
 

@@ -1,9 +1,9 @@
 """A deep, optionally bidirectional recurrent encoder (Schuster and Paliwal 1997; Sutskever et al. 2014)."""
 
-from typing import Annotated, Literal, final
+from typing import Annotated, Literal, cast, final
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
@@ -19,6 +19,8 @@ from seqlens.nn.linear import Linear
 
 
 class RecurrentEncoderConfig(EncoderConfig):
+    """Layers of recurrent cells, which by default read the source in both directions."""
+
     kind: str = "recurrent"
     cell: Annotated[CellConfig, CELLS] = LSTMConfig()
     layers: PositiveInt = 1
@@ -44,7 +46,11 @@ class RecurrentEncoderConfig(EncoderConfig):
         return self
 
     def describe(self) -> str:
-        direction = "bidirectional " if self.bidirectional else "backward " if self.reverse else ""
+        direction = ""
+        if self.bidirectional:
+            direction = "bidirectional "
+        elif self.reverse:
+            direction = "backward "
         return f"{self.layers}-layer {direction}{self.cell.kind.upper()} of {self.hidden}"
 
     def build(self, spec: StackSpec) -> Encoder:
@@ -53,59 +59,107 @@ class RecurrentEncoderConfig(EncoderConfig):
 
 @final
 class RecurrentEncoder(Encoder):
+    """A stack of recurrent layers. In a bidirectional one, each state is the two directions' outputs side by side.
+
+    To be read backwards, each source is mirrored within its own length. Padding then comes last in both directions and
+    needs no packing, which would rule out the CPU's fused kernel.
+    """
+
     def __init__(self, config: RecurrentEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
-        self.hidden = config.hidden
-        self.width = config.hidden * (1 + config.bidirectional)
-        widths = [spec.width] + [self.width] * (config.layers - 1)
-        self.forwards = nn.ModuleList(config.cell.build(width, self.hidden) for width in widths)
-        self.backwards = nn.ModuleList(
-            config.cell.build(width, self.hidden) for width in widths if config.bidirectional
-        )
-        self.dropout = Dropout(spec.dropout)
-        self.norm = nn.LayerNorm(self.width) if config.shortcuts else nn.Identity()
-        self.shortcut = Linear(spec.width, self.width, bias=False) if config.shortcuts else None
-        starts = torch.zeros(config.layers * (1 + config.bidirectional) * self.hidden)
-        self.starts = nn.Parameter(starts) if config.learned_start else None
-        self.hands_over, self.reverse = spec.hands_over, config.reverse
+        directions = 2 if config.bidirectional else 1
+        self.hidden_width = config.hidden
+        self.width = directions * config.hidden
+        self.reverse = config.reverse
+        self.needs_last_state = spec.needs_last_state
         self.pool = POOLS.get(config.summary)
 
+        # `forwards` and `backwards` hold each layer's cell for the two directions.
+        input_widths = [spec.width] + [self.width] * (config.layers - 1)
+        self.forwards = nn.ModuleList(config.cell.build(width, config.hidden) for width in input_widths)
+        self.backwards = nn.ModuleList()
+        if config.bidirectional:
+            self.backwards.extend(config.cell.build(width, config.hidden) for width in input_widths)
+        self.dropout = Dropout(spec.dropout)
+
+        self.norm: nn.Module = nn.Identity()
+        self.shortcut: Linear | None = None
+        if config.shortcuts:
+            self.norm = nn.LayerNorm(self.width)
+            self.shortcut = Linear(spec.width, self.width, bias=False)
+        self.starts: nn.Parameter | None = None  # the first outputs of all the forward cells, then the backward ones
+        if config.learned_start:
+            self.starts = nn.Parameter(torch.zeros(directions * config.layers * config.hidden))
+
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
-        # Each source is mirrored within its own length. Padding then comes last in both directions and needs no
-        # packing, which would rule out the CPU's fused kernel.
         mask = batch.source_mask
-        rows, time = mask.shape
-        steps = torch.arange(time, device=mask.device)
-        firsts = torch.arange(rows, device=mask.device) * time
-        lasts = firsts + mask.sum(dim=1) - 1
-        mirror = torch.where(mask, lasts[:, None] - steps, firsts[:, None] + steps).flatten()
+        lengths = mask.sum(dim=1)
+        mirror_indices = _mirror_indices(mask, lengths)
 
-        def mirrored(states: Tensor) -> Tensor:
-            return states.flatten(0, 1).index_select(0, mirror).view(states.shape)
-
-        states, last = mirrored(inputs) if self.reverse else inputs, []
-        for layer, cell in enumerate(self.forwards):
-            below = self.dropout(states) if layer else states
-            first = self._start(cell, layer, below)
-            if self.hands_over:
-                output, state = run_to_ends(cell, below, first, mask.sum(dim=1))
-                last.append(state)
-            else:
-                output = cell(below, first)[0]
-            if self.backwards:
-                first = self._start(self.backwards[layer], len(self.forwards) + layer, below)
-                output = torch.cat([output, mirrored(self.backwards[layer](mirrored(below), first)[0])], dim=-1)
-            states = states + output if layer and self.shortcut else output
+        states = inputs
         if self.reverse:
-            states, lasts = mirrored(states), firsts
-        if self.shortcut:
+            states = _mirror(states, mirror_indices)
+        states, last_states = self._run_layers(states, lengths, mirror_indices)
+        if self.reverse:
+            states = _mirror(states, mirror_indices)
+        if self.shortcut is not None:
             states = self.norm(states) + self.shortcut(inputs)
         states = hooks("states", states)
-        ends = [states.flatten(0, 1).index_select(0, lasts)[:, : self.hidden], states[:, 0, self.hidden :]]
-        summary = self.pool(states, mask) if self.pool else torch.cat(ends, dim=-1)
-        return Memory(self.dropout(states), mask, summary, last or None)
 
-    def _start(self, cell: nn.Module, number: int, inputs: Tensor) -> Tree:
-        assert isinstance(cell, Cell)
-        hidden = inputs.new_zeros(len(inputs), self.hidden)
-        return cell.start(hidden if self.starts is None else hidden + self.starts.view(-1, self.hidden)[number])
+        summary = self._end_states(states, lengths) if self.pool is None else self.pool(states, mask)
+        return Memory(self.dropout(states), mask, summary, last_states or None)
+
+    def _run_layers(self, states: Tensor, lengths: Tensor, mirror_indices: Tensor) -> tuple[Tensor, list[Tree]]:
+        """Return the top layer's states and, if the decoder needs them, the last state of each layer."""
+        last_states = []
+        for layer, cell in enumerate(self.forwards):
+            layer_inputs = states
+            if layer > 0:
+                layer_inputs = self.dropout(states)
+
+            first_state = self._first_state(cell, layer, layer_inputs)
+            if self.needs_last_state:
+                outputs, last_state = run_to_ends(cell, layer_inputs, first_state, lengths)
+                last_states.append(last_state)
+            else:
+                outputs, _ = cell(layer_inputs, first_state)
+
+            if self.backwards:
+                backward_cell = self.backwards[layer]
+                first_state = self._first_state(backward_cell, len(self.forwards) + layer, layer_inputs)
+                backward_outputs, _ = backward_cell(_mirror(layer_inputs, mirror_indices), first_state)
+                outputs = torch.cat([outputs, _mirror(backward_outputs, mirror_indices)], dim=-1)
+
+            if layer > 0 and self.shortcut is not None:
+                outputs = states + outputs
+            states = outputs
+        return states, last_states
+
+    def _first_state(self, cell: nn.Module, cell_index: int, inputs: Tensor) -> Tree:
+        hidden = inputs.new_zeros(len(inputs), self.hidden_width)
+        if self.starts is not None:
+            hidden = hidden + self.starts.view(-1, self.hidden_width)[cell_index]
+        return cast(Cell, cell).start(hidden)
+
+    def _end_states(self, states: Tensor, lengths: Tensor) -> Tensor:
+        """Return each direction's state at the token that it read last, side by side."""
+        batch, time, _ = states.shape
+        last_read = torch.arange(batch, device=states.device) * time  # each source's first token, once flattened
+        if not self.reverse:
+            last_read = last_read + lengths - 1
+        forward_end = states.flatten(0, 1).index_select(0, last_read)[:, : self.hidden_width]
+        backward_end = states[:, 0, self.hidden_width :]  # empty for an encoder that reads one way
+        return torch.cat([forward_end, backward_end], dim=-1)
+
+
+def _mirror_indices(mask: Bool[Tensor, "batch time"], lengths: Int[Tensor, " batch"]) -> Tensor:
+    """Return indices into the flattened [batch × time] that reverse each source and leave its padding in place."""
+    batch, time = mask.shape
+    positions = torch.arange(time, device=mask.device)
+    row_starts = torch.arange(batch, device=mask.device) * time
+    mirrored = torch.where(mask, lengths[:, None] - 1 - positions, positions)
+    return (row_starts[:, None] + mirrored).flatten()
+
+
+def _mirror(states: Tensor, mirror_indices: Tensor) -> Tensor:
+    return states.flatten(0, 1).index_select(0, mirror_indices).view(states.shape)

@@ -1,4 +1,8 @@
-"""Attention = score × weighting × heads."""
+"""Attention, assembled from a score, a weighting and a number of heads.
+
+A `Score` gives a logit for each query and key, and a `Weighting` turns the logits into weights. `Attention` puts any
+two of them together, with projections and heads. `SCORES` and `WEIGHTINGS` list the kinds.
+"""
 
 from seqlens.nn.attention.attention import Attention, KeyValues
 from seqlens.nn.attention.base import AttentionInputs, Score, ScoreConfig, Weighting, WeightingConfig

@@ -1,4 +1,9 @@
-"""The two halves of attention. Each gets its state from the step before, None at first, and returns the next."""
+"""The base classes of the two halves of attention: scores and weightings.
+
+Both are called with all the queries of a sequence in training, and with one query at a time in a search. The results
+must be the same either way. A part that needs to remember earlier queries returns a state, which it gets back at the
+next call: batch-first tensors, in tuples or lists, whose rows a beam search reorders. Nothing is kept on the module.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,9 +20,13 @@ from seqlens.nn.linear import Linear
 
 
 class AttentionInputs(NamedTuple):
-    """One or more consecutive queries, the first at position `step`, and all the keys.
+    """What a score or a weighting is given.
 
-    Each query sees the keys from the first up to some point. In a decoder's self-attention they grow in number.
+    Attributes:
+        queries: One or more consecutive queries, as `Score.prepare_queries` made them.
+        keys: All the keys, as `Score.prepare_keys` made them. In a decoder's self-attention they grow in number.
+        mask: True where a query may see a key. Each query sees the keys from the first up to some point.
+        step: The position of the first query.
     """
 
     queries: Float[Tensor, "batch head query width"]
@@ -27,71 +36,152 @@ class AttentionInputs(NamedTuple):
 
 
 class AttentionPartConfig(Part, ABC):
-    sites: ClassVar[tuple[Site, ...]] = SITES  # where it can work
+    """What the settings of scores and of weightings have in common.
+
+    Attributes:
+        sites: Where the part can work: in cross-attention, or in the encoder's or the decoder's self-attention.
+        why_not_elsewhere: The reason that an error gives if the part is chosen for another site.
+    """
+
+    sites: ClassVar[tuple[Site, ...]] = SITES
     why_not_elsewhere: ClassVar[str] = ""
 
 
 class Score(nn.Module, ABC):
-    bilinear: ClassVar[bool] = False  # the logits are the dot products of prepared queries and keys
-    stateless: ClassVar[bool] = False  # uses neither step nor state, so that a beam's hypotheses can share the keys
-    pointwise: ClassVar[bool] = False  # timeless, and a prepared key's logit depends on no other key
-    normalized = False  # the weighting has a gain of its own, so a last vector should give only a direction
+    """The base class of scores, which say how well each query matches each key.
+
+    To add one, define `forward`, and register a `ScoreConfig` that builds it in `SCORES`. The three class attributes
+    are promises that open fast paths; leaving them False is always right.
+
+    Attributes:
+        bilinear: The logits are the dot products of the prepared queries and keys, so fused attention can be used.
+        stateless: The score uses neither the step nor a state, so the hypotheses of a beam can share their keys.
+        pointwise: The score is stateless, and a prepared key's logit depends on no other key, so a weighting may ask
+            for the logits of only some keys.
+        normalized: `Attention` sets this if the weighting has a gain of its own. A score that ends in a learned vector
+            should then use only that vector's direction.
+    """
+
+    bilinear: ClassVar[bool] = False
+    stateless: ClassVar[bool] = False
+    pointwise: ClassVar[bool] = False
+    normalized = False
 
     def prepare_queries(self, queries: Tensor) -> Tensor:
+        """Transform the queries, [batch, head, query, width]. The result may have another width."""
         return queries
 
     def prepare_keys(self, keys: Tensor, mask: Bool[Tensor, "#batch 1 #query seen"]) -> Tensor:
-        """Work that is done once for a source, not at every step."""
+        """Do the work on the keys that is needed once for a source, not at every step.
+
+        Args:
+            keys: [batch, head, key, width]. In a decoder's self-attention, these are only the new keys.
+            mask: True where a query may see a key. In a decoder's self-attention, it also covers the earlier keys.
+
+        Returns:
+            The prepared keys, [batch, head, key, any width].
+        """
         return keys
 
     @abstractmethod
-    def forward(self, lookup: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]: ...
+    def forward(self, inputs: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
+        """Score every query against every key.
+
+        Args:
+            inputs: The prepared queries and keys, the mask and the step.
+            state: What the call before returned, or None at the first step.
+
+        Returns:
+            The logits, which need not be masked, and the next state, or None.
+        """
 
 
 class ScoreConfig(AttentionPartConfig):
+    """The base class for the settings of a score, `model.attention.score`.
+
+    Attributes:
+        needs_equal_widths: Whether queries and keys must have the same width, as for a dot product.
+    """
+
     needs_equal_widths: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, heads: int, query_width: int, key_width: int) -> Score:
-        """The widths are those of one head."""
+        """Make the score for this many heads. The widths are those of one head's queries and keys."""
 
 
 class Weighting(nn.Module, ABC):
-    softmax: ClassVar[bool] = False  # the weights are the softmax of the masked logits
+    """The base class of weightings, which turn a score's logits into the weights of the values.
+
+    To add one, define `forward`, and register a `WeightingConfig` that builds it in `WEIGHTINGS`.
+
+    Attributes:
+        softmax: The weights are exactly the softmax of the masked logits, so fused attention can be used.
+        stateless: In a search, the weighting uses neither the step nor a state, and treats each query on its own, so
+            the hypotheses of a beam can share their keys.
+        has_gain: The weighting scales the logits by a learned factor. See `Score.normalized`.
+    """
+
+    softmax: ClassVar[bool] = False
     stateless: ClassVar[bool] = False
     has_gain: ClassVar[bool] = False
 
     @abstractmethod
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], inputs: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        """Weights that are zero outside the mask. They need not sum to one."""
+        """Turn logits into weights.
+
+        Args:
+            logits: The score's output, not yet masked.
+            inputs: The prepared queries and keys, the mask and the step.
+            state: What the call before returned, or None at the first step.
+
+        Returns:
+            The weights and the next state, or None. Weights must be zero outside the mask, but need not sum to one.
+        """
 
     @property
-    def seeks(self) -> bool:
-        """Whether one step can now be taken with `seek`, which scores only some of the keys."""
+    def can_seek(self) -> bool:
+        """Whether, in the module's present mode, a step can be taken with `seek`."""
         return False
 
     def seek(
         self, logits_at: Callable[[Tensor], Tensor], lengths: Int[Tensor, "rows head"], state: Tree
     ) -> tuple[Int[Tensor, "rows head"], Tree]:
-        """The one key with weight 1, or a position past the last. `logits_at` takes positions [rows, head, few]."""
+        """Choose the one key that gets all the weight at this step, while scoring as few keys as possible.
+
+        This is an optional fast path for decoding, and must agree with `forward`.
+
+        Args:
+            logits_at: Takes the positions of some keys, [rows, head, few], and returns their logits in that shape.
+            lengths: The number of keys that each query may see.
+            state: What the step before returned, or None at the first step.
+
+        Returns:
+            The position of the chosen key, or one past the last key to choose none, and the next state.
+        """
         raise NotImplementedError
 
 
 class WeightingConfig(AttentionPartConfig):
+    """The base class for the settings of a weighting, `model.attention.weighting`."""
+
     @abstractmethod
     def build(self, heads: int, query_width: int) -> Weighting:
-        """The width is that of one head's prepared queries."""
+        """Make the weighting for this many heads. The width is that of one head's prepared queries."""
 
 
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
+    """Return the softmax over the last dimension, with zeros where the mask is False."""
     return torch.where(mask, logits, -torch.inf).softmax(dim=-1)
 
 
-class HeadMaps(nn.ModuleList):
-    def __init__(self, heads: int, inputs: int, outputs: int, bias: bool = False) -> None:
-        super().__init__(Linear(inputs, outputs, bias=bias) for _ in range(heads))
+class PerHeadLinear(nn.ModuleList):
+    """A separate linear map for each head."""
+
+    def __init__(self, heads: int, input_width: int, output_width: int, bias: bool = False) -> None:
+        super().__init__(Linear(input_width, output_width, bias=bias) for _ in range(heads))
 
     def forward(self, heads: Float[Tensor, "batch head time inputs"]) -> Float[Tensor, "batch head time outputs"]:
         if len(self) == 1:

@@ -1,16 +1,17 @@
-"""The settings of one attention."""
+"""The settings of an attention layer: `model.attention`, and the same table in a Transformer's two stacks."""
 
 from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from seqlens.core.hooks import Site
+from seqlens.core.interface import option
 from seqlens.core.registry import Settings
 from seqlens.nn.attention.base import ScoreConfig, WeightingConfig
 from seqlens.nn.attention.scores import SCORES, ScaledConfig
 from seqlens.nn.attention.weightings import WEIGHTINGS, SoftConfig
 
-KEYS: dict[Site, str] = {
+_CONFIG_KEYS: dict[Site, str] = {
     "cross": "model.attention",
     "encoder": "model.encoder.attention",
     "decoder": "model.decoder.attention",
@@ -18,15 +19,20 @@ KEYS: dict[Site, str] = {
 
 
 class AttentionConfig(Settings):
+    """The settings of one attention layer, from which `build_attention` makes it."""
+
     score: Annotated[ScoreConfig, SCORES] = ScaledConfig()
+    """How a query is compared with a key."""
     weighting: Annotated[WeightingConfig, WEIGHTINGS] = SoftConfig()
+    """How the scores become weights."""
     heads: PositiveInt = 4
+    """The number of heads. It must divide the widths of the queries and the keys."""
     projections: bool = True
     """Learn query, key, value and output maps. Without them, each head reads its own slice of the states."""
     output_map: bool = True
-    """With `projections`: false leaves the output map out."""
+    """With `projections`: whether the output map is learned too."""
     hops: PositiveInt = 1
-    """Look this many times, each time with what was found added to the query (Sukhbaatar et al. 2015)."""
+    """Attend this many times, each time with the last context added to the query (Sukhbaatar et al. 2015)."""
     coverage: bool = False
     """Show the score how much weight each key has had so far (See et al. 2017). Queries then go one at a time."""
     coverage_loss: NonNegativeFloat = 1.0
@@ -39,16 +45,26 @@ class AttentionConfig(Settings):
     """Weight of the loss for source positions whose weights do not sum to one over the target (Xu et al. 2015)."""
 
     def check_site(self, site: Site) -> None:
+        """Raise a ValueError, with the reason, if these settings cannot work at this site."""
+        key = _CONFIG_KEYS[site]
         if self.doubly_stochastic and site != "cross":
-            raise ValueError(f"{KEYS[site]}.doubly_stochastic sums over a target. It works in {KEYS['cross']}.")
+            raise ValueError(f"{key}.doubly_stochastic sums over a target. It works in {_CONFIG_KEYS['cross']}.")
         for family, part in (("score", self.score), ("weighting", self.weighting)):
             if site not in part.sites:
+                allowed_keys = " and ".join(_CONFIG_KEYS[allowed] for allowed in part.sites)
                 raise ValueError(
-                    f"{KEYS[site]}.{family} cannot be {part.kind}: {part.why_not_elsewhere}. It works in "
-                    f"{' and '.join(KEYS[each] for each in part.sites)}; --preset transformer has all three."
+                    f"{key}.{family} cannot be {part.kind}: {part.why_not_elsewhere}. "
+                    f"It works in {allowed_keys}; {option('preset', 'transformer')} has all three."
                 )
 
     def describe(self) -> str:
-        weighting = "" if isinstance(self.weighting, SoftConfig) else f"{self.weighting.kind} "
-        extras = [f"{self.heads} head{'s' * (self.heads > 1)}", *[f"{self.hops} hops"] * (self.hops > 1)]
-        return f"{weighting}{self.score.kind} attention with {' and '.join(extras + ['coverage'] * self.coverage)}"
+        """Return a few words for the user, such as "monotonic additive attention with 1 head and coverage"."""
+        name = f"{self.score.kind} attention"
+        if not isinstance(self.weighting, SoftConfig):
+            name = f"{self.weighting.kind} {name}"
+        features = ["1 head"] if self.heads == 1 else [f"{self.heads} heads"]
+        if self.hops > 1:
+            features.append(f"{self.hops} hops")
+        if self.coverage:
+            features.append("coverage")
+        return f"{name} with {' and '.join(features)}"

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from seqlens.core.hooks import Site
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import AttentionInputs, HeadMaps, Score, ScoreConfig
+from seqlens.nn.attention.base import AttentionInputs, PerHeadLinear, Score, ScoreConfig
 
 # Normalised features are small, so a sharp softmax needs a large last kernel, which small steps are slow to reach.
 _KERNEL_SCALE = 8.0
+_NORM_EPSILON = 1e-12
 
 
 class ConvolutionalConfig(ScoreConfig):
@@ -23,9 +24,9 @@ class ConvolutionalConfig(ScoreConfig):
     sites: ClassVar[tuple[Site, ...]] = ("cross", "encoder")
     why_not_elsewhere: ClassVar[str] = "its windows would show a decoder the tokens that it has yet to write"
     channels: PositiveInt = 32
-    """Features of each head."""
+    """The number of features that each head computes."""
     windows: tuple[PositiveInt, PositiveInt, PositiveInt] = (3, 3, 3)
-    """Keys that each of the three convolutions spans."""
+    """How many keys each of the three convolutions spans."""
 
     def build(self, heads: int, query_width: int, key_width: int) -> Score:
         return Convolutional(self, heads, query_width, key_width)
@@ -33,34 +34,43 @@ class ConvolutionalConfig(ScoreConfig):
 
 @final
 class Convolutional(Score):
-    """a = conv₃(L / ‖L‖), where L = conv₂(ReLU(conv₁(keys))) ⊙ W q. L is never formed, since conv₃ is linear."""
+    """The score a = conv₃(L / ‖L‖), where L = conv₂(ReLU(conv₁(keys))) ⊙ W q.
+
+    The first two convolutions need no query, so they prepare the keys. L is never formed, since conv₃ is linear.
+    """
 
     stateless = True
 
     def __init__(self, config: ConvolutionalConfig, heads: int, query_width: int, key_width: int) -> None:
         super().__init__()
-        self.windows, channels = config.windows, config.channels
-        self.first = HeadMaps(heads, self.windows[0] * key_width, channels, bias=True)
-        self.second = HeadMaps(heads, self.windows[1] * channels, channels, bias=True)
+        self.windows = config.windows
+        channels = config.channels
+        self.first = PerHeadLinear(heads, self.windows[0] * key_width, channels, bias=True)
+        self.second = PerHeadLinear(heads, self.windows[1] * channels, channels, bias=True)
         self.third = nn.Parameter(torch.randn(heads, self.windows[2], channels) / _KERNEL_SCALE)
-        self.query_map = HeadMaps(heads, query_width, channels)
+        self.query_map = PerHeadLinear(heads, query_width, channels)
 
     def prepare_queries(self, queries: Tensor) -> Tensor:
         return self.query_map(queries)
 
     def prepare_keys(self, keys: Tensor, mask: Bool[Tensor, "#batch 1 #query seen"]) -> Tensor:
-        hidden = self.first(torch.cat(_shifted(keys * mask.mT, self.windows[0]), dim=-1)).relu()
-        return self.second(torch.cat(_shifted(hidden * mask.mT, self.windows[1]), dim=-1))
+        key_windows = _shifted_copies(keys * mask.mT, self.windows[0])
+        hidden = self.first(torch.cat(key_windows, dim=-1)).relu()
+        hidden_windows = _shifted_copies(hidden * mask.mT, self.windows[1])
+        return self.second(torch.cat(hidden_windows, dim=-1))
 
-    def forward(self, lookup: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        queries, keys = lookup.queries, lookup.keys * lookup.mask.mT
-        squared_norms = queries.square() @ keys.square().sum(dim=2)[..., None]
-        shifts = zip(_shifted(keys, self.windows[2]), self.third.split(1, dim=1), strict=True)
-        logits = sum((queries * kernel) @ shifted.mT for shifted, kernel in shifts)
-        return _KERNEL_SCALE * logits * (squared_norms + 1e-12).rsqrt(), None
+    def forward(self, inputs: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
+        queries = inputs.queries
+        keys = inputs.keys * inputs.mask.mT
+        squared_norms = queries.square() @ keys.square().sum(dim=2)[..., None]  # ‖L‖² for each query
+        key_windows = _shifted_copies(keys, self.windows[2])
+        kernels = self.third.split(1, dim=1)
+        logits = sum((queries * kernel) @ shifted.mT for shifted, kernel in zip(key_windows, kernels, strict=True))
+        return _KERNEL_SCALE * logits * (squared_norms + _NORM_EPSILON).rsqrt(), None
 
 
-def _shifted(keys: Float[Tensor, "batch head key width"], window: int) -> list[Tensor]:
-    """What each place in a window sees as the window moves over the keys, with zeros beyond their ends."""
+def _shifted_copies(keys: Float[Tensor, "batch head key width"], window: int) -> list[Tensor]:
+    """Return what each offset in a window sees as the window moves over the keys, with zeros beyond their ends."""
+    length = keys.shape[2]
     padded = F.pad(keys, (0, 0, (window - 1) // 2, window // 2))
-    return [padded[:, :, place : place + keys.shape[2]] for place in range(window)]
+    return [padded[:, :, offset : offset + length] for offset in range(window)]

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.base import AttentionInputs, Weighting, WeightingConfig
-from seqlens.nn.auxiliary_losses import SideLoss, add_side_loss
+from seqlens.nn.auxiliary_losses import AuxiliaryLoss, add_auxiliary_loss
 from seqlens.nn.linear import in_full_precision
 
 
 class HardConfig(WeightingConfig):
-    """One key, drawn from the softmax in training and the likeliest afterwards (Xu et al. 2015)."""
+    """One key gets all the weight: drawn from the softmax in training, the likeliest afterwards (Xu et al. 2015)."""
 
     kind: str = "hard"
     reinforce: NonNegativeFloat = 0.1
@@ -30,34 +30,52 @@ class HardConfig(WeightingConfig):
 
 @final
 class Hard(Weighting):
-    """s ~ softmax(a), trained along ∇ log p(y | s) + λᵣ (log p(y | s) − b) ∇ log p(s) + λₑ ∇ H[s].
+    """Attends to one key s ~ softmax(a), and learns to choose it by REINFORCE.
 
-    `advantages_of` gives the factor log p(y | s) − b. Its baseline comes from the batch; the paper's is a running mean.
+    Training follows ∇ log p(y | s) + λᵣ (log p(y | s) − b) ∇ log p(s) + λₑ ∇ H[s]. `reinforce_advantages` gives the
+    factor log p(y | s) − b. Its baseline comes from the batch; the paper's is a running mean.
+
+    In training the state is [batch, 1], and says which examples draw a key. The others use the softmax itself.
     """
 
-    stateless = True  # in a search. In training, its state says which examples draw
+    stateless = True  # in a search
 
     def __init__(self, config: HardConfig) -> None:
         super().__init__()
         self.config = config
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], inputs: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        logits = torch.where(lookup.mask, in_full_precision(logits), -torch.inf)
+        logits = torch.where(inputs.mask, in_full_precision(logits), -torch.inf)
         if not self.training:
             return _one_hot(logits.argmax(dim=-1, keepdim=True), logits), None
-        draws = torch.rand(len(logits), 1, device=logits.device) >= self.config.soft_share if state is None else state
+
+        draws = state
+        if draws is None:
+            draws = torch.rand(len(logits), 1, device=logits.device) >= self.config.soft_share
         log_probs = logits.log_softmax(dim=-1)
-        probs, log_probs = log_probs.exp(), torch.where(lookup.mask, log_probs, 0)
-        # The largest of p / Exp(1) is a draw from p.
-        noise = torch.empty_like(probs).exponential_().clamp_(min=torch.finfo(probs.dtype).tiny)
-        chosen = (probs.detach() / noise).argmax(dim=-1, keepdim=True)
-        of_chosen, negative_entropy = log_probs.gather(-1, chosen).sum((1, 3)), (probs * log_probs).sum((1, 3))
-        add_side_loss(SideLoss("reinforce", self.config.reinforce * draws * of_chosen, lookup.step, reinforced=True))
-        add_side_loss(SideLoss("entropy", self.config.entropy * draws * negative_entropy, lookup.step))
-        return torch.where(draws[..., None, None], _one_hot(chosen, probs), probs), draws
+        probs = log_probs.exp()
+        log_probs = torch.where(inputs.mask, log_probs, 0)
+        chosen = _sample(probs)
+
+        # Both are summed over the heads, which leaves [batch, query].
+        chosen_log_probs = log_probs.gather(-1, chosen).sum((1, 3))
+        negative_entropy = (probs * log_probs).sum((1, 3))
+        reinforce_terms = self.config.reinforce * draws * chosen_log_probs
+        entropy_terms = self.config.entropy * draws * negative_entropy
+        add_auxiliary_loss(AuxiliaryLoss("reinforce", reinforce_terms, inputs.step, reinforced=True))
+        add_auxiliary_loss(AuxiliaryLoss("entropy", entropy_terms, inputs.step))
+
+        weights = torch.where(draws[..., None, None], _one_hot(chosen, probs), probs)
+        return weights, draws
 
 
-def _one_hot(positions: Tensor, like: Tensor) -> Tensor:
-    return torch.zeros_like(like).scatter_(-1, positions, 1)
+def _sample(probs: Tensor) -> Tensor:
+    """Draw an index along the last dimension: the largest of p / Exp(1) is a draw from p."""
+    noise = torch.empty_like(probs).exponential_().clamp_(min=torch.finfo(probs.dtype).tiny)
+    return (probs.detach() / noise).argmax(dim=-1, keepdim=True)
+
+
+def _one_hot(indices: Tensor, like: Tensor) -> Tensor:
+    return torch.zeros_like(like).scatter_(-1, indices, 1)

@@ -1,4 +1,4 @@
-"""Several looks at one source (Sukhbaatar et al. 2015, section 2.2)."""
+"""Multi-hop attention, which attends to one source several times (Sukhbaatar et al. 2015, section 2.2)."""
 
 from typing import cast, final
 
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.attention import Attended, Attention, KeyValues
+from seqlens.nn.attention.attention import Attention, AttentionOutput, KeyValues
 from seqlens.nn.attention.config import AttentionConfig
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
@@ -16,54 +16,72 @@ from seqlens.nn.positions import Positions
 
 @final
 class Hops(nn.Module):
-    """uᵏ⁺¹ = uᵏ + H oᵏ, where oᵏ is what hop k finds for the query uᵏ. The context is Σₖ oᵏ.
+    """Several attentions in a row, used in the same way as one `Attention`.
 
-    Each hop has weights of its own, and a probe sees it as a layer. Their keys lie side by side, like more heads.
+    Hop k finds the context oᵏ for the query uᵏ, and the next query is uᵏ⁺¹ = uᵏ + H oᵏ. The whole context is Σₖ oᵏ.
+    Each hop has parameters of its own, and hooks see it as a layer.
     """
 
     def __init__(self, config: AttentionConfig, query_width: int, key_width: int, positions: Positions | None) -> None:
         super().__init__()
-        one = config.model_copy(update={"hops": 1})
-        self.hops = nn.ModuleList(Attention(one, query_width, key_width, positions) for _ in range(config.hops))
+        one_hop = config.model_copy(update={"hops": 1})
+        self.hops = nn.ModuleList(Attention(one_hop, query_width, key_width, positions) for _ in range(config.hops))
         self.width = cast(Attention, self.hops[0]).width
         self.to_query = Linear(self.width, query_width, bias=False)
 
-    def read(
+    def key_values(
         self,
         states: Float[Tensor, "batch key width"],
         mask: Bool[Tensor, "#batch 1 #query seen"],
         hooks: Hooks,
         step: int = 0,
     ) -> KeyValues:
-        hops = enumerate(cast(list[Attention], self.hops))
-        keys, values, _ = zip(*(hop.read(states, mask, self._at(hooks, n), step) for n, hop in hops), strict=True)
+        """Make the keys and values of all hops. They lie side by side, like more heads."""
+        keys = []
+        values = []
+        for index, hop in enumerate(cast(list[Attention], self.hops)):
+            hop_keys, hop_values, _ = hop.key_values(states, mask, self._hooks_of_hop(hooks, index), step)
+            keys.append(hop_keys)
+            values.append(hop_values)
         return KeyValues(torch.cat(keys, dim=1), torch.cat(values, dim=1), mask)
 
     def forward(
         self,
         states: Float[Tensor, "batch query width"],
-        source: KeyValues,
+        key_values: KeyValues,
         hooks: Hooks,
         state: Tree = None,
         step: int = 0,
         need_weights: bool = False,
-    ) -> Attended:
-        """The weights are those of the last hop."""
+    ) -> AttentionOutput:
+        """Attend as `Attention.forward` does. The weights that are returned are those of the last hop."""
         count = len(self.hops)
-        keys, values = source.keys.chunk(count, dim=1), source.values.chunk(count, dim=1)
-        found: list[Attended] = []
-        for n, (hop, own) in enumerate(zip(self.hops, state or [None] * count, strict=True)):
-            states = states + self.to_query(found[-1].context) if found else states
-            share, weigh = KeyValues(keys[n], values[n], source.mask), need_weights and n == count - 1
-            found.append(hop(states, share, self._at(hooks, n), own, step, weigh))
-        contexts, weights, own_states = zip(*found, strict=True)
-        return Attended(torch.stack(contexts).sum(dim=0), weights[-1], own_states)
+        keys = key_values.keys.chunk(count, dim=1)
+        values = key_values.values.chunk(count, dim=1)
+        hop_states = list(state or [None] * count)
+        contexts: list[Tensor] = []
+        for index, hop in enumerate(self.hops):
+            if index > 0:
+                states = states + self.to_query(contexts[-1])
+            context, weights, hop_states[index] = hop(
+                states,
+                KeyValues(keys[index], values[index], key_values.mask),
+                self._hooks_of_hop(hooks, index),
+                hop_states[index],
+                step,
+                need_weights and index == count - 1,
+            )
+            contexts.append(context)
+        return AttentionOutput(torch.stack(contexts).sum(dim=0), weights, tuple(hop_states))
 
-    def _at(self, hooks: Hooks, hop: int) -> Hooks:
-        return hooks.at(hooks.site, hooks.layer * len(self.hops) + hop)
+    def _hooks_of_hop(self, hooks: Hooks, index: int) -> Hooks:
+        return hooks.at(hooks.site, hooks.layer * len(self.hops) + index)
 
 
 def build_attention(
     config: AttentionConfig, query_width: int, key_width: int, positions: Positions | None = None
 ) -> Attention | Hops:
-    return (Attention if config.hops == 1 else Hops)(config, query_width, key_width, positions)
+    """Make the attention that `config` describes, with one hop or several. See `Attention` for the arguments."""
+    if config.hops == 1:
+        return Attention(config, query_width, key_width, positions)
+    return Hops(config, query_width, key_width, positions)

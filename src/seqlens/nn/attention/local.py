@@ -8,48 +8,58 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.base import AttentionInputs, HeadMaps, Weighting, WeightingConfig, masked_softmax
+from seqlens.nn.attention.base import AttentionInputs, PerHeadLinear, Weighting, WeightingConfig, masked_softmax
 from seqlens.nn.linear import in_full_precision
 
 
 @final
 class LocalM(Weighting):
-    """The softmax over [t − D, t + D]. Once t is past the last key, the window stays there."""
+    """A softmax over the keys in [t − D, t + D] at step t. Once t is past the last key, the window stays there."""
 
     def __init__(self, radius: int) -> None:
         super().__init__()
         self.radius = radius
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], inputs: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        steps = torch.arange(lookup.step, lookup.step + logits.shape[2], device=logits.device)
-        distances = _distances(steps[:, None].minimum(lookup.mask.sum(dim=-1, keepdim=True) - 1), logits)
-        return masked_softmax(logits, lookup.mask & (distances <= self.radius)), None
+        steps = torch.arange(inputs.step, inputs.step + logits.shape[2], device=logits.device)
+        lengths = inputs.mask.sum(dim=-1, keepdim=True)
+        centres = steps[:, None].minimum(lengths - 1)
+        distances = _distances_from(centres, logits.shape[-1])
+        return masked_softmax(logits, inputs.mask & (distances <= self.radius)), None
 
 
 @final
 class LocalP(Weighting):
-    """The softmax over [p − D, p + D] times exp(−(s − p)² / 2σ²), with p = S σ(vᵀ tanh(W q)) and σ = D / 2."""
+    """A softmax over the keys in [p − D, p + D], times a Gaussian around the predicted position p.
+
+    With S keys, p = S sigmoid(vᵀ tanh(W q)). The Gaussian is exp(−(s − p)² / 2σ²) at key s, with σ = D / 2.
+    """
 
     stateless = True
 
     def __init__(self, radius: int, heads: int, width: int) -> None:
         super().__init__()
         self.radius = radius
-        self.hidden, self.vector = HeadMaps(heads, width, width), HeadMaps(heads, width, 1)
+        self.hidden = PerHeadLinear(heads, width, width)
+        self.vector = PerHeadLinear(heads, width, 1)
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], inputs: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        share = in_full_precision(self.vector(self.hidden(lookup.queries).tanh())).sigmoid()
-        distances = _distances(lookup.mask.sum(dim=-1, keepdim=True) * share, logits)
-        weights = masked_softmax(logits, lookup.mask & (distances <= self.radius))
-        return weights * (-2 * (distances / self.radius).square()).exp(), None
+        hidden = self.hidden(inputs.queries).tanh()
+        relative_centres = in_full_precision(self.vector(hidden)).sigmoid()
+        lengths = inputs.mask.sum(dim=-1, keepdim=True)
+        distances = _distances_from(lengths * relative_centres, logits.shape[-1])
+        weights = masked_softmax(logits, inputs.mask & (distances <= self.radius))
+        gaussian = (-2 * (distances / self.radius).square()).exp()
+        return weights * gaussian, None
 
 
-def _distances(centres: Tensor, logits: Tensor) -> Tensor:
-    return (torch.arange(logits.shape[-1], device=logits.device) - centres).abs()
+def _distances_from(centres: Tensor, key_count: int) -> Tensor:
+    """Return how far each key is from the centres [..., 1], as [..., key]."""
+    return (torch.arange(key_count, device=centres.device) - centres).abs()
 
 
 class LocalMConfig(WeightingConfig):
@@ -57,7 +67,7 @@ class LocalMConfig(WeightingConfig):
 
     kind: str = "local-m"
     radius: PositiveInt = 10
-    """D: keys on each side of the centre."""
+    """D: how many keys the window has on each side of its centre."""
 
     def build(self, heads: int, query_width: int) -> Weighting:
         return LocalM(self.radius)

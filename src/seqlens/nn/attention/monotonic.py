@@ -11,21 +11,21 @@ from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.base import AttentionInputs, Weighting, WeightingConfig
-from seqlens.nn.attention.monotonic_scan import NEVER, Odds, at_first_position, next_stop
+from seqlens.nn.attention.monotonic_scan import LOG_ZERO, at_first_position, next_stop, scan_log_probs
 from seqlens.nn.linear import in_full_precision
 
-_PAST_THE_END = 1 << 30
-_KEYS_AT_ONCE = 4
+_PAST_THE_END = 1 << 30  # the position of a scan that found no key to stop at
+_KEYS_AT_ONCE = 4  # how many keys `seek` scores in each round
 
 
 class MonotonicConfig(WeightingConfig):
-    """Moves on from the last key until it decides to stop, and never goes back (Raffel et al. 2017)."""
+    """Attention moves on from the last key until it decides to stop, and never goes back (Raffel et al. 2017)."""
 
     kind: str = "monotonic"
     gain: PositiveFloat = 4.0
-    """g at the start. The paper starts lower and has less noise, so its decisions take longer to become firm."""
+    """The initial scale g of the scores. The paper starts lower, with less noise, so its decisions firm up later."""
     offset: float = -1.0
-    """r at the start. Below zero, so that the first steps reach beyond the first few keys."""
+    """The initial offset r of the scores. It is below zero so that the first steps reach beyond the first keys."""
     noise: NonNegativeFloat = 3.0
     """Standard deviation of the noise before the sigmoid, which teaches the model to decide firmly."""
     decoding: Literal["hard", "expected"] = "hard"
@@ -37,9 +37,10 @@ class MonotonicConfig(WeightingConfig):
 
 @final
 class Monotonic(Weighting):
-    """Stops at key j with probability σ(g aⱼ + r + noise). If it passes the last key, the context is zero from then on.
+    """Scans the keys from where it last stopped, and stops at key j with probability σ(g aⱼ + r + noise).
 
-    Training uses the expected alignment (equations 9 to 11), and decoding stops where that probability is above ½.
+    If it passes the last key, the context is zero from then on. Training uses the expected alignment (equations 9 to
+    11), and hard decoding stops at the first key where that probability is above ½.
     """
 
     has_gain = True
@@ -51,18 +52,18 @@ class Monotonic(Weighting):
         self.offset = nn.Parameter(torch.full((heads, 1, 1), config.offset))
 
     @property
-    def seeks(self) -> bool:
+    def can_seek(self) -> bool:
         return not self.training and self.config.decoding == "hard"
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], inputs: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
         energies = self._energies(logits)
-        if self.seeks:
-            return _hard_alignment(energies, lookup.mask, state)
+        if self.can_seek:
+            return _hard_alignment(energies, inputs.mask, state)
         if self.training and self.config.noise:
             energies = energies + self.config.noise * torch.randn_like(energies)
-        return _expected_alignment(energies, lookup.mask, state)
+        return _expected_alignment(energies, inputs.mask, state)
 
     def seek(
         self, logits_at: Callable[[Tensor], Tensor], lengths: Int[Tensor, "rows head"], state: Tree
@@ -71,10 +72,11 @@ class Monotonic(Weighting):
         moving = positions < lengths
         while moving.any():
             ahead = positions[..., None] + torch.arange(_KEYS_AT_ONCE, device=lengths.device)
-            energies = self._energies(logits_at(ahead.minimum(lengths[..., None] - 1))[:, :, None])[:, :, 0]
-            passed = (energies <= 0).cumprod(dim=-1).sum(dim=-1)
-            positions = positions + moving * passed
-            moving &= (passed == _KEYS_AT_ONCE) & (positions < lengths)
+            logits = logits_at(ahead.minimum(lengths[..., None] - 1))
+            energies = self._energies(logits.unsqueeze(2)).squeeze(2)
+            keys_passed = (energies <= 0).cumprod(dim=-1).sum(dim=-1)  # before the first stop
+            positions = positions + moving * keys_passed
+            moving &= (keys_passed == _KEYS_AT_ONCE) & (positions < lengths)
         positions = positions.masked_fill(positions >= lengths, _PAST_THE_END)
         return positions, positions
 
@@ -82,21 +84,32 @@ class Monotonic(Weighting):
         return self.gain * in_full_precision(logits) + self.offset
 
 
-def _expected_alignment(energies: Tensor, mask: Tensor, last: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The state is the logarithm of the last step's weights."""
-    stopping, reaching = Odds.of(energies, mask)
-    if last is None:
-        last = at_first_position(energies[:, :, 0])
-    steps = [F.pad(last, (0, energies.shape[-1] - last.shape[-1]), value=NEVER)]
-    for odds in zip(stopping.unbind(2), reaching.unbind(2), strict=True):
-        steps.append(next_stop(steps[-1], *odds))
-    return torch.stack(steps[1:], dim=2).exp(), steps[-1]
+def _expected_alignment(energies: Tensor, mask: Tensor, log_weights: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return the expected weights, and as the state the logarithm of the last query's, [batch, head, key]."""
+    stopping, reaching = scan_log_probs(energies, mask)
+    if log_weights is None:
+        log_weights = at_first_position(energies[:, :, 0])
+    new_keys = energies.shape[-1] - log_weights.shape[-1]
+    log_weights = F.pad(log_weights, (0, new_keys), value=LOG_ZERO)
+
+    all_log_weights = []
+    for query_stopping, query_reaching in zip(stopping.unbind(2), reaching.unbind(2), strict=True):
+        log_weights = next_stop(log_weights, query_stopping, query_reaching)
+        all_log_weights.append(log_weights)
+    return torch.stack(all_log_weights, dim=2).exp(), log_weights
 
 
-def _hard_alignment(energies: Tensor, mask: Tensor, last: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The state is the last step's position."""
-    keys = torch.arange(energies.shape[-1], device=energies.device)
-    steps = [keys.new_zeros(energies.shape[:2]) if last is None else last]
-    for stops in ((energies > 0) & mask).unbind(2):
-        steps.append(torch.where(stops & (keys >= steps[-1][..., None]), keys, _PAST_THE_END).amin(dim=-1))
-    return (torch.stack(steps[1:], dim=2)[..., None] == keys).to(energies.dtype), steps[-1]
+def _hard_alignment(energies: Tensor, mask: Tensor, position: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Return one-hot weights, and as the state the position at which the last query stopped, [batch, head]."""
+    key_positions = torch.arange(energies.shape[-1], device=energies.device)
+    if position is None:
+        position = key_positions.new_zeros(energies.shape[:2])
+
+    would_stop = (energies > 0) & mask
+    all_positions = []
+    for query_would_stop in would_stop.unbind(2):
+        stops_ahead = query_would_stop & (key_positions >= position[..., None])
+        position = torch.where(stops_ahead, key_positions, _PAST_THE_END).amin(dim=-1)
+        all_positions.append(position)
+    one_hot = torch.stack(all_positions, dim=2)[..., None] == key_positions
+    return one_hot.to(energies.dtype), position

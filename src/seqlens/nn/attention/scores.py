@@ -1,4 +1,4 @@
-"""How well a query matches a key."""
+"""The dot-product scores, and the registry of all scores."""
 
 from typing import ClassVar, final
 
@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from seqlens.core.registry import Registry
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.additive import AdditiveConfig
-from seqlens.nn.attention.base import AttentionInputs, HeadMaps, Score, ScoreConfig
+from seqlens.nn.attention.base import AttentionInputs, PerHeadLinear, Score, ScoreConfig
 from seqlens.nn.attention.convolutional import ConvolutionalConfig
 
 
 @final
 class Bilinear(Score):
-    """scale · qᵀ W k. Without a key map, W is the identity."""
+    """The score scale · qᵀ W k. Without a key map, W is the identity."""
 
     bilinear = True
     stateless = True
@@ -26,17 +26,19 @@ class Bilinear(Score):
         self.key_map = nn.Identity() if key_map is None else key_map
 
     def prepare_queries(self, queries: Tensor) -> Tensor:
-        return queries if self.scale == 1 else queries * self.scale
+        if self.scale == 1:
+            return queries
+        return queries * self.scale
 
     def prepare_keys(self, keys: Tensor, mask: Bool[Tensor, "#batch 1 #query seen"]) -> Tensor:
         return self.key_map(keys)
 
-    def forward(self, lookup: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        return lookup.queries @ lookup.keys.mT, None
+    def forward(self, inputs: AttentionInputs, state: Tree) -> tuple[Float[Tensor, "batch head query key"], Tree]:
+        return inputs.queries @ inputs.keys.mT, None
 
 
 class DotConfig(ScoreConfig):
-    """q · k (Luong et al. 2015)."""
+    """The dot product q · k (Luong et al. 2015)."""
 
     kind: str = "dot"
     needs_equal_widths: ClassVar[bool] = True
@@ -46,7 +48,7 @@ class DotConfig(ScoreConfig):
 
 
 class ScaledConfig(DotConfig):
-    """q · k / √d (Vaswani et al. 2017)."""
+    """The scaled dot product q · k / √d (Vaswani et al. 2017)."""
 
     kind: str = "scaled"
 
@@ -55,12 +57,12 @@ class ScaledConfig(DotConfig):
 
 
 class MultiplicativeConfig(ScoreConfig):
-    """qᵀ W k, the "general" score of Luong et al. 2015."""
+    """The product qᵀ W k with a learned W, which is the "general" score of Luong et al. 2015."""
 
     kind: str = "multiplicative"
 
     def build(self, heads: int, query_width: int, key_width: int) -> Score:
-        return Bilinear(key_map=HeadMaps(heads, key_width, query_width))
+        return Bilinear(key_map=PerHeadLinear(heads, key_width, query_width))
 
 
 SCORES = Registry[ScoreConfig](DotConfig, ScaledConfig, MultiplicativeConfig, AdditiveConfig, ConvolutionalConfig)

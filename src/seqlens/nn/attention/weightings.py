@@ -1,4 +1,4 @@
-"""How scores become weights."""
+"""The softmax weighting, and the registry of all weightings."""
 
 from typing import final
 
@@ -17,17 +17,19 @@ from seqlens.nn.attention.trees import TreeConfig
 
 @final
 class Soft(Weighting):
+    """The usual weighting: a softmax over the keys that a query may see."""
+
     softmax = True
     stateless = True
 
     def forward(
-        self, logits: Float[Tensor, "batch head query key"], lookup: AttentionInputs, state: Tree
+        self, logits: Float[Tensor, "batch head query key"], inputs: AttentionInputs, state: Tree
     ) -> tuple[Float[Tensor, "batch head query key"], Tree]:
-        return masked_softmax(logits, lookup.mask), None
+        return masked_softmax(logits, inputs.mask), None
 
 
 class SoftConfig(WeightingConfig):
-    """α = softmax(a) over the keys (Bahdanau et al. 2015)."""
+    """The weights are the softmax of the scores over the keys (Bahdanau et al. 2015)."""
 
     kind: str = "soft"
 

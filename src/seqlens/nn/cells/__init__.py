@@ -1,4 +1,4 @@
-"""Recurrent cells."""
+"""Recurrent cells. `Cell` says what a new one must do, and `CELLS` lists the kinds."""
 
 from seqlens.core.registry import Registry
 from seqlens.nn.cells.base import Cell, CellConfig

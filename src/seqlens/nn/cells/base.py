@@ -1,4 +1,4 @@
-"""What every recurrent cell does."""
+"""The base classes of recurrent cells, and two ways of running a cell over a sequence."""
 
 from abc import ABC, abstractmethod
 from itertools import pairwise
@@ -14,19 +14,35 @@ from seqlens.nn.linear import repeated_weights
 
 
 class Cell(nn.Module, ABC):
-    """A subclass defines `step`, and `run` too if it knows a quicker way through a sequence."""
+    """The base class of recurrent cells.
+
+    To add one, define `step`, and register a `CellConfig` that builds it in `CELLS`. Override `start` if the state is
+    more than the last output, and `run` if there is a quicker way through a sequence than a loop over `step`.
+
+    The state is the last output, [batch, hidden], or else a tuple of batch-first tensors. A beam search reorders its
+    rows, so nothing about a sequence may be kept on the module.
+    """
 
     def start(self, hidden: Float[Tensor, "batch hidden"]) -> Tree:
-        """The state in which the cell's last output was `hidden`."""
+        """Return the first state, as if the cell's last output had been `hidden`."""
         return hidden
 
     @abstractmethod
     def step(self, inputs: Float[Tensor, "batch inputs"], state: Tree) -> tuple[Float[Tensor, "batch hidden"], Tree]:
-        """The output and the next state."""
+        """Take one time step.
+
+        Args:
+            inputs: The input at this step.
+            state: What `start` or the step before returned. It must not be changed in place.
+
+        Returns:
+            The output and the next state.
+        """
 
     def run(
         self, inputs: Float[Tensor, "batch time inputs"], state: Tree
     ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
+        """Take all the steps of a sequence, padding included, and return their outputs and the last state."""
         outputs = []
         with repeated_weights():
             for step_inputs in inputs.unbind(1):
@@ -37,6 +53,7 @@ class Cell(nn.Module, ABC):
     def forward(
         self, inputs: Float[Tensor, "batch time inputs"], state: Tree
     ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
+        """Call `run`, or `step` if there is only one time step. Encoders and decoders use this."""
         if inputs.shape[1] > 1:
             return self.run(inputs, state)
         output, state = self.step(inputs.squeeze(1), state)
@@ -44,31 +61,57 @@ class Cell(nn.Module, ABC):
 
 
 class CellConfig(Part, ABC):
-    state_grows: ClassVar[bool] = False  # with each step, so that the states of two sequences may differ in size
+    """The base class for the settings of a cell, `model.encoder.cell` or `model.decoder.cell`.
+
+    Attributes:
+        state_grows: Whether the state gets larger with each step. The last states of sequences of different lengths
+            then form no batch, and cannot be handed to another cell.
+    """
+
+    state_grows: ClassVar[bool] = False
 
     @abstractmethod
-    def build(self, inputs: int, hidden: int) -> Cell: ...
+    def build(self, input_width: int, hidden_width: int) -> Cell:
+        """Make one layer, for one direction, whose inputs and outputs have these widths."""
 
 
-def run_fused(kernel: nn.RNNBase, inputs: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
-    """Run one of torch's own recurrent layers. On a GPU it stays in float32, where autocast would pick float16."""
-    mixed = inputs.is_cpu and torch.is_autocast_enabled("cpu")
-    dtype = torch.get_autocast_dtype("cpu") if mixed else next(kernel.parameters()).dtype
-    first = tuple(part.to(dtype).unsqueeze(0).contiguous() for part in state)
-    with torch.autocast(inputs.device.type, enabled=mixed):
-        outputs, last = kernel(inputs.to(dtype), first if len(first) > 1 else first[0])
-    return outputs, tuple(part.squeeze(0) for part in (last if len(first) > 1 else [last]))
+def run_fused(rnn: nn.RNNBase, inputs: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """Run one of torch's own recurrent layers. On a GPU it stays in float32, where autocast would pick float16.
+
+    Args:
+        rnn: One batch-first layer that reads in one direction.
+        inputs: [batch, time, inputs].
+        state: (h,) for a GRU or (h, c) for an LSTM, each [batch, hidden].
+
+    Returns:
+        The outputs, [batch, time, hidden], and the last state in the form of `state`.
+    """
+    mixed_precision = inputs.is_cpu and torch.is_autocast_enabled("cpu")
+    dtype = torch.get_autocast_dtype("cpu") if mixed_precision else next(rnn.parameters()).dtype
+    first_state = tuple(part.to(dtype).unsqueeze(0).contiguous() for part in state)
+    with torch.autocast(inputs.device.type, enabled=mixed_precision):
+        if len(first_state) > 1:
+            outputs, last_state = rnn(inputs.to(dtype), first_state)
+        else:
+            outputs, last_hidden = rnn(inputs.to(dtype), first_state[0])
+            last_state = (last_hidden,)
+    return outputs, tuple(part.squeeze(0) for part in last_state)
 
 
 def run_to_ends(cell: nn.Module, inputs: Tensor, state: Tree, lengths: Int[Tensor, " batch"]) -> tuple[Tensor, Tree]:
-    """The outputs, and each example's state after its own last input."""
+    """Run a cell over padded sequences, and return its outputs and each sequence's state after its own last input."""
     if isinstance(state, Tensor):  # the state is the output
-        output = cell(inputs, state)[0]
-        return output, output[torch.arange(len(output), device=output.device), lengths - 1]
-    # A fused kernel shows the rest of its state only where it stops, so it is stopped wherever an example ends.
-    outputs, last = [], state
-    for begin, end in pairwise(sorted({0, *lengths.tolist(), inputs.shape[1]})):
-        output, state = cell(inputs[:, begin:end], state)
-        outputs.append(output)
-        last = tuple(torch.where(lengths[:, None] == end, new, old) for new, old in zip(state, last, strict=True))
-    return torch.cat(outputs, dim=1), last
+        outputs, _ = cell(inputs, state)
+        rows = torch.arange(len(outputs), device=outputs.device)
+        return outputs, outputs[rows, lengths - 1]
+
+    # A fused kernel shows the rest of its state only where it stops, so it is stopped wherever a sequence ends.
+    stops = sorted({0, *lengths.tolist(), inputs.shape[1]})
+    segments = []
+    last_state = state
+    for begin, end in pairwise(stops):
+        segment, state = cell(inputs[:, begin:end], state)
+        segments.append(segment)
+        ends_here = lengths[:, None] == end
+        last_state = tuple(torch.where(ends_here, new, old) for new, old in zip(state, last_state, strict=True))
+    return torch.cat(segments, dim=1), last_state

@@ -1,4 +1,4 @@
-"""Cells without gates."""
+"""Simple recurrent cells, which have no gates and differ only in their activation."""
 
 from collections.abc import Callable
 from typing import final
@@ -14,12 +14,12 @@ from seqlens.nn.linear import Linear
 
 @final
 class Elman(Cell):
-    """h′ = f(W x + U h + b) (Elman 1990)."""
+    """The simple recurrent cell, h′ = f(W x + U h + b), with the activation f (Elman 1990)."""
 
-    def __init__(self, inputs: int, hidden: int, activation: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, input_width: int, hidden_width: int, activation: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.from_inputs = Linear(inputs, hidden)
-        self.from_hidden = Linear(hidden, hidden, bias=False)
+        self.from_inputs = Linear(input_width, hidden_width)
+        self.from_hidden = Linear(hidden_width, hidden_width, bias=False)
         self.activation = activation
 
     def step(self, inputs: Float[Tensor, "batch inputs"], state: Tree) -> tuple[Float[Tensor, "batch hidden"], Tree]:
@@ -28,30 +28,30 @@ class Elman(Cell):
 
 
 class SigmoidConfig(CellConfig):
-    """h′ = σ(W x + U h + b) (Elman 1990)."""
+    """A cell without gates: h′ = σ(W x + U h + b) (Elman 1990)."""
 
     kind: str = "sigmoid"
 
-    def build(self, inputs: int, hidden: int) -> Cell:
-        return Elman(inputs, hidden, torch.sigmoid)
+    def build(self, input_width: int, hidden_width: int) -> Cell:
+        return Elman(input_width, hidden_width, torch.sigmoid)
 
 
 class TanhConfig(CellConfig):
-    """h′ = tanh(W x + U h + b)."""
+    """A cell without gates: h′ = tanh(W x + U h + b)."""
 
     kind: str = "tanh"
 
-    def build(self, inputs: int, hidden: int) -> Cell:
-        return Elman(inputs, hidden, torch.tanh)
+    def build(self, input_width: int, hidden_width: int) -> Cell:
+        return Elman(input_width, hidden_width, torch.tanh)
 
 
 class ReLUConfig(CellConfig):
-    """h′ = max(0, W x + U h + b), from U = I, b = 0 and a small W (Le, Jaitly and Hinton 2015)."""
+    """h′ = max(0, W x + U h + b), starting from U = I, b = 0 and a small W (Le, Jaitly and Hinton 2015)."""
 
     kind: str = "relu"
 
-    def build(self, inputs: int, hidden: int) -> Cell:
-        cell = Elman(inputs, hidden, torch.relu)
+    def build(self, input_width: int, hidden_width: int) -> Cell:
+        cell = Elman(input_width, hidden_width, torch.relu)
         nn.init.eye_(cell.from_hidden.weight)
         nn.init.normal_(cell.from_inputs.weight, std=0.001)
         nn.init.zeros_(cell.from_inputs.bias)

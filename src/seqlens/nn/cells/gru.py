@@ -14,18 +14,23 @@ from seqlens.nn.linear import linear
 
 @final
 class GRU(Cell):
-    """h′ = z h + (1 − z) tanh(W x + r U h), where the gates r and z are sigmoids of x and h."""
+    """The GRU as torch has it, with the reset gate after the recurrent matrix.
 
-    def __init__(self, inputs: int, hidden: int) -> None:
+    h′ = z h + (1 − z) tanh(W x + r U h), where the gates r and z are sigmoids of x and h.
+    """
+
+    def __init__(self, input_width: int, hidden_width: int) -> None:
         super().__init__()
-        self.kernel = nn.GRU(inputs, hidden, batch_first=True)
+        self.kernel = nn.GRU(input_width, hidden_width, batch_first=True)  # holds the weights, also for `step`
 
     def step(self, inputs: Float[Tensor, "batch inputs"], state: Tree) -> tuple[Float[Tensor, "batch hidden"], Tree]:
-        w, u, w_bias, u_bias = self.kernel.parameters()
-        input_r, input_z, input_candidate = linear(inputs, w, w_bias).chunk(3, dim=-1)
-        hidden_r, hidden_z, hidden_candidate = linear(state, u, u_bias).chunk(3, dim=-1)
-        candidate = torch.addcmul(input_candidate, (input_r + hidden_r).sigmoid(), hidden_candidate).tanh()
-        hidden = torch.addcmul(candidate, (input_z + hidden_z).sigmoid(), state - candidate)
+        weight_ih, weight_hh, bias_ih, bias_hh = self.kernel.parameters()
+        input_reset, input_update, input_candidate = linear(inputs, weight_ih, bias_ih).chunk(3, dim=-1)
+        hidden_reset, hidden_update, hidden_candidate = linear(state, weight_hh, bias_hh).chunk(3, dim=-1)
+        reset = (input_reset + hidden_reset).sigmoid()
+        candidate = torch.addcmul(input_candidate, reset, hidden_candidate).tanh()
+        update = (input_update + hidden_update).sigmoid()
+        hidden = torch.addcmul(candidate, update, state - candidate)
         return hidden, hidden
 
     def run(
@@ -38,9 +43,13 @@ class GRU(Cell):
 
 
 class GRUConfig(CellConfig):
+    """The gated recurrent unit (Cho et al. 2014)."""
+
     kind: str = "gru"
     reset: Literal["after", "before"] = "after"
     """Where the reset gate acts: before the recurrent matrix, as published, or after it, which cuDNN can fuse."""
 
-    def build(self, inputs: int, hidden: int) -> Cell:
-        return GRU(inputs, hidden) if self.reset == "after" else UpdateGated(inputs, hidden, resets=True)
+    def build(self, input_width: int, hidden_width: int) -> Cell:
+        if self.reset == "before":
+            return UpdateGated(input_width, hidden_width, has_reset_gate=True)
+        return GRU(input_width, hidden_width)

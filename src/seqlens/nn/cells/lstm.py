@@ -13,25 +13,29 @@ from seqlens.nn.linear import linear
 
 @final
 class LSTM(Cell):
-    """c′ = σ(f) c + σ(i) tanh(g) and h′ = σ(o) tanh(c′), where i, f, g, o = W x + U h + b."""
+    """The LSTM cell. Its state is the output h and the memory c.
 
-    def __init__(self, inputs: int, hidden: int) -> None:
+    c′ = σ(f) c + σ(i) tanh(g) and h′ = σ(o) tanh(c′), where i, f, g, o = W x + U h + b.
+    """
+
+    def __init__(self, input_width: int, hidden_width: int) -> None:
         super().__init__()
-        self.kernel = nn.LSTM(inputs, hidden, batch_first=True)
+        self.kernel = nn.LSTM(input_width, hidden_width, batch_first=True)  # holds the weights, also for `step`
 
     def start(self, hidden: Float[Tensor, "batch hidden"]) -> Tree:
         return hidden, torch.zeros_like(hidden)
 
     def step(self, inputs: Float[Tensor, "batch inputs"], state: Tree) -> tuple[Float[Tensor, "batch hidden"], Tree]:
         hidden, memory = state
-        w, u, w_bias, u_bias = self.kernel.parameters()
-        gates = linear(inputs, w, w_bias + u_bias)
+        weight_ih, weight_hh, bias_ih, bias_hh = self.kernel.parameters()
+        gates = linear(inputs, weight_ih, bias_ih + bias_hh)
         if torch.is_grad_enabled():
-            i, f, g, o = (gates + linear(hidden, u)).chunk(4, dim=-1)
+            i, f, g, o = (gates + linear(hidden, weight_hh)).chunk(4, dim=-1)
             memory = f.sigmoid() * memory + i.sigmoid() * g.tanh()
             hidden = o.sigmoid() * memory.tanh()
         else:
-            hidden, memory, _ = open_gates(gates.add_(linear(hidden, u)), memory)
+            gates.add_(linear(hidden, weight_hh))
+            hidden, memory, _ = apply_gates_in_place(gates, memory)
         return hidden, (hidden, memory)
 
     def run(
@@ -41,23 +45,37 @@ class LSTM(Cell):
 
 
 class LSTMConfig(CellConfig):
+    """Long short-term memory (Hochreiter and Schmidhuber 1997)."""
+
     kind: str = "lstm"
 
-    def build(self, inputs: int, hidden: int) -> Cell:
-        return LSTM(inputs, hidden)
+    def build(self, input_width: int, hidden_width: int) -> Cell:
+        return LSTM(input_width, hidden_width)
 
 
-def open_gates(gates: Float[Tensor, "batch gates"], memory: Float[Tensor, "batch hidden"]) -> tuple[Tensor, ...]:
-    """h′, c′ and tanh(c′), where no gradient is recorded. `gates` is left holding σ(i), σ(f), tanh(g) and σ(o)."""
+def apply_gates_in_place(
+    gates: Float[Tensor, "batch gates"], memory: Float[Tensor, "batch hidden"]
+) -> tuple[Tensor, ...]:
+    """Finish an LSTM step where no gradient is recorded.
+
+    Args:
+        gates: i, f, g and o side by side. They are overwritten with σ(i), σ(f), tanh(g) and σ(o).
+        memory: c, which is left as it is.
+
+    Returns:
+        h′, c′ and tanh(c′).
+    """
     i, f, g, o = gates.chunk(4, dim=-1)
+    # tanh(g) = 2 σ(2g) − 1, so one sigmoid serves all four gates.
     g.add_(g)
     gates.sigmoid_()
-    memory = (f * memory).addcmul_(i, g.add_(g).sub_(1))
-    squashed = quick_tanh(memory)
-    return o * squashed, memory, squashed
+    g.add_(g).sub_(1)
+    memory = (f * memory).addcmul_(i, g)
+    tanh_memory = fast_tanh(memory)
+    return o * tanh_memory, memory, tanh_memory
 
 
-def quick_tanh(inputs: Tensor) -> Tensor:
-    """2 σ(2x) − 1, where no gradient is recorded. torch's sigmoid is up to three times as fast as its tanh."""
-    half = (inputs + inputs).sigmoid_()
-    return half.add_(half).sub_(1)
+def fast_tanh(inputs: Tensor) -> Tensor:
+    """Compute tanh(x) as 2 σ(2x) − 1 where no gradient is recorded. torch's sigmoid is up to three times as fast."""
+    sigmoid = (inputs + inputs).sigmoid_()
+    return sigmoid.add_(sigmoid).sub_(1)

@@ -1,4 +1,4 @@
-"""Output layers: from the decoder's state to the probability of each token."""
+"""Output layers. `Output` says what a new one must do, and `OUTPUTS` lists the kinds."""
 
 from seqlens.core.registry import Registry
 from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputConfig, OutputDims, Readout

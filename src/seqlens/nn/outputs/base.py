@@ -1,4 +1,4 @@
-"""What every output layer does. A new one needs only `log_probs`."""
+"""The base classes of output layers, which turn the decoder's states into probabilities and a loss."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -15,109 +15,208 @@ from seqlens.core.hooks import Hooks
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
 
-LEAST_PROBABILITY = 1e-30
+MIN_PROBABILITY = 1e-30  # probabilities are clamped to this before their logarithm is taken
 
 
 class Readout(NamedTuple):
-    """All that an output layer may use. In a beam, each example has several neighbouring rows."""
+    """All that an output layer may use to predict the next token at some steps.
+
+    In a beam search each example has several neighbouring rows, but `memory`, `source` and `context` still have one
+    row an example. `repeat_for_rows` and `group_by_example` bring the two together.
+
+    Attributes:
+        states: The decoder's outputs.
+        attention: The top cross-attention, averaged over its heads. It may be None unless the layer's configuration
+            has `needs_attention`.
+        memory: The encoder's output.
+        source: The source's token ids.
+        tokens: The tokens that the decoder read at these steps.
+        context: What `Output.start` returned.
+        extra: What `Output.advance` computed for these steps.
+    """
 
     states: Float[Tensor, "rows target width"]
     attention: Float[Tensor, "rows target source"] | None
     memory: Memory
     source: Int[Tensor, "batch source"]
-    tokens: Int[Tensor, "rows target"] | None = None  # that the decoder read
-    context: Tree = None  # from `Output.start`
-    own: Tree = None  # from `Output.read`
+    tokens: Int[Tensor, "rows target"] | None = None
+    context: Tree = None
+    extra: Tree = None
 
 
 class Loss(NamedTuple):
-    """Sums over the batch. The trainer adds up `terms` and logs each; `nll` is for the log alone."""
+    """The losses of a batch, summed over its tokens.
+
+    Attributes:
+        terms: The terms by name. The trainer logs each and minimises their sum.
+        nll: The targets' negative log-likelihood, without smoothing or a gradient. It is only logged.
+    """
 
     terms: dict[str, Tensor]
     nll: Float[Tensor, ""]
 
 
 class Output(nn.Module, ABC):
-    def fit_to_data(self, batches: Iterable[Batch]) -> None:
-        """Fill buffers from the training pairs, once, before the first step."""
+    """The base class of output layers.
 
-    def for_training(self, batch: Batch) -> Batch:
+    To add one, define `log_probs`, and register an `OutputConfig` that builds it in `OUTPUTS`. The other methods are
+    optional. For each batch the network calls, in this order:
+
+    1. `augment_batch`, in training only.
+    2. `start`, after the encoder.
+    3. `feedback` before the decoder, if the configuration has `feeds_decoder`, and `advance` after it.
+    4. `loss` in training, `search_log_probs` in a search, or `target_log_probs` to score a given target.
+    """
+
+    @abstractmethod
+    def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
+        """Return the log-probability of every token of the target vocabulary at each step of the readout."""
+
+    def fit_to_data(self, batches: Iterable[Batch]) -> None:
+        """Fill buffers from training batches, once, before the first step. Buffers are saved with the weights."""
+
+    def augment_batch(self, batch: Batch) -> Batch:
+        """Return the batch to train on in place of this one. Its padding must stay where it is."""
         return batch
 
     def start(self, memory: Memory) -> Tree:
-        """Work that is done once for a source."""
+        """Do the work that is needed once for a source, and return it as batch-first tensors for `Readout.context`."""
         return None
 
-    def feed(self, tokens: Int[Tensor, "rows 1"], source: Tensor, context: Tree, state: Tree) -> Tensor:
-        """With `feeds_decoder`: what is added to the decoder's input for these tokens."""
+    def feedback(self, tokens: Int[Tensor, "rows 1"], source: Tensor, context: Tree, state: Tree) -> Tensor:
+        """Return what is added to the decoder's input at one step. This is called only with `feeds_decoder`.
+
+        Args:
+            tokens: The tokens that the decoder is about to read.
+            source: The source's token ids, [batch, source].
+            context: What `start` returned.
+            state: The state that `advance` returned at the step before, or None at the first step.
+
+        Returns:
+            A tensor [rows, 1, `OutputDims.input_width`].
+        """
         raise NotImplementedError
 
-    def read(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
-        """For a layer with a state of its own, which is None at first: take in the steps from `step` on."""
+    def advance(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
+        """Take in the decoder's outputs, for a layer that carries a state from step to step.
+
+        Args:
+            readout: One or more consecutive steps.
+            state: The state that the call before returned, or None at the first step.
+            step: The position of the first of these steps.
+            hooks: For a layer with an alignment of its own. They see it as the top layer of cross-attention.
+
+        Returns:
+            The readout, with whatever `log_probs` needs in `extra`, and the next state: tensors with one row for each
+            row of the readout. With `feeds_decoder`, `extra` must be None or one tensor [rows, target, ...].
+        """
         return readout, None
 
-    @abstractmethod
-    def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]: ...
-
     def search_log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
-        """A search may make do with fewer tokens."""
+        """Return the log-probabilities for a search, which may rule some tokens out with −∞."""
         return self.log_probs(readout)
 
     def target_log_probs(self, readout: Readout, target: Int[Tensor, "rows target"]) -> Float[Tensor, "rows target"]:
+        """Return the log-probability of each token of the target. The values at padding mean nothing."""
         return self.log_probs(readout).gather(2, target[..., None])[..., 0]
 
     def loss(self, readout: Readout, batch: Batch, label_smoothing: float) -> Loss:
-        """Labels are smoothed over the tokens that have any probability."""
+        """Return the cross-entropy, summed over the batch's target tokens.
+
+        Args:
+            readout: The steps of the whole target.
+            batch: The examples, with their `target`, [batch, target].
+            label_smoothing: The share of each label that is spread over all the tokens that have any probability.
+        """
         assert batch.target is not None
-        log_probs, real = self.log_probs(readout), batch.target != PAD
-        nll = -(log_probs.gather(2, batch.target[..., None])[..., 0] * real).sum()
+        log_probs = self.log_probs(readout)
+        mask = batch.target != PAD
+        target_log_probs = log_probs.gather(2, batch.target[..., None])[..., 0]
+        nll = -(target_log_probs * mask).sum()
         loss = (1 - label_smoothing) * nll
         if label_smoothing:
             possible = log_probs.isfinite()
-            loss = loss - label_smoothing * (log_probs.where(possible, 0).sum(2) / possible.sum(2) * real).sum()
+            mean_log_probs = log_probs.where(possible, 0).sum(2) / possible.sum(2)
+            loss = loss - label_smoothing * (mean_log_probs * mask).sum()
         return Loss({"cross_entropy": loss}, nll.detach())
 
 
 @dataclass(frozen=True)
 class OutputDims:
-    """What an output layer may need to know of its network."""
+    """The sizes in the rest of the network that an output layer may need.
+
+    Attributes:
+        source_size: The number of tokens in the source vocabulary.
+        memory_width: The width of the encoder's states.
+        input_width: The width of the decoder's inputs.
+    """
 
     source_size: int
     memory_width: int
-    input_width: int  # of the decoder
+    input_width: int
 
 
 class OutputConfig(Part, ABC):
+    """The base class for the settings of an output layer, `model.output`.
+
+    Attributes:
+        needs_attention: The layer reads `Readout.attention`, so the decoder must have attention.
+        reads_memory: The layer reads the encoder's states or the source's tokens, and so bypasses a bottleneck.
+        feeds_decoder: The layer defines `Output.feedback`. Training then goes one step at a time.
+        copies: The layer can copy source tokens. Both sides then share one vocabulary, and unknown source tokens get
+            ids beyond it.
+    """
+
     needs_attention: ClassVar[bool] = False
-    reads_memory: ClassVar[bool] = False  # the encoder's states, or the source's tokens
-    feeds_decoder: ClassVar[bool] = False  # training then goes one step at a time
-    copies: ClassVar[bool] = False  # both sides share one vocabulary, and unknown source tokens get ids beyond it
+    reads_memory: ClassVar[bool] = False
+    feeds_decoder: ClassVar[bool] = False
+    copies: ClassVar[bool] = False
 
     @property
     def local_vocabulary(self) -> int | None:
-        """If training batches should come with a `LocalVocabulary`: its size."""
+        """The size of the `LocalVocabulary` that training batches should come with, or None for none."""
         return None
 
     @abstractmethod
-    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
-        """`table` has a row for each target token. It is the decoder's own where the embeddings are tied."""
+    def build(self, table: nn.Embedding, dims: OutputDims) -> Output:
+        """Make the output layer.
+
+        Args:
+            table: An embedding with a row for each target token, as wide as the decoder's outputs. It is the
+                decoder's own input embedding if the embeddings are tied.
+            dims: Other sizes in the network.
+        """
 
 
 class LargeVocabularyConfig(OutputConfig):
+    """The base class for output layers whose training touches only a few rows of the token tables at each step."""
+
     sparse: bool = True
     """A step updates only the rows of the token tables that it used, and `training.average` leaves those tables out."""
 
 
-def by_example(rows: Tensor, examples: int) -> Tensor:
-    """[rows, time, ...] as [examples, all their hypotheses' steps, ...]."""
-    return rows.reshape(examples, -1, *rows.shape[2:])
+def group_by_example(tensor: Tensor, examples: int) -> Tensor:
+    """Reshape [rows, time, ...] to [examples, beam × time, ...], which puts an example's hypotheses in one row."""
+    return tensor.reshape(examples, -1, *tensor.shape[2:])
 
 
-def for_each_row(examples: Tensor, rows: int) -> Tensor:
-    return examples if len(examples) == rows else examples.repeat_interleave(rows // len(examples), dim=0)
+def repeat_for_rows(tensor: Tensor, rows: int) -> Tensor:
+    """Turn [examples, ...] into [rows, ...] by repeating each example for each of its hypotheses."""
+    if len(tensor) == rows:
+        return tensor
+    return tensor.repeat_interleave(rows // len(tensor), dim=0)
+
+
+def without_padding(readout: Readout, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Return the decoder's states, [tokens, width], and the target's ids, [tokens], at the real target positions."""
+    assert batch.target is not None and batch.real_targets is not None
+    states = readout.states.flatten(0, 1).index_select(0, batch.real_targets)
+    targets = batch.target.flatten()[batch.real_targets]
+    return states, targets
 
 
 def count_targets(batches: Iterable[Batch], size: int) -> Float[Tensor, " size"]:
+    """Count how often each of `size` tokens occurs in the batches' targets."""
     counts = torch.zeros(size, dtype=torch.float64)
     for batch in batches:
         assert batch.target is not None

@@ -1,4 +1,4 @@
-"""What the output layers that copy have in common.
+"""The base classes of the output layers that can copy tokens from the source.
 
 With a vocabulary of V tokens, an unknown token that first stands at source position i has the id V + i on both sides.
 """
@@ -17,60 +17,86 @@ from torch import Tensor, nn
 from seqlens.core.batch import Batch
 from seqlens.core.constants import END
 from seqlens.nn.linear import in_full_precision, linear
-from seqlens.nn.outputs.base import LEAST_PROBABILITY, Output, OutputConfig, Readout, for_each_row
+from seqlens.nn.outputs.base import MIN_PROBABILITY, Output, OutputConfig, Readout, repeat_for_rows
 
 
 class CopyingConfig(OutputConfig):
+    """The settings that the output layers that copy have in common."""
+
     copies: ClassVar[bool] = True
     reads_memory: ClassVar[bool] = True
     unknown_rate: float = Field(0.1, ge=0, le=1)
-    """In training, the chance that a source token is made unknown, times how often targets copy that token."""
+    """Training makes a source token unknown with this probability times the rate at which targets copy it."""
 
 
 class Copying(Output):
-    """p(w) = p(generate w) + Σ p(copy position i) over the positions that hold w."""
+    """An output layer that either generates a token or copies one. A subclass defines `generate_and_copy_probs`.
 
-    copy_rates: Tensor
+    p(w) = p(generate w) + Σ p(copy position i) over the source positions i that hold w.
+    """
+
+    copy_rates: Tensor  # for each token, the share of its occurrences in a source where the target has it too
 
     def __init__(self, config: CopyingConfig, table: nn.Embedding) -> None:
         super().__init__()
-        self.table, self.size, self.unknown_rate = table, table.num_embeddings, config.unknown_rate
+        self.table = table
+        self.size = table.num_embeddings
+        self.unknown_rate = config.unknown_rate
         self.bias = nn.Parameter(torch.zeros(self.size))
         self.register_buffer("copy_rates", (torch.arange(self.size) > END).float())
 
     @abstractmethod
-    def modes(self, readout: Readout) -> tuple[Float[Tensor, "rows target size"], Float[Tensor, "rows target source"]]:
-        """The probabilities of generating each token and of copying each position. Together they sum to one."""
+    def generate_and_copy_probs(
+        self, readout: Readout
+    ) -> tuple[Float[Tensor, "rows target size"], Float[Tensor, "rows target source"]]:
+        """Return the probabilities of generating each token and of copying each position. Together they sum to one."""
 
     def generation_logits(self, readout: Readout) -> Float[Tensor, "rows target size"]:
+        """Return the logits E s + b of the vocabulary's tokens, for the decoder's states s."""
         return in_full_precision(linear(readout.states, self.table.weight, self.bias))
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
-        generated, copied = self.modes(readout)
-        source = for_each_row(readout.source, len(copied))[:, None]
-        probs = F.pad(generated, (0, source.shape[2])).scatter_add(2, source.expand_as(copied), copied)
-        is_spare = source != torch.arange(self.size, probs.shape[2], device=source.device)
-        return probs.clamp(min=LEAST_PROBABILITY).log().masked_fill(F.pad(is_spare, (self.size, 0)), -torch.inf)
+        """Return log-probabilities over the vocabulary, followed by one id for each source position."""
+        generate_probs, copy_probs = self.generate_and_copy_probs(readout)
+        source = repeat_for_rows(readout.source, len(copy_probs))[:, None]
+        source_length = source.shape[2]
+        probs = F.pad(generate_probs, (0, source_length)).scatter_add(2, source.expand_as(copy_probs), copy_probs)
+
+        # The id V + i is in use only if an unknown token first stands at position i.
+        position_ids = torch.arange(self.size, self.size + source_length, device=source.device)
+        is_unused = F.pad(source != position_ids, (self.size, 0))
+        return probs.clamp(min=MIN_PROBABILITY).log().masked_fill(is_unused, -torch.inf)
 
     def fit_to_data(self, batches: Iterable[Batch]) -> None:
-        seen, copied = torch.zeros(2, self.size, dtype=torch.float64)
+        """Measure how often the targets copy each token."""
+        seen_counts = torch.zeros(self.size, dtype=torch.float64)
+        copied_counts = torch.zeros(self.size, dtype=torch.float64)
         for batch in batches:
             assert batch.target is not None
             source = batch.sources["source"]
-            is_copied, known = (source[..., None] == batch.target[:, None]).any(2), source < self.size
-            seen += source[known].bincount(minlength=self.size)
-            copied += source[known & is_copied].bincount(minlength=self.size)
-        self.copy_rates[END + 1 :] = (copied / seen.clamp(min=1))[END + 1 :]
+            is_known = source < self.size
+            is_copied = (source[..., None] == batch.target[:, None]).any(2)
+            seen_counts += source[is_known].bincount(minlength=self.size)
+            copied_counts += source[is_known & is_copied].bincount(minlength=self.size)
+        rates = copied_counts / seen_counts.clamp(min=1)
+        self.copy_rates[END + 1 :] = rates[END + 1 :]
 
-    def for_training(self, batch: Batch) -> Batch:
-        """A model that knows every training word never learns to copy one that it does not know."""
+    def augment_batch(self, batch: Batch) -> Batch:
+        """Make some tokens unknown, in both the source and the target.
+
+        A model that knows every training word would never learn to copy one that it does not know.
+        """
         assert batch.target is not None
         source = batch.sources["source"]
-        firsts = (source[..., None] == source[:, None]).byte().argmax(dim=2)
+        first_positions = (source[..., None] == source[:, None]).byte().argmax(dim=2)
+
+        # Tokens that are already unknown get the end token's rate, 0. All occurrences of a token share one draw.
         probs = self.unknown_rate * self.copy_rates[source.where(source < self.size, END)]
-        hidden = torch.rand_like(probs).gather(1, firsts) < probs
-        is_hidden, places = ((batch.target[..., None] == source[:, None]) & hidden[:, None]).byte().max(dim=2)
-        target = torch.where(is_hidden > 0, self.size + firsts.gather(1, places), batch.target)
-        return replace(
-            batch, sources=batch.sources | {"source": source.where(~hidden, self.size + firsts)}, target=target
-        )
+        is_hidden = torch.rand_like(probs).gather(1, first_positions) < probs
+        unknown_ids = self.size + first_positions
+        new_source = torch.where(is_hidden, unknown_ids, source)
+
+        matches = (batch.target[..., None] == source[:, None]) & is_hidden[:, None]  # [batch, target, source]
+        has_match, match_positions = matches.byte().max(dim=2)
+        new_target = torch.where(has_match > 0, unknown_ids.gather(1, match_positions), batch.target)
+        return replace(batch, sources=batch.sources | {"source": new_source}, target=new_target)

@@ -11,14 +11,24 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
 from seqlens.nn.linear import in_full_precision, linear
-from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputDims, Readout, count_targets
+from seqlens.nn.outputs.base import (
+    LargeVocabularyConfig,
+    Loss,
+    Output,
+    OutputDims,
+    Readout,
+    count_targets,
+    without_padding,
+)
 
 _UNSEEN_COUNT = 0.1  # with zero, the unseen tokens would form one long chain
 
 
 @final
 class Hierarchical(Output):
-    """p(w) = Π σ(± (uₙ · h + bₙ)) over the forks n on the way from the root to w.
+    """Predicts a token by binary decisions down a tree, so that training touches only the forks on its path.
+
+    p(w) = Π σ(± (uₙ · h + bₙ)) over the forks n on the way from the root to w.
 
     Forks are numbered level by level, and branches 2n and 2n + 1 leave fork n. The tree is kept as the branch that
     leads to each token and to each fork, −1 for the root. Until `fit_to_data`, it is balanced.
@@ -35,63 +45,99 @@ class Hierarchical(Output):
         self.register_buffer("token_branches", torch.arange(size) + size - 2)
 
     def fit_to_data(self, batches: Iterable[Batch]) -> None:
-        tokens, forks = huffman_tree(count_targets(batches, len(self.token_branches)).clamp(min=_UNSEEN_COUNT).numpy())
-        self.token_branches.copy_(torch.from_numpy(tokens))
-        self.fork_branches.copy_(torch.from_numpy(forks))
+        counts = count_targets(batches, len(self.token_branches)).clamp(min=_UNSEEN_COUNT)
+        token_branches, fork_branches = huffman_tree(counts.numpy())
+        self.token_branches.copy_(torch.from_numpy(token_branches))
+        self.fork_branches.copy_(torch.from_numpy(fork_branches))
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
+        """Walk down the whole tree, one level at a time."""
         logits = in_full_precision(linear(readout.states, self.forks.weight, self.bias))
-        first, reached, levels = 0, torch.zeros_like(logits[..., :1]), []
-        while count := reached.shape[2]:
-            level = logits[..., first : first + count]
-            levels.append((reached[..., None] + F.logsigmoid(torch.stack([level, -level], dim=3))).flatten(2))
-            below = self.fork_branches[first + count : first + 3 * count] - 2 * first
-            first, reached = first + count, levels[-1].index_select(2, below[below < 2 * count])
+        levels = []  # the log-probability of taking each branch of each level
+        first_fork = 0
+        fork_log_probs = torch.zeros_like(logits[..., :1])  # of reaching each fork of this level
+        while fork_log_probs.shape[2] > 0:
+            fork_count = fork_log_probs.shape[2]
+            branch_count = 2 * fork_count
+            end_fork = first_fork + fork_count
+            level_logits = logits[..., first_fork:end_fork]
+            both_ways = torch.stack([level_logits, -level_logits], dim=3)
+            branch_log_probs = (fork_log_probs[..., None] + F.logsigmoid(both_ways)).flatten(2)
+            levels.append(branch_log_probs)
+
+            # The next level has the forks that this level's branches lead to.
+            branches = self.fork_branches[end_fork : end_fork + branch_count] - 2 * first_fork
+            fork_log_probs = branch_log_probs.index_select(2, branches[branches < branch_count])
+            first_fork = end_fork
         return torch.cat(levels, dim=2).index_select(2, self.token_branches)
 
     def target_log_probs(self, readout: Readout, target: Int[Tensor, "rows target"]) -> Float[Tensor, "rows target"]:
-        owners, logits = self._decisions(readout.states.flatten(0, 1), target.flatten())
-        return logits.new_zeros(target.numel()).index_add(0, owners, F.logsigmoid(logits)).view(target.shape)
+        token_indices, logits = self._decisions(readout.states.flatten(0, 1), target.flatten())
+        log_probs = logits.new_zeros(target.numel()).index_add(0, token_indices, F.logsigmoid(logits))
+        return log_probs.view(target.shape)
 
     def loss(self, readout: Readout, batch: Batch, label_smoothing: float) -> Loss:
-        """Smoothing over all tokens would visit the whole tree. Here a token's decisions share it out."""
-        assert batch.target is not None and batch.real_targets is not None
-        states = readout.states.flatten(0, 1).index_select(0, batch.real_targets)
-        owners, logits = self._decisions(states, batch.target.flatten()[batch.real_targets])
+        """Return the loss of the decisions on the targets' paths.
+
+        Smoothing over all tokens would visit the whole tree, so each token's decisions share the smoothing out.
+        """
+        states, targets = without_padding(readout, batch)
+        token_indices, logits = self._decisions(states, targets)
         nll = -F.logsigmoid(logits).sum()
-        smoothing = label_smoothing * (logits / owners.bincount()[owners]).sum() / 2  # as log σ(−x) = log σ(x) − x
+        path_lengths = token_indices.bincount()[token_indices]
+        smoothing = label_smoothing * (logits / path_lengths).sum() / 2  # as log σ(−x) = log σ(x) − x
         return Loss({"cross_entropy": nll + smoothing}, nll.detach())
 
     def _decisions(
         self, states: Float[Tensor, "tokens width"], tokens: Int[Tensor, " tokens"]
     ) -> tuple[Int[Tensor, " decisions"], Float[Tensor, " decisions"]]:
-        """For every fork on the tokens' paths: whose path it is on, and the logit of the right branch."""
-        steps = [self.token_branches[tokens]]
-        while steps[-1].max() >= 2:
-            steps.append(self.fork_branches[steps[-1].clamp(min=0) // 2])
-        paths = torch.stack(steps, dim=1)
-        owners, branches = (paths >= 0).nonzero()[:, 0], paths[paths >= 0]
+        """For every fork on the tokens' paths, return the index of its token and the logit of the correct branch."""
+        # Climb from the tokens until every path has reached branch 0 or 1, which leave the root.
+        climbed = [self.token_branches[tokens]]
+        while climbed[-1].max() >= 2:
+            climbed.append(self.fork_branches[climbed[-1].clamp(min=0) // 2])
+        paths = torch.stack(climbed, dim=1)  # shorter paths are padded with −1
+
+        on_path = paths >= 0
+        token_indices = on_path.nonzero()[:, 0]
+        branches = paths[on_path]
         forks = branches // 2
-        logits = (self.forks(forks) * states.index_select(0, owners)).sum(dim=1) + self.bias.index_select(0, forks)
-        return owners, logits * (1 - 2 * (branches % 2))
+        products = self.forks(forks) * states.index_select(0, token_indices)
+        logits = products.sum(dim=1) + self.bias.index_select(0, forks)
+        signs = 1 - 2 * (branches % 2)
+        return token_indices, logits * signs
 
 
 def huffman_tree(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The branch of each token and of each fork. The two rarest nodes are joined again and again (Huffman 1952).
+    """Build a tree by joining the two rarest nodes again and again (Huffman 1952).
 
-    Nodes are taken in order of rising weight, which is that of falling depth, so branches are counted backwards.
+    Args:
+        counts: How often each token occurs.
+
+    Returns:
+        The branch that leads to each token, and the one that leads to each fork, numbered as in `Hierarchical`.
     """
-    size, order = len(counts), np.argsort(counts, kind="stable")
-    leaves, joined = [*counts[order].tolist(), np.inf], [np.inf] * size
+    size = len(counts)
+    order = np.argsort(counts, kind="stable")
+    # Two queues, both in order of rising weight. The length of each list of branches is the head of its queue.
+    leaf_weights = [*counts[order].tolist(), np.inf]
+    fork_weights = [np.inf] * size
     leaf_branches: list[int] = []
     fork_branches: list[int] = []
-    for fork in range(size - 1):
+    for join in range(size - 1):
+        # Rising weight is falling depth, so the forks are made from the last to the root.
+        fork = size - 2 - join
         weight = 0.0
-        for branch in (2 * (size - fork) - 3, 2 * (size - fork) - 4):
-            leaf, earlier = leaves[len(leaf_branches)], joined[len(fork_branches)]
-            (leaf_branches if leaf <= earlier else fork_branches).append(branch)
-            weight += min(leaf, earlier)
-        joined[fork] = weight
+        for branch in (2 * fork + 1, 2 * fork):
+            lightest_leaf = leaf_weights[len(leaf_branches)]
+            lightest_fork = fork_weights[len(fork_branches)]
+            if lightest_leaf <= lightest_fork:
+                leaf_branches.append(branch)
+                weight += lightest_leaf
+            else:
+                fork_branches.append(branch)
+                weight += lightest_fork
+        fork_weights[join] = weight
     return np.array(leaf_branches)[np.argsort(order)], np.array([-1, *reversed(fork_branches)])
 
 
@@ -100,5 +146,5 @@ class HierarchicalConfig(LargeVocabularyConfig):
 
     kind: str = "hierarchical"
 
-    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
+    def build(self, table: nn.Embedding, dims: OutputDims) -> Output:
         return Hierarchical(table.num_embeddings, table.embedding_dim, self.sparse)

@@ -1,4 +1,4 @@
-"""One token, and then surely the end."""
+"""The output layer of a classifier, whose target is one label followed by the end token."""
 
 from typing import final
 
@@ -16,7 +16,7 @@ _NEVER = -30.0  # finite, so that a label which training never showed leaves a s
 
 @final
 class Label(Output):
-    """p = softmax(E h + b) over the labels at the first step."""
+    """Gives p = softmax(E h + b) over the labels at the first step, and the end token for certain after that."""
 
     def __init__(self, table: nn.Embedding) -> None:
         super().__init__()
@@ -31,10 +31,12 @@ class Label(Output):
 
     def _log_probs(self, readout: Readout, never: float) -> Tensor:
         assert readout.tokens is not None
-        logits = in_full_precision(linear(readout.states, self.table.weight[len(SPECIAL_LABELS) :], self.bias))
-        first = F.pad(logits.log_softmax(dim=2), (len(SPECIAL_LABELS), 0), value=never)
-        later = torch.where(torch.arange(first.shape[2], device=first.device) == END, 0.0, never)
-        return torch.where(readout.tokens[..., None] == START, first, later)
+        special_count = len(SPECIAL_LABELS)
+        logits = in_full_precision(linear(readout.states, self.table.weight[special_count:], self.bias))
+        first_step = F.pad(logits.log_softmax(dim=2), (special_count, 0), value=never)
+        token_ids = torch.arange(first_step.shape[2], device=first_step.device)
+        later_steps = torch.where(token_ids == END, 0.0, never)
+        return torch.where(readout.tokens[..., None] == START, first_step, later_steps)
 
 
 class LabelConfig(OutputConfig):
@@ -42,5 +44,5 @@ class LabelConfig(OutputConfig):
 
     kind: str = "label"
 
-    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
+    def build(self, table: nn.Embedding, dims: OutputDims) -> Output:
         return Label(table)

@@ -8,17 +8,17 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
 from seqlens.core.constants import PAD, START, UNKNOWN
-from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, product
-from seqlens.nn.outputs.base import Loss, Output, OutputConfig, OutputDims, Readout
+from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, linear_no_grad
+from seqlens.nn.outputs.base import Loss, Output, OutputConfig, OutputDims, Readout, without_padding
 
 _CHUNK_LOGITS = 1 << 21  # about what a processor's cache holds
-_CHUNK_ROWS_AT_LEAST = 128
-_NEVER = -30.0
+_MIN_CHUNK_ROWS = 128
+_NEVER = -30.0  # the fixed bias of a token that must not be written
 
 
 @final
 class Softmax(Output):
-    """p = softmax(E h + b)."""
+    """The usual output layer: p = softmax(E h + b), with the token table E and the decoder's state h."""
 
     bias: Tensor
 
@@ -28,29 +28,40 @@ class Softmax(Output):
         bias = torch.zeros(table.num_embeddings)
         if learns_bias:
             self.bias = nn.Parameter(bias)
-        else:  # or the readouts would have to keep these tokens down, and would all lean one way
-            self.register_buffer("bias", bias.index_fill(0, torch.tensor([PAD, UNKNOWN, START]), _NEVER))
+        else:
+            # Without this, the table's rows would have to keep these tokens down, and would all lean one way.
+            never_written = torch.tensor([PAD, UNKNOWN, START])
+            self.register_buffer("bias", bias.index_fill(0, never_written, _NEVER))
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
         return _log_softmax(linear(readout.states, self.table.weight, self.bias))
 
     def loss(self, readout: Readout, batch: Batch, label_smoothing: float) -> Loss:
-        assert batch.target is not None and batch.real_targets is not None
-        states = readout.states.flatten(0, 1).index_select(0, batch.real_targets)
-        targets = batch.target.flatten()[batch.real_targets]
+        states, targets = without_padding(readout, batch)
         return cross_entropy(states, self.table.weight, self.bias, targets, label_smoothing)
 
 
 class SoftmaxConfig(OutputConfig):
+    """A softmax over the whole target vocabulary."""
+
     kind: str = "softmax"
     bias: bool = True
-    """Without it the readouts alone give the logits, and the unknown token is never written."""
+    """Learn a bias for each token. Without it, the unknown token is never written."""
 
-    def build(self, table: nn.Embedding, around: OutputDims) -> Output:
+    def build(self, table: nn.Embedding, dims: OutputDims) -> Output:
         return Softmax(table, self.bias)
 
 
 def cross_entropy(states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float) -> Loss:
+    """Return the smoothed cross-entropy of softmax(states · weightᵀ + bias), summed over the tokens.
+
+    Args:
+        states: [tokens, width], without padding.
+        weight: [vocabulary, width].
+        bias: [vocabulary].
+        targets: The right token ids, [tokens].
+        smoothing: The share of each label that is spread evenly over the vocabulary.
+    """
     if states.is_cpu and torch.is_grad_enabled():
         loss, nll = _ChunkedLoss.apply(states, weight, bias, targets, smoothing)
     else:
@@ -65,38 +76,56 @@ def _log_softmax(logits: Tensor) -> Tensor:
 
 
 class _ChunkedLoss(torch.autograd.Function):
-    """Takes the gradients of each chunk of rows at once, while its logits are in the cache, and keeps no logits."""
+    """The cross-entropy on a CPU, computed in chunks of rows so that the full logits are never stored.
+
+    The forward pass also takes the gradients of each chunk, while its logits are in the cache. The backward pass only
+    scales them.
+    """
 
     @staticmethod
     def forward(
         ctx: Any, states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, smoothing: float
     ) -> tuple[Tensor, Tensor]:
-        rows = max(_CHUNK_ROWS_AT_LEAST, _CHUNK_LOGITS // len(weight))
-        for_weight, for_bias = torch.zeros_like(weight), torch.zeros_like(bias)
-        for_states, target_logits, target_probs = [], [], []
-        narrow_weight, narrow_bias = in_compute_type(weight), in_compute_type(bias)
-        for chunk, wanted in zip(in_compute_type(states).split(rows), targets[:, None].split(rows), strict=True):
-            logits = product(chunk, narrow_weight, narrow_bias)
-            target_logits.append(logits.gather(1, wanted))
+        vocabulary_size = len(weight)
+        chunk_rows = max(_MIN_CHUNK_ROWS, _CHUNK_LOGITS // vocabulary_size)
+        state_chunks = in_compute_type(states).split(chunk_rows)
+        target_chunks = targets[:, None].split(chunk_rows)
+        compute_weight = in_compute_type(weight)
+        compute_bias = in_compute_type(bias)
+
+        grad_weight = torch.zeros_like(weight)
+        grad_bias = torch.zeros_like(bias)
+        grad_state_chunks = []
+        target_logits = []
+        target_probs = []
+        for chunk_states, chunk_targets in zip(state_chunks, target_chunks, strict=True):
+            logits = linear_no_grad(chunk_states, compute_weight, compute_bias)
+            target_logits.append(logits.gather(1, chunk_targets))
             probs = torch.softmax(logits, dim=1, out=logits)
-            target_probs.append(probs.gather(1, wanted))
+            target_probs.append(probs.gather(1, chunk_targets))
             # The gradient at the logits is the predicted distribution less the smoothed target.
-            gradient = probs.scatter_(1, wanted, target_probs[-1] - (1 - smoothing))
-            for_states.append(product(gradient, narrow_weight.T))
-            add_outer_sum(for_weight, gradient, chunk)
-            for_bias += gradient.sum(0)
-        nll = -torch.cat(target_probs).to(bias.dtype).clamp(min=torch.finfo(bias.dtype).tiny).log().sum()
+            grad_logits = probs.scatter_(1, chunk_targets, target_probs[-1] - (1 - smoothing))
+            grad_state_chunks.append(linear_no_grad(grad_logits, compute_weight.T))
+            add_outer_sum(grad_weight, grad_logits, chunk_states)
+            grad_bias += grad_logits.sum(0)
+
+        dtype = bias.dtype
+        nll = -torch.cat(target_probs).to(dtype).clamp(min=torch.finfo(dtype).tiny).log().sum()
 
         # The uniform part of the target sees only the mean logit, which is linear, so it needs no pass over them.
-        mean_row, state_sum = weight.mean(dim=0), states.sum(dim=0, dtype=bias.dtype)
-        mean_logits = (mean_row * state_sum).sum() + len(states) * bias.mean()
-        loss = nll + smoothing * (torch.cat(target_logits).sum(dtype=bias.dtype) - mean_logits)
-        for_weight -= smoothing / len(weight) * state_sum
-        for_bias -= smoothing / len(weight) * len(states)
-        ctx.save_for_backward(torch.cat(for_states) - smoothing * mean_row, for_weight, for_bias)
+        mean_row = weight.mean(dim=0)
+        state_sum = states.sum(dim=0, dtype=dtype)
+        mean_logit_sum = (mean_row * state_sum).sum() + len(states) * bias.mean()
+        loss = nll + smoothing * (torch.cat(target_logits).sum(dtype=dtype) - mean_logit_sum)
+        grad_states = torch.cat(grad_state_chunks) - smoothing * mean_row
+        grad_weight -= smoothing / vocabulary_size * state_sum
+        grad_bias -= smoothing / vocabulary_size * len(states)
+
+        ctx.save_for_backward(grad_states, grad_weight, grad_bias)
         ctx.mark_non_differentiable(nll)
         return loss, nll
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * scale for gradient in ctx.saved_tensors), None, None
+    def backward(ctx: Any, grad_loss: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        grad_states, grad_weight, grad_bias = ctx.saved_tensors
+        return grad_states * grad_loss, grad_weight * grad_loss, grad_bias * grad_loss, None, None
