@@ -28,7 +28,7 @@ def test_no_source_is_on_both_sides_of_the_split_and_no_pair_is_lost(sample, mon
 
 def test_two_sources_can_be_split_and_one_cannot():
     assert len(DataSplits(EXAMPLES[:2], None, "pairs").valid) == 1
-    with pytest.raises(SeqlensError, match="--valid"):
+    with pytest.raises(SeqlensError, match="give `valid`"):
         DataSplits([EXAMPLES[0]] * 5, None, "pairs")
 
 

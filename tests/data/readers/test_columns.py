@@ -30,7 +30,7 @@ def test_an_evident_header_is_taken_and_reported(names, body, write):
     dataset = open_data(path)
     assert next(iter(dataset)).line == 2
     assert dataset.columns == Columns(*names.split("\t"))
-    assert "read as a header" in dataset.notes()[0] and "--no-header" in dataset.notes()[0]
+    assert "read as a header" in dataset.notes()[0] and "ReadOptions(header=False)" in dataset.notes()[0]
     assert next(iter(open_data(path, ReadOptions(header=False)))).line == 1
 
 
@@ -59,7 +59,7 @@ def test_a_first_row_of_data_is_kept(content, write):
 @pytest.mark.parametrize("content", ["word\tmot\n" + WORDS, "Wort\tMot\n" + WORDS, "links\trechts\n" + SENTENCES])
 def test_a_doubtful_first_row_is_kept_and_reported(content, write):
     path = write(content)
-    assert "pass --header" in open_data(path).notes()[0]
+    assert "pass `ReadOptions(header=True)`" in open_data(path).notes()[0]
     settled = open_data(path, ReadOptions(header=True))
     assert next(iter(settled)).line == 2
     assert settled.notes() == []
@@ -128,11 +128,11 @@ def test_ignored_columns_and_a_source_of_row_numbers_are_reported(write):
         (NAMED, {"source": "zzz"}, None, "Its columns: id, Left, Right, Kind"),
         (BARE, {"target": 4}, None, "has 3 columns, numbered from 1"),
         (BARE, {"source": "0"}, None, "numbered from 1"),
-        (BARE, {"source": "lemma", "header": False}, None, "give --source a number"),
+        (BARE, {"source": "lemma", "header": False}, None, r"give `ReadOptions\(source=...\)` a number"),
         (WORDS, {"features": 2}, None, "no column left for the target"),
         (WORDS, {}, Columns(1, 3, second_source=2), "three columns"),
         (WORDS, {}, Columns(1, 2, 3), "trained with features"),
-        (NAMED, {}, Columns("Left", "Right", "tags"), "--features"),
+        (NAMED, {}, Columns("Left", "Right", "tags"), r"ReadOptions\(features="),
         ("text\ttext\tlabel\na\tb\tc\n", {"source": "text"}, None, "columns 1 and 2"),
         ("id\tsource\n1\tcat\n2\tdog\n3\tbird\n", {}, None, "no column named target"),
         ("target\tremarks\nchat\tchecked\n", {}, Columns("source", "target"), "no column named source"),

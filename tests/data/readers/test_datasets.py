@@ -48,7 +48,7 @@ def test_parallel_files_of_unequal_length(first, second, write):
 
 def test_parallel_files_report_a_header_and_tables(write):
     paths = [write("English\ncat\n", "a.en"), write("French\nchat\n", "a.fr")]
-    assert "pass --header" in open_data(paths).notes()[0]
+    assert "pass `ReadOptions(header=True)`" in open_data(paths).notes()[0]
     assert list(open_data(paths, ReadOptions(header=True))) == [Example("cat", "chat")]
     assert "look like two tables" in open_data([write("a\tb\n", "1.tsv"), write("c\td\n", "2.tsv")]).notes()[0]
     with pytest.raises(SeqlensError, match="Features are needed"):

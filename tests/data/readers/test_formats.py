@@ -154,7 +154,7 @@ def test_a_spreadsheets_quoting_of_tsv_is_undone_and_the_flag_keeps_it(write):
         ("two\nlines", "deux", 2),
         ("go", "va", 4),
     ]
-    assert "--no-quoting" in dataset.notes()[0]
+    assert "ReadOptions(quoting=False)" in dataset.notes()[0]
     assert pairs(path, quoting=False)[0] == ('"say ""hi"""', '"oui, salut"')
 
 
@@ -162,7 +162,7 @@ def test_one_bare_quote_far_down_makes_all_quotes_text(write):
     path = write('"a, b"\tc\n' + "x\ty\n" * 100_000 + 'a 5" nail\tclou\n')
     dataset = open_data(path)
     assert next(iter(dataset)).source == '"a, b"'
-    assert "--quoting" in dataset.notes()[0]
+    assert "ReadOptions(quoting=True)" in dataset.notes()[0]
     assert next(iter(open_data(path, ReadOptions(quoting=True)))).source == "a, b"
 
 
@@ -199,7 +199,7 @@ def test_the_separator_is_told_from_punctuation(content, first, write):
 
 def test_two_equally_good_separators_need_the_flag(write):
     path = write("a,b;c\nd,e;f\n", "a.csv")
-    with pytest.raises(SeqlensError, match="--separator ';'"):
+    with pytest.raises(SeqlensError, match='separator=";"'):
         open_data(path)
     assert pairs(path, separator=";") == [("a,b", "c"), ("d,e", "f")]
 
@@ -209,7 +209,7 @@ def test_labelled_lines(write):
     assert next(iter(dataset)) == Example("dull , long .", "0")
     assert "read as its label" in dataset.notes()[0]
     path = write("good a fine film\nbad a dull one\n", "b.txt")
-    with pytest.raises(SeqlensError, match=r"b\.txt, line 1: found one column.*--format label"):
+    with pytest.raises(SeqlensError, match=r'b\.txt, line 1: found one column.*format="label"'):
         open_data(path)
     assert pairs(path, format="label") == [("a fine film", "good"), ("a dull one", "bad")]
 

@@ -1,4 +1,25 @@
-"""The one reader: files as people save them in, examples out. docs/data.md gives its rules."""
+"""Read files as people save them, and give examples. docs/data.md has the rules. Nothing here imports torch.
+
+`open_data` in `open.py` is the entry point, and `options.py` holds its options. A file passes through these modules:
+
+    bytes      streams.py         a path or a pipe, decompressed
+    text       encoding.py        the encoding (helped by stray_bytes.py and binary.py)
+    lines      lines.py           line ends and the limit on a line's length
+    format     sniff.py           chooses one of the readers below
+    rows       csv_table.py       the CSV and TSV reader
+               json_table.py      the JSON and JSON Lines reader
+               xlsx_table.py      the Excel reader (with xlsx_formats.py for numbers and dates)
+               babi_table.py      the reader of bAbI stories
+               table.py           their base class, and the readers of plain text, "a ||| b", SCAN and labelled lines
+    columns    header.py          whether a row names the columns
+               columns.py         which columns are the source, the target and the features
+    examples   table_dataset.py   from one table
+               parallel.py        from two files that are parallel by line
+               in_memory.py       from pairs in Python
+               dataset.py         their base class
+
+`inputs.py` reads the lines that `predict` answers, `cleaning.py` normalises a string, and `tally.py` words the notes.
+"""
 
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.dataset import Dataset, Skipped

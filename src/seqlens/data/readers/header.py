@@ -1,12 +1,12 @@
-"""Whether a table starts with the names of its columns, perhaps under a title."""
+"""Decide whether a table starts with the names of its columns, perhaps under a title."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from seqlens.data.readers.cleaning import clean_text
-from seqlens.data.readers.delimited import NUMBER
+from seqlens.data.readers.csv_table import NUMBER
 from seqlens.data.readers.table import Sample
 
 _COLUMN_WORDS = """
@@ -26,149 +26,217 @@ finnish swedish danish norwegian greek hebrew hungarian romanian ukrainian vietn
 tamil urdu swahili latin lithuanian deutsch français español italiano anglais englisch quelle ziel cible origen destino
 en fr de es it pt nl ru zh ja ko ar hi tr pl cs fi sv da el hu ro uk vi lt eng fra fre deu ger spa ita por rus zho jpn
 """
-KNOWN_WORDS = frozenset((_COLUMN_WORDS + _LANGUAGES).split())
-NAME_WORDS = re.compile(r"[^\W\d_]+")
-NAME_SHAPE = re.compile(r"[^\W\d][\w.#/-]*(?<!\.)( [\w()-]{2,}){0,2}( \w)?")
-IDENTIFIER = re.compile(r"[^\W\d]\w*_\w+|[a-z]+[A-Z]\w*")
-MISSING_VALUES = frozenset(["na", "n/a", "nan", "null", "none"])
-MAX_TITLE_ROWS = 20
-MIN_ROWS_TO_COMPARE = 3
+_KNOWN_WORDS = frozenset((_COLUMN_WORDS + _LANGUAGES).split())
+_SINGLE_COLUMN_NAMES = ("source", "text", "sentence")
+_MISSING_VALUES = frozenset(["na", "n/a", "nan", "null", "none"])
+
+_WORD = re.compile(r"[^\W\d_]+")
+_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_NAME_SHAPE = re.compile(r"[^\W\d][\w.#/-]*(?<!\.)( [\w()-]{2,}){0,2}( \w)?")  # a few words, and no sentence
+_IDENTIFIER = re.compile(r"[^\W\d]\w*_\w+|[a-z]+[A-Z]\w*")  # snake_case or camelCase
+
+_MAX_NAME_LENGTH = 40
+_MAX_TITLE_ROWS = 20
+_MIN_ROWS_TO_COMPARE = 3
+_MIN_SHARE_OF_SENTENCES = 0.9
 
 
 @dataclass(frozen=True)
 class Header:
+    """The row that names the columns. It is `guessed` if only its looks say so, and then the user gets a note."""
+
     line: int
     names: list[str]
     guessed: bool = False
 
 
-def folded(name: str) -> str:
-    """A column name without its letter case and its way of joining words."""
+def fold_name(name: str) -> str:
+    """Return a column name without its letter case and its way of joining words, for comparing it with others."""
     return re.sub(r"[\s_-]+", "", clean_text(name).casefold())
 
 
 def is_known_name(cell: str) -> bool:
-    """Whether the cell is made of words that columns are named with: "ref", "sentence_A", "English text"."""
-    if len(cell) > 40 or not NAME_SHAPE.fullmatch(cell := clean_text(cell)):
+    """Return whether a cell is made of words that columns are named with: "ref", "sentence_A", "English text"."""
+    if not _has_name_shape(cell):
         return False
-    first, *rest = NAME_WORDS.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold()) or [""]
-    if len(first) <= 2 and ((" " in cell and rest) or cell == "Hi"):
-        return False  # running text or phonemes, not a language code
-    return first in KNOWN_WORDS and all(word in KNOWN_WORDS or word in "abc" for word in rest)
+    cell = clean_text(cell)
+    words = _WORD.findall(_CAMEL_CASE_BOUNDARY.sub(" ", cell).casefold())
+    if not words:
+        return False
+    first, *rest = words
+    # These are running text or phonemes, though they start like a language code.
+    if cell == "Hi" or (len(first) <= 2 and " " in cell and rest):
+        return False
+    return first in _KNOWN_WORDS and all(word in _KNOWN_WORDS or word in "abc" for word in rest)
 
 
-def find_header(sample: Sample, header: bool | None, asked: Sequence[str], remembered: Sequence[str]) -> Header | None:
-    """`asked` are the column names in the user's options, and `remembered` those of the training file."""
+def find_header(
+    sample: Sample, header: bool | None, requested_names: Sequence[str], remembered_names: Sequence[str]
+) -> Header | None:
+    """Return the row that names the columns, or None if there is none.
+
+    Args:
+        sample: The first rows of the table.
+        header: Whether there is a header, if the user has said.
+        requested_names: The column names in the user's options.
+        remembered_names: The column names of the model's training data.
+    """
     if header is False:
         return None
-    candidates = _candidates(sample)
+    candidates = _candidate_rows(sample)
+
     for index in candidates:
         line, cells = sample[index]
-        names = set(map(folded, cells))
-        for expected in (asked, remembered, ["source", "target"]):
-            if expected and names.issuperset(map(folded, expected)):
+        names = set(map(fold_name, cells))
+        for expected in (requested_names, remembered_names, ["source", "target"]):
+            if expected and names.issuperset(map(fold_name, expected)):
                 return Header(line, cells)
+
     for index in reversed(candidates):  # Of two rows of names, the upper one only groups the columns.
         line, cells = sample[index]
-        if _is_evident(cells, [row for _, row in sample[index + 1 :]]):
+        if _is_evident_header(cells, _rows_below(sample, index)):
             return Header(line, cells, guessed=header is None)
-    if candidates and (header or asked):
-        width = usual_width(sample)
-        return Header(*next((sample[index] for index in candidates if _filled(sample[index][1]) >= width), sample[0]))
-    return None
+
+    if not candidates or not (header or requested_names):
+        return None
+    # The user says that there is a header, so it is the first full row.
+    width = _usual_width(cells for _, cells in sample)
+    for index in candidates:
+        line, cells = sample[index]
+        if _count_filled(cells) >= width:
+            return Header(line, cells)
+    return Header(*sample[0])
 
 
 def doubtful_first_row(sample: Sample) -> int | None:
-    """The line of a first row that is read as an example, though something about it suggests names."""
-    for index in _candidates(sample):
+    """Return the line of a first row that is read as an example though something about it suggests names, or None."""
+    for index in _candidate_rows(sample):
         line, cells = sample[index]
-        below = [row for _, row in sample[index + 1 :]]
-        if _filled(cells) > 1 and _could_be_names(cells):
-            unlike = any(_stands_out(cell, _column(below, number)) for number, cell in enumerate(cells) if cell)
-            if unlike or any(map(is_known_name, cells)) or _alone_in_capitals(cells, below):
-                return line
+        if _count_filled(cells) < 2 or not _could_be_names(cells):
+            continue
+        below = _rows_below(sample, index)
+        stands_out = any(_stands_out(name, values) for name, values in _columns(cells, below))
+        if stands_out or any(map(is_known_name, cells)) or _is_alone_in_capitals(cells, below):
+            return line
     return None
 
 
-def usual_width(sample: Sample) -> int:
-    """The commonest number of filled cells; of two as common, the greater."""
-    counts = Counter(_filled(cells) for _, cells in sample)
-    return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
-
-
-def _candidates(sample: Sample) -> list[int]:
-    """The rows that have only titles above them. A full row of data is never taken for a title."""
-    width = usual_width(sample)
+def _candidate_rows(sample: Sample) -> list[int]:
+    """Return the indices of the rows that have only titles above them. A full row of data is never a title."""
+    width = _usual_width(cells for _, cells in sample)
     candidates = []
-    for index, (line, cells) in enumerate(sample[:MAX_TITLE_ROWS]):
+    for index, (_, cells) in enumerate(sample[:_MAX_TITLE_ROWS]):
         candidates.append(index)
-        following = [later for later, _ in sample[index + 1 : index + 3]]
-        set_apart = index == 0 and len(following) == 2 and following[0] > line + 1 and following[1] == following[0] + 1
-        if _filled(cells) >= width and not cells[0].startswith(("# ", "```")) and not set_apart:
-            break
-        if _filled(cells) >= width and _is_evident(cells, []):
+        if _count_filled(cells) < width:
+            continue
+        is_markdown = cells[0].startswith(("# ", "```"))
+        may_be_title = is_markdown or (index == 0 and _first_row_is_set_apart(sample))
+        if not may_be_title or _is_evident_header(cells, []):
             break
     return candidates
 
 
-def _column(rows: list[list[str]], index: int) -> list[str]:
-    return [row[index] for row in rows if index < len(row) and row[index]]
+def _first_row_is_set_apart(sample: Sample) -> bool:
+    """Return whether a blank line follows the first row, and none follows the second."""
+    if len(sample) < 3:
+        return False
+    first, second, third = (line for line, _ in sample[:3])
+    return second > first + 1 and third == second + 1
+
+
+def _is_evident_header(cells: list[str], below: list[list[str]]) -> bool:
+    """Return whether a row is plainly a header, by its own words or by how it differs from the rows below it."""
+    columns = _columns(cells, below)
+    names = [name for name, _ in columns]
+    if len(names) == 1:
+        return _usual_width(below) <= 1 and fold_name(names[0]) in _SINGLE_COLUMN_NAMES
+    if names == [str(number) for number in range(len(names))]:  # what pandas writes for unnamed columns
+        has_numbers_below = any(NUMBER.fullmatch(value) for _, values in columns[:2] for value in values)
+        return bool(below) and not has_numbers_below
+    if any(_recurs_as_data(name, values) for name, values in columns):
+        # The row is data, unless all of it recurs, as the header of joined files does.
+        return cells in below and all(map(is_known_name, names))
+
+    known_names = [fold_name(name) for name in names if is_known_name(name)]
+    # "question, question", "word, words" and "correct, corrected" are examples, so only distinct stems count.
+    stems = {re.sub("(s|ed)$", "", name) for name in known_names}
+    if len(stems) >= max(2, len(names) / 3):
+        return True
+
+    if not _could_be_names(cells) or _MISSING_VALUES.intersection(map(fold_name, names)):
+        return False
+    if any(_are_numbers(values) for _, values in columns):
+        return True
+    stand_out = [_stands_out(name, values) for name, values in columns]
+    if any(stand_out) and any(len(name) > 2 for name in known_names):
+        return True
+    return all(stand_out) and all(_IDENTIFIER.fullmatch(name) for name in names)
+
+
+def _recurs_as_data(name: str, values: list[str]) -> bool:
+    """Return whether a cell recurs in its column as data would. A known name must recur among a few labels."""
+    if name not in values:
+        return False
+    are_labels = len(set(values)) < len(values) / 3
+    return are_labels or not is_known_name(name)
+
+
+def _stands_out(name: str, values: list[str]) -> bool:
+    """Return whether a name is unlike the rest of its column, which holds numbers, sentences or recurring labels."""
+    if len(values) < _MIN_ROWS_TO_COMPARE:
+        return False
+    if _IDENTIFIER.fullmatch(name) and not any(_IDENTIFIER.search(value) for value in values):
+        return True
+    sentence_count = sum(value.count(" ") >= 2 for value in values)
+    is_word_over_sentences = " " not in name and sentence_count >= _MIN_SHARE_OF_SENTENCES * len(values)
+    is_over_other_labels = name not in values and min(Counter(values).values()) >= _MIN_ROWS_TO_COMPARE
+    return is_word_over_sentences or is_over_other_labels or _are_numbers(values)
+
+
+def _is_alone_in_capitals(cells: list[str], below: list[list[str]]) -> bool:
+    """Return whether a row is the only one in which every cell starts with a capital."""
+    if len(below) < _MIN_ROWS_TO_COMPARE:
+        return False
+    return _is_capitalised(cells) and not any(map(_is_capitalised, below))
+
+
+def _is_capitalised(cells: list[str]) -> bool:
+    return all(cell[0].isupper() for cell in cells if cell)
 
 
 def _could_be_names(cells: list[str]) -> bool:
     names = [cell for cell in cells if cell]
-    return len(set(map(folded, names))) == len(names) and all(
-        len(name) <= 40 and NAME_SHAPE.fullmatch(clean_text(name)) for name in names
-    )
+    are_distinct = len(set(map(fold_name, names))) == len(names)
+    return are_distinct and all(map(_has_name_shape, names))
 
 
-def _is_evident(cells: list[str], below: list[list[str]]) -> bool:
-    columns = [(cell, _column(below, index)) for index, cell in enumerate(cells) if cell]
-    names = [name for name, _ in columns]
-    if len(names) == 1:
-        return usual_width([(0, row) for row in below]) <= 1 and folded(names[0]) in ("source", "text", "sentence")
-    if names == [str(number) for number in range(len(names))]:  # what pandas writes for unnamed columns
-        return bool(below) and not any(NUMBER.fullmatch(value) for _, values in columns[:2] for value in values)
-    if any(name in values and len(set(values)) < len(values) / 3 for name, values in columns) or any(
-        name in values and not is_known_name(name) for name, values in columns
-    ):
-        # A cell that recurs in its column is data, unless the whole row recurs, as in joined files.
-        return cells in below and all(map(is_known_name, names))
-    known = [folded(name) for name in names if is_known_name(name)]
-    # "question, question", "word, words" and "correct, corrected" are examples.
-    if len({re.sub("(s|ed)$", "", name) for name in known}) >= max(2, len(names) / 3):
-        return True
-    if not _could_be_names(cells) or MISSING_VALUES.intersection(map(folded, names)):
-        return False
-    standing_out = sum(_stands_out(name, values) for name, values in columns)
-    over_numbers = any(_is_over_numbers(name, values) for name, values in columns)
-    in_code_style = all(IDENTIFIER.fullmatch(name) for name in names)
-    return (
-        over_numbers
-        or (standing_out > 0 and any(len(name) > 2 for name in known))
-        or (in_code_style and standing_out == len(names))
-    )
+def _has_name_shape(cell: str) -> bool:
+    return len(cell) <= _MAX_NAME_LENGTH and _NAME_SHAPE.fullmatch(clean_text(cell)) is not None
 
 
-def _is_over_numbers(name: str, values: list[str]) -> bool:
-    return len(values) >= MIN_ROWS_TO_COMPARE and all(NUMBER.fullmatch(value) for value in values)
+def _are_numbers(values: list[str]) -> bool:
+    return len(values) >= _MIN_ROWS_TO_COMPARE and all(NUMBER.fullmatch(value) for value in values)
 
 
-def _stands_out(name: str, values: list[str]) -> bool:
-    """Whether a name is unlike the rest of its column, which holds numbers, sentences or a few recurring labels."""
-    if len(values) < MIN_ROWS_TO_COMPARE:
-        return False
-    if IDENTIFIER.fullmatch(name) and not any(IDENTIFIER.search(value) for value in values):
-        return True
-    sentences = " " not in name and sum(value.count(" ") >= 2 for value in values) >= 0.9 * len(values)
-    labels = name not in values and min(Counter(values).values()) >= MIN_ROWS_TO_COMPARE
-    return sentences or labels or _is_over_numbers(name, values)
+def _columns(cells: list[str], below: list[list[str]]) -> list[tuple[str, list[str]]]:
+    """Pair each filled cell of a row with the filled cells below it."""
+    columns = []
+    for index, cell in enumerate(cells):
+        if cell:
+            values = [row[index] for row in below if index < len(row) and row[index]]
+            columns.append((cell, values))
+    return columns
 
 
-def _alone_in_capitals(cells: list[str], below: list[list[str]]) -> bool:
-    capitalised = [all(cell[0].isupper() for cell in row if cell) for row in (cells, *below)]
-    return len(below) >= MIN_ROWS_TO_COMPARE and capitalised[0] and not any(capitalised[1:])
+def _rows_below(sample: Sample, index: int) -> list[list[str]]:
+    return [cells for _, cells in sample[index + 1 :]]
+
+
+def _usual_width(rows: Iterable[list[str]]) -> int:
+    """Return the commonest number of filled cells in a row. Of two that are as common, the greater wins."""
+    counts = Counter(map(_count_filled, rows))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _count_filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))

@@ -1,4 +1,4 @@
-"""Lines to predict from: exactly one result for each line, as soon as it has arrived."""
+"""Read the lines that a model is to answer: exactly one result for each line, as soon as it has arrived."""
 
 import os
 from collections.abc import Iterator
@@ -10,12 +10,12 @@ from seqlens.data.readers.lines import TOO_LONG, TextFile
 from seqlens.data.readers.options import Columns
 from seqlens.data.readers.streams import ByteSource
 
-CHUNK_LINES = 4096
+_CHUNK_LINES = 4096
 
 
 @dataclass(frozen=True, slots=True)
 class InputLine:
-    """`example` is None for an empty line, and for one with a `problem`."""
+    """One line of input, with its number. `example` is None for an empty line, and for one with a `problem`."""
 
     line: int
     example: Example | None = None
@@ -23,16 +23,22 @@ class InputLine:
 
 
 def input_parts(columns: Columns) -> list[str]:
-    """The fields of an example that one input gives, in their order."""
-    return ["source", *(part for part in ("second_source", "features") if getattr(columns, part) is not None)]
+    """Return the fields of `Example` that one line of input must give, in the order of its cells."""
+    parts = ["source"]
+    if columns.second_source is not None:
+        parts.append("second_source")
+    if columns.features is not None:
+        parts.append("features")
+    return parts
 
 
 def wanted_input(parts: list[str]) -> str:
+    """Describe a line with these parts for a message: "the source, a tab and the features"."""
     return ", a tab and ".join(f"the {part.replace('_', ' ')}" for part in parts)
 
 
 class Inputs:
-    """Chunks of consecutive lines. Standard input can be gone through only once."""
+    """The lines of a file or a pipe, in lists of consecutive `InputLine`s. A pipe can be gone through only once."""
 
     def __init__(self, file: TextFile, columns: Columns) -> None:
         self.name = file.name
@@ -42,36 +48,52 @@ class Inputs:
     def __iter__(self) -> Iterator[list[InputLine]]:
         number = 1
         for lines in self._file.blocks():
-            for start in range(0, len(lines), CHUNK_LINES):
-                chunk = enumerate(lines[start : start + CHUNK_LINES], number + start)
+            for start in range(0, len(lines), _CHUNK_LINES):
+                chunk = enumerate(lines[start : start + _CHUNK_LINES], number + start)
                 yield [self._parse(text, line) for line, text in chunk]
             number += len(lines)
 
     def notes(self) -> list[str]:
-        """What the user should know about the lines read so far, apart from each line's own problem."""
+        """Return what the user should know about the lines read so far, apart from each line's own problem."""
         return self._file.remarks.sentences(self.name)
 
     def _parse(self, text: str | None, line: int) -> InputLine:
         if text is None:
             return InputLine(line, problem=TOO_LONG)
-        if not (text := normalize("NFC", text.rstrip())):
+        text = normalize("NFC", text.rstrip())
+        if not text:
             return InputLine(line)
-        if len(self._parts) == 1:
-            text = text.lstrip()
-            if "\t" in text:
-                remark = "the whole line, tabs included, was read as the input. For a table, give only its sources."
-                self._file.remarks.add(remark, line)
-            return InputLine(line, Example(text, line=line))
+        if len(self._parts) > 1:
+            return self._parse_cells(text, line)
+        text = text.lstrip()
+        if "\t" in text:
+            remark = "the whole line, tabs included, was read as the input. For a table, give only its sources."
+            self._file.remarks.add(remark, line)
+        return InputLine(line, Example(text, line=line))
+
+    def _parse_cells(self, text: str, line: int) -> InputLine:
         cells = [cell.strip() for cell in text.split("\t")]
         if len(cells) == len(self._parts) and all(cells):
-            return InputLine(line, Example(**dict(zip(self._parts, cells, strict=True)), line=line))
-        lacking = next((part for part, cell in zip(self._parts, [*cells, ""], strict=False) if not cell), None)
-        fault = f"{len(cells)} cells" if len(cells) > len(self._parts) else f"no {str(lacking).replace('_', ' ')}"
+            fields = dict(zip(self._parts, cells, strict=True))
+            return InputLine(line, Example(**fields, line=line))
+        if len(cells) > len(self._parts):
+            fault = f"{len(cells)} cells"
+        else:
+            first_missing = [*cells, ""].index("")
+            fault = f"no {self._parts[first_missing].replace('_', ' ')}"
         return InputLine(line, problem=f"{fault}: this model needs {wanted_input(self._parts)}")
 
 
 def read_inputs(
     path: str | os.PathLike[str] | None, columns: Columns = Columns(), encoding: str | None = None
 ) -> Inputs:
-    """Lines from a file, or from standard input for None or "-". Each has the cells that `columns` call for."""
-    return Inputs(TextFile(ByteSource("-" if path is None else path), encoding, streaming=True), columns)
+    """Open the lines that a model is to answer. They are not a table: there is no header and no quoting.
+
+    Args:
+        path: The file. None or "-" is standard input.
+        columns: The columns of the model's training data, which say what cells each line needs.
+        encoding: The text encoding, if the user named one.
+    """
+    if path is None:
+        path = "-"
+    return Inputs(TextFile(ByteSource(path), encoding, streaming=True), columns)

@@ -1,70 +1,101 @@
-"""What a user can say about a file, and what a model remembers of it."""
+"""The options for reading a file, and the record of its columns that a model keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Literal
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.interface import by_interface
 
 Format = Literal["tsv", "csv", "jsonl", "json", "xlsx", "bars", "scan", "babi", "label", "text"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """How to read a file. Whatever is left as None is worked out from the file itself."""
+    """How to read a file. Whatever is left as None is worked out from the file itself.
+
+    Args:
+        source: The column of inputs: its name, or its number from 1. Give two for a model with two sources.
+        target: The column of outputs: its name, or its number from 1.
+        features: A column of tags that go with each input: its name, or its number from 1.
+        format: The layout of the file, where it is not recognised.
+        encoding: The text encoding, such as cp1250. Without it, text that is not UTF-8 is read by a guess.
+        header: Whether the first row names the columns.
+        separator: The character between cells, or the word tab.
+        quoting: Whether double quotes around a cell are a spreadsheet's, and so not part of the text.
+        sheet: The sheet of a workbook: its name, or its number from 1.
+    """
 
     source: Sequence[str | int] | str | int | None = None
-    """The column of inputs: its name, or its number from 1. Give two for a model with two sources."""
-
     target: str | int | None = None
-    """The column of outputs: its name, or its number from 1."""
-
     features: str | int | None = None
-    """A column of tags that go with each input: its name, or its number from 1."""
-
     format: Format | None = None
-    """The layout of the file, where it is not recognised."""
-
     encoding: str | None = None
-    """The text encoding, such as cp1251. UTF-8, UTF-16 and Windows-1252 are recognised."""
-
     header: bool | None = None
-    """Whether the first row names the columns."""
-
     separator: str | None = None
-    """The character between cells, or the word tab."""
-
     quoting: bool | None = None
-    """Whether double quotes around a cell are a spreadsheet's, and so not part of the text."""
-
     sheet: str | int | None = None
-    """The sheet of a workbook: its name, or its number from 1."""
+
+    def __post_init__(self) -> None:
+        # NumPy's integers and booleans become Python's, which the readers test for by type and by identity.
+        for name in ("source", "target", "features", "sheet"):
+            object.__setattr__(self, name, _with_python_integers(getattr(self, name)))
+        for name in ("header", "quoting"):
+            if getattr(self, name) in (True, False):
+                object.__setattr__(self, name, bool(getattr(self, name)))
 
     @property
     def columns(self) -> dict[str, str | int]:
-        """Those that are asked for, by their roles."""
+        """The columns that these options ask for, by role: "source", "second_source", "target" or "features"."""
         sources = [self.source] if isinstance(self.source, str | int | None) else list(self.source)
         if len(sources) > 2:
-            raise SeqlensError(f"A model reads one source or two, and --source is given {len(sources)} times.")
-        asked = dict(zip(("source", "second_source"), sources, strict=False))
-        asked |= {"target": self.target, "features": self.features}
-        return {role: choice for role, choice in asked.items() if choice is not None}
+            count = len(sources)
+            fault = by_interface(f"--source is given {count} times", f"`source` names {count} columns")
+            raise SeqlensError(f"A model reads one source or two, and {fault}.")
+        choices = dict(zip(("source", "second_source"), sources, strict=False))
+        choices["target"] = self.target
+        choices["features"] = self.features
+        return {role: choice for role, choice in choices.items() if choice is not None}
+
+
+def _with_python_integers(choice: object) -> object:
+    if isinstance(choice, Integral):
+        return int(choice)
+    if isinstance(choice, tuple):
+        return tuple(map(_with_python_integers, choice))
+    if isinstance(choice, Iterable) and not isinstance(choice, str):
+        return list(map(_with_python_integers, choice))
+    return choice
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that were read: names where the file has a header, else numbers from 1."""
+    """The columns that were read: names where the file has a header, and otherwise numbers from 1.
+
+    A model stores those of its training data, so that it can find the same columns in other files.
+
+    Attributes:
+        source: The column of inputs.
+        target: The column of outputs, if there is one.
+        features: The column of tags, if there is one.
+        second_source: The second column of inputs, for a model with two.
+        own_target: Whether each source is its own target, as for a language model.
+        files: Whether each source is the path of a picture or a clip.
+        usual: Column names by role, to try in a header that lacks the names above.
+    """
 
     source: str | int = 1
     target: str | int | None = 2
     features: str | int | None = None
     second_source: str | int | None = None
-    own_target: bool = False  # each source is its own target
-    files: bool = False  # each source is a path
-    usual: dict[str, str] = field(default_factory=dict, compare=False)  # by role, for a header without the names above
+    own_target: bool = False
+    files: bool = False
+    usual: dict[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def names(self) -> dict[str, str]:
-        """By role."""
-        own = {role: getattr(self, role) for role in ("source", "second_source", "target")}
-        return {role: name for role, name in own.items() if isinstance(name, str)} | self.usual
+        """The names of the source and target columns, by role. A name in `usual` takes precedence."""
+        columns = {"source": self.source, "second_source": self.second_source, "target": self.target}
+        names = {role: name for role, name in columns.items() if isinstance(name, str)}
+        return names | self.usual

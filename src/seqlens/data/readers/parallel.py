@@ -1,11 +1,12 @@
-"""Examples from two files whose lines belong together."""
+"""Make examples from two files that are parallel by line: one of sources, and one of their targets."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from unicodedata import normalize
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.interface import read_option
 from seqlens.data.readers.dataset import Dataset, Skipped, why_skipped
 from seqlens.data.readers.header import is_known_name
 from seqlens.data.readers.lines import TOO_LONG, TextFile
@@ -13,19 +14,31 @@ from seqlens.data.readers.options import Columns
 from seqlens.data.readers.tally import counted, excerpt
 
 
+class _EndOfFile:
+    """Stands for the lines that the shorter file lacks. None already stands for a line that is too long."""
+
+
 class ParallelDataset(Dataset):
+    """The examples in two files, in which line n of the second is the target of line n of the first."""
+
     def __init__(self, sources: TextFile, targets: TextFile, header: bool | None) -> None:
         super().__init__(f"{sources.name} and {targets.name}", Columns())
-        self._files = sources, targets
-        self._header = bool(header)
-        first_lines = [next(iter(file), "") or "" for file in self._files]
+        self._sources = sources
+        self._targets = targets
+        self._has_header = bool(header)
+
+        first_source = _first_line(sources)
+        first_target = _first_line(targets)
+        look_like_names = first_source != first_target and is_known_name(first_source) and is_known_name(first_target)
         self._notes = []
         if header:
             self._notes.append(f"{self.name}, line 1: ignored as a header.")
-        elif header is None and all(map(is_known_name, first_lines)) and first_lines[0] != first_lines[1]:
-            shown = excerpt(", ".join(first_lines))
-            self._notes.append(f"{self.name}, line 1: {shown} is read as an example. If it is a header, pass --header.")
-        if all("\t" in line.strip() for line in first_lines):
+        elif header is None and look_like_names:
+            self._notes.append(
+                f"{self.name}, line 1: {excerpt(f'{first_source}, {first_target}')} is read as an example. "
+                f"If it is a header, pass {read_option('header', True)}."
+            )
+        if "\t" in first_source.strip() and "\t" in first_target.strip():
             self._notes.append(
                 f"{self.name} look like two tables, but are read as sources and their targets, a whole line each. "
                 "To use both tables, join them into one file."
@@ -33,41 +46,58 @@ class ParallelDataset(Dataset):
 
     @property
     def description(self) -> str:
-        sources, targets = self._files
+        header = "line 1" if self._has_header else "none"
         return "\n".join(
             [
                 "Format: two files, parallel by line",
-                f"Header: {'line 1' if self._header else 'none'}",
-                f"Source: {sources.name} ({sources.encoding})",
-                f"Target: {targets.name} ({targets.encoding})",
+                f"Header: {header}",
+                f"Source: {self._sources.name} ({self._sources.encoding})",
+                f"Target: {self._targets.name} ({self._targets.encoding})",
             ]
         )
 
     def _remarks(self) -> list[str]:
-        return self._notes + [note for file in self._files for note in file.remarks.sentences(file.name)]
+        notes = list(self._notes)
+        for file in (self._sources, self._targets):
+            notes += file.remarks.sentences(file.name)
+        return notes
 
     def _rows(self) -> Iterator[Example | Skipped]:
-        pairs = enumerate(zip_longest(*self._files, fillvalue=False), 1)
-        if self._header:
-            next(pairs, None)
-        for line, (source, target) in pairs:
-            if isinstance(source, bool) or isinstance(target, bool):
-                # Blank lines after the end of the shorter file shift nothing.
-                extra = target if isinstance(source, bool) else source
-                if not isinstance(extra, str) or extra.strip():
-                    raise self._unequal_lengths()
-            elif source is None or target is None:
-                yield Skipped(line, TOO_LONG)
-            else:
-                source, target = normalize("NFC", source.strip()), normalize("NFC", target.strip())
+        pairs = enumerate(zip_longest(self._sources, self._targets, fillvalue=_EndOfFile()), 1)
+        header_lines = int(self._has_header)
+        for line, (source, target) in islice(pairs, header_lines, None):
+            if isinstance(source, str) and isinstance(target, str):
+                source = normalize("NFC", source.strip())
+                target = normalize("NFC", target.strip())
                 if source and target:
                     yield Example(source, target, None, line)
                 else:
                     yield Skipped(line, why_skipped(source, target, None))
+            elif isinstance(source, _EndOfFile) or isinstance(target, _EndOfFile):
+                # Blank lines after the end of the shorter file shift nothing.
+                if not _is_blank(source) and not _is_blank(target):
+                    raise self._unequal_lengths_error()
+            else:
+                yield Skipped(line, TOO_LONG)
 
-    def _unequal_lengths(self) -> SeqlensError:
-        first, second = (f"{file.name} has {counted(sum(map(len, file.blocks())), 'line')}" for file in self._files)
+    def _unequal_lengths_error(self) -> SeqlensError:
         return SeqlensError(
-            f"{first} but {second}. Two files are read as sources and their targets, line by line, so they must be "
-            "equally long. Look for a lost or split line, or give one table instead."
+            f"{_describe_length(self._sources)} but {_describe_length(self._targets)}. Two files are read as sources "
+            "and their targets, line by line, so they must be equally long. Look for a lost or split line, or give one "
+            "table instead."
         )
+
+
+def _first_line(file: TextFile) -> str:
+    for line in file:
+        return line or ""
+    return ""
+
+
+def _is_blank(line: object) -> bool:
+    return isinstance(line, str) and not line.strip()
+
+
+def _describe_length(file: TextFile) -> str:
+    line_count = sum(map(len, file.blocks()))
+    return f"{file.name} has {counted(line_count, 'line')}"

@@ -1,4 +1,4 @@
-"""Bytes from a path or a pipe, decompressed."""
+"""Read the bytes of a path or a pipe, and decompress them."""
 
 import io
 import os
@@ -17,58 +17,68 @@ from typing import IO, Any, cast
 from seqlens.core.errors import SeqlensError
 
 BLOCK_BYTES = 1 << 18
-SIGNATURE_BYTES = 10
-COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
-BZIP2_SIGNATURE = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
+_SIGNATURE_BYTES = 10  # enough to recognise each kind of compression
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_BZIP2_SIGNATURE = re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)")
+_XZ_SIGNATURE = b"\xfd7zXZ\0"
 
 
 class ByteSource:
-    """A file, or standard input for "-". A pipe can be read only once unless it is spooled."""
+    """The bytes of a file, or of standard input for the path "-". A pipe can be read only once unless it is spooled."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = None if path == "-" or path == Path("-") else Path(os.path.expanduser(path))  # noqa: PTH111
-        # A name that the locale could not decode holds surrogates, which could not be printed.
-        self.name = "standard input" if self.path is None else os.fsencode(path).decode("utf-8", "replace")
+        self.path: Path | None = None
+        self.name = "standard input"
+        if path not in ("-", Path("-")):
+            self.path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for an unknown user)
+            # A name that the locale could not decode holds surrogates, which could not be printed.
+            self.name = os.fsencode(path).decode("utf-8", "replace")
         self._spool: IO[bytes] | None = None
 
     @property
     def suffix(self) -> str:
-        """The extension in lower case, without that of the compression."""
+        """The extension in lower case, without that of the compression: ".tsv" for "a.TSV.gz"."""
         name = Path(self.name.lower())
-        return Path(name.stem).suffix if name.suffix in COMPRESSED_SUFFIXES else name.suffix
+        if name.suffix in _COMPRESSED_SUFFIXES:
+            return Path(name.stem).suffix
+        return name.suffix
 
     def spooled(self) -> "ByteSource":
-        """This source, with a pipe copied to a nameless temporary file so that it can be read again."""
+        """Copy a pipe to a nameless temporary file, so that it can be read again, and return this source."""
         with self._explaining_errors():
             # Opening a descriptor's path again does not rewind it on every system.
-            if self.path is not None and self.path.is_file() and not self.name.startswith(("/dev/fd/", "/dev/stdin")):
+            is_descriptor = self.name.startswith(("/dev/fd/", "/dev/stdin"))
+            if self.path is not None and self.path.is_file() and not is_descriptor:
                 return self
         with self._explaining_errors(), self._open() as pipe:
             spool = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, spool.close)
             while block := pipe.read(BLOCK_BYTES):
                 spool.write(block)
-                if block.count(0) == BLOCK_BYTES == spool.tell():
+                is_first_block = spool.tell() == BLOCK_BYTES
+                if is_first_block and block.count(0) == BLOCK_BYTES:
                     break  # No text starts so, and a device of zeros would fill the disk.
         self._spool = spool
         return self
 
     def blocks(self) -> Iterator[bytes]:
-        """The decompressed content. From a pipe, each block comes as soon as it has arrived."""
+        """Yield the decompressed content in blocks. From a pipe, each block comes as soon as it has arrived."""
         with self._explaining_errors():
-            blocks = self._stored_blocks()
+            blocks = self._raw_blocks()
             head = b""
             for block in blocks:
                 head += block
-                if len(head) >= SIGNATURE_BYTES or b"\n" in head:
+                if len(head) >= _SIGNATURE_BYTES or b"\n" in head:
                     break
             if head:
-                yield from _decompressed(head, blocks)
+                yield from _decompress(head, blocks)
 
     def head(self) -> bytes:
+        """Return the first block, which is empty only if the content is."""
         return next(self.blocks(), b"")
 
-    def _stored_blocks(self) -> Iterator[bytes]:
+    def _raw_blocks(self) -> Iterator[bytes]:
         if self._spool is None:
             with self._open() as file:
                 while block := file.read1(BLOCK_BYTES):
@@ -77,7 +87,8 @@ class ByteSource:
         position = 0
         while True:
             self._spool.seek(position)  # Two passes may be under way at once.
-            if not (block := self._spool.read(BLOCK_BYTES)):
+            block = self._spool.read(BLOCK_BYTES)
+            if not block:
                 return
             position += len(block)
             yield block
@@ -96,73 +107,82 @@ class ByteSource:
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
+        """Turn the errors of reading into messages that name this source and a remedy."""
         try:
             yield
         except FileNotFoundError as error:
-            raise SeqlensError(f"{self.name} does not exist. {self._nearest_file()}") from error
+            raise SeqlensError(f"{self.name} does not exist. {self._suggest_file()}") from error
+        except IsADirectoryError as error:
+            raise SeqlensError(f"{self.name} is a folder. Give the path of a file in it.") from error
         except OSError as error:
-            if isinstance(error, IsADirectoryError):
-                raise SeqlensError(f"{self.name} is a folder. Give the path of a file in it.") from error
             raise SeqlensError(f"Cannot read {self.name}: {error.strerror or error}.") from error
-        except _Damaged as error:
+        except _DecompressionError as error:
             raise SeqlensError(
                 f"{self.name} is damaged or cut short, and cannot be decompressed ({error}). Copy or download it again."
             ) from error
 
-    def _nearest_file(self) -> str:
+    def _suggest_file(self) -> str:
+        """Return a sentence that offers a file with a similar name, if the folder has one."""
         with suppress(OSError):
             if self.path is not None:
                 neighbours = [path.name for path in self.path.parent.iterdir()]
-                for name in get_close_matches(self.path.name, neighbours, n=1, cutoff=0.75):
-                    return f"Did you mean {ByteSource(self.path.with_name(name)).name}?"
+                matches = get_close_matches(self.path.name, neighbours, n=1, cutoff=0.75)
+                if matches:
+                    return f"Did you mean {ByteSource(self.path.with_name(matches[0])).name}?"
         return "Check the path."
 
 
-class _Damaged(Exception):
-    """A compressed stream that ends early or fails its checksum."""
+class _DecompressionError(Exception):
+    """A compressed stream ends early or fails its checksum."""
 
 
 class _BlockStream(io.RawIOBase):
-    """Blocks as a file again, for the decompressors."""
+    """Presents an iterator of blocks as a file, which is what the decompressors take."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
-        self._rest = memoryview(b"")
+        self._unread = memoryview(b"")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._blocks, b""))
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        if not self._unread:
+            self._unread = memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(self._unread))
+        buffer[:size] = self._unread[:size]
+        self._unread = self._unread[size:]
         return size
 
 
-def _decompressed(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    """The content decides, not the name. The modules are imported on use: some builds of Python lack them."""
+def _decompress(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the blocks, decompressed if they start with the signature of gzip, bzip2 or xz.
+
+    The file's name plays no part. The modules are imported on use, since some builds of Python lack them.
+    """
     blocks = chain([head], rest)
-    packed = io.BufferedReader(_BlockStream(blocks))
-    faults: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error)
-    unpacked: io.BufferedIOBase
-    if head.startswith(b"\x1f\x8b"):
+    compressed = io.BufferedReader(_BlockStream(blocks))
+    errors: tuple[type[Exception], ...] = (EOFError, OSError, zlib.error)
+    file: io.BufferedIOBase
+    if head.startswith(_GZIP_SIGNATURE):
         import gzip
 
-        unpacked = gzip.GzipFile(fileobj=packed)
-    elif BZIP2_SIGNATURE.match(head):
+        file = gzip.GzipFile(fileobj=compressed)
+    elif _BZIP2_SIGNATURE.match(head):
         import bz2
 
-        unpacked = bz2.BZ2File(packed)
-    elif head.startswith(b"\xfd7zXZ\0"):
+        file = bz2.BZ2File(compressed)
+    elif head.startswith(_XZ_SIGNATURE):
         import lzma
 
-        unpacked, faults = lzma.LZMAFile(packed), (*faults, lzma.LZMAError)  # noqa: SIM115
+        file = lzma.LZMAFile(compressed)  # noqa: SIM115
+        errors = (*errors, lzma.LZMAError)
     else:
         yield from blocks
         return
     try:
-        with unpacked:
-            while block := unpacked.read(BLOCK_BYTES):
+        with file:
+            while block := file.read(BLOCK_BYTES):
                 yield block
-    except faults as error:
-        raise _Damaged(error) from error
+    except errors as error:
+        raise _DecompressionError(error) from error

@@ -1,4 +1,4 @@
-"""What every format comes down to: numbered rows of cells."""
+"""The base class of all readers, which give numbered rows of cells, and the readers of formats with a row a line."""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,7 +8,7 @@ from seqlens.data.readers.lines import TOO_LONG, TextFile
 from seqlens.data.readers.tally import Tally
 
 Row = tuple[int, list[str] | str]  # the line, and its cells or else the reason why it has none
-Sample = list[tuple[int, list[str]]]
+Sample = list[tuple[int, list[str]]]  # the line and the cells of each of the first rows
 
 SAMPLE_ROWS = 500
 SAMPLE_CHARACTERS = 1_000_000
@@ -16,33 +16,56 @@ SCAN_LINE = re.compile(r"\s*IN:(.*?)\sOUT:(.*)", re.DOTALL)
 
 
 class Table(ABC):
+    """The reader of one format. It gives rows of cells, and knows nothing of sources and targets.
+
+    Attributes:
+        name: The file's name, for messages.
+        format_name: The format's name, for the user.
+        names: The names of the columns, where the format itself gives them, as JSON objects do.
+        may_have_header: Whether a row may hold the names of the columns.
+        separator: What stands between cells, where the same inside a text would make its row too wide.
+    """
+
     name: str
     format_name: str
-    names: list[str] | None = None  # where the format itself names the columns, as JSON objects do
+    names: list[str] | None = None
     may_have_header = False
-    separator: str | None = None  # where a separator inside the text would make a row too wide
+    separator: str | None = None
 
     @abstractmethod
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
-        """Every row, empty ones too. Only the columns in `used` need to be text."""
+        """Read the file from its start, and yield every row, the header and empty rows included.
+
+        Args:
+            used: The indices of the columns that will be read. Only those need to hold text.
+
+        Yields:
+            The row's line number from 1, and either its cells or a string that says why it has none.
+        """
 
     @abstractmethod
     def describe(self) -> list[str]:
-        """Lines of the form "Topic: finding"."""
+        """Return how the file was understood, as lines of the form "Topic: finding"."""
 
     @abstractmethod
-    def notes(self) -> list[str]: ...
+    def notes(self) -> list[str]:
+        """Return a sentence for each guess about the file, and for each oddity that the latest pass met."""
 
 
 def sample_rows(rows: Iterator[Row], faults: Tally | None = None) -> Sample:
-    """The first rows that hold anything, trimmed, from which the header and the columns are decided."""
+    """Return the first rows that hold any text, with their cells trimmed. They decide the header and the columns.
+
+    The rows among them that have no cells are added to `faults`.
+    """
     sample: Sample = []
     size = 0
     for line, cells in rows:
         if isinstance(cells, str):
             if faults is not None:
                 faults.add(cells, line)
-        elif any(cells := [cell.strip() for cell in cells]):
+            continue
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
             sample.append((line, cells))
             size += sum(map(len, cells)) + len(cells)
             if len(sample) == SAMPLE_ROWS or size > SAMPLE_CHARACTERS:
@@ -51,29 +74,35 @@ def sample_rows(rows: Iterator[Row], faults: Tally | None = None) -> Sample:
 
 
 class TextTable(Table):
+    """The base class of the readers of text files, which is all but the reader of workbooks."""
+
     def __init__(self, file: TextFile) -> None:
         self.name = file.name
         self.file = file
-        self.guesses: list[str] = []  # about the file as a whole
+        self.guesses: list[str] = []  # notes about the file as a whole
 
     def describe(self) -> list[str]:
         return [f"Format: {self.format_name}", f"Encoding: {self.file.encoding}"]
 
     def notes(self) -> list[str]:
-        return [f"{self.name}: {guess}" for guess in self.guesses] + self.file.remarks.sentences(self.name)
+        guesses = [f"{self.name}: {guess}" for guess in self.guesses]
+        return guesses + self.file.remarks.sentences(self.name)
 
 
 def _scan_cells(line: str) -> list[str] | str:
     match = SCAN_LINE.fullmatch(line)
-    return list(match.groups()) if match else 'not of the form "IN: ... OUT: ..."'
+    if match is None:
+        return 'not of the form "IN: ... OUT: ..."'
+    return list(match.groups())
 
 
 def _label_cells(line: str) -> list[str]:
-    """The text comes first, since it is the source."""
+    """Split "label text" into its cells. The text comes first, since it is the source."""
     label, *text = line.split(maxsplit=1)
     return ["".join(text), label]
 
 
+# For each format with one row a line: its name for the user, and the function that splits a line into cells.
 LINE_FORMATS: dict[str, tuple[str, Callable[[str], list[str] | str]]] = {
     "bars": ("source ||| target", lambda line: line.split("|||")),
     "scan": ("IN: source OUT: target", _scan_cells),
@@ -83,12 +112,22 @@ LINE_FORMATS: dict[str, tuple[str, Callable[[str], list[str] | str]]] = {
 
 
 class LineTable(TextTable):
+    """A table in one of the `LINE_FORMATS`."""
+
     def __init__(self, file: TextFile, format: str, header: bool | None) -> None:
         super().__init__(file)
-        self.format_name, self._split = LINE_FORMATS[format]
-        self.may_have_header = format == "bars" or (bool(header) and format != "scan")
-        self.separator = "|||" if format == "bars" else None
+        self.format_name, self._split_line = LINE_FORMATS[format]
+        if format == "bars":
+            self.may_have_header = True
+            self.separator = "|||"
+        elif format != "scan":
+            self.may_have_header = bool(header)
 
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
         for number, line in enumerate(self.file, 1):
-            yield number, TOO_LONG if line is None else self._split(line) if line.strip() else []
+            if line is None:
+                yield number, TOO_LONG
+            elif line.strip():
+                yield number, self._split_line(line)
+            else:
+                yield number, []

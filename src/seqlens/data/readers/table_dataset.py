@@ -1,4 +1,4 @@
-"""Examples from the columns of one table."""
+"""Make examples from the columns of one table, whatever its format."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,44 +7,52 @@ from unicodedata import normalize
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.interface import by_interface, option, read_option
 from seqlens.data.readers.cleaning import clean_text
-from seqlens.data.readers.columns import ROLES, Layout, as_number
-from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_SECOND, Dataset, Skipped, why_skipped
+from seqlens.data.readers.columns import ROLES, Layout, as_number, choose_columns
+from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_SECOND_SOURCE, EMPTY_SOURCE, Dataset, Skipped, why_skipped
 from seqlens.data.readers.header import Header, doubtful_first_row, find_header
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.table import Sample, Table, sample_rows
 from seqlens.data.readers.tally import Tally, counted, excerpt
 
-MAX_COLUMNS_LISTED = 8
+_MAX_COLUMNS_LISTED = 8
 
 
 class TableDataset(Dataset):
+    """The examples in a table, whose first rows decide the header and the columns. See `open_data`."""
+
     def __init__(self, table: Table, options: ReadOptions, remembered: Columns | None, need_target: bool) -> None:
         super().__init__(table.name, Columns())
         self._table = table
         self._need_target = need_target
         self._header: Header | None = None
+
         faults = Tally()
         sample = sample_rows(table.rows(), faults)
         if not sample:
-            raise self._no_examples(faults)
-        self._header = _header_of(table, sample, options, remembered)
-        body = [row for row in sample if self._header is None or row[0] > self._header.line]
-        self._layout = layout = _layout_of(table, self._header, body)
-        if need_target and len(layout.occupied) < 2 and options.target is None:
-            raise SeqlensError(
-                f"{self.name}, line {sample[0][0]}: found one column ({excerpt(max(sample[0][1], key=len))}), but "
-                "training and scoring need a source and a target. Put a tab between them, or give the targets as a "
-                'second file. For another separator pass --separator, and for "label text" lines --format label. '
-                "Text alone can train --preset language-model, autoencoder or vae."
-            )
-        self._chosen = layout.choose(options, remembered)
-        if need_target and "target" not in self._chosen:
-            two = " This model takes three columns: two sources and a target." * ("second_source" in self._chosen)
-            raise SeqlensError(layout.lacks("target") + two)
-        labels = {role: layout.label(index) for role, index in self._chosen.items()}
+            raise self._no_examples_error(faults)
+        self._header = _find_table_header(table, sample, options, remembered)
+        body = sample
+        if self._header is not None:
+            body = [(line, cells) for line, cells in sample if line > self._header.line]
+
+        self._layout = _find_layout(table, self._header, body)
+        if need_target and len(self._layout.occupied) < 2 and options.target is None:
+            raise self._one_column_error(sample)
+        self._indices = choose_columns(self._layout, options, remembered)  # by role
+        if need_target and "target" not in self._indices:
+            message = self._layout.missing_column_message("target")
+            if "second_source" in self._indices:
+                message += " This model takes three columns: two sources and a target."
+            raise SeqlensError(message)
+
+        labels = {role: self._layout.label(index) for role, index in self._indices.items()}
         self.columns = Columns(
-            labels["source"], labels.get("target"), labels.get("features"), labels.get("second_source")
+            source=labels["source"],
+            target=labels.get("target"),
+            features=labels.get("features"),
+            second_source=labels.get("second_source"),
         )
         self._layout_notes = [*self._header_notes(sample, options), *self._column_notes(body, options)]
 
@@ -52,127 +60,194 @@ class TableDataset(Dataset):
     def description(self) -> str:
         lines = [f"File: {self.name}", *self._table.describe()]
         if self._header is not None:
-            lines.append(f"Header: line {self._header.line} (--no-header reads it as an example)")
+            lines.append(f"Header: line {self._header.line} ({read_option('header', False)} reads it as an example)")
         elif self._table.may_have_header:
-            lines.append("Header: none (--header reads the first row as column names)")
-        lines += [
-            f"{role.replace('_', ' ').capitalize()}: {self._layout.describe(self._chosen[role])}"
-            for role in ROLES
-            if role in self._chosen
-        ]
+            lines.append(f"Header: none ({read_option('header', True)} reads the first row as column names)")
+        for role in ROLES:
+            if role in self._indices:
+                topic = role.replace("_", " ").capitalize()
+                lines.append(f"{topic}: {self._layout.describe(self._indices[role])}")
         return "\n".join(lines)
 
-    def _remarks(self) -> list[str]:
-        return [*self._layout_notes, *self._table.notes()]
-
-    def _no_examples(self, skips: Tally) -> SeqlensError:
-        if not skips.counts and (header := self._header):
-            return SeqlensError(
-                f"{self.name} has a header on line {header.line} and no examples below it. "
-                "If that line is an example, pass --no-header."
-            )
-        return super()._no_examples(skips)
-
     def _rows(self) -> Iterator[Example | Skipped]:
-        source_at, second_at, target_at, features_at, supports_at = (
-            self._chosen["source"],
-            *map(self._chosen.get, ROLES[1:]),
-        )
-        needed, width, need_target = max(self._chosen.values()) + 1, self._layout.width, self._need_target
+        # The loop below runs for every row of every pass, so it uses local names and calls no helpers.
+        source_index = self._indices["source"]
+        second_index = self._indices.get("second_source")
+        target_index = self._indices.get("target")
+        features_index = self._indices.get("features")
+        supports_index = self._indices.get("supports")
+        min_width = max(self._indices.values()) + 1
+        width = self._layout.width
         checks_width = self._table.separator is not None
-        rows = self._table.rows(self._chosen.values())
+        need_target = self._need_target
+        too_wide = f"more than {counted(width, 'cell')}; put text that holds the separator in quotes"
+
+        rows = self._table.rows(self._indices.values())
+        header = self._header
         names: list[str] = []
-        if header := self._header:
+        if header is not None:
             names = header.names
             rows = dropwhile(lambda row: row[0] <= header.line, rows)
-        source_name = names[source_at] if source_at < len(names) else None
+        source_name = names[source_index] if source_index < len(names) else None
+
         for line, cells in rows:
             if isinstance(cells, str):
                 yield Skipped(line, cells)
                 continue
-            if len(cells) < needed:
-                cells = cells + [""] * (needed - len(cells))
+            if len(cells) < min_width:
+                cells = cells + [""] * (min_width - len(cells))
             elif len(cells) > width and checks_width and "".join(cells[width:]).strip():
-                yield Skipped(line, f"more than {counted(width, 'cell')}; put text that holds the separator in quotes")
+                yield Skipped(line, too_wide)
                 continue
-            source = normalize("NFC", cells[source_at].strip())
-            target = None if target_at is None else normalize("NFC", cells[target_at].strip())
-            features = None if features_at is None else normalize("NFC", cells[features_at].strip())
-            if not (target or need_target):
+
+            # A part that is needed and empty is "", and one that is not needed is None.
+            source = normalize("NFC", cells[source_index].strip())
+            target = None if target_index is None else normalize("NFC", cells[target_index].strip())
+            features = None if features_index is None else normalize("NFC", cells[features_index].strip())
+            if not target and not need_target:
                 target = None
+
             if not source or target == "" or features == "":
                 reason = why_skipped(source, target, features)
-                yield Skipped(line, "empty source" if reason == EMPTY_ROW and "".join(cells).strip() else reason)
+                if reason == EMPTY_ROW and "".join(cells).strip():  # Other columns have text.
+                    reason = EMPTY_SOURCE
+                yield Skipped(line, reason)
             elif source == source_name and len(names) > 1 and [cell.strip() for cell in cells] == names:
                 yield Skipped(line, "the header again")
-            elif second_at is None:
+            elif second_index is None:
                 yield Example(source, target, features, line)
-            elif second := normalize("NFC", cells[second_at].strip()):
-                supports = None if supports_at is None else cells[supports_at].strip() or None
+            elif second := normalize("NFC", cells[second_index].strip()):
+                supports = None
+                if supports_index is not None:
+                    supports = cells[supports_index].strip() or None
                 yield Example(source, target, features, line, second, supports)
             else:
-                yield Skipped(line, EMPTY_SECOND)
+                yield Skipped(line, EMPTY_SECOND_SOURCE)
+
+    def _remarks(self) -> list[str]:
+        return [*self._layout_notes, *self._table.notes()]
+
+    def _no_examples_error(self, skips: Tally) -> SeqlensError:
+        if self._header is not None and not skips.counts:
+            return SeqlensError(
+                f"{self.name} has a header on line {self._header.line} and no examples below it. "
+                f"If that line is an example, pass {read_option('header', False)}."
+            )
+        return super()._no_examples_error(skips)
+
+    def _one_column_error(self, sample: Sample) -> SeqlensError:
+        line, cells = sample[0]
+        return SeqlensError(
+            f"{self.name}, line {line}: found one column ({excerpt(max(cells, key=len))}), but training and scoring "
+            "need a source and a target. Put a tab between them, or give the targets as a second file. "
+            f"For another separator pass {read_option('separator')}, "
+            f'and for "label text" lines {read_option("format", "label")}. '
+            f"Text alone can train {option('preset', 'language-model')}, autoencoder or vae."
+        )
 
     def _header_notes(self, sample: Sample, options: ReadOptions) -> Iterator[str]:
-        if (header := self._header) is None:
-            if self._table.may_have_header and options.header is None and (line := doubtful_first_row(sample)):
+        """Yield the notes about titles, and about a first row that may have been taken for the wrong thing."""
+        header = self._header
+        if header is not None:
+            titles = Tally()
+            for line, _ in sample:
+                if line < header.line:
+                    titles.add("ignored as a title above the header.", line)
+            yield from titles.sentences(self.name)
+            if header.guessed:
                 yield (
-                    f"{self.name}, line {line}: {_shown(dict(sample)[line])} is read as an example. "
-                    "If it names the columns, pass --header."
+                    f"{self.name}, line {header.line}: {_row_excerpt(header.names)} is read as a header. "
+                    f"If it is an example, pass {read_option('header', False)}."
                 )
-            return
-        above = Tally()
-        for line, _ in sample:
-            if line < header.line:
-                above.add("ignored as a title above the header.", line)
-        yield from above.sentences(self.name)
-        if header.guessed:
-            yield (
-                f"{self.name}, line {header.line}: {_shown(header.names)} is read as a header. "
-                "If it is an example, pass --no-header."
-            )
+        elif self._table.may_have_header and options.header is None:
+            doubtful_line = doubtful_first_row(sample)
+            if doubtful_line is not None:
+                cells = dict(sample)[doubtful_line]
+                yield (
+                    f"{self.name}, line {doubtful_line}: {_row_excerpt(cells)} is read as an example. "
+                    f"If it names the columns, pass {read_option('header', True)}."
+                )
 
     def _column_notes(self, body: Sample, options: ReadOptions) -> Iterator[str]:
+        """Yield the notes about columns that are ignored, and about a source that looks like the wrong column."""
         layout = self._layout
-        filled = {index for _, cells in body for index, cell in enumerate(cells[: layout.width]) if cell}
-        if ignored := sorted(filled.union(layout.occupied) - set(self._chosen.values())):
-            listed = ", ".join(map(layout.describe, ignored[:MAX_COLUMNS_LISTED]))
-            more = f" and {len(ignored) - MAX_COLUMNS_LISTED:,} more" if len(ignored) > MAX_COLUMNS_LISTED else ""
-            yield f"{self.name}: ignored {listed}{more}. Choose columns with --source, --target and --features."
-            index = self._chosen["source"]
-            values = [cells[index] for _, cells in body if index < len(cells)]
-            numbered = len(set(values)) == len(values) > 2 and all(value.isdecimal() for value in values)
-            if numbered and not options.source and layout.named("source") != [index]:
-                yield f"{self.name}: the source, {layout.describe(index)}, looks like row numbers. Check --source."
+        present = _filled_columns(body, layout.width).union(layout.occupied)
+        ignored = sorted(present.difference(self._indices.values()))
+        if not ignored:
+            return
+        listed = ", ".join(map(layout.describe, ignored[:_MAX_COLUMNS_LISTED]))
+        if len(ignored) > _MAX_COLUMNS_LISTED:
+            listed += f" and {len(ignored) - _MAX_COLUMNS_LISTED:,} more"
+        choices = by_interface(
+            "--source, --target and --features", "`ReadOptions(source=..., target=..., features=...)`"
+        )
+        yield f"{self.name}: ignored {listed}. Choose columns with {choices}."
+
+        index = self._indices["source"]
+        is_deliberate = options.source or layout.find("source") == [index]
+        sources = [cells[index] for _, cells in body if index < len(cells)]
+        if not is_deliberate and _are_row_numbers(sources):
+            yield (
+                f"{self.name}: the source, {layout.describe(index)}, looks like row numbers. "
+                f"Check {read_option('source')}."
+            )
 
 
-def _shown(cells: list[str]) -> str:
+def _row_excerpt(cells: list[str]) -> str:
     return excerpt(", ".join(filter(None, cells)), 60)
 
 
-def _header_of(table: Table, sample: Sample, options: ReadOptions, remembered: Columns | None) -> Header | None:
+def _are_row_numbers(values: list[str]) -> bool:
+    are_distinct = len(set(values)) == len(values)
+    return len(values) > 2 and are_distinct and all(value.isdecimal() for value in values)
+
+
+def _filled_columns(rows: Sample, width: int) -> set[int]:
+    """Return the indices, below `width`, of the columns in which any row has text."""
+    filled: set[int] = set()
+    for _, cells in rows:
+        filled.update(index for index, cell in enumerate(cells[:width]) if cell)
+    return filled
+
+
+def _find_table_header(table: Table, sample: Sample, options: ReadOptions, remembered: Columns | None) -> Header | None:
     if not table.may_have_header:
         return None
-    asked = [str(choice) for choice in options.columns.values() if as_number(choice) is None]
-    earlier = [name for role in ROLES[:3] if isinstance(name := getattr(remembered, role, None), str)]
-    return find_header(sample, options.header, asked, earlier)
+    requested_names = [str(choice) for choice in options.columns.values() if as_number(choice) is None]
+    remembered_names = []
+    if remembered is not None:
+        labels = [remembered.source, remembered.second_source, remembered.target]
+        remembered_names = [label for label in labels if isinstance(label, str)]
+    return find_header(sample, options.header, requested_names, remembered_names)
 
 
-def _layout_of(table: Table, header: Header | None, body: Sample) -> Layout:
-    names = table.names if header is None else [clean_text(name) for name in header.names]
-    widths = Counter(len(cells) for _, cells in body)
-    if table.separator is None:
-        width = max(widths, default=0)
-    elif names:
-        width = min(widths, default=0)  # Wider than the header only if every row is.
-    else:
-        width = max(widths, key=lambda width: (width > 1 and widths[width] >= len(body) / 5, widths[width], -width))
-    if table.separator == "\t":
-        # A tab inside text is rare, so rows that are often wider have an optional column.
-        width = max([width, *(wider for wider, count in widths.items() if count >= max(2, len(body) / 10))])
-    width = max(width, len(names or []))
-    occupied = [index for index, name in enumerate(names or []) if name]
+def _find_layout(table: Table, header: Header | None, body: Sample) -> Layout:
+    """Work out the names and the number of a table's columns, from its header and the first rows below that."""
+    names = table.names or []
+    if header is not None:
+        names = [clean_text(name) for name in header.names]
+    width = max(len(names), _body_width(body, table.separator, has_names=bool(names)))
+    occupied = [index for index, name in enumerate(names) if name]
     if len(occupied) < 2:
-        filled = {index for _, cells in body for index, cell in enumerate(cells[:width]) if cell}
-        occupied = sorted(filled.union(occupied))
+        occupied = sorted(_filled_columns(body, width).union(occupied))
     return Layout(table.name, names, width, occupied)
+
+
+def _body_width(body: Sample, separator: str | None, has_names: bool) -> int:
+    """Return the number of cells that a row should have. One with more probably holds the separator in its text."""
+    counts = Counter(len(cells) for _, cells in body)
+    if separator is None:
+        return max(counts, default=0)
+
+    def rank(width: int) -> tuple[bool, int, int]:
+        # Rows of one cell lose to any other width that a fifth of the rows have. Then the commonest width wins.
+        is_common = width > 1 and counts[width] >= len(body) / 5
+        return is_common, counts[width], -width
+
+    # A table with names is wider than its header only if every row is.
+    width = min(counts, default=0) if has_names else max(counts, key=rank)
+    if separator == "\t":
+        # A tab inside text is rare, so rows that are often wider have an optional column.
+        frequent_widths = [other for other, count in counts.items() if count >= max(2, len(body) / 10)]
+        width = max([width, *frequent_widths])
+    return width

@@ -1,4 +1,4 @@
-"""Counts what happened on which lines, in bounded memory, and puts it into words."""
+"""Count what happened on which lines, in bounded memory, and put it into words."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,6 +7,12 @@ LINES_NAMED = 5
 
 
 class Tally:
+    """Counts events by their description, and keeps the first few line numbers of each.
+
+    Args:
+        unit: What the numbers refer to, such as "line" or "item".
+    """
+
     def __init__(self, unit: str = "line") -> None:
         self.counts: Counter[str] = Counter()
         self._first_lines: dict[str, list[int]] = {}
@@ -18,22 +24,39 @@ class Tally:
             self._first_lines.setdefault(what, []).append(line)
 
     def __iter__(self) -> Iterator[tuple[str, int, str]]:
-        """Each thing counted, how often, and where: "lines 3, 8, 9, 12, 20 and 7 more"."""
+        """Yield each description, its count, and where it happened: "lines 3, 8, 9, 12, 20 and 7 more"."""
         for what, count in self.counts.items():
             lines = self._first_lines[what]
-            more = f" and {count - len(lines):,} more" if count > len(lines) else ""
-            yield what, count, f"{self._unit}{'s' * (count > 1)} {', '.join(map(str, lines))}{more}"
+            where = f"{_plural(self._unit, count)} {', '.join(map(str, lines))}"
+            if count > len(lines):
+                where += f" and {count - len(lines):,} more"
+            yield what, count, where
 
     def sentences(self, name: str) -> list[str]:
-        """For a tally whose keys are whole sentences."""
+        """Return a note about the file `name` for each description, which must be a whole sentence."""
         return [f"{name}, {where}: {what}" for what, _, where in self]
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Return a count with its noun: "1 row" or "1,200 rows"."""
+    return f"{count:,} {_plural(noun, count)}"
 
 
 def excerpt(text: str, length: int = 40) -> str:
-    """The user's text, short and printable enough for a message."""
-    shown = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text[:length])
-    return f'"{shown}{"..." * (len(text) > length)}"'
+    """Return the user's text in quotes, short and printable enough for a message."""
+    shown = "".join(map(_printable, text[:length]))
+    if len(text) > length:
+        shown += "..."
+    return f'"{shown}"'
+
+
+def _plural(noun: str, count: int) -> str:
+    if count == 1:
+        return noun
+    return f"{noun}s"
+
+
+def _printable(character: str) -> str:
+    if character.isprintable():
+        return character
+    return repr(character)[1:-1]
