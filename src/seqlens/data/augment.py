@@ -1,4 +1,4 @@
-"""Targets that mostly copy their sources, as in inflection: how to tell, and how to make more such pairs."""
+"""Measure how much the targets copy their sources, as they do in inflection, and make up more such pairs."""
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,46 +8,69 @@ from rapidfuzz.distance import Indel
 
 from seqlens.core.examples import Example
 
-_SHORTEST_COPY = 3
+_MIN_COPY_LENGTH = 3
 _CONTEXT = 3  # characters beside a change, which may decide it and so are left alone
-_SWAP_CHANCE = 0.5
-
-
-def _copies(example: Example) -> list[tuple[int, int, int]]:
-    """The start in the source, the start in the target and the length of each stretch that both have."""
-    blocks = Indel.editops(example.source, example.target or "").as_matching_blocks()
-    return [(block.a, block.b, block.size) for block in blocks if block.size >= _SHORTEST_COPY]
+_SWAP_PROBABILITY = 0.5
+_EXAMPLES_FOR_LETTERS = 5000
 
 
 def copied_share(examples: Sequence[Example]) -> float:
-    """The share of the sources' characters that their targets repeat."""
-    copied = sum(size for example in examples for _, _, size in _copies(example))
+    """Return the share of the sources' characters that their targets repeat."""
+    copied = 0
+    for example in examples:
+        copied += sum(length for _, _, length in _copied_spans(example))
     return copied / sum(len(example.source) for example in examples)
 
 
 def with_variants(examples: Iterable[Example], sample: Sequence[Example], count: int, seed: int) -> Iterator[Example]:
-    """Each example, then `count` variants in which copied letters are swapped for others on both sides alike.
+    """Yield each example, and then variants of it in which copied letters are swapped for others on both sides alike.
 
     A model that sees few stems learns them by heart. Made-up ones teach it to copy (Anastasopoulos and Neubig 2019).
+
+    Args:
+        examples: The training examples.
+        sample: The examples whose sources supply the new letters, each as often as it occurs there.
+        count: The number of variants of each example.
+        seed: The seed of the swaps.
     """
-    chance = random.Random(seed)
-    letters = [letter for example in sample[:5000] for letter in example.source if letter.isalpha()]
+    rng = random.Random(seed)
+    text = "".join(example.source for example in sample[:_EXAMPLES_FOR_LETTERS])
+    letters = [character for character in text if character.isalpha()]
     for example in examples:
         yield example
-        places = _free_places(example) if count and letters else []
+        positions = []
+        if count and letters:
+            positions = _swappable_positions(example)
         for _ in range(count):
-            source, target = list(example.source), list(example.target or "")
-            for in_source, in_target in places:
-                if chance.random() < _SWAP_CHANCE:
-                    source[in_source] = target[in_target] = chance.choice(letters)
+            source = list(example.source)
+            target = list(example.target or "")
+            for source_index, target_index in positions:
+                if rng.random() < _SWAP_PROBABILITY:
+                    letter = rng.choice(letters)
+                    source[source_index] = letter
+                    target[target_index] = letter
             yield replace(example, source="".join(source), target="".join(target))
 
 
-def _free_places(example: Example) -> list[tuple[int, int]]:
-    places = []
-    for in_source, in_target, size in _copies(example):
-        opens_both = in_source == in_target == 0
-        closes_both = (in_source + size, in_target + size) == (len(example.source), len(example.target or ""))
-        offsets = range(0 if opens_both else _CONTEXT, size if closes_both else size - _CONTEXT)
-        places += [(in_source + n, in_target + n) for n in offsets if example.source[in_source + n].isalpha()]
-    return places
+def _copied_spans(example: Example) -> list[tuple[int, int, int]]:
+    """Return the start in the source, the start in the target and the length of each stretch that both have."""
+    blocks = Indel.editops(example.source, example.target or "").as_matching_blocks()
+    return [(block.a, block.b, block.size) for block in blocks if block.size >= _MIN_COPY_LENGTH]
+
+
+def _swappable_positions(example: Example) -> list[tuple[int, int]]:
+    """Return the index in the source and in the target of each copied letter that is far from any change."""
+    source = example.source
+    target = example.target or ""
+    positions = []
+    for source_start, target_start, length in _copied_spans(example):
+        first = 0
+        if source_start > 0 or target_start > 0:
+            first += _CONTEXT
+        stop = length
+        if source_start + length < len(source) or target_start + length < len(target):
+            stop -= _CONTEXT
+        for offset in range(first, stop):
+            if source[source_start + offset].isalpha():
+                positions.append((source_start + offset, target_start + offset))
+    return positions

@@ -1,4 +1,4 @@
-"""Group examples of like length, so that little is padding."""
+"""Group examples into batches by their lengths, so that little of a batch is padding."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,52 +11,88 @@ from seqlens.core.constants import PAD
 
 # Examples are sorted within pools. Large corpora need them to bound the sort's memory, and small ones, where few
 # examples have equal lengths, so that each epoch has other batches.
-_POOL_BATCHES = 1000
-_SMALL_BELOW, _SMALL_POOLS = 200, 4
+_BATCHES_IN_A_POOL = 1000
+_SMALL_CORPUS_BATCHES = 200
+_SMALL_CORPUS_POOLS = 4
+_MIN_BATCHES_IN_A_POOL = 4
 
 
 def cut_batches(widths: np.ndarray, max_tokens: int, max_examples: int | None) -> Iterator[slice]:
-    """Runs of examples whose padded size stays within `max_tokens`. One that is larger by itself goes alone."""
+    """Cut a sequence of examples into consecutive batches, and yield the slice of each.
+
+    Args:
+        widths: The length of each example's longer side.
+        max_tokens: The limit on a batch's padded size, which is its examples times its greatest width. An example
+            that is over the limit by itself gets a batch of its own.
+        max_examples: The limit on a batch's examples, if any.
+    """
     start = 0
     while start < len(widths):
-        most = min(max_examples or len(widths), max_tokens // int(widths[start]) + 1)
-        ahead = np.maximum.accumulate(widths[start : start + most])
-        size = max(1, int(np.count_nonzero(ahead * np.arange(1, len(ahead) + 1) <= max_tokens)))
+        max_size = min(max_examples or len(widths), max_tokens // int(widths[start]) + 1)
+        padded_widths = np.maximum.accumulate(widths[start : start + max_size])
+        padded_sizes = padded_widths * np.arange(1, len(padded_widths) + 1)
+        size = max(1, int(np.count_nonzero(padded_sizes <= max_tokens)))
         yield slice(start, start + size)
         start += size
 
 
 def length_order(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """By target length, then by source length, rising and falling in turn so that neighbours stay alike."""
+    """Return the indices that sort examples by their target lengths, and then by their source lengths.
+
+    The source lengths rise and fall in turn, so that neighbours stay alike where the target length changes.
+    """
     return np.lexsort((np.where(targets % 2, sources, -sources), targets))
 
 
 def shuffled_batches(
     sources: np.ndarray, targets: np.ndarray, max_tokens: int, max_examples: int | None, seed: Sequence[int]
 ) -> list[np.ndarray]:
-    """The rows of each batch of one epoch, given every example's two lengths."""
-    random = np.random.default_rng(seed)
+    """Return the rows of each batch of one epoch. A batch holds examples of like length, and the order is random.
+
+    Args:
+        sources: The length of each example's source.
+        targets: The length of each example's target.
+        max_tokens: The limit on a batch's padded size.
+        max_examples: The limit on a batch's examples, if any.
+        seed: The seed of the shuffle, such as the run's seed and the epoch.
+    """
+    rng = np.random.default_rng(seed)
     widths = np.maximum(sources, targets)
-    batch_size = max(1, min(max_examples or len(widths), int(max_tokens / widths.mean())))
-    batch_count = len(widths) // batch_size
-    small = batch_count < _SMALL_BELOW
-    pools = max(1, min(_SMALL_POOLS, batch_count // _SMALL_POOLS) if small else batch_count // _POOL_BATCHES)
-    shuffled = random.permutation(np.arange(len(widths), dtype=np.uint32))
-    ordered = [pool[length_order(sources[pool], targets[pool])] for pool in np.array_split(shuffled, pools)]
-    # Every other pool is reversed, so that a batch that spans two of them still has examples of like length.
-    order = np.concatenate([pool[::-1] if index % 2 else pool for index, pool in enumerate(ordered)])
-    batches = [order[run] for run in cut_batches(widths[order], max_tokens, max_examples)]
-    return [batches[index] for index in random.permutation(len(batches))]
+    shuffled = rng.permutation(np.arange(len(widths), dtype=np.uint32))
+
+    pools = np.array_split(shuffled, _count_pools(widths, max_tokens, max_examples))
+    sorted_pools = []
+    for index, pool in enumerate(pools):
+        pool = pool[length_order(sources[pool], targets[pool])]
+        # Every other pool is reversed, so that a batch that spans two of them still has examples of like length.
+        if index % 2:
+            pool = pool[::-1]
+        sorted_pools.append(pool)
+    order = np.concatenate(sorted_pools)
+
+    batches = [order[span] for span in cut_batches(widths[order], max_tokens, max_examples)]
+    return [batches[index] for index in rng.permutation(len(batches))]
 
 
 def random_batches(
     sources: np.ndarray, targets: np.ndarray, max_tokens: int, max_examples: int | None, seed: Sequence[int]
 ) -> list[np.ndarray]:
-    """The same without regard to length, which costs padding."""
+    """Return the rows of each batch as `shuffled_batches` does, but without regard to length, which costs padding."""
     order = np.random.default_rng(seed).permutation(np.arange(len(sources), dtype=np.uint32))
-    return [order[run] for run in cut_batches(np.maximum(sources, targets)[order], max_tokens, max_examples)]
+    widths = np.maximum(sources, targets)
+    return [order[span] for span in cut_batches(widths[order], max_tokens, max_examples)]
 
 
 def pad(sequences: Sequence[Sequence[int]]) -> Int[Tensor, "batch time"]:
+    """Stack sequences of token ids, padding the shorter ones at their ends."""
     longest = max(map(len, sequences))
-    return torch.from_numpy(np.array([[*ids, *[PAD] * (longest - len(ids))] for ids in sequences], dtype=np.int64))
+    rows = [[*ids] + [PAD] * (longest - len(ids)) for ids in sequences]
+    return torch.from_numpy(np.array(rows, dtype=np.int64))
+
+
+def _count_pools(widths: np.ndarray, max_tokens: int, max_examples: int | None) -> int:
+    mean_batch_size = max(1, min(max_examples or len(widths), int(max_tokens / widths.mean())))
+    batch_count = len(widths) // mean_batch_size
+    if batch_count < _SMALL_CORPUS_BATCHES:
+        return max(1, min(_SMALL_CORPUS_POOLS, batch_count // _MIN_BATCHES_IN_A_POOL))
+    return max(1, batch_count // _BATCHES_IN_A_POOL)

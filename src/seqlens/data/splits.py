@@ -1,4 +1,4 @@
-"""One pass over the training data: its size, its fingerprint, a sample, and the pairs held out for validation."""
+"""Survey the training data in one pass: split off the validation set, keep a sample, and measure the texts."""
 
 import hashlib
 import random
@@ -7,26 +7,44 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, takewhile
+from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.interface import option
 from seqlens.data.augment import copied_share
 from seqlens.data.tokens.segmenters import split_at_spaces
 
 _SAMPLE_EXAMPLES = 200_000
 _SAMPLE_CHARACTERS = 40_000_000
 _HELD_OUT_SHARE = 0.1
-_HELD_OUT_AT_MOST = 1000
-_TEXTS_AT_MOST = 20_000
-_ALIGNED_AT_MOST = 500
+_MAX_HELD_OUT = 1000
+_MAX_EXAMPLES_MEASURED = 20_000
+_MAX_EXAMPLES_ALIGNED = 500
 
 
 class DataSplits:
-    """Iterates over the training examples, from memory if they are few and otherwise from their file again."""
+    """The training and validation examples of a run. Iterating over it gives those to train on.
+
+    They come from memory if they are few, and otherwise from their file again.
+
+    Args:
+        examples: The training data. It must be possible to go through it more than once.
+        valid: The validation examples. With None, some of `examples` are held out.
+        name: What messages call the training data.
+        valid_name: What messages call the validation data, if that is not the same.
+        sources_are_files: Whether each source is a path.
+
+    Attributes:
+        size: The number of examples to train on.
+        sample: A uniform sample of those, which is all of them unless the data is large.
+        valid: The validation examples, given or held out.
+        overlap: The number of distinct inputs that are in both the training data and the given `valid`.
+        fingerprint: A hash of all the examples, by which a resumed run knows its data.
+    """
 
     def __init__(
         self,
@@ -36,45 +54,59 @@ class DataSplits:
         valid_name: str | None = None,
         sources_are_files: bool = False,
     ) -> None:
-        self._examples, self.name, self.valid_name = examples, name, valid_name or name
+        self.name = name
+        self.valid_name = valid_name or name
+        self.valid = list(valid or ())
+
+        folder = ""
+        if sources_are_files and valid is None:
+            folder = _common_folder(examples)  # The same files are held out wherever their folder lies.
         digest = hashlib.blake2b(digest_size=16)
-        valid_inputs, seen_in_both = {example.input for example in valid or ()}, set()
-        keys, sample = array("Q"), _Reservoir()
-        # The same files are held out wherever their folder lies.
-        folder = _shared_folder(examples) if sources_are_files and valid is None else ""
+        reservoir = _Reservoir()
+        source_hashes = array("Q")
+        valid_inputs = {example.input for example in self.valid}
+        shared_inputs = set()
         for example in examples:
-            digest.update(_identity(example))
-            sample.offer(example)
+            digest.update(_serialise(example))
+            reservoir.offer(example)
             if valid is None:
-                keys.append(_source_key(example.source.removeprefix(folder)))
+                source_hashes.append(_hash_source(example.source.removeprefix(folder)))
             elif example.input in valid_inputs:
-                seen_in_both.add(example.input)
-        if len(sample.kept) == sample.offered:
-            self._examples = sample.kept
-        digest.update(b"".join([b"valid", *map(_identity, valid or ())]))
+                shared_inputs.add(example.input)
+        digest.update(b"valid")
+        for example in self.valid:
+            digest.update(_serialise(example))
 
         self.fingerprint = digest.hexdigest()
-        self.overlap = len(seen_in_both)
-        self.sample, self.size = sample.kept, sample.offered
-        self._trained_on: bytes | None = None
+        self.overlap = len(shared_inputs)
+        self.sample = reservoir.kept
+        self.size = reservoir.offered
+        self._examples = examples
+        if len(reservoir.kept) == reservoir.offered:
+            self._examples = reservoir.kept
+        self._train_mask: bytes | None = None  # a byte for each example, where some are held out
         if valid is None:
-            source_keys = np.frombuffer(keys, dtype=np.uint64)
-            bound = _held_out_bound(source_keys, name)
-            valid = list(compress(self._examples, (source_keys < bound).tobytes()))
-            self._trained_on = (source_keys >= bound).tobytes()
-            held_sources = {example.source for example in valid}
-            self.sample = [example for example in sample.kept if example.source not in held_sources]
-            self.size -= len(valid)
-        self.valid = list(valid)
+            self._hold_out(np.frombuffer(source_hashes, dtype=np.uint64))
 
     def __iter__(self) -> Iterator[Example]:
-        return iter(self._examples) if self._trained_on is None else compress(self._examples, self._trained_on)
+        if self._train_mask is None:
+            return iter(self._examples)
+        return compress(self._examples, self._train_mask)
 
     def by_name(self) -> dict[str, Iterable[Example]]:
-        """All the examples, for one pass, under the name of the data that they come from. Those to train on lead."""
+        """Return all the examples, for one pass, under the names of the data they come from. Training data is first."""
         if self.valid_name == self.name:
             return {self.name: chain(self, self.valid)}
         return {self.name: self, self.valid_name: self.valid}
+
+    def _hold_out(self, source_hashes: np.ndarray) -> None:
+        """Move the examples whose sources have the lowest hashes to the validation set."""
+        valid_mask = source_hashes < _held_out_bound(source_hashes, self.name)
+        self.valid = list(compress(self._examples, valid_mask.tobytes()))
+        self._train_mask = (~valid_mask).tobytes()
+        held_out_sources = {example.source for example in self.valid}
+        self.sample = [example for example in self.sample if example.source not in held_out_sources]
+        self.size -= len(self.valid)
 
 
 class _Reservoir:
@@ -84,63 +116,86 @@ class _Reservoir:
         self.kept: list[Example] = []
         self.offered = 0
         self._characters = 0
-        self._random = random.Random(0)
+        self._rng = random.Random(0)
 
     def offer(self, example: Example) -> None:
         self.offered += 1
         if len(self.kept) < _SAMPLE_EXAMPLES and self._characters < _SAMPLE_CHARACTERS:
             self.kept.append(example)
             self._characters += len(example.source) + len(example.target or "")
-        elif (slot := int(self._random.random() * self.offered)) < len(self.kept):
+            return
+        slot = int(self._rng.random() * self.offered)
+        if slot < len(self.kept):
             self.kept[slot] = example
 
 
-def _identity(example: Example) -> bytes:
+def _serialise(example: Example) -> bytes:
+    """Return the bytes that stand for an example in the fingerprint. Saved runs depend on this exact form."""
     target = example.target or ""
-    second = "" if example.second_source is None else f"\0{example.second_source}\0{example.supports or ''}"
+    second = ""
+    if example.second_source is not None:
+        second = f"\0{example.second_source}\0{example.supports or ''}"
     return f"{len(example.source)} {len(target)} {example.source}{target}{example.features or ''}{second}\n".encode()
 
 
-def _shared_folder(examples: Iterable[Example]) -> str:
-    levels = zip(*{Path(example.source).parent.parts for example in examples}, strict=False)
-    return str(Path(*(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))))
+def _common_folder(examples: Iterable[Example]) -> str:
+    """Return the deepest folder that holds the files of all the sources."""
+    folders = {Path(example.source).parent.parts for example in examples}
+    common = Path()
+    for names in zip(*folders, strict=False):
+        if len(set(names)) > 1:
+            break
+        common /= names[0]
+    return str(common)
 
 
-def _source_key(source: str) -> int:
-    """Equal sources share a key, and so a side of the split, whatever their order and the seed."""
+def _hash_source(source: str) -> int:
+    """Hash a source to 64 bits. Equal sources land on the same side of the split, whatever their order and the seed."""
     return int.from_bytes(hashlib.blake2b(source.encode(), digest_size=8).digest())
 
 
-def _held_out_bound(keys: np.ndarray, name: str) -> np.uint64:
-    """Sources with a key below this are held out: the quota at most, or else one source."""
-    quota = min(int(len(keys) * _HELD_OUT_SHARE), _HELD_OUT_AT_MOST)
-    later = keys[keys > keys.min()]
-    if not len(later):
+def _held_out_bound(hashes: np.ndarray, name: str) -> np.uint64:
+    """Return the hash below which sources are held out: as many as the quota allows, and at least one source."""
+    quota = min(int(len(hashes) * _HELD_OUT_SHARE), _MAX_HELD_OUT)
+    above_lowest = hashes[hashes > hashes.min()]
+    if not len(above_lowest):
         raise SeqlensError(
             f"{name} has only one distinct source, so nothing can be held out for validation. "
-            "Add more pairs, or give --valid."
+            f"Add more pairs, or give {option('valid')}."
         )
-    return max(np.partition(keys, quota)[quota], later.min())
+    return max(np.partition(hashes, quota)[quota], above_lowest.min())
 
 
 @dataclass(frozen=True)
 class Side:
-    characters: float  # in a text, on average
-    words: float  # between spaces, on average
+    """Statistics of the texts on one side of the data: the sources or the targets.
+
+    Attributes:
+        characters: The mean number of characters in a text.
+        words: The mean number of words in a text, counted between spaces.
+        distinct_words: The number of different words.
+        novelty: The share of words seen only once, which is Good-Turing's probability that the next word is new.
+        alphabet: The characters that occur.
+        decomposed_alphabet: The size of the alphabet in NFD.
+    """
+
+    characters: float
+    words: float
     distinct_words: int
-    novelty: float  # the share of words seen only once: Good-Turing's chance that the next word is new
+    novelty: float
     alphabet: frozenset[str]
-    decomposed_alphabet: int  # its size in NFD
+    decomposed_alphabet: int
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Side":
         text = " ".join(texts)
-        counts, alphabet = Counter(split_at_spaces(text)), frozenset(text)
+        word_counts = Counter(split_at_spaces(text))
+        alphabet = frozenset(text)
         return Side(
             characters=sum(map(len, texts)) / len(texts),
-            words=counts.total() / len(texts),
-            distinct_words=len(counts),
-            novelty=sum(count == 1 for count in counts.values()) / max(counts.total(), 1),
+            words=word_counts.total() / len(texts),
+            distinct_words=len(word_counts),
+            novelty=sum(count == 1 for count in word_counts.values()) / max(word_counts.total(), 1),
             alphabet=alphabet,
             decomposed_alphabet=len(set(unicodedata.normalize("NFD", "".join(alphabet)))),
         )
@@ -148,17 +203,27 @@ class Side:
 
 @dataclass(frozen=True)
 class Profile:
+    """Statistics of the training data, from which the `auto` preset chooses a model.
+
+    Attributes:
+        examples: The number of examples.
+        source: The statistics of the sources.
+        target: The statistics of the targets.
+        copied: The share of the sources' characters that the targets repeat.
+    """
+
     examples: int
     source: Side
     target: Side
-    copied: float  # the share of the sources' characters that the targets repeat
+    copied: float
 
     @staticmethod
     def of(sample: Sequence[Example], examples: int) -> "Profile":
-        chosen = random.Random(0).sample(sample, min(len(sample), _TEXTS_AT_MOST))
+        """Measure a sample of the data, which has `examples` examples in all."""
+        measured = random.Random(0).sample(sample, min(len(sample), _MAX_EXAMPLES_MEASURED))
         return Profile(
-            examples,
-            Side.of([example.source for example in chosen]),
-            Side.of([example.target or "" for example in chosen]),
-            copied_share(chosen[:_ALIGNED_AT_MOST]),
+            examples=examples,
+            source=Side.of([example.source for example in measured]),
+            target=Side.of([example.target or "" for example in measured]),
+            copied=copied_share(measured[:_MAX_EXAMPLES_ALIGNED]),
         )

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.interface import command_line
 from seqlens.data.readers import Columns, ReadOptions, open_data
 
 WORDS = "cat\tchat\ndog\tchien\nbird\toiseau\nfish\tpoisson\n"
@@ -150,3 +152,19 @@ def test_targets_are_optional_where_not_needed(write):
     assert list(dataset) == [Example("cat")]
     assert dataset.columns == Columns("source", None)
     assert list(open_data(write("id\tsource\n1\tcat\n"), need_target=False)) == [Example("cat")]
+
+
+@pytest.mark.parametrize("source", [np.int64(3), [np.int32(3)], (np.uint8(3),), np.array([3])])
+def test_options_may_be_numpy_values(source, write):
+    options = ReadOptions(source=source, target=np.int64(1), header=np.False_)
+    dataset = open_data(write("source\tb\ttarget\n"), options)
+    assert list(dataset) == [Example("target", "source")]
+    assert (dataset.columns, type(dataset.columns.source)) == (Columns(3, 1), int)
+
+
+def test_a_message_spells_an_option_as_the_user_would(write):
+    path = write(WORDS)
+    with pytest.raises(SeqlensError, match=r"`ReadOptions\(source=5\)` is not among them. `seqlens.open_data"):
+        open_data(path, ReadOptions(source=5))
+    with command_line(), pytest.raises(SeqlensError, match=r"--source 5 is not among them. `seqlens inspect`"):
+        open_data(path, ReadOptions(source=5))

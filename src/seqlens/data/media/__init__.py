@@ -1,1 +1,1 @@
-"""Pictures and clips as sources: files in, arrays of one shape out."""
+"""Turn the files of pictures and clips into arrays of one shape. `MediaLoader` in loader.py is the entry point."""

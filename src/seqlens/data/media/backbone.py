@@ -1,9 +1,11 @@
-"""A frozen pretrained CNN. What it finds in a picture is cached on disk, by the picture and the weights."""
+"""A frozen pretrained CNN that turns pictures into grids of features, which are cached on disk."""
 
 import hashlib
 import io
 import json
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,63 +18,94 @@ import torch
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.files import cache_folder, write_bytes, write_json, write_text
 
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_IMAGENET_NORMALIZATION = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_cache_write_lock = threading.Lock()  # Two threads may have computed the same file.
 
 
 class Backbone:
+    """A pretrained CNN from transformers, such as microsoft/resnet-50. `name` is a Hugging Face name or a folder."""
+
     def __init__(self, name: str) -> None:
         if find_spec("transformers") is None:
             raise missing_extra(f"The pretrained backbone {name}", "pretrained")
         from transformers import AutoModel
-        from transformers.utils import cached_file, logging
+        from transformers.utils import cached_file
 
-        logging.set_verbosity_error()  # it would list the classifier's weights, which are not wanted
-        logging.disable_progress_bar()
         self.name = name
         try:
-            self._model: Any = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False).eval()
-            file = cached_file(name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False)
+            with _quiet_transformers():  # It would list the classifier's weights, which are not wanted.
+                model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
+                file = cached_file(name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False)
         except (OSError, ValueError) as error:
             raise SeqlensError(
                 f"Cannot open the backbone {name}: {str(error).splitlines()[0]} Give the Hugging Face name or folder "
                 "of a CNN, such as microsoft/resnet-50."
             ) from None
-        saved = json.loads(Path(file).read_bytes()) if file else {}
-        self._levels = {key: saved.get(key, usual) for key, usual in _IMAGENET.items()}
+        self._model: Any = model.eval()
+        preprocessor = json.loads(Path(file).read_bytes()) if file else {}
+        self._normalization = {key: preprocessor.get(key, default) for key, default in _IMAGENET_NORMALIZATION.items()}
 
     def features(self, pixels: np.ndarray) -> np.ndarray:
-        """From [pictures, height, width, 3] to [pictures, rows, columns, channels]."""
+        """Return the features of some pictures, from the cache if it has them for these pixels and these weights.
+
+        Args:
+            pixels: uint8 of shape [pictures, height, width, 3].
+
+        Returns:
+            float16 of shape [pictures, rows, columns, channels].
+        """
         digest = hashlib.blake2b(self._fingerprint + repr(pixels.shape).encode() + pixels.tobytes(), digest_size=16)
         file = cache_folder("features") / f"{digest.hexdigest()}.npy"
         with suppress(OSError, ValueError, EOFError):
             return np.load(file)
-        found, content = self._run(pixels), io.BytesIO()
-        np.save(content, found)
-        with suppress(SeqlensError):  # a cache that cannot be written costs only time
-            write_bytes(file, content.getvalue())
-        return found
 
-    def save(self, config_file: Path, levels_file: Path, weights_file: Path) -> None:
+        features = self._compute_features(pixels)
+        content = io.BytesIO()
+        np.save(content, features)
+        with _cache_write_lock, suppress(SeqlensError):  # A cache that cannot be written costs only time.
+            write_bytes(file, content.getvalue())
+        return features
+
+    def save(self, config_file: Path, preprocessor_file: Path, weights_file: Path) -> None:
+        """Write the three files from which transformers can load this backbone again."""
         write_text(config_file, self._model.config.to_json_string())
-        write_json(levels_file, self._levels)
+        write_json(preprocessor_file, self._normalization)
         weights = {name: tensor.contiguous() for name, tensor in self._model.state_dict().items()}
         write_bytes(weights_file, safetensors.torch.save(weights, {"format": "pt"}))
 
     @cached_property
     def _fingerprint(self) -> bytes:
-        digest = hashlib.blake2b(json.dumps(self._levels).encode())
+        digest = hashlib.blake2b(json.dumps(self._normalization).encode())
         for tensor in self._model.state_dict().values():
             digest.update(tensor.float().numpy().tobytes())
         return digest.digest()
 
     @torch.no_grad()
-    def _run(self, pixels: np.ndarray) -> np.ndarray:
-        mean, deviation = map(torch.tensor, self._levels.values())
-        inputs = ((torch.from_numpy(pixels) / 255 - mean) / deviation).permute(0, 3, 1, 2)
+    def _compute_features(self, pixels: np.ndarray) -> np.ndarray:
+        mean = torch.tensor(self._normalization["image_mean"])
+        std = torch.tensor(self._normalization["image_std"])
+        inputs = (torch.from_numpy(pixels) / 255 - mean) / std
         try:
-            states = self._model(pixel_values=inputs).last_hidden_state
+            states = self._model(pixel_values=inputs.permute(0, 3, 1, 2)).last_hidden_state
         except (TypeError, ValueError, AttributeError):
             states = None
         if states is None or states.ndim != 4:
             raise SeqlensError(f"{self.name} gives no grid of features. Choose a CNN, such as microsoft/resnet-50.")
         return states.permute(0, 2, 3, 1).half().numpy()
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Hide the warnings and progress bars of transformers within this block, and then restore the host's settings."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_progress_bars:
+            logging.enable_progress_bar()

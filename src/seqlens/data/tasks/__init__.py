@@ -1,4 +1,4 @@
-"""Tasks whose pairs are made by a rule, as many as are wanted."""
+"""Synthetic tasks, which generate as many pairs as are wanted by a rule. `TASKS` holds them by kind."""
 
 from seqlens.core.registry import Registry
 from seqlens.data.tasks.base import Pair, Task

@@ -17,38 +17,55 @@ WORDS = (*_ACTIONS, *_TURNS, "opposite", "around", *_REPEATS, "and", "after")
 _STOP = "."
 
 
-class _Phrase(NamedTuple):
+class _Command(NamedTuple):
     words: list[str]
     actions: list[str]
 
 
-def _commands(composed: bool) -> list[_Phrase]:
-    """SCAN's grammar, but for `and` and `after`."""
-    plain = [_Phrase([verb], actions) for verb, actions in _ACTIONS.items() if actions]
+class _Sentence(NamedTuple):
+    """A command and its actions as text, each ending in a stop. A pair is several of these in a row."""
+
+    source: str
+    target: str
+    length: int  # of the target, in words
+
+
+def _simple_commands(composed: bool) -> list[_Command]:
+    """Return every command of SCAN's grammar that has no `and` or `after`. With `composed`, turns may be repeated."""
+    plain = [_Command([verb], actions) for verb, actions in _ACTIONS.items() if actions]
     turning = []
     for (verb, actions), (side, turn) in product(_ACTIONS.items(), _TURNS.items()):
         turning += [
-            _Phrase([verb, side], [turn, *actions]),
-            _Phrase([verb, "opposite", side], [turn, turn, *actions]),
-            _Phrase([verb, "around", side], [turn, *actions] * 4),
+            _Command([verb, side], [turn, *actions]),
+            _Command([verb, "opposite", side], [turn, turn, *actions]),
+            _Command([verb, "around", side], [turn, *actions] * 4),
         ]
-    repeatable = product(plain + turning * composed, _REPEATS.items())
-    return plain + turning + [_Phrase([*each.words, word], each.actions * times) for each, (word, times) in repeatable]
+    repeatable = plain + turning if composed else plain
+    repeated = []
+    for command, (word, times) in product(repeatable, _REPEATS.items()):
+        repeated.append(_Command([*command.words, word], command.actions * times))
+    return plain + turning + repeated
 
 
 @cache
-def _subphrases(words: tuple[str, ...], composed: bool, longest: int) -> list[tuple[str, str, int]]:
-    """Each with its stop, and the length of its target."""
-    commands = [command for command in _commands(composed) if set(command.words) <= set(words)]
-    phrases = list(commands)
-    for link, first, second in product(sorted({"and", "after"} & set(words)), commands, commands):
-        actions = first.actions + second.actions if link == "and" else second.actions + first.actions
-        phrases.append(_Phrase([*first.words, link, *second.words], actions))
-    return [
-        (" ".join([*said, _STOP]), " ".join([*actions, _STOP]), len(actions) + 1)
-        for said, actions in phrases
-        if len(actions) < longest
-    ]
+def _all_sentences(words: tuple[str, ...], composed: bool, longest: int) -> list[_Sentence]:
+    """Return every sentence that these words can make, and whose target has at most `longest` words."""
+    simple = [command for command in _simple_commands(composed) if set(command.words) <= set(words)]
+    commands = list(simple)
+    conjunctions = sorted({"and", "after"} & set(words))
+    for conjunction, first, second in product(conjunctions, simple, simple):
+        actions = first.actions + second.actions
+        if conjunction == "after":
+            actions = second.actions + first.actions
+        commands.append(_Command([*first.words, conjunction, *second.words], actions))
+
+    sentences = []
+    for command in commands:
+        source = [*command.words, _STOP]
+        target = [*command.actions, _STOP]
+        if len(target) <= longest:
+            sentences.append(_Sentence(" ".join(source), " ".join(target), len(target)))
+    return sentences
 
 
 class ExtendedScan(Task):
@@ -63,18 +80,23 @@ class ExtendedScan(Task):
 
     @field_validator("words", mode="before")
     @classmethod
-    def _split(cls, words: object) -> object:
-        return words.replace(",", " ").split() if isinstance(words, str) else words
+    def _split_words(cls, words: object) -> object:
+        if isinstance(words, str):
+            return words.replace(",", " ").split()
+        return words
 
     @model_validator(mode="after")
-    def _can_be_drawn(self) -> Self:
+    def _check_drawable(self) -> Self:
         for word in self.words:
             if word not in WORDS:
                 raise ValueError(f"SCAN has no word {word!r}. {suggest(word, WORDS)}")
-        steps, reached = {length for *_, length in self._subphrases}, {0}
+        # Sentences are added until the target is long enough. If that always overshoots, `_draw` would never end.
+        sentence_lengths = {sentence.length for sentence in self._sentences}
+        reachable = {0}
         for length in range(self.shortest):
-            reached |= {length + step for step in steps if length in reached}
-        if not any(self.shortest <= length <= self.longest for length in reached):
+            if length in reachable:
+                reachable.update(length + added for added in sentence_lengths)
+        if not any(self.shortest <= length <= self.longest for length in reachable):
             raise ValueError(
                 f"these words make no target of {self.shortest} to {self.longest} words, stops included. "
                 "Add a verb such as run, or widen the range."
@@ -82,18 +104,22 @@ class ExtendedScan(Task):
         return self
 
     @property
-    def _subphrases(self) -> list[tuple[str, str, int]]:
-        return _subphrases(self.words, self.composed, self.longest)
+    def _sentences(self) -> list[_Sentence]:
+        return _all_sentences(self.words, self.composed, self.longest)
 
     def pieces(self) -> list[Pair]:
-        return [(source, target) for source, target, _ in self._subphrases]
+        return [(sentence.source, sentence.target) for sentence in self._sentences]
 
-    def _draw(self, chance: random.Random) -> Pair:
-        subphrases = self._subphrases
+    def _draw(self, rng: random.Random) -> Pair:
+        sentences = self._sentences
         while True:
-            drawn, length = [], 0
+            drawn = []
+            length = 0
             while length < self.shortest:
-                drawn.append(chance.choice(subphrases))
-                length += drawn[-1][2]
+                sentence = rng.choice(sentences)
+                drawn.append(sentence)
+                length += sentence.length
             if length <= self.longest:
-                return " ".join([each[0] for each in drawn]), " ".join([each[1] for each in drawn])
+                source = " ".join([sentence.source for sentence in drawn])
+                target = " ".join([sentence.target for sentence in drawn])
+                return source, target

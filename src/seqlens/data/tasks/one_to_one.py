@@ -1,6 +1,7 @@
-"""Letters to their places in the alphabet (Aitken et al. 2021, section A.3)."""
+"""Tasks that translate letters to their places in the alphabet (Aitken et al. 2021, section A.3)."""
 
 import random
+from collections.abc import Iterator
 from functools import cache
 from itertools import count, islice, product
 from string import ascii_uppercase
@@ -11,10 +12,17 @@ from seqlens.data.tasks.base import LONGEST, Pair, Task
 
 
 @cache
-def _words(size: int) -> tuple[list[str], list[str]]:
-    """After Z come AA, AB and so on."""
-    letters = ("".join(each) for length in count(1) for each in product(ascii_uppercase, repeat=length))
-    return list(islice(letters, size)), [str(number + 1) for number in range(size)]
+def _vocabularies(size: int) -> tuple[list[str], list[str]]:
+    """Return the source words and their translations: A is 1, B is 2, and after Z come AA, AB and so on."""
+    sources = list(islice(_letter_sequences(), size))
+    targets = [str(number) for number in range(1, size + 1)]
+    return sources, targets
+
+
+def _letter_sequences() -> Iterator[str]:
+    for length in count(1):
+        for letters in product(ascii_uppercase, repeat=length):
+            yield "".join(letters)
 
 
 class OneToOne(Task):
@@ -26,15 +34,19 @@ class OneToOne(Task):
     longest: int = Field(19, ge=1, le=LONGEST)
 
     def pieces(self) -> list[Pair]:
-        return list(zip(*_words(self.vocabulary), strict=True))
+        return list(zip(*_vocabularies(self.vocabulary), strict=True))
 
-    def _draw(self, chance: random.Random) -> Pair:
-        sources, targets = _words(self.vocabulary)
-        drawn = chance.choices(range(self.vocabulary), k=chance.randint(self.shortest, self.longest))
-        return " ".join([sources[word] for word in drawn]), " ".join([targets[word] for word in self._order(drawn)])
+    def _draw(self, rng: random.Random) -> Pair:
+        sources, targets = _vocabularies(self.vocabulary)
+        length = rng.randint(self.shortest, self.longest)
+        indices = rng.choices(range(self.vocabulary), k=length)
+        source = " ".join([sources[index] for index in indices])
+        target = " ".join([targets[index] for index in self._target_order(indices)])
+        return source, target
 
-    def _order(self, words: list[int]) -> list[int]:
-        return words
+    def _target_order(self, indices: list[int]) -> list[int]:
+        """Return the indices of the source's words in the order in which the target has them."""
+        return indices
 
 
 class Reversed(OneToOne):
@@ -42,8 +54,8 @@ class Reversed(OneToOne):
 
     kind: str = "reversed"
 
-    def _order(self, words: list[int]) -> list[int]:
-        return words[::-1]
+    def _target_order(self, indices: list[int]) -> list[int]:
+        return indices[::-1]
 
 
 class Sorted(OneToOne):
@@ -51,5 +63,5 @@ class Sorted(OneToOne):
 
     kind: str = "sorted"
 
-    def _order(self, words: list[int]) -> list[int]:
-        return sorted(words)
+    def _target_order(self, indices: list[int]) -> list[int]:
+        return sorted(indices)

@@ -1,4 +1,8 @@
-"""From text to token ids and back."""
+"""From text to token ids and back. Nothing here imports torch.
+
+A `Segmenter` cuts text into tokens: see segmenters.py, bpe.py, labels.py, babi.py and media.py. A `Tokenizer` is a
+segmenter with a vocabulary, and `Tokenizers` holds those of a model's source and target.
+"""
 
 from seqlens.data.tokens.config import SEGMENTERS, TokensConfig
 from seqlens.data.tokens.tokenizers import Tokenizer, Tokenizers

@@ -1,4 +1,4 @@
-"""A story as sentences of words, with the sentences that support an answer."""
+"""The tokens of a story, such as those of bAbI, and the sentences in it that support an answer."""
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -17,35 +17,46 @@ from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
 _BREAK = "\n"
 _AFTER_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 _WORD = regex.compile(r"\w+")
-_NUMBER = re.compile(r"[^\s,;]+")
-_MOST_SUPPORTS = 16
+_LIST_ITEM = re.compile(r"[^\s,;]+")
+_MAX_SUPPORTS = 16
 
 
 def sentences_of(story: str) -> list[str]:
-    """Its lines, or if it has only one, what stands between full stops."""
-    return list(filter(None, map(str.strip, story.split("\n") if "\n" in story else _AFTER_SENTENCE.split(story))))
+    """Return the sentences of a story: its lines or, if it has only one line, what stands between full stops."""
+    parts = story.split("\n") if "\n" in story else _AFTER_SENTENCE.split(story)
+    return list(filter(None, map(str.strip, parts)))
 
 
 @final
 class Supports:
-    """The supporting sentences by their age: 1 is the story's last, and 0 fills the row."""
+    """The attachment that tells a memory network which sentences support the answer.
+
+    It gives each by its age, where 1 is the story's last sentence. Zeros pad the array to a fixed length.
+    """
 
     field = "supports"
 
     def ages(self, example: Example) -> tuple[int, ...]:
-        count = len(sentences_of(example.source)) if example.supports else 0
-        return tuple(count + 1 - int(n) for n in _NUMBER.findall(example.supports or "") if n.isdecimal())
+        """Return the age of each supporting sentence, in the order in which the example lists them."""
+        if not example.supports:
+            return ()
+        count = len(sentences_of(example.source))
+        numbers = [int(item) for item in _LIST_ITEM.findall(example.supports) if item.isdecimal()]
+        return tuple(count + 1 - number for number in numbers)
 
     def key(self, example: Example) -> Hashable:
         return self.ages(example)
 
     def load(self, example: Example) -> np.ndarray:
-        return np.array([*self.ages(example), *[0] * _MOST_SUPPORTS][:_MOST_SUPPORTS], dtype=np.int64)
+        ages = self.ages(example)[:_MAX_SUPPORTS]
+        padded = np.zeros(_MAX_SUPPORTS, dtype=np.int64)
+        padded[: len(ages)] = ages
+        return padded
 
 
 @final
 class Story(Segmenter):
-    """The end token stands between sentences. Capitals and punctuation are dropped."""
+    """Cuts the latest `sentences` of a story into lower-cased words, with the end token between two sentences."""
 
     reserved: ClassVar[Mapping[str, int]] = {_BREAK: END}
     attachment = Supports()
@@ -54,33 +65,47 @@ class Story(Segmenter):
         self.sentences = sentences
 
     def split(self, text: str) -> list[str]:
-        kept = sentences_of(text.lower())[-self.sentences :]
-        return [token for sentence in kept for token in (_BREAK, *_WORD.findall(sentence))][1:]
+        tokens = []
+        for sentence in sentences_of(text.lower())[-self.sentences :]:
+            tokens.append(_BREAK)
+            tokens += _WORD.findall(sentence)
+        return tokens[1:]  # No break stands before the first sentence.
 
     def join(self, tokens: Sequence[str]) -> str:
         return " ".join(map(self.label, tokens))
 
     def label(self, token: str) -> str:
-        return "." if token == _BREAK else token
+        if token == _BREAK:
+            return "."
+        return token
 
 
 class StoryConfig(SegmenterConfig):
-    """Sentences of lower-cased words, for the `memories` encoder."""
+    """The source is a story, cut into sentences of lower-cased words for the `memories` encoder."""
 
     kind: str = "story"
     units: ClassVar[Units] = "words"
     sides: ClassVar[tuple[str, ...]] = ("source",)
     sentences: PositiveInt = 50
-    """Only this many of the latest are read."""
+    """Only this many of a story's latest sentences are read."""
 
     def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
-        for name, example in ((name, each) for name, examples in sets.items() for each in examples if each.supports):
-            count = len(sentences_of(example.source))
-            if not set(_NUMBER.findall(example.supports or "")) <= set(map(str, range(1, count + 1))):
-                raise SeqlensError(
-                    f"{name}, line {example.line}: the supports must be numbers of the story's sentences, from 1 to "
-                    f"{count}, and they are {example.supports!r}. Mend the row, or leave the cell empty."
-                )
+        for name, examples in sets.items():
+            for example in examples:
+                _check_supports(example, name)
 
     def build(self, learned: str) -> Segmenter:
         return Story(self.sentences)
+
+
+def _check_supports(example: Example, name: str) -> None:
+    """Raise an error unless each of an example's supports is the number of a sentence in its story."""
+    if not example.supports:
+        return
+    count = len(sentences_of(example.source))
+    sentence_numbers = {str(number) for number in range(1, count + 1)}
+    if not sentence_numbers.issuperset(_LIST_ITEM.findall(example.supports)):
+        raise SeqlensError(
+            f"{name}, line {example.line}: the supports must be numbers of the story's sentences, from 1 to "
+            f"{count}, and they are {example.supports!r}. Mend the row, or leave the cell empty."
+        )

@@ -23,16 +23,21 @@ _LONGEST_WORD = 200  # longer runs without a space are cut first, since training
 
 @final
 class Subwords(Segmenter):
-    """Tokens are slices of the text. One that starts a word starts with a space."""
+    """Cuts words into subwords. Each token is a slice of the text, and one that starts a word starts with a space.
+
+    Args:
+        learned: The SentencePiece model, in base64.
+    """
 
     def __init__(self, learned: str) -> None:
         from sentencepiece import SentencePieceProcessor
 
         self.learned = learned
         self._processor = SentencePieceProcessor(model_proto=base64.b64decode(learned))
-        self._pieces = [self._processor.id_to_piece(n) for n in range(1, self._processor.get_piece_size())]
-        self._known = frozenset(self._pieces)
-        self._split_word = lru_cache(_CACHED_WORDS)(self._cut)
+        piece_ids = range(1, self._processor.get_piece_size())  # 0 is the unknown piece
+        self._pieces = [self._processor.id_to_piece(piece_id) for piece_id in piece_ids]
+        self._known_pieces = frozenset(self._pieces)
+        self._split_word = lru_cache(_CACHED_WORDS)(self._split_word_uncached)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Subwords, (self.learned,)  # for sending to the other processes of a run
@@ -49,32 +54,42 @@ class Subwords(Segmenter):
     def inventory(self) -> Iterable[str]:
         return (piece.replace(_SPACE_MARK, " ") for piece in self._pieces if _STAND_IN not in piece)
 
-    def _cut(self, word: str) -> tuple[str, ...]:
-        text, start = f" {word}", 0
+    def _split_word_uncached(self, word: str) -> tuple[str, ...]:
+        pieces = self._processor.encode(_RESERVED.sub(_STAND_IN, word), out_type=str)
+        text = f" {word}"
         tokens: list[str] = []
-        for piece in self._processor.encode(_RESERVED.sub(_STAND_IN, word), out_type=str):
-            token, start = text[start : start + len(piece)], start + len(piece)
-            tokens.extend([token] if piece in self._known and _STAND_IN not in piece else token)
+        start = 0
+        for piece in pieces:
+            token = text[start : start + len(piece)]
+            start += len(piece)
+            if piece in self._known_pieces and _STAND_IN not in piece:
+                tokens.append(token)
+            else:
+                tokens.extend(token)  # a token for each character
         return tuple(tokens)
 
 
 class BPEConfig(SegmenterConfig):
+    """The tokens are subwords, learned from the training text by byte-pair encoding."""
+
     kind: str = "bpe"
     units: ClassVar[Units] = "words"
     size: PositiveInt = 4000
-    """Subwords to learn. There are more if the text has more characters, and fewer if it is too short."""
+    """The number of subwords to learn. There are more if the text has more characters, and fewer if it is too short."""
 
     def learn(self, texts: Sequence[str]) -> str:
         from sentencepiece import SentencePieceTrainer
 
         long_word = re.compile(f"([^ ]{{{_LONGEST_WORD}}})")
         lines = [long_word.sub(r"\1 ", _RESERVED.sub(_STAND_IN, text)) for text in texts]
+        alphabet = set(chain.from_iterable(lines))
+        min_size = len(alphabet) + 2  # with the space mark and the unknown piece
         model = io.BytesIO()
         SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
             model_writer=model,
             model_type="bpe",
-            vocab_size=max(self.size, len(set(chain.from_iterable(lines))) + 2),
+            vocab_size=max(self.size, min_size),
             hard_vocab_limit=False,
             character_coverage=1.0,
             normalization_rule_name="identity",

@@ -1,4 +1,4 @@
-"""The `tokens` table of the configuration."""
+"""The `tokens` table of the configuration, and the registry of the kinds of tokens."""
 
 from typing import Annotated, Self
 
@@ -17,11 +17,13 @@ SEGMENTERS = Registry[SegmenterConfig](
 
 
 class TokensConfig(Settings):
+    """How the source and the target are cut into tokens."""
+
     source: Annotated[SegmenterConfig, SEGMENTERS] = CharactersConfig()
     target: Annotated[SegmenterConfig, SEGMENTERS] = CharactersConfig()
 
     @model_validator(mode="after")
-    def _kinds_suit_their_sides(self) -> Self:
+    def _check_sides(self) -> Self:
         for side, segmenter in self:
             if side not in segmenter.sides:
                 raise ValueError(f"{segmenter.kind} can be the tokens of a {segmenter.sides[0]}, but not of a {side}.")

@@ -1,4 +1,7 @@
-"""Ways of cutting text into tokens. Joining the tokens gives the text back, up to repeated spaces."""
+"""The base classes for cutting text into tokens, and the segmenters of characters, symbols and words.
+
+For these three, joining the tokens gives the text back, up to repeated spaces and any lower-casing.
+"""
 
 import re
 import unicodedata
@@ -21,91 +24,117 @@ if TYPE_CHECKING:
 
 
 class Attachment(Protocol):
-    """An array of a fixed shape that goes into a batch beside an example's tokens."""
+    """Loads an array of a fixed shape, such as a picture, that goes into a batch beside an example's tokens."""
 
     @property
     def field(self) -> str:
-        """Its name in the batch."""
+        """The array's key in `Batch.sources`."""
 
     def key(self, example: Example) -> Hashable:
-        """Examples with equal keys share one array."""
+        """Return what identifies the example's array. Examples with equal keys share one."""
 
     def load(self, example: Example) -> "np.ndarray":
-        """May raise `Unreadable`."""
+        """Return the example's array, or raise `Unreadable` with the reason why there is none."""
 
 
 class Segmenter(ABC):
-    learned: str = ""  # what was learned from text, in a form that JSON can hold
-    reserved: ClassVar[Mapping[str, int]] = {}  # tokens that are read as special ones
+    """Cuts text into tokens and joins tokens into text. It knows nothing of ids, which are the `Tokenizer`'s.
+
+    A subclass provides `split` and `join`. It may be called from several threads at once.
+
+    Attributes:
+        learned: What `SegmenterConfig.learn` returned. It is saved with the model.
+        reserved: Tokens that are read as special ones, with their ids.
+        attachment: What loads an array for each example, if anything does.
+        media_shape: The shape of a source that is a picture or a clip, and None for text.
+    """
+
+    learned: str = ""
+    reserved: ClassVar[Mapping[str, int]] = {}
     attachment: Attachment | None = None
-    media_shape: MediaShape | None = None  # of a source that is no text
+    media_shape: MediaShape | None = None
 
     @abstractmethod
-    def split(self, text: str) -> list[str]: ...
+    def split(self, text: str) -> list[str]:
+        """Return the tokens of a text, without a start or end token."""
 
     @abstractmethod
-    def join(self, tokens: Sequence[str]) -> str: ...
+    def join(self, tokens: Sequence[str]) -> str:
+        """Return the text that these tokens spell."""
 
     def spelling(self, token: str) -> str:
-        """The token as other programs write it."""
+        """Return a token as other programs write it, for exporting a vocabulary."""
         return token
 
     def label(self, token: str) -> str:
-        """The token as a reader should see it."""
+        """Return a token as a person should see it, in a figure or a report."""
         return self.spelling(token)
 
     def normalize_reference(self, text: str) -> str:
-        """Without what these tokens leave out on purpose."""
+        """Return a reference without what these tokens leave out on purpose, such as capitals, for scoring."""
         return text
 
     def inventory(self) -> Iterable[str]:
-        """Tokens that new text may need even if the training text did not."""
+        """Return the tokens that new text may need, even if the training text did not."""
         return ()
 
     def keep_in(self, folder: Path) -> None:  # noqa: B027
-        """Write any files that it needs into a model's folder."""
+        """Write any files that the segmenter needs into a model's folder."""
 
     def find_in(self, folder: Path) -> None:  # noqa: B027
-        """Use those files from now on."""
+        """Make the segmenter use the files that `keep_in` wrote into a model's folder."""
 
 
 class SegmenterConfig(Part, ABC):
-    units: ClassVar[Units]
-    sides: ClassVar[tuple[str, ...]] = ("source", "target")
+    """The settings of one kind of tokens. Training calls `check`, `learn` and `build`. Loading calls only `build`."""
+
+    units: ClassVar[Units]  # what the tokens count as, for choosing metrics and wording
+    sides: ClassVar[tuple[str, ...]] = ("source", "target")  # where this kind may be used
     max_vocabulary: PositiveInt = 50_000
     """Only this many of the commonest tokens are kept. The rest are unknown."""
     min_count: PositiveInt = 1
     """A token that training shows less often than this is unknown."""
 
     def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
-        """Refuse data that these tokens cannot be made from. The sets go by name, and the first is trained on.
+        """Raise an error, or warn, about data that these tokens cannot be made from.
 
-        Nothing is `learned` yet, unless the tokens come from another model.
+        Args:
+            sets: The examples of each data set, by its name. The first is the one to train on.
+            learned: What `learn` returned, if the tokens come from another model. Otherwise it is empty.
         """
 
     def learn(self, texts: Sequence[str]) -> str:
+        """Learn from a sample of the training texts, and return the result as a string, which is saved in JSON."""
         return ""
 
     @abstractmethod
-    def build(self, learned: str) -> Segmenter: ...
+    def build(self, learned: str) -> Segmenter:
+        """Return the segmenter, given what `learn` returned."""
 
     def describe(self) -> str:
+        """Return a few words that name these tokens to the user."""
         return self.kind
 
 
 @final
 class Characters(Segmenter):
+    """Makes each character a token. With `decompose`, an accent is a character of its own."""
+
     def __init__(self, decompose: bool) -> None:
         self.decompose = decompose
 
     def split(self, text: str) -> list[str]:
-        return list(unicodedata.normalize("NFD", text) if self.decompose else text)
+        if self.decompose:
+            text = unicodedata.normalize("NFD", text)
+        return list(text)
 
     def join(self, tokens: Sequence[str]) -> str:
         return unicodedata.normalize("NFC", "".join(tokens))
 
 
 class CharactersConfig(SegmenterConfig):
+    """Each character is a token, spaces included."""
+
     kind: str = "characters"
     units: ClassVar[Units] = "characters"
     decompose: bool = False
@@ -115,16 +144,20 @@ class CharactersConfig(SegmenterConfig):
         return Characters(self.decompose)
 
     def describe(self) -> str:
-        return "decomposed characters" if self.decompose else "characters"
+        if self.decompose:
+            return "decomposed characters"
+        return "characters"
 
 
 def split_at_spaces(text: str) -> list[str]:
-    """Only U+0020 separates: a no-break space or a form feed is part of its token."""
+    """Split text at U+0020 only. A no-break space or a form feed is part of its token."""
     return list(filter(None, text.split(" ")))
 
 
 @final
 class Symbols(Segmenter):
+    """Cuts text at spaces, and nowhere else."""
+
     def split(self, text: str) -> list[str]:
         return split_at_spaces(text)
 
@@ -133,7 +166,7 @@ class Symbols(Segmenter):
 
 
 class SymbolsConfig(SegmenterConfig):
-    """Whatever stands between spaces: phones, actions, or text that is tokenised already."""
+    """A token is whatever stands between spaces: phones, actions, or text that is tokenised already."""
 
     kind: str = "symbols"
     units: ClassVar[Units] = "symbols"
@@ -144,7 +177,11 @@ class SymbolsConfig(SegmenterConfig):
 
 @final
 class Words(Segmenter):
-    """Words are bare and punctuation carries the spaces beside it, so no marker has to be reserved."""
+    """Cuts text into words and punctuation marks.
+
+    Words are bare and punctuation carries the spaces beside it, so no marker has to be reserved: "a, b" gives the
+    tokens "a", ", " and "b".
+    """
 
     # Unlike the standard library, `regex` counts combining marks as parts of a word.
     _TOKEN = regex.compile(r"\w+| ?[^\w ] ?")
@@ -154,16 +191,23 @@ class Words(Segmenter):
         self.lowercase = lowercase
 
     def split(self, text: str) -> list[str]:
-        return self._TOKEN.findall(" ".join(split_at_spaces(self.normalize_reference(text))))
+        text = self.normalize_reference(text)
+        single_spaced = " ".join(split_at_spaces(text))
+        return self._TOKEN.findall(single_spaced)
 
     def normalize_reference(self, text: str) -> str:
-        return text.lower() if self.lowercase else text
+        if self.lowercase:
+            return text.lower()
+        return text
 
     def join(self, tokens: Sequence[str]) -> str:
-        pieces, after_word = [], False
+        pieces = []
+        after_word = False
         for token in tokens:
             is_word = self._WORD.match(token) is not None
-            pieces.append(f" {token}" if is_word and after_word else token)
+            if is_word and after_word:
+                pieces.append(" ")
+            pieces.append(token)
             after_word = is_word
         return re.sub(" +", " ", "".join(pieces)).strip(" ")
 
@@ -172,10 +216,12 @@ class Words(Segmenter):
 
 
 class WordsConfig(SegmenterConfig):
+    """Each word and each punctuation mark is a token."""
+
     kind: str = "words"
     units: ClassVar[Units] = "words"
     lowercase: bool = False
-    """For a target, `evaluate` then compares with the references in lower case."""
+    """Put the text in lower case. For a target, `evaluate` then compares with the references in lower case too."""
 
     def build(self, learned: str) -> Segmenter:
         return Words(self.lowercase)

@@ -1,4 +1,4 @@
-"""Vocabularies, and the pair of tokenizers that a model carries."""
+"""Map tokens to ids and back: the vocabulary of one side, and the pair of tokenizers that a model carries."""
 
 import re
 from collections import Counter
@@ -19,24 +19,43 @@ _BETWEEN_SOURCES = "⟨and⟩"
 
 
 def split_features(features: str | None) -> list[str]:
-    return _FEATURE.findall(features) if features else []
+    """Return the tags in a cell of features: "V;PST" gives "V" and "PST"."""
+    if not features:
+        return []
+    return _FEATURE.findall(features)
 
 
 class Tokenizer:
-    """One side's splitter and vocabulary. `complete` means that no training token was left out."""
+    """The segmenter and the vocabulary of one side. The special tokens take the first ids.
+
+    Args:
+        config: The settings that the segmenter was built from.
+        segmenter: What cuts text into tokens.
+        tokens: The vocabulary without the special tokens, in the order of its ids.
+        complete: Whether the vocabulary holds every token of the training data.
+
+    Attributes:
+        vocabulary: The tokens as they were given.
+        tokens: Every token by its id, the special ones included.
+    """
 
     def __init__(self, config: SegmenterConfig, segmenter: Segmenter, tokens: Sequence[str], complete: bool) -> None:
-        self.config, self.segmenter, self.complete = config, segmenter, complete
+        self.config = config
+        self.segmenter = segmenter
+        self.complete = complete
         self.vocabulary = list(tokens)
-        self.tokens = [*SPECIAL_LABELS, *tokens]  # by id
-        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))} | dict(segmenter.reserved)
+        self.tokens = [*SPECIAL_LABELS, *tokens]
+        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))}
+        self._ids.update(segmenter.reserved)
 
     @classmethod
-    def counted(cls, config: SegmenterConfig, segmenter: Segmenter, counts: Counter[str]) -> "Tokenizer":
+    def from_counts(cls, config: SegmenterConfig, segmenter: Segmenter, counts: Counter[str]) -> "Tokenizer":
+        """Build the vocabulary from the counts of the training tokens: the commonest first, within the limits."""
         counts.update(dict.fromkeys(segmenter.inventory(), 0))
         tokens = sorted(counts.keys() - segmenter.reserved.keys(), key=lambda token: (-counts[token], token))
-        common = [token for token in tokens if not 0 < counts[token] < config.min_count]
-        kept = common[: config.max_vocabulary]
+        # A count of 0 marks a token of the inventory, which `min_count` does not apply to.
+        frequent = [token for token in tokens if counts[token] >= config.min_count or counts[token] == 0]
+        kept = frequent[: config.max_vocabulary]
         left_out = set(tokens).difference(kept)
         return cls(config, segmenter, kept, complete=not any(counts[token] for token in left_out))
 
@@ -44,20 +63,24 @@ class Tokenizer:
         return len(self.tokens)
 
     def ids(self, tokens: Iterable[str]) -> list[int]:
+        """Return the id of each token, which is `UNKNOWN` for one outside the vocabulary."""
         return list(map(self._ids.get, tokens, repeat(UNKNOWN)))
 
     def encode(self, text: str) -> list[int]:
+        """Return the ids of a text's tokens, without a start or end token."""
         return self.ids(self.segmenter.split(text))
 
     def decode(self, ids: Iterable[int]) -> str:
+        """Return the text that these ids spell."""
         return self.segmenter.join([self.tokens[index] for index in ids])
 
     def labels(self, text: str) -> list[str]:
+        """Return a text's tokens as a person should see them. Unknown ones keep their spelling."""
         return list(map(self.segmenter.label, self.segmenter.split(text)))
 
     @cached_property
     def token_labels(self) -> list[str]:
-        """By id."""
+        """Every token by its id, as a person should see it."""
         return list(map(self.segmenter.label, self.tokens))
 
     def as_json(self) -> dict[str, Any]:
@@ -70,10 +93,19 @@ class Tokenizer:
 
 @dataclass(frozen=True)
 class Tokenizers:
-    """A second source follows the first after a start token. Features come next, with ids of their own: the tag N
-    is not the letter N. The end token closes all that is text.
+    """The tokenizers of a model's two sides, which turn an `Example` into ids.
 
-    With `copies`, an unknown token that first stands at position i of the source is `target_size` + i on both sides.
+        source ids:  source  [START  second source]  [features]  END
+        target ids:  target  END
+
+    A source that is a picture or a clip has no end token.
+
+    Attributes:
+        source: The tokenizer of the source and the second source.
+        target: The tokenizer of the target. With a joint vocabulary, it is the same object as `source`.
+        features: The id of each tag. These follow the source's ids, since the tag N is not the letter N.
+        copies: Whether the model can copy unknown tokens. One that first stands at position i of the source then has
+            the id `target_size` + i on both sides.
     """
 
     source: Tokenizer
@@ -91,41 +123,58 @@ class Tokenizers:
         copies: bool = False,
         inherited: Tokenizer | None = None,
     ) -> "Tokenizers":
-        """Learn the splitters from a sample, and count tokens over all the examples. `inherited` is the source's."""
-        sources, targets = [example.source for example in sample], [example.target or "" for example in sample]
-        sources += [example.second_source for example in sample if example.second_source]
-        source = (
-            inherited.segmenter
-            if inherited
-            else config.source.build(config.source.learn(sources + targets if joint else sources))
-        )
-        target = source if joint else config.target.build(config.target.learn(targets))
-        source_counts, features = Counter[str](), set()
-        target_counts = source_counts if joint else Counter[str]()
-        for example in examples:
-            source_counts.update(source.split(example.source))
-            if example.second_source:
-                source_counts.update(source.split(example.second_source))
-            if not (joint and example.target == example.source):  # a text that is its own target counts once
-                target_counts.update(target.split(example.target or ""))
-            features.update(split_features(example.features))
-        first = inherited or Tokenizer.counted(config.source, source, source_counts)
-        second = first if joint else Tokenizer.counted(config.target, target, target_counts)
-        return cls._with_features(first, second, sorted(features), copies)
+        """Learn the segmenters from a sample, and the vocabularies from all the examples.
 
-    @classmethod
-    def _with_features(
-        cls, source: Tokenizer, target: Tokenizer, features: Sequence[str], copies: bool
-    ) -> "Tokenizers":
-        return cls(source, target, {feature: index for index, feature in enumerate(features, len(source))}, copies)
+        Args:
+            config: The kind of tokens on each side.
+            sample: The examples that the segmenters learn from.
+            examples: All the training examples. They are gone through once.
+            joint: Whether the target shares the source's tokenizer.
+            copies: Whether the model can copy unknown tokens from the source.
+            inherited: Another model's tokenizer, which is used for the source as it is.
+        """
+        source_texts = [example.source for example in sample]
+        source_texts += [example.second_source for example in sample if example.second_source]
+        target_texts = [example.target or "" for example in sample]
+        if joint:
+            source_texts += target_texts
+
+        if inherited is None:
+            source_segmenter = config.source.build(config.source.learn(source_texts))
+        else:
+            source_segmenter = inherited.segmenter
+        source_counts: Counter[str] = Counter()
+        if joint:
+            target_segmenter = source_segmenter
+            target_counts = source_counts
+        else:
+            target_segmenter = config.target.build(config.target.learn(target_texts))
+            target_counts = Counter()
+
+        features = set()
+        for example in examples:
+            source_counts.update(source_segmenter.split(example.source))
+            if example.second_source:
+                source_counts.update(source_segmenter.split(example.second_source))
+            if not (joint and example.target == example.source):  # a text that is its own target counts once
+                target_counts.update(target_segmenter.split(example.target or ""))
+            features.update(split_features(example.features))
+
+        source = inherited or Tokenizer.from_counts(config.source, source_segmenter, source_counts)
+        target = source if joint else Tokenizer.from_counts(config.target, target_segmenter, target_counts)
+        return cls(source, target, _feature_ids(sorted(features), source), copies)
 
     @property
     def source_size(self) -> int:
+        """The number of ids on the source side, those of the features included."""
         return len(self.source) + len(self.features)
 
     @property
     def target_size(self) -> int:
-        return self.source_size if self.source is self.target else len(self.target)
+        """The number of ids on the target side. A joint vocabulary has the features' ids on this side too."""
+        if self.source is self.target:
+            return self.source_size
+        return len(self.target)
 
     @property
     def media_shape(self) -> MediaShape | None:
@@ -137,59 +186,101 @@ class Tokenizers:
 
     @property
     def never_output(self) -> list[int]:
-        return [PAD, START, *([UNKNOWN] if self.target.complete else []), *range(len(self.target), self.target_size)]
+        """The ids that no training target holds, and that a search must not choose."""
+        ids = [PAD, START]
+        if self.target.complete:
+            ids.append(UNKNOWN)
+        ids.extend(range(len(self.target), self.target_size))  # the features, in a joint vocabulary
+        return ids
 
     def encode_source(self, example: Example) -> list[int]:
-        features = (self.features.get(feature, UNKNOWN) for feature in split_features(example.features))
-        text = self._copyable(example.source, example) if self.copies else self.source.encode(example.source)
-        if second := example.second_source:
-            text += [START, *(self._copyable(second, example) if self.copies else self.source.encode(second))]
-        return [*text, *features] if self.media_shape else [*text, *features, END]
+        """Return the ids of all that the encoder reads, laid out as the class describes."""
+        ids = self._encode(example.source, self.source, example)
+        if example.second_source:
+            ids.append(START)
+            ids += self._encode(example.second_source, self.source, example)
+        if example.features:
+            ids += [self.features.get(feature, UNKNOWN) for feature in split_features(example.features)]
+        if self.media_shape is None:
+            ids.append(END)
+        return ids
 
     def encode_target(self, example: Example) -> list[int]:
-        text = example.target or ""
-        return [*(self._copyable(text, example) if self.copies else self.target.encode(text)), END]
-
-    def _copyable(self, text: str, example: Example) -> list[int]:
-        tokens = self.source.segmenter.split(text)
-        if UNKNOWN not in (ids := self.source.ids(tokens)):
-            return ids
-        firsts: dict[str, int] = {}
-        for index, token in enumerate(self.source.segmenter.split(example.source), self.target_size):
-            firsts.setdefault(token, index)
-        return [
-            firsts.get(token, index) if index == UNKNOWN else index for token, index in zip(tokens, ids, strict=True)
-        ]
+        """Return the ids of the target and the end token. For an example without a target, that is only the latter."""
+        ids = self._encode(example.target or "", self.target, example)
+        ids.append(END)
+        return ids
 
     def output_tokens(self, ids: Iterable[int], example: Example) -> list[str]:
-        """Copied tokens come back as the source has them."""
-        known, size = self.target.tokens, self.target_size
-        given = self.source.segmenter.split(example.source) if self.copies else []
-        return [known[index] if index < size else given[index - size] for index in ids]
+        """Return the tokens of a model's output for an example. Copied tokens come back as its source has them."""
+        vocabulary = self.target.tokens
+        size = self.target_size
+        source_tokens = self.source.segmenter.split(example.source) if self.copies else []
+        tokens = []
+        for index in ids:
+            if index < size:
+                tokens.append(vocabulary[index])
+            else:
+                tokens.append(source_tokens[index - size])
+        return tokens
 
     def source_labels(self, example: Example) -> list[str]:
-        second = [_BETWEEN_SOURCES, *self.source.labels(example.second_source)] if example.second_source else []
-        labels = [*self.source.labels(example.source), *second, *split_features(example.features)]
-        return labels if self.media_shape else [*labels, SPECIAL_LABELS[END]]
+        """Return the label of each id that `encode_source` gives."""
+        labels = self.source.labels(example.source)
+        if example.second_source:
+            labels.append(_BETWEEN_SOURCES)
+            labels += self.source.labels(example.second_source)
+        labels += split_features(example.features)
+        if self.media_shape is None:
+            labels.append(SPECIAL_LABELS[END])
+        return labels
 
     def unknown(self, example: Example) -> list[str]:
-        """The tokens of either side that have no id."""
+        """Return the labels of an example's tokens, on either side, that have no id."""
         labels = [*self.source_labels(example), *self.target.labels(example.target or ""), SPECIAL_LABELS[END]]
         ids = self.encode_source(example) + self.encode_target(example)
         return [label for label, index in zip(labels, ids, strict=True) if index == UNKNOWN]
 
     def same_as(self, other: "Tokenizers") -> bool:
-        same_splitters = (self.source.config, self.target.config) == (other.source.config, other.target.config)
-        return same_splitters and self.as_json() == other.as_json()
+        """Return whether both have the same settings and vocabularies, and so give the same ids for any example."""
+        same_configs = self.source.config == other.source.config and self.target.config == other.target.config
+        return same_configs and self.as_json() == other.as_json()
 
     def as_json(self) -> dict[str, Any]:
-        target = None if self.source is self.target else self.target.as_json()
-        return {"source": self.source.as_json(), "target": target, "features": list(self.features)} | (
-            {"copies": True} if self.copies else {}
-        )
+        """Return the content of tokenizers.json. Its target is null for a joint vocabulary."""
+        saved: dict[str, Any] = {"source": self.source.as_json(), "target": None, "features": list(self.features)}
+        if self.target is not self.source:
+            saved["target"] = self.target.as_json()
+        if self.copies:
+            saved["copies"] = True
+        return saved
 
     @classmethod
     def from_json(cls, config: TokensConfig, saved: dict[str, Any]) -> "Tokenizers":
         source = Tokenizer.from_json(config.source, saved["source"])
-        target = source if saved["target"] is None else Tokenizer.from_json(config.target, saved["target"])
-        return cls._with_features(source, target, saved["features"], saved.get("copies", False))
+        target = source
+        if saved["target"] is not None:
+            target = Tokenizer.from_json(config.target, saved["target"])
+        return cls(source, target, _feature_ids(saved["features"], source), saved.get("copies", False))
+
+    def _encode(self, text: str, tokenizer: Tokenizer, example: Example) -> list[int]:
+        """Return the ids of one of an example's texts. With `copies`, unknown tokens point into its source."""
+        if not self.copies:
+            return tokenizer.encode(text)
+
+        # A model that copies has a joint vocabulary, so the source's tokenizer serves both sides.
+        tokens = self.source.segmenter.split(text)
+        ids = self.source.ids(tokens)
+        if UNKNOWN not in ids:
+            return ids
+        copy_ids: dict[str, int] = {}
+        for copy_id, token in enumerate(self.source.segmenter.split(example.source), self.target_size):
+            copy_ids.setdefault(token, copy_id)
+        for position, token in enumerate(tokens):
+            if ids[position] == UNKNOWN:
+                ids[position] = copy_ids.get(token, UNKNOWN)
+        return ids
+
+
+def _feature_ids(features: Sequence[str], source: Tokenizer) -> dict[str, int]:
+    return {feature: index for index, feature in enumerate(features, len(source))}
