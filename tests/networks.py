@@ -28,7 +28,24 @@ NEURAL_PRESETS = [name for name in list_presets() if preset_layer(name).get("met
 ATTENTION_PARTS = {"score": SCORES, "weighting": WEIGHTINGS}
 
 
+def _pairs_of_stacks():
+    """Pair the three usual encoders with every decoder, and the other encoders with every other one."""
+    for (row, encoder), (column, decoder) in product(enumerate(ENCODERS), enumerate(DECODERS)):
+        usual = encoder in ("recurrent", "transformer", "feedforward")
+        summary_unread = ENCODERS[encoder].reads_two and decoder in ("transformer", "feedforward")
+        refused = summary_unread or (encoder, decoder) == ("none", "feedforward")
+        if not usual and (refused or row % 2 != column % 2):
+            continue
+        settings = {"encoder": encoder, "decoder": decoder, "tie_embeddings": "none"}
+        if usual and decoder in ("recurrent", "transformer", "bahdanau"):  # the others have no map to that width
+            settings["tie_embeddings"] = "all"
+        if decoder == "pooling":
+            settings["output"] = "label"
+        yield f"{encoder}-{decoder}", "lstm", settings
+
+
 def _variants():
+    """Yield a name, a preset and settings of the `model` table for each network to test."""
     for preset in NEURAL_PRESETS:
         yield preset, preset, {}
     for preset in ("lstm", "transformer"):
@@ -38,9 +55,11 @@ def _variants():
                 yield f"{preset}-{kind}", preset, heads | {f"attention.{family}": kind}
         for kind in OUTPUTS:
             yield f"{preset}-{kind}", preset, heads | {"output": kind}
-    looking_again = {"attention.hops": 2, "attention.coverage": True}
-    yield "hops-coverage", "lstm", looking_again | {"decoder.input_feeding": True, "output": "marginal"}
-    everywhere = {stack + key: value for stack in ("", "encoder.", "decoder.") for key, value in looking_again.items()}
+    hops_and_coverage = {"attention.hops": 2, "attention.coverage": True}
+    yield "hops-coverage", "lstm", hops_and_coverage | {"decoder.input_feeding": True, "output": "marginal"}
+    everywhere = {
+        stack + key: value for stack in ("", "encoder.", "decoder.") for key, value in hops_and_coverage.items()
+    }
     yield "self-hops-coverage", "transformer", everywhere | {"encoder.layers": 1, "decoder.layers": 1}
     expected = {"attention.weighting": {"kind": "monotonic", "decoding": "expected"}, "output": "pointer-generator"}
     yield "expected-pointer", "lstm", expected
@@ -66,19 +85,7 @@ def _variants():
     yield "memories-supervised", "memory-network", {"encoder.lookup": "supervised", "encoder.position_encoding": False}
     for kind in BOTTLENECKS:
         yield f"bottleneck-{kind}", "lstm", {"bottleneck": kind, "decoder": "plain", "tie_embeddings": "none"}
-    for number, (encoder, decoder) in enumerate(product(ENCODERS, DECODERS)):
-        # The first three encoders meet every decoder, and the rest every other one.
-        usual = encoder in ("recurrent", "transformer", "feedforward")
-        tied = usual and decoder in ("recurrent", "transformer", "bahdanau")  # the others have no map to that width
-        settings = {"encoder": encoder, "decoder": decoder, "tie_embeddings": "all" if tied else "none"}
-        settings |= {"output": "label"} if decoder == "pooling" else {}
-        needs_summary = ENCODERS[encoder].reads_two and decoder in ("transformer", "feedforward")
-        if usual or (
-            number % 2 == number // len(list(DECODERS)) % 2
-            and not needs_summary
-            and (encoder, decoder) != ("none", "feedforward")
-        ):
-            yield f"{encoder}-{decoder}", "lstm", settings
+    yield from _pairs_of_stacks()
     for kind in INPUTS:
         yield f"inputs-{kind}", "lstm", {"inputs": kind}
     plain = {"decoder": "plain", "decoder.layers": 2, "tie_embeddings": "none"}
@@ -117,23 +124,25 @@ def tiny_network(preset, settings=None):
     network = Network(tiny_config(preset, settings or {}).model, VOCABULARY, VOCABULARY).eval()
     with torch.no_grad():
         for name, weight in network.named_parameters():  # zero biases and unit gains would hide mistakes
-            weight *= not name.endswith("weighting.offset")  # as would a monotonic attention that never stops
+            if name.endswith("weighting.offset"):  # as would a monotonic attention that never stops
+                weight.zero_()
             weight += 0.2 * torch.randn_like(weight)
     return network
 
 
 def gradient_of(loss, network):
-    """As one vector. A weight that only a hard choice depends on has zeros."""
+    """Return the gradients of all weights as one vector. A weight that only a hard choice depends on has zeros."""
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     return torch.cat([each.to_dense().flatten() for each in torch.autograd.grad(loss, weights, materialize_grads=True)])
 
 
 def random_sequences(lengths, seed):
-    chance = random.Random(seed)
-    return [[*(chance.randrange(FIRST_TOKEN, VOCABULARY) for _ in range(length)), END] for length in lengths]
+    rng = random.Random(seed)
+    return [[*(rng.randrange(FIRST_TOKEN, VOCABULARY) for _ in range(length)), END] for length in lengths]
 
 
-SOURCES, TARGETS = random_sequences([5, 1, 3, 7], seed=1), random_sequences([2, 6, 0, 4], seed=2)
+SOURCES = random_sequences([5, 1, 3, 7], seed=1)
+TARGETS = random_sequences([2, 6, 0, 4], seed=2)
 
 
 def batch_of(sources, targets=None):

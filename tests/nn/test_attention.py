@@ -199,16 +199,16 @@ def test_the_estimate_of_hard_attention_is_the_exact_gradient_in_expectation(sit
     network = tiny_network("lstm", {"attention": hard, "decoder.input_feeding": True} if site == "cross" else encoder)
     source, target, copies = [4, 5, 3], [6, 4, 3], 20_000
     choices = F.one_hot(torch.tensor(list(product(range(3), repeat=3)))).float()[:, None]
-    log_chances = []
+    choice_log_probs = []
 
     def choose(point, tensor):
         chosen = choices[:, :, point.step : point.step + tensor.shape[2]]
         if point.name == "scores":
-            log_chances.append((tensor.log_softmax(dim=-1) * chosen).sum((1, 2, 3)))
+            choice_log_probs.append((tensor.log_softmax(dim=-1) * chosen).sum((1, 2, 3)))
         return chosen if point.name == "weights" else tensor
 
     log_probs = network.target_log_probs(batch_of([source] * 27, [target] * 27), Hooks(choose, [site]))
-    probs, losses = sum(log_chances).exp(), -log_probs.sum(dim=1)
+    probs, losses = sum(choice_log_probs).exp(), -log_probs.sum(dim=1)
     scoring = network.decoder.attention.score if site == "cross" else network.encoder.layers[0].attention.query
     exact = gradient_of((probs * losses).sum(), scoring)
     terms = network.train()(batch_of([source] * copies, [target] * copies)).terms

@@ -44,7 +44,7 @@ def test_the_tree_is_as_short_as_a_huffman_code(size):
     assert counts @ list(map(depth, tokens)) == shortest
 
 
-def test_a_studied_tree_gives_a_distribution_and_its_paths_agree_with_it():
+def test_a_fitted_tree_gives_a_distribution_and_its_paths_agree_with_it():
     network = tiny_network("lstm", {"output": "hierarchical"})
     network.output.fit_to_data([batch_of([[END]], [[6] * 20 + [5] * 8 + [4, 4, END]])])
     assert network.output.token_branches[6] < 2
@@ -54,8 +54,12 @@ def test_a_studied_tree_gives_a_distribution_and_its_paths_agree_with_it():
     assert_close(
         network.output.target_log_probs(readout, BATCH.target), log_probs.gather(2, BATCH.target[..., None])[..., 0]
     )
-    owners, logits = network.output._decisions(readout.states[BATCH.target != PAD], BATCH.target[BATCH.target != PAD])
-    smoothed = F.binary_cross_entropy_with_logits(logits, 1 - 0.1 / owners.bincount()[owners], reduction="sum")
+    token_indices, logits = network.output._decisions(
+        readout.states[BATCH.target != PAD], BATCH.target[BATCH.target != PAD]
+    )
+    smoothed = F.binary_cross_entropy_with_logits(
+        logits, 1 - 0.1 / token_indices.bincount()[token_indices], reduction="sum"
+    )
     assert_close(network(BATCH, 0.2).terms["cross_entropy"], smoothed)
 
 

@@ -159,7 +159,7 @@ class Weighting(nn.Module, ABC):
             state: What the step before returned, or None at the first step.
 
         Returns:
-            The position of the chosen key, or one past the last key to choose none, and the next state.
+            The position of the chosen key, or any position past the last key to choose none, and the next state.
         """
         raise NotImplementedError
 
