@@ -8,13 +8,13 @@ from phrases.toy import numbered, random_sentences, shuffled_pairs
 
 import seqlens
 from seqlens.phrases.alignment import grid as grid_module
-from seqlens.phrases.alignment.em import LONGEST, Parameters, Stage, improve
+from seqlens.phrases.alignment.em import MAX_LENGTH, Parameters, Stage, em_step
 from seqlens.phrases.alignment.grid import Grid
 from seqlens.phrases.alignment.links import CHOSEN, FORWARD, REVERSE, grow_diag_final_and
 from seqlens.phrases.alignment.posteriors import Trellis, hmm_posteriors, ibm_posteriors
 
 EMPTY = 0.1
-MODEL_1 = Stage(hmm=False, tension=0.0, empty=EMPTY, agreement=False)
+MODEL_1 = Stage(hmm=False, tension=0.0, null_prob=EMPTY, agreement=False)
 SOURCES, TARGETS = random_sentences(60, 12, 6, seed=1), random_sentences(60, 15, 7, seed=2)
 
 
@@ -22,7 +22,7 @@ def run_em(stage, rounds):
     grid = Grid.of(numbered(SOURCES), numbered(TARGETS))
     parameters, likelihoods = Parameters.uniform(grid), []
     for _ in range(rounds):
-        parameters, likelihood = improve(grid, parameters, stage)
+        parameters, likelihood = em_step(grid, parameters, stage)
         likelihoods.append(likelihood)
     return grid, parameters, np.array(likelihoods)
 
@@ -61,27 +61,29 @@ def diagonal_prior(links, given, jumps):
 
 def jump_prior(links, given, jumps):
     linked = [-1, *(i for i in links if i < given)]
-    total = EMPTY ** (len(links) + 1 - len(linked)) * jumps[LONGEST + given - linked[-1] - 1]
+    total = EMPTY ** (len(links) + 1 - len(linked)) * jumps[MAX_LENGTH + given - linked[-1] - 1]
     for last, i in pairwise(linked):
-        total *= (1 - EMPTY) * jumps[LONGEST + i - last - 1] / sum(jumps[LONGEST + k - last - 1] for k in range(given))
+        total *= (
+            (1 - EMPTY) * jumps[MAX_LENGTH + i - last - 1] / sum(jumps[MAX_LENGTH + k - last - 1] for k in range(given))
+        )
     return total
 
 
 @pytest.mark.parametrize("prior", [diagonal_prior, jump_prior])
 @pytest.mark.parametrize(("written", "given"), [(1, 1), (4, 3), (2, 5)])
 def test_posteriors_equal_enumeration(prior, written, given):
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     table, jumps = (
-        chance.uniform(0.05, 1, size).astype(np.float32) for size in ((written, given + 1), 2 * LONGEST + 1)
+        rng.uniform(0.05, 1, size).astype(np.float32) for size in ((written, given + 1), 2 * MAX_LENGTH + 1)
     )
     expected, expected_jumps, jump_counts = np.zeros(table.shape), np.zeros(len(jumps)), np.zeros_like(jumps)
     for links in product(range(given + 1), repeat=written):
         probability = prior(links, given, jumps) * table[range(written), links].prod()
         expected[range(written), links] += probability
-        np.add.at(expected_jumps, LONGEST - 1 + np.diff([-1, *(i for i in links if i < given), given]), probability)
+        np.add.at(expected_jumps, MAX_LENGTH - 1 + np.diff([-1, *(i for i in links if i < given), given]), probability)
     total = expected[0].sum()
     if prior is jump_prior:
-        likelihood = hmm_posteriors(table, written, given, jumps, EMPTY, Trellis.of(5), jump_counts)
+        likelihood = hmm_posteriors(table, written, given, jumps, EMPTY, Trellis.allocate(5), jump_counts)
         assert jump_counts == pytest.approx(expected_jumps / total, abs=1e-5)
     else:
         likelihood = ibm_posteriors(table, written, given, 3.0, EMPTY)
@@ -134,7 +136,7 @@ def test_the_ways_to_symmetrize_nest():
 
 
 def test_the_number_of_threads_changes_nothing(monkeypatch):
-    monkeypatch.setattr(grid_module, "_CELLS_IN_BATCH", 50)
+    monkeypatch.setattr(grid_module, "_CELLS_PER_BATCH", 50)
     results = []
     for threads in ("1", "3"):
         monkeypatch.setenv("NUMBA_NUM_THREADS", threads)

@@ -7,20 +7,20 @@ from phrases.toy import numbered, random_sentences
 from seqlens.core.examples import Example
 from seqlens.phrases.build import Corpus, build_system
 from seqlens.phrases.config import DecoderConfig, PhraseConfig
-from seqlens.phrases.language.model import END, advance
+from seqlens.phrases.language.model import END, score_word
 from seqlens.phrases.search.features import DISTORTION, first_weights
-from seqlens.phrases.search.future import Future, estimate_future, future_score
+from seqlens.phrases.search.future_cost import FutureCosts, fill_future_costs, future_cost
 from seqlens.phrases.search.options import collect_options
-from seqlens.phrases.text.punctuation import FREE, WALL, bonds
+from seqlens.phrases.text.punctuation import FREE, WALL, reordering_constraints
 from seqlens.phrases.text.tokenizer import Writing
 
 
 @pytest.fixture(scope="module")
 def system():
     """Learned from noisy pairs, so that a phrase has several translations and orders."""
-    chance, examples = np.random.default_rng(0), []
+    rng, examples = np.random.default_rng(0), []
     for words in random_sentences(80, 4, 5, seed=0):
-        written = [word + 4 * (chance.random() < 0.3) for word in chance.permutation(words) if chance.random() < 0.9]
+        written = [word + 4 * (rng.random() < 0.3) for word in rng.permutation(words) if rng.random() < 0.9]
         examples.append(
             Example(" ".join(f"s{word}" for word in words), " ".join(f"t{word}" for word in written) or "t0")
         )
@@ -39,7 +39,7 @@ def phrases_of(system, source):
             number = numbers.get((number, words[end - 1]), -1)
             entries = range(table.firsts[number], table.firsts[number + 1]) if number > 0 else ()
             for entry in entries:
-                tokens, count = system.streams[table.target[entry] :][: table.lengths[entry, 1]], table.counts[entry]
+                tokens, count = system.lm_tokens[table.target[entry] :][: table.lengths[entry, 1]], table.counts[entry]
                 features = [*table.scores[entry], 1, len(tokens), count == 1, count == 2, *table.unlinked[entry], 0]
                 yield start, end, features, table.orientations[entry].astype(float), tokens
             if not entries and end == start + 1:
@@ -48,7 +48,7 @@ def phrases_of(system, source):
                     end,
                     [0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 1],
                     np.log([0.6, 0.2, 0.2] * 2),
-                    source.copies[start:end],
+                    source.copy_tokens[start:end],
                 )
 
 
@@ -62,12 +62,12 @@ def derivations(phrases, left, last_end, limit):
             yield from ([phrase, *rest] for rest in derivations(phrases, left - set(range(start, end)), end, limit))
 
 
-def respects(derivation, bonds):
+def respects(derivation, constraints):
     order = [word for start, end, *_ in derivation for word in range(start, end)]
     return all(
-        set(order[:place]) == set(range(word)) if bonds[word] == WALL else order[place - 1 : place] == [word - 1]
+        set(order[:place]) == set(range(word)) if constraints[word] == WALL else order[place - 1 : place] == [word - 1]
         for place, word in enumerate(order)
-        if bonds[word] != FREE
+        if constraints[word] != FREE
     )
 
 
@@ -80,10 +80,10 @@ def features_of(derivation, words, automaton):
         before[kind] += new[3][kind]
         after[kind] += last[3][3 + kind]
     tokens, language = np.vstack([phrase[4] for phrase in derivation]), []
-    for state, stream in zip(automaton.start, tokens.T, strict=True):
+    for state, stream in zip(automaton.start_states, tokens.T, strict=True):
         language.append(0.0)
         for word in [*stream, END]:
-            log_prob, state = advance(automaton, np.int32(state), np.int32(word))
+            log_prob, state = score_word(automaton, np.int32(state), np.int32(word))
             language[-1] += log_prob
     own = np.sum([phrase[2] for phrase in derivation], axis=0)
     return tuple(tokens[:, 0]), np.array([*own, jumps, *before, *after, *language])
@@ -97,7 +97,7 @@ def test_an_unpruned_search_equals_exhaustive_search(system, sentence, limit):
     source, words = system.encode([sentence.split()], system.outputs()), len(sentence.split())
     best = {}
     for derivation in derivations([*phrases_of(system, source)], set(range(words)), 0, limit):
-        if respects(derivation, source.bonds):
+        if respects(derivation, source.constraints):
             output, features = features_of(derivation, words, system.decoder.automaton)
             best[output] = max(best.get(output, -np.inf), features @ weights)
 
@@ -116,17 +116,17 @@ def test_punctuation_never_leads_the_narrowest_search_into_a_dead_end(system):
     sentences = [[spellings[word] for word in words] for words in random_sentences(200, 5, 14, seed=5)]
     found = system.decoder.decode(system.encode(sentences, system.outputs()), weights, beam=1, nbest=1)
     for tokens, each in zip(sentences, found, strict=True):
-        ends = each.sources + np.where(each.entries < 0, 1, system.table.lengths[each.entries, 0])
-        assert sorted(word for span in zip(each.sources, ends, strict=True) for word in range(*span)) == [
+        ends = each.source_starts + np.where(each.entries < 0, 1, system.table.lengths[each.entries, 0])
+        assert sorted(word for span in zip(each.source_starts, ends, strict=True) for word in range(*span)) == [
             *range(len(tokens))
         ]
-        assert respects(zip(each.sources, ends, strict=True), bonds(tokens))
+        assert respects(zip(each.source_starts, ends, strict=True), reordering_constraints(tokens))
 
 
 def test_the_future_score_is_that_of_the_best_cover_of_the_gaps(system):
     weights = np.array([*first_weights(system.language_models).values()])
     source = system.encode([["s0", "s1", "s0", "s0", "s2", "s0", "s1"]], system.outputs())
-    options = collect_options(source, system.table, system.streams, system.decoder.automaton, weights, 3, 20)
+    options = collect_options(source, system.table, system.lm_tokens, system.decoder.automaton, weights, 3, 20)
 
     def best(start, end):
         fitting = [
@@ -136,9 +136,9 @@ def test_the_future_score_is_that_of_the_best_cover_of_the_gaps(system):
         ]
         return max(value + best(start + n, end) for n, value in fitting if start + n <= end) if start < end else 0
 
-    future = Future(np.empty((8, 7)), np.empty(8))
-    estimate_future(options, 0, 7, future)
-    assert future_score(future, 1, 0b0100) == pytest.approx(best(1, 3) + best(4, 7))
+    future = FutureCosts(np.empty((8, 7)), np.empty(8))
+    fill_future_costs(options, 0, 7, future)
+    assert future_cost(future, 1, 0b0100) == pytest.approx(best(1, 3) + best(4, 7))
 
 
 def test_a_sentence_is_translated_the_same_alone_and_among_others(system):

@@ -9,8 +9,8 @@ from phrases.toy import numbered, random_sentences
 from seqlens import SeqlensError
 from seqlens.phrases.language.arpa import arpa_text, read_arpa
 from seqlens.phrases.language.classes import word_classes
-from seqlens.phrases.language.kneser_ney import estimate
-from seqlens.phrases.language.model import END, RESERVED, START, Automaton, advance
+from seqlens.phrases.language.kneser_ney import estimate_kneser_ney
+from seqlens.phrases.language.model import END, RESERVED, START, Automaton, score_word
 from seqlens.phrases.sentences import Vocabulary
 
 WORDS = [*RESERVED, "|||", "<s>", "&amp;", " ", "l'", "\\end\\", "犬", *(f"w{number}" for number in range(150))]
@@ -42,19 +42,19 @@ ngram 3=1
 
 def log_probs(model, sentence):
     automaton = Automaton.of([model])
-    state, found = automaton.start[0], []
+    state, found = automaton.start_states[0], []
     for word in [*sentence, END]:
-        log_prob, state = advance(automaton, np.int32(state), np.int32(word))
+        log_prob, state = score_word(automaton, np.int32(state), np.int32(word))
         found.append(log_prob)
     return found
 
 
 @pytest.mark.parametrize(("text", "order"), [(TEXT, 2), (TEXT, 4), (TEXT[:1], 3), ([[3]], 5)])
 def test_probabilities_sum_to_one_in_every_state(text, order):
-    model = estimate(numbered(text), order, len(WORDS))
+    model = estimate_kneser_ney(numbered(text), order, len(WORDS))
     automaton, words = Automaton.of([model]), np.arange(len(WORDS), dtype=np.int32)
     for state in np.arange(0, len(model.word), 1 + len(model.word) // 150, dtype=np.int32):
-        assert sum(math.exp(advance(automaton, state, word)[0]) for word in words) == pytest.approx(1, abs=1e-5)
+        assert sum(math.exp(score_word(automaton, state, word)[0]) for word in words) == pytest.approx(1, abs=1e-5)
 
 
 def test_it_equals_the_definition_of_modified_kneser_ney():
@@ -77,7 +77,7 @@ def test_it_equals_the_definition_of_modified_kneser_ney():
         own = counts[gram] - discount(len(gram), counts[gram])
         return (own + spared) / sum(seen) if any(seen) else probability(gram[1:])
 
-    model = estimate(numbered(TEXT), order, len(WORDS))
+    model = estimate_kneser_ney(numbered(TEXT), order, len(WORDS))
     for sentence in UNSEEN[::3]:
         words = (START, *sentence, END)
         expected = [probability(words[max(0, end - order) : end]) for end in range(2, len(words) + 1)]
@@ -89,7 +89,7 @@ def test_kenlm_gives_our_arpa_file_the_same_scores(order, tmp_path):
     kenlm = pytest.importorskip("kenlm", reason="kenlm is not installed")
     from seqlens.phrases.escaping import escape
 
-    model = estimate(numbered(TEXT), order, len(WORDS))
+    model = estimate_kneser_ney(numbered(TEXT), order, len(WORDS))
     (tmp_path / "lm.arpa").write_text("".join(arpa_text(model, WORDS)), encoding="utf-8")
     theirs = kenlm.Model(str(tmp_path / "lm.arpa"))
     for sentence in UNSEEN:
@@ -98,7 +98,7 @@ def test_kenlm_gives_our_arpa_file_the_same_scores(order, tmp_path):
 
 
 def test_writing_and_reading_changes_nothing():
-    model, vocabulary = estimate(numbered(TEXT), 4, len(WORDS)), Vocabulary([*RESERVED, *WORDS[:2:-1]])
+    model, vocabulary = estimate_kneser_ney(numbered(TEXT), 4, len(WORDS)), Vocabulary([*RESERVED, *WORDS[:2:-1]])
     read = read_arpa("".join(arpa_text(model, WORDS)).split("\n"), "lm.arpa", vocabulary)
     assert set(vocabulary) == set(WORDS)
     for sentence in UNSEEN:
@@ -131,6 +131,6 @@ def test_a_damaged_file_is_refused(old, new, message):
 
 def test_words_that_share_their_places_share_a_class():
     groups = np.arange(3, 18).reshape(3, 5)
-    chance = np.random.default_rng(0)
-    classes = word_classes(numbered([[chance.choice(group) for group in groups] for _ in range(300)]), 18, 3)
+    rng = np.random.default_rng(0)
+    classes = word_classes(numbered([[rng.choice(group) for group in groups] for _ in range(300)]), 18, 3)
     assert sorted(map(set, classes[groups].tolist()), key=min) == [{3}, {4}, {5}]

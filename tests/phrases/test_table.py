@@ -8,14 +8,14 @@ from phrases.toy import numbered, random_sentences
 
 from seqlens.core.links import Links
 from seqlens.phrases.config import TableConfig
-from seqlens.phrases.table.extraction import DISCONTINUOUS, MONOTONE, SWAP, Bitext, extract
+from seqlens.phrases.table.extraction import DISCONTINUOUS, MONOTONE, SWAP, Bitext, extract_phrase_pairs
 from seqlens.phrases.table.moses import moses_text
 from seqlens.phrases.table.scoring import build_table
 
 SOURCES, TARGETS = random_sentences(150, 5, 7, seed=1), random_sentences(150, 5, 7, seed=2)
-_CHANCE = random.Random(0)
+_RNG = random.Random(0)
 LINKS = [
-    {link for link in product(range(len(source)), range(len(target))) if _CHANCE.random() < 0.14}
+    {link for link in product(range(len(source)), range(len(target))) if _RNG.random() < 0.14}
     for source, target in zip(SOURCES, TARGETS, strict=True)
 ]
 
@@ -45,7 +45,7 @@ def test_extraction_equals_its_definition(longest):
         for row, a, b, c, d in consistent_pairs(longest)
     ]
     assert len(expected) > 100
-    assert sorted(pair[:4] for pair in extract(text, longest).tolist()) == sorted(expected)
+    assert sorted(pair[:4] for pair in extract_phrase_pairs(text, longest).tolist()) == sorted(expected)
 
 
 def test_unsmoothed_probabilities_are_relative_frequencies():
@@ -83,7 +83,7 @@ def test_lexical_weights_links_and_escapes_in_the_moses_table():
 def test_orientations():
     # The output's order is 0, 2, 1, 4, with a word in it that has no link. Source word 3 has none either.
     text = bitext([[0] * 5], [[0] * 5], [{(0, 0), (2, 1), (1, 3), (4, 4)}])
-    assert [pair[4:] for pair in extract(text, 1).tolist()] == [
+    assert [pair[4:] for pair in extract_phrase_pairs(text, 1).tolist()] == [
         (MONOTONE, DISCONTINUOUS),
         (SWAP, DISCONTINUOUS),
         (DISCONTINUOUS, SWAP),

@@ -4,9 +4,9 @@ from hypothesis import given, strategies
 from seqlens.core.examples import Example
 from seqlens.phrases.config import PhraseTokensConfig
 from seqlens.phrases.escaping import escape, unescape
-from seqlens.phrases.text.punctuation import bonds
+from seqlens.phrases.text.punctuation import reordering_constraints
 from seqlens.phrases.text.tokenizer import Writing
-from seqlens.phrases.text.tokens import choose_units, split
+from seqlens.phrases.text.tokens import choose_units, tokenize
 
 
 @pytest.mark.parametrize(
@@ -21,13 +21,13 @@ from seqlens.phrases.text.tokens import choose_units, split
     ],
 )
 def test_words(text, tokens):
-    assert split(text, "words") == tokens.split()
+    assert tokenize(text, "words") == tokens.split()
 
 
 @given(strategies.text("aé1 \t\u00a0\u3000\x1c\x85\u0301\u200d'’\"&#;|<>-.,:/@犬😀"))
 def test_splitting_loses_nothing_but_spaces_and_escaping_nothing_at_all(text):
-    assert "".join(split(text, "words")) == "".join(text.split())
-    for token in [*split(text, "words"), *split(text, "symbols"), *text]:
+    assert "".join(tokenize(text, "words")) == "".join(text.split())
+    for token in [*tokenize(text, "words"), *tokenize(text, "symbols"), *text]:
         assert (
             unescape(escape(token)) == token and escape(token).split() == [escape(token)] and "|" not in escape(token)
         )
@@ -53,7 +53,7 @@ def test_case_and_spacing_come_back(texts):
     )
     for text in texts:
         tokens = writing.target_tokens(text)
-        assert writing.write(tokens, "A source.", ["A", "source", "."], [None] * len(tokens))[1] == text
+        assert writing.detokenize(tokens, "A source.", ["A", "source", "."], [None] * len(tokens))[1] == text
 
 
 def test_only_capitals_that_are_owed_to_the_place_are_taken_off():
@@ -67,8 +67,8 @@ def test_only_capitals_that_are_owed_to_the_place_are_taken_off():
 
 
 def test_marks_are_walls_and_a_short_quotation_is_tied():
-    tokens = split('A "big hit" hat, he said: (so it was, then). It\'s 3.5', "words")
-    assert "".join("-|+"[bond] for bond in bonds(tokens)) == "--+++----||-----||---"
+    tokens = tokenize('A "big hit" hat, he said: (so it was, then). It\'s 3.5', "words")
+    assert "".join("-|+"[constraint] for constraint in reordering_constraints(tokens)) == "--+++----||-----||---"
 
 
 def test_units_follow_from_the_data():

@@ -4,7 +4,7 @@ from phrases.toy import numbered, random_sentences
 from sacrebleu.metrics import BLEU
 
 from seqlens.phrases.tuning.bleu import bleu, bleu_statistics
-from seqlens.phrases.tuning.mert import Pool, line_search, optimize
+from seqlens.phrases.tuning.mert import NBestPool, line_search, optimize_weights
 
 SENTENCES, CANDIDATES = 30, 12
 OUTPUTS = random_sentences(SENTENCES * CANDIDATES, 3, 12, seed=0)
@@ -19,7 +19,7 @@ def pool():
         for row, references in enumerate(REFERENCES)
     ]
     features = np.random.default_rng(0).normal(size=(4, len(OUTPUTS))).astype(np.float32)
-    return Pool(np.arange(0, len(OUTPUTS) + 1, CANDIDATES), features, np.vstack(statistics))
+    return NBestPool(np.arange(0, len(OUTPUTS) + 1, CANDIDATES), features, np.vstack(statistics))
 
 
 def bleu_of_best(pool, scores):
@@ -42,7 +42,7 @@ def test_the_statistics_are_those_of_sacrebleu(pool):
 
 def test_the_line_search_finds_the_best_step_of_a_fine_grid(pool):
     scores, slopes = 0.1 * pool.features[0], pool.features[1]
-    step, reached = line_search(pool, scores, slopes, TIMES, nearest=0.0, stiffness=0.0)
+    step, reached = line_search(pool, scores, slopes, TIMES, preferred_step=0.0, stiffness=0.0)
     assert reached == pytest.approx(bleu_of_best(pool, scores + step * slopes))
     assert reached == pytest.approx(
         max(bleu_of_best(pool, scores + each * slopes) for each in np.linspace(-0.3, 0.3, 3001))
@@ -53,11 +53,11 @@ def test_mert_finds_the_feature_that_tells_good_from_bad(pool):
     features = pool.features.copy()
     features[2] = [bleu(row.astype(float)) / 10 for row in pool.statistics]
     pool, start = pool._replace(features=features), np.array([0.4, 0.3, -0.1, 0.2])
-    weights = optimize(pool, start, TIMES, 0.0, np.random.default_rng(0))
+    weights = optimize_weights(pool, start, TIMES, 0.0, np.random.default_rng(0))
     assert (
         bleu_of_best(pool, weights @ features)
         >= bleu_of_best(pool, features[2]) - 1
         > 2 * bleu_of_best(pool, start @ features)
     )
-    held = optimize(pool, start, TIMES, 1e6, np.random.default_rng(0))
+    held = optimize_weights(pool, start, TIMES, 1e6, np.random.default_rng(0))
     assert weights[2] > 0.2 and held == pytest.approx(start, abs=0.02)

@@ -13,20 +13,20 @@ NAMES = ("Marie", "Paul")
 QUICK = {"tuning.rounds": 2, "tuning.resamples": 2, "tuning.nbest": 20, "search.beam": 10, "language_model.classes": 8}
 
 
-def _noun_phrase(chance):
-    if chance.random() < 0.15:
-        return (name := chance.choice(NAMES)), name
-    noun, adjective = chance.choice(list(NOUNS)), chance.choice([None, *ADJECTIVES])
+def _noun_phrase(rng):
+    if rng.random() < 0.15:
+        return (name := rng.choice(NAMES)), name
+    noun, adjective = rng.choice(list(NOUNS)), rng.choice([None, *ADJECTIVES])
     french = ("l'" if NOUNS[noun][0] in "aeiou" else "le ") + NOUNS[noun]
     return (f"the {adjective} {noun}", f"{french} {ADJECTIVES[adjective]}") if adjective else (f"the {noun}", french)
 
 
 def sentence_pairs(count, seed=0):
     """Distinct pairs."""
-    chance, pairs = random.Random(seed), {}
+    rng, pairs = random.Random(seed), {}
     while len(pairs) < count:
-        subject, verb, thing = _noun_phrase(chance), chance.choice(list(VERBS.items())), _noun_phrase(chance)
-        stop = chance.choice([(".", "."), ("!", " !")])
+        subject, verb, thing = _noun_phrase(rng), rng.choice(list(VERBS.items())), _noun_phrase(rng)
+        stop = rng.choice([(".", "."), ("!", " !")])
         source, target = (f"{a} {b} {c}{d}" for a, b, c, d in zip(subject, verb, thing, stop, strict=True))
         pairs[source[0].upper() + source[1:]] = target[0].upper() + target[1:]
     return list(pairs.items())
@@ -34,10 +34,10 @@ def sentence_pairs(count, seed=0):
 
 def shuffled_pairs(count, seed=0):
     """Words `s3` and `t3` translate each other, and two neighbours may swap. Gives the pairs and their true links."""
-    chance, pairs, links = random.Random(seed), [], []
+    rng, pairs, links = random.Random(seed), [], []
     for _ in range(count):
-        words = chance.sample(range(40), chance.randint(3, 8))
-        order, at = list(range(len(words))), chance.randrange(len(words))
+        words = rng.sample(range(40), rng.randint(3, 8))
+        order, at = list(range(len(words))), rng.randrange(len(words))
         order[at : at + 2] = reversed(order[at : at + 2])
         pairs.append((" ".join(f"s{word}" for word in words), " ".join(f"t{words[place]}" for place in order)))
         links.append(sorted((place, index) for index, place in enumerate(order)))
@@ -45,9 +45,9 @@ def shuffled_pairs(count, seed=0):
 
 
 def random_sentences(count, words, longest, seed, first=0):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     weights = [1 / rank for rank in range(1, words + 1)]
-    return [chance.choices(range(first, first + words), weights, k=chance.randint(1, longest)) for _ in range(count)]
+    return [rng.choices(range(first, first + words), weights, k=rng.randint(1, longest)) for _ in range(count)]
 
 
 def numbered(sentences):

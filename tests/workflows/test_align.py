@@ -73,3 +73,18 @@ def test_the_input_is_never_overwritten(data, cli):
 def test_a_phrase_based_model_links_new_pairs(translator):
     pairs = [("The red bird sees Zoe.", "L'oiseau rouge voit Zoe.")]
     assert seqlens.align(pairs, model=translator).links == [[(0, 0), (1, 1), (2, 0), (3, 2), (4, 3)]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "try `gold_base=1`"),
+        ({"gold_base": 2}, "`gold_base` must be 0 or 1"),
+        ({"prefix": "translate: "}, "`prefix` and the languages are for a model. Give `model` too"),
+        ({"model": "unread", "symmetrize": "union"}, "`extra`, `symmetrize` and `settings` are for the aligner"),
+    ],
+)
+def test_a_python_call_is_told_of_arguments_and_not_of_flags(arguments, message, tmp_path):
+    (tmp_path / "gold").write_text(spelled(PLANTED, base=1))
+    with pytest.raises(seqlens.SeqlensError, match=message):
+        seqlens.align(PAIRS, gold=tmp_path / "gold", **arguments)

@@ -1,64 +1,113 @@
-"""The decoder's numbers as text, with the phrases that it is made of."""
+"""Turning the decoder's n-best lists into candidates: detokenised text, with the phrases that it is made of."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from seqlens.core.examples import Candidate
-from seqlens.phrases.search.decoder import Translations
-from seqlens.phrases.system import Outputs, System
+from seqlens.phrases.search.decoder import NBestList
+from seqlens.phrases.search.options import COPIED
+from seqlens.phrases.system import OutputVocabulary, System
+from seqlens.phrases.table.scoring import PHRASE_DIRECT
 
 
 @dataclass(frozen=True, slots=True)
 class Phrase:
-    source: tuple[int, int]  # from its first token to just after its last
+    """One phrase pair of a translation. Each span runs from its first token to just after its last."""
+
+    source: tuple[int, int]
     target: tuple[int, int]
     probability: float  # p(target | source)
-    count: int  # in the training data; 0 for a word that was passed through
+    count: int  # in the training data; 0 for a word that was copied from the source
 
 
 @dataclass(frozen=True, slots=True)
 class PhraseCandidate(Candidate):
-    """`score` is the weighted sum of the features, `log_prob` that of the phrases, and a confidence its phrase's."""
+    """A translation with its segmentation into phrases.
+
+    `score` is the weighted sum of the features. `log_prob` is the sum of the phrases' log p(target | source), and a
+    token's confidence is the probability of its phrase.
+    """
 
     phrases: list[Phrase]  # in the order of the output
 
 
 def spell_candidates(
-    system: System, outputs: Outputs, source: str, source_tokens: Sequence[str], found: Translations
+    system: System, vocabulary: OutputVocabulary, source: str, source_tokens: Sequence[str], nbest: NBestList
 ) -> Iterator[PhraseCandidate]:
-    """Translations that differ only in a capital at the start are given once."""
-    texts = set()
-    for index, score in enumerate(found.scores.tolist()):
-        numbers = found.outputs.words[found.outputs.starts[index] : found.outputs.starts[index + 1]]
-        tokens = [outputs.spelling(number) for number in numbers.tolist()]
-        own = slice(found.phrase_starts[index], found.phrase_starts[index + 1])
-        phrases, positions = _phrases(system, found.entries[own].tolist(), found.sources[own].tolist())
-        copies = [at if token == source_tokens[at] else None for token, at in zip(tokens, positions, strict=True)]
-        tokens, text = system.writing.write(tokens, source, source_tokens, copies)
-        if text not in texts:
-            texts.add(text)
-            log_prob = sum(math.log(phrase.probability) for phrase in phrases)
-            confidences = [phrase.probability for phrase in phrases for _ in range(*phrase.target)]
-            yield PhraseCandidate(text, log_prob, score, tokens, confidences, positions, False, phrases)
+    """Yield one sentence's translations as text, best first.
 
+    Translations that give the same text, as when they differ only in a capital at the start, are yielded once.
 
-def _phrases(system: System, entries: list[int], starts: list[int]) -> tuple[list[Phrase], list[int]]:
-    """Also the source token that each output token is linked to, or else the first of its phrase."""
-    table, phrases = system.table, []
-    positions: list[int] = []
-    for entry, start in zip(entries, starts, strict=True):
-        written = len(positions)
-        if entry < 0:
-            phrases.append(Phrase((start, start + 1), (written, written + 1), 1.0, 0))
-            positions.append(start)
+    Args:
+        system: The system that was decoded with.
+        vocabulary: The output vocabulary that the source was encoded with.
+        source: The source as the user typed it.
+        source_tokens: Its tokens, from `System.split`.
+        nbest: The decoder's translations of it.
+    """
+    seen_texts = set()
+    for index, score in enumerate(nbest.scores.tolist()):
+        word_ids = nbest.outputs.words[nbest.outputs.starts[index] : nbest.outputs.starts[index + 1]]
+        tokens = [vocabulary.word(word_id) for word_id in word_ids.tolist()]
+        phrases, source_positions = _segmentation(system, nbest, index)
+        copied_from = _copied_from(tokens, source_tokens, source_positions)
+        tokens, text = system.writing.detokenize(tokens, source, source_tokens, copied_from)
+        if text in seen_texts:
             continue
-        (length, target_length), origin, at = (
-            table.lengths[entry].tolist(),
-            int(table.source[entry]),
-            table.target[entry],
+        seen_texts.add(text)
+
+        confidences = []
+        for phrase in phrases:
+            start, end = phrase.target
+            confidences += [phrase.probability] * (end - start)
+        yield PhraseCandidate(
+            text=text,
+            log_prob=sum(math.log(phrase.probability) for phrase in phrases),
+            score=score,
+            tokens=tokens,
+            confidences=confidences,
+            source_positions=source_positions,
+            truncated=False,
+            phrases=phrases,
         )
-        positions += [start + max(anchor - origin, 0) for anchor in system.anchors[at : at + target_length].tolist()]
-        probability, count = math.exp(table.scores[entry, 2]), int(table.counts[entry])
-        phrases.append(Phrase((start, start + length), (written, len(positions)), probability, count))
+
+
+def _segmentation(system: System, nbest: NBestList, index: int) -> tuple[list[Phrase], list[int]]:
+    """Return the phrases of one translation, and the source position of each of its tokens.
+
+    A token's position is that of the first source token it is linked to, or else the start of its source phrase.
+    """
+    table = system.table
+    rows = slice(nbest.phrase_starts[index], nbest.phrase_starts[index + 1])
+    phrases = []
+    positions: list[int] = []
+    for entry, source_start in zip(nbest.entries[rows].tolist(), nbest.source_starts[rows].tolist(), strict=True):
+        target_start = len(positions)
+        if entry == COPIED:
+            positions.append(source_start)
+            phrases.append(Phrase((source_start, source_start + 1), (target_start, target_start + 1), 1.0, 0))
+            continue
+
+        # The entry points into the training corpus, which has the links inside the phrase pair.
+        source_length, target_length = table.lengths[entry].tolist()
+        corpus_source = int(table.source[entry])
+        corpus_target = table.target[entry]
+        for aligned in system.aligned_source[corpus_target : corpus_target + target_length].tolist():
+            positions.append(source_start + max(aligned - corpus_source, 0))
+        phrase = Phrase(
+            source=(source_start, source_start + source_length),
+            target=(target_start, target_start + target_length),
+            probability=math.exp(table.scores[entry, PHRASE_DIRECT]),
+            count=int(table.counts[entry]),
+        )
+        phrases.append(phrase)
     return phrases, positions
+
+
+def _copied_from(tokens: Sequence[str], source_tokens: Sequence[str], positions: Sequence[int]) -> list[int | None]:
+    """Return the source position of each output token that repeats its source token, and None for the others."""
+    return [
+        position if token == source_tokens[position] else None
+        for token, position in zip(tokens, positions, strict=True)
+    ]

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
+from seqlens.core.interface import option, setting
 from seqlens.core.registry import Settings
 from seqlens.phrases.symmetrization import Symmetrization
 
@@ -20,116 +21,138 @@ Tokens = Literal["auto", "words", "symbols", "characters"]
 
 
 class AlignmentConfig(Settings):
+    """How the word aligner is trained, and how its two directions are symmetrised."""
+
     model1: NonNegativeInt = 1
-    """Rounds of EM with IBM Model 1."""
+    """The number of EM iterations with IBM Model 1."""
     model2: NonNegativeInt = 2
-    """Rounds with Model 2, which prefers links near the diagonal."""
+    """The number of EM iterations with IBM Model 2, which prefers links near the diagonal."""
     hmm: NonNegativeInt = 2
-    """Rounds with the HMM, which prefers short jumps. The last model that has any rounds makes the links."""
+    """The number of EM iterations with the HMM, which prefers short jumps. The last model that runs makes the links."""
     agreement: bool = True
-    """Train the two directions to agree."""
+    """Train the source-to-target and target-to-source models jointly, so that they agree."""
     tension: float = Field(4.0, ge=0, le=30)
     """How strongly Model 2 prefers the diagonal."""
     empty: float = Field(0.1, ge=0.001, le=0.9)
-    """The prior chance that a word translates nothing."""
+    """The prior probability that a word is linked to the empty (NULL) word, and so translates nothing."""
     stem: NonNegativeInt = 0
-    """Tell words apart by only this many first letters; 0 for all of them."""
+    """Align words by only this many of their first letters. 0 uses whole words."""
     alike: float = Field(100.0, ge=1, le=1e6)
-    """How many times likelier EM starts out thinking that a word translates as itself, as names and numbers do."""
+    """The factor by which EM at first favours a word translating as itself, as names and numbers do."""
     symmetrize: Symmetrization = "posterior"
-    """How the two directions become one set of links."""
+    """How the links of the two directions are combined into one set."""
     threshold: float = Field(0.5, gt=0, lt=1)
     """`posterior` keeps the links whose mean probability in the two directions is above this."""
 
     @model_validator(mode="after")
-    def _some_model(self) -> Self:
-        if not self.model1 + self.model2 + self.hmm:
+    def _require_a_model(self) -> Self:
+        if self.model1 + self.model2 + self.hmm == 0:
             raise ValueError("model1, model2 and hmm are all 0. Give one of them at least one round.")
         return self
 
 
 class TableConfig(Settings):
+    """Which phrase pairs the phrase table holds, and how they are scored."""
+
     longest: int = Field(6, ge=1, le=20)
-    """Tokens in a phrase, at most."""
+    """The maximum number of tokens on each side of a phrase pair."""
     translations: PositiveInt = 40
-    """The likeliest translations of each source phrase that the table keeps."""
+    """How many translations of each source phrase the table keeps. It keeps the likeliest."""
     smoothing: bool = True
-    """Kneser-Ney smoothing of the phrase probabilities. Without it they are relative frequencies."""
+    """Apply Kneser-Ney smoothing to the phrase probabilities. Without it they are relative frequencies."""
 
 
 class LanguageModelConfig(Settings):
+    """The n-gram language models of the target side."""
+
     order: int = Field(5, ge=2, le=9)
-    """Of the model over words. KenLM's usual build reads orders up to 6."""
+    """The n-gram order of the language model over words. KenLM's usual build reads orders up to 6."""
     text: list[str] = Field([])
     """Files of more text in the target language, one sentence a line."""
     arpa: str | None = None
-    """An ARPA file to use as the model over words."""
+    """An ARPA file to use as the language model over words, in place of estimating one."""
     classes: int = Field(100, ge=0, le=2000)
-    """Word classes for a second model, which generalises to unseen word sequences; 0 for none."""
+    """The number of word classes for a second model, which generalises to unseen word sequences. 0 leaves it out."""
     class_order: int = Field(7, ge=2, le=12)
+    """The n-gram order of the language model over word classes."""
     bilingual_order: int = Field(4, ge=0, le=9)
-    """Of a model over target words joined with their source words; 0 for none."""
+    """The n-gram order of a model over target words joined with their source words. 0 leaves it out."""
 
     @field_validator("text", mode="before")
     @classmethod
-    def _one_or_more(cls, value: object) -> object:
-        return [value] if isinstance(value, str) else value
+    def _accept_a_single_file(cls, value: object) -> object:
+        if isinstance(value, str):
+            return [value]
+        return value
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
+    def _refuse_text_with_arpa(self) -> Self:
         if self.text and self.arpa:
             raise ValueError("text adds to a model that seqlens estimates, and arpa replaces it. Give only one.")
         return self
 
 
 class DecoderConfig(Settings):
+    """The limits of the stack decoder's search."""
+
     beam: int = Field(50, ge=1, le=MAX_BEAM)
-    """Hypotheses kept in each stack. Ten times as many are scored."""
+    """The number of hypotheses kept in each stack. Ten times as many are scored."""
     distortion: int = Field(6, ge=0, le=60)
-    """The longest jump between phrases, in source tokens; 0 keeps their order."""
+    """The distortion limit: the longest jump between phrases, in source tokens. 0 keeps the source's order."""
     walls: bool = True
     """Move no phrase across the end of a sentence, a colon, a bracket or a quote. Short quotations move as one."""
     translations: PositiveInt = 20
-    """Of each source phrase that the search tries."""
+    """How many translations of each source phrase the search tries."""
 
 
 class TuningConfig(Settings):
+    """How the weights of the features are tuned on the validation set, by minimum error rate training (MERT)."""
+
     rounds: NonNegativeInt = 8
-    """Of translating the validation set and choosing weights, at most; 0 keeps the first weights."""
+    """The maximum number of rounds of translating the validation set and running MERT. 0 keeps the initial weights."""
     nbest: int = Field(100, ge=2, le=MAX_BEAM)
-    """Translations of each sentence that a round adds."""
+    """The size of the n-best list that a round makes for each sentence."""
     resamples: PositiveInt = 8
-    """Bootstrap samples of the sentences whose weights are averaged; 1 is plain MERT."""
+    """MERT runs on this many bootstrap samples of the sentences, and the weights are averaged. 1 is plain MERT."""
     stiffness: NonNegativeFloat = 10.0
-    """How strongly a round holds on to the weights that it started from, since its lists say little about others."""
+    """The strength of an L2 penalty on moving the weights in a round, since n-best lists say little of distant ones."""
     sentences: PositiveInt = 2000
-    """Of the validation set that are used, at most."""
+    """The maximum number of validation sentences to tune on."""
 
 
 class PhraseTokensConfig(Settings):
+    """How each side is cut into tokens."""
+
     source: Tokens = "auto"
-    """`words` have punctuation split off, `symbols` are cut at spaces only. `auto` looks at the data."""
+    """The source's tokens: `words` have punctuation split off, `symbols` are cut at spaces, `auto` goes by the data."""
     target: Tokens = "auto"
+    """The target's tokens, with the same choices as the source's."""
 
 
 class PhraseTrainingConfig(Settings):
+    """The time limit, the seed and the length limit of a training run."""
+
     minutes: PositiveFloat | None = None
-    """Tuning stops in time for the command to end by then. The tables are always built whole."""
+    """A time limit for the whole run, which tuning stops early to meet. The tables are always built whole."""
     seed: int = Field(1, ge=0, lt=2**32)
+    """The seed of the run's random choices, such as the samples and the search directions of MERT."""
     max_tokens: int = Field(100, ge=1, le=MAX_TOKENS)
-    """Pairs with a longer side give no phrases, and are not tuned on."""
+    """Pairs with more tokens than this on either side give no phrases, and are not tuned on."""
 
     @model_validator(mode="before")
     @classmethod
-    def _no_steps(cls, given: Any) -> Any:
+    def _refuse_steps_and_epochs(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         if given.get("steps") or given.get("epochs"):
-            raise ValueError("a phrase-based model has no steps or epochs. Use --minutes, or --set tuning.rounds=N.")
+            advice = f"Use {option('minutes')}, or {setting('tuning.rounds')}."
+            raise ValueError(f"a phrase-based model has no steps or epochs. {advice}")
         return {key: value for key, value in given.items() if key not in ("steps", "epochs")}
 
 
 class PhraseConfig(Settings):
+    """The whole configuration of a phrase-based model."""
+
     method: Literal["phrase-based"] = "phrase-based"
     tokens: PhraseTokensConfig = PhraseTokensConfig()
     alignment: AlignmentConfig = AlignmentConfig()

@@ -1,4 +1,4 @@
-"""Sentences as numbers."""
+"""Sentences as arrays of word ids, and the vocabulary that hands out the ids."""
 
 from array import array
 from collections.abc import Iterable
@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int, Int32, Int64
 
+from seqlens.phrases.arrays import concat_ranges, starts_from_lengths
+
 
 class Sentences(NamedTuple):
-    """Sentence n is `words[starts[n] : starts[n + 1]]`."""
+    """The word ids of many sentences in one flat array. Sentence n is `words[starts[n] : starts[n + 1]]`."""
 
     words: Int32[np.ndarray, " token"]
     starts: Int64[np.ndarray, " sentence+1"]
@@ -22,67 +24,51 @@ class Sentences(NamedTuple):
     def lengths(self) -> Int64[np.ndarray, " sentence"]:
         return np.diff(self.starts)
 
-    def owners(self) -> Int64[np.ndarray, " token"]:
-        """The sentence of each token."""
+    def sentence_indices(self) -> Int64[np.ndarray, " token"]:
+        """Return the index of the sentence that each token belongs to."""
         return np.repeat(np.arange(self.size), self.lengths)
 
     def select(self, rows: Int[np.ndarray, " chosen"]) -> "Sentences":
+        """Return a copy of the sentences with the given indices, in that order."""
         lengths = self.lengths[rows]
-        return Sentences(self.words[spread(self.starts[rows], lengths)], starts_of(lengths))
+        positions = concat_ranges(self.starts[rows], lengths)
+        return Sentences(self.words[positions], starts_from_lengths(lengths))
 
-    def renamed(self, names: Int[np.ndarray, " word"]) -> "Sentences":
-        return Sentences(names.astype(np.int32)[self.words], self.starts)
+    def map_words(self, new_ids: Int[np.ndarray, " word"]) -> "Sentences":
+        """Return the same sentences with each word id w replaced by `new_ids[w]`."""
+        return Sentences(new_ids.astype(np.int32)[self.words], self.starts)
+
+
+def concat_sentences(first: Sentences, second: Sentences) -> Sentences:
+    """Return the sentences of `first` followed by those of `second`."""
+    words = np.append(first.words, second.words)
+    starts = np.append(first.starts, first.starts[-1] + second.starts[1:])
+    return Sentences(words, starts)
 
 
 class Vocabulary(dict[str, int]):
-    """Numbers each word when it is first looked up with []. `get` adds nothing."""
+    """A mapping from words to ids that grows: `vocabulary[word]` gives a new word the next id.
+
+    `get` and `in` add nothing. A trained system's vocabularies are shared by threads, and must be read only with those.
+    """
 
     def __init__(self, words: Iterable[str] = ()) -> None:
-        super().__init__((word, number) for number, word in enumerate(words))
+        super().__init__((word, word_id) for word_id, word in enumerate(words))
 
     def __missing__(self, word: str) -> int:
-        self[word] = number = len(self)
-        return number
+        word_id = len(self)
+        self[word] = word_id
+        return word_id
 
     def encode(self, sentences: Iterable[Iterable[str]]) -> Sentences:
-        words, starts = array("i"), array("q", [0])
+        """Turn tokenised sentences into ids, adding any new words to the vocabulary."""
+        words = array("i")
+        starts = array("q", [0])
         for sentence in sentences:
             words.extend(map(self.__getitem__, sentence))
             starts.append(len(words))
         return Sentences(np.array(words, np.int32), np.array(starts, np.int64))
 
-    def numbers(self, words: Iterable[str]) -> Int32[np.ndarray, " word"]:
+    def ids(self, words: Iterable[str]) -> Int32[np.ndarray, " word"]:
+        """Return the id of each word, adding any new words to the vocabulary."""
         return np.fromiter(map(self.__getitem__, words), np.int32)
-
-
-def starts_of(lengths: Int[np.ndarray, " run"]) -> Int64[np.ndarray, " run+1"]:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def spread(starts: Int[np.ndarray, " run"], lengths: Int[np.ndarray, " run"]) -> Int64[np.ndarray, " position"]:
-    """The positions of all the runs, one run after another."""
-    offsets = starts_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-
-
-def look_up(keys: Int64[np.ndarray, " key"], wanted: Int64[np.ndarray, " wanted"]) -> Int64[np.ndarray, " wanted"]:
-    """The index of each wanted key among the sorted keys, or -1."""
-    if not len(keys):
-        return np.full(len(wanted), -1)
-    found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    return np.where(keys[found] == wanted, found, -1)
-
-
-def pair_keys(first: Int[np.ndarray, " n"], second: Int[np.ndarray, " n"]) -> Int64[np.ndarray, " n"]:
-    """Two numbers as one, which sorts by the first."""
-    return first.astype(np.int64) << 32 | second.astype(np.int64)
-
-
-def unpair(keys: Int64[np.ndarray, " n"]) -> tuple[Int32[np.ndarray, " n"], Int32[np.ndarray, " n"]]:
-    return (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
-
-
-def joined(first: Sentences, second: Sentences) -> Sentences:
-    return Sentences(
-        np.append(first.words, second.words), np.append(first.starts, first.starts[-1] + second.starts[1:])
-    )

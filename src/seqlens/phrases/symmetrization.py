@@ -1,4 +1,7 @@
-"""The ways of joining the links of two directions. It stands alone so that `--help` need not load pydantic."""
+"""The names of the ways to symmetrise two directional word alignments.
+
+They have a module of their own so that the command line's help need not load pydantic.
+"""
 
 from typing import Literal
 

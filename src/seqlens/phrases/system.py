@@ -1,10 +1,11 @@
-"""All that a phrase-based model has learned, apart from its weights, and how that is stored."""
+"""All that a phrase-based model has learned, apart from the weights of its features, and how that is stored."""
 
 import json
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,35 +16,50 @@ from seqlens.phrases.alignment.em import Parameters
 from seqlens.phrases.config import PhraseConfig
 from seqlens.phrases.language.model import UNKNOWN, Automaton, LanguageModel
 from seqlens.phrases.search.decoder import Decoder
-from seqlens.phrases.search.options import Source
+from seqlens.phrases.search.options import SourceBatch
 from seqlens.phrases.sentences import Sentences, Vocabulary
 from seqlens.phrases.table.scoring import PhraseTable
-from seqlens.phrases.text.punctuation import FREE, bonds
+from seqlens.phrases.text.punctuation import FREE, reordering_constraints
 from seqlens.phrases.text.tokenizer import Writing
-from seqlens.phrases.text.tokens import split
+from seqlens.phrases.text.tokens import tokenize
 
-Arrays = TypeVar("Arrays", PhraseTable, LanguageModel, Parameters)
+ArrayGroup = TypeVar("ArrayGroup", PhraseTable, LanguageModel, Parameters)
 
 
-class Outputs(dict[str, int]):
-    """Numbers for the tokens of outputs: the target vocabulary's, and further ones for words that it lacks."""
+class OutputVocabulary(dict[str, int]):
+    """The target vocabulary, extended by the words that one call may copy from its sources.
 
-    def __init__(self, vocabulary: Vocabulary, spellings: Sequence[str]) -> None:
-        self._vocabulary, self._spellings = vocabulary, spellings
-        self._added: list[str] = []
+    New words get ids after those of the target vocabulary, which itself never changes.
+    """
+
+    def __init__(self, target_ids: Vocabulary, target_words: Sequence[str]) -> None:
+        self._target_ids = target_ids
+        self._target_words = target_words
+        self._added_words: list[str] = []
 
     def __missing__(self, word: str) -> int:
-        if (number := self._vocabulary.get(word)) is None:
-            number = self[word] = len(self._spellings) + len(self._added)
-            self._added.append(word)
-        return number
+        word_id = self._target_ids.get(word)
+        if word_id is None:
+            word_id = len(self._target_words) + len(self._added_words)
+            self[word] = word_id
+            self._added_words.append(word)
+        return word_id
 
-    def spelling(self, number: int) -> str:
-        return self._spellings[number] if number < len(self._spellings) else self._added[number - len(self._spellings)]
+    def word(self, word_id: int) -> str:
+        """Return the word that has this id."""
+        if word_id < len(self._target_words):
+            return self._target_words[word_id]
+        return self._added_words[word_id - len(self._target_words)]
 
 
 @dataclass(frozen=True)
 class System:
+    """A trained phrase-based system: its tokenizer, vocabularies, aligner, phrase table and language models.
+
+    The phrase table holds no target words. Its entries point into the target side of the training corpus, which
+    `lm_tokens` and `aligned_source` describe. Nothing here changes after training, so threads may share a system.
+    """
+
     config: PhraseConfig
     writing: Writing
     source_words: Vocabulary
@@ -51,26 +67,29 @@ class System:
     aligner: Aligner
     table: PhraseTable
     language_models: dict[str, LanguageModel]  # by the name of their feature; the one over words comes first
-    streams: Int32[np.ndarray, "corpus_token model"]  # the corpus' targets, as each language model reads them
-    alone: Int32[np.ndarray, "target_word model"]  # and a target word that was passed through
-    anchors: Int32[np.ndarray, " corpus_token"]  # the first source token that each target token is linked to, or -1
+    lm_tokens: Int32[np.ndarray, "corpus_token model"]  # the corpus' targets, as each language model reads them
+    lm_copy_tokens: Int32[np.ndarray, "target_word model"]  # what each one reads for a word copied from the source
+    aligned_source: Int32[np.ndarray, " corpus_token"]  # the first source token linked to each target token, or -1
 
     @cached_property
     def decoder(self) -> Decoder:
+        """The decoder, which is built on first use. Threads that race here build equal ones."""
         automaton = Automaton.of(list(self.language_models.values()))
-        return Decoder(self.table, self.streams, automaton, self.config.table.longest, self.config.search)
+        return Decoder(self.table, self.lm_tokens, automaton, self.config.table.longest, self.config.search)
 
     @cached_property
     def target_spellings(self) -> list[str]:
+        """The words of the target vocabulary, by id."""
         return list(self.target_words)
 
-    def outputs(self) -> Outputs:
-        return Outputs(self.target_words, self.target_spellings)
+    def outputs(self) -> OutputVocabulary:
+        """Return a fresh output vocabulary, for encoding some sources and then spelling their translations."""
+        return OutputVocabulary(self.target_words, self.target_spellings)
 
     def split(self, text: str) -> list[str]:
-        """A source's tokens as typed. An unknown compound is cut at its hyphens if the parts are known."""
+        """Tokenise a source, keeping its case. An unknown compound is cut at its hyphens if all its parts are known."""
         tokens = []
-        for token in split(text, self.writing.source_units):
+        for token in tokenize(text, self.writing.source_units):
             parts = token.split("-")
             if len(parts) > 1 and not self.knows(token) and all(map(self.knows, parts)):
                 tokens += parts
@@ -79,28 +98,49 @@ class System:
         return tokens
 
     def knows(self, token: str) -> bool:
-        return self.writing.source_key(token) in self.source_words
+        """Return whether a source token occurred in the training data."""
+        return self.writing.normalize_source(token) in self.source_words
 
-    def encode(self, sentences: Sequence[Sequence[str]], outputs: Outputs) -> Source:
-        typed = Vocabulary()
-        numbered = typed.encode(sentences)
-        keys = [self.source_words.get(self.writing.source_key(token), len(self.source_words)) for token in typed]
-        words = np.array([outputs[token] for token in typed], np.int32)
-        copies = self.alone[np.where(words < len(self.alone), words, UNKNOWN)]
-        copies[:, 0] = words
-        prose = self.writing.source_units == self.writing.target_units == "words"
-        letterless = np.array([prose and not any(map(str.isalpha, token)) for token in typed], bool)
-        limits = np.full(len(numbered.words), FREE, np.int8)
-        if prose and self.config.search.walls:
-            limits[:] = [bond for tokens in sentences for bond in bonds(tokens)]
-        return Source(numbered.renamed(np.array(keys)), copies[numbered.words], letterless[numbered.words], limits)
+    def encode(self, sentences: Sequence[Sequence[str]], vocabulary: OutputVocabulary) -> SourceBatch:
+        """Turn tokenised sources into the decoder's input.
 
-    def encode_references(self, texts: Sequence[str], outputs: Outputs) -> Sentences:
-        typed = Vocabulary()
-        numbered = typed.encode(map(self.writing.target_tokens, texts))
-        return numbered.renamed(np.array([outputs[token] for token in typed]))
+        Args:
+            sentences: The tokens of each source, from `split`.
+            vocabulary: Gains the tokens that the target vocabulary lacks, since any token may be copied to the output.
+        """
+        # Each distinct token is looked up once. `tokens.words` then carries the results to its occurrences.
+        distinct = Vocabulary()
+        tokens = distinct.encode(sentences)
+        unknown_id = len(self.source_words)
+        source_ids = [self.source_words.get(self.writing.normalize_source(token), unknown_id) for token in distinct]
+
+        output_ids = np.array([vocabulary[token] for token in distinct], np.int32)
+        in_target_vocabulary = output_ids < len(self.lm_copy_tokens)
+        copy_tokens = self.lm_copy_tokens[np.where(in_target_vocabulary, output_ids, UNKNOWN)]
+        copy_tokens[:, 0] = output_ids  # the output is spelled from the first model's column
+
+        is_prose = self.writing.source_units == "words" and self.writing.target_units == "words"
+        letterless = np.array([is_prose and not any(map(str.isalpha, token)) for token in distinct], bool)
+        constraints = np.full(len(tokens.words), FREE, np.int8)
+        if is_prose and self.config.search.walls:
+            constraints[:] = list(chain.from_iterable(map(reordering_constraints, sentences)))
+
+        return SourceBatch(
+            sentences=tokens.map_words(np.array(source_ids)),
+            copy_tokens=copy_tokens[tokens.words],
+            letterless=letterless[tokens.words],
+            constraints=constraints,
+        )
+
+    def encode_references(self, texts: Sequence[str], vocabulary: OutputVocabulary) -> Sentences:
+        """Tokenise and truecase reference translations, and give them the ids that the decoder's outputs have."""
+        distinct = Vocabulary()
+        tokens = distinct.encode(map(self.writing.target_tokens, texts))
+        output_ids = np.array([vocabulary[token] for token in distinct])
+        return tokens.map_words(output_ids)
 
     def as_json(self) -> dict[str, Any]:
+        """Return the part of the system that is stored as JSON: the tokenizer and the vocabularies."""
         return {
             "writing": self.writing.as_json(),
             "language_models": list(self.language_models),
@@ -110,31 +150,42 @@ class System:
         }
 
     def as_arrays(self) -> dict[str, np.ndarray]:
+        """Return the part of the system that is stored as arrays. The names and their order are part of the format."""
         groups: dict[str, Any] = {"table": self.table, "aligner": self.aligner.parameters, **self.language_models}
-        arrays = {f"{group}.{name}": array for group, each in groups.items() for name, array in each._asdict().items()}
-        arrays |= {"streams": self.streams, "alone": self.alone, "anchors": self.anchors}
-        return arrays | {"aligner.word_pairs": self.aligner.word_pairs}
+        arrays = {}
+        for prefix, group in groups.items():
+            for name, array in group._asdict().items():
+                arrays[f"{prefix}.{name}"] = array
+        arrays["streams"] = self.lm_tokens
+        arrays["alone"] = self.lm_copy_tokens
+        arrays["anchors"] = self.aligned_source
+        arrays["aligner.word_pairs"] = self.aligner.word_pairs
+        return arrays
 
     def checksum(self) -> int:
-        total = zlib.crc32(json.dumps(self.as_json()).encode())
+        """Return a CRC-32 of everything that is stored."""
+        crc = zlib.crc32(json.dumps(self.as_json()).encode())
         for array in self.as_arrays().values():
-            total = zlib.crc32(np.ascontiguousarray(array).tobytes(), total)
-        return total
+            crc = zlib.crc32(np.ascontiguousarray(array).tobytes(), crc)
+        return crc
 
     @staticmethod
     def restore(config: PhraseConfig, saved: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "System":
-        def group(kind: type[Arrays], prefix: str) -> Arrays:
-            return kind(*(arrays[f"{prefix}.{name}"] for name in kind._fields))
+        """Rebuild a system from the results of `as_json` and `as_arrays`."""
 
+        def load_group(group_type: type[ArrayGroup], prefix: str) -> ArrayGroup:
+            return group_type(*(arrays[f"{prefix}.{name}"] for name in group_type._fields))
+
+        aligner_parameters = load_group(Parameters, "aligner")
         return System(
-            config,
-            Writing.from_json(saved["writing"]),
-            Vocabulary(saved["source"]),
-            Vocabulary(saved["target"]),
-            Aligner(config.alignment, saved["stems"], arrays["aligner.word_pairs"], group(Parameters, "aligner")),
-            group(PhraseTable, "table"),
-            {name: group(LanguageModel, name) for name in saved["language_models"]},
-            arrays["streams"],
-            arrays["alone"],
-            arrays["anchors"],
+            config=config,
+            writing=Writing.from_json(saved["writing"]),
+            source_words=Vocabulary(saved["source"]),
+            target_words=Vocabulary(saved["target"]),
+            aligner=Aligner(config.alignment, saved["stems"], arrays["aligner.word_pairs"], aligner_parameters),
+            table=load_group(PhraseTable, "table"),
+            language_models={name: load_group(LanguageModel, name) for name in saved["language_models"]},
+            lm_tokens=arrays["streams"],
+            lm_copy_tokens=arrays["alone"],
+            aligned_source=arrays["anchors"],
         )

@@ -1,1 +1,1 @@
-"""N-gram language models."""
+"""N-gram language models: estimating them, scoring words with them, and reading and writing ARPA files."""

@@ -1,97 +1,157 @@
-"""A back-off n-gram model, and the automaton that scores words with it."""
+"""A back-off n-gram language model, and the automaton that the decoder scores words with."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float32, Int32, Int64, Shaped
+from jaxtyping import Bool, Float32, Int32, Int64, Shaped
 
-from seqlens.phrases.kernels import inner, kernel, mix
-from seqlens.phrases.sentences import pair_keys, starts_of
+from seqlens.phrases.arrays import pack_pairs, starts_from_lengths
+from seqlens.phrases.kernels import hash_combine, kernel, kernel_helper
 
-UNKNOWN, START, END = range(3)
-# What stands for them in a vocabulary. No token can be spelled so, since none holds both a space and a letter.
+UNKNOWN = 0
+START = 1
+END = 2
+# The words that have those ids in a vocabulary. No token can be spelled so, since none holds both a space and a letter.
 RESERVED = (" <unk>", " <s>", " </s>")
 
-_SLOT = np.dtype([("key", np.int64), ("log_prob", np.float32), ("state", np.int32)])
-_STATE = np.dtype([("backoff", np.float32), ("shorter", np.int32)])
+# An n-gram, as a transition of the automaton.
+_TRANSITION = np.dtype(
+    [
+        ("key", np.int64),  # the state of its context and its last word, as from `pack_pairs`; -1 in a free slot
+        ("log_prob", np.float32),
+        ("next_state", np.int32),
+    ]
+)
+_STATE = np.dtype(
+    [
+        ("backoff", np.float32),  # the log of the back-off weight
+        ("backoff_state", np.int32),  # the state of the next shorter context; -1 for the empty context
+    ]
+)
+_MIN_SLOTS_PER_NGRAM = 1.7
 
 
 class LanguageModel(NamedTuple):
-    """N-gram 0 is the empty one, and the shorter come first. Logarithms are natural."""
+    """A back-off language model, with a row for each n-gram. Logarithms are natural.
 
-    context: Int32[np.ndarray, " ngram"]  # the n-gram without its last word
-    word: Int32[np.ndarray, " ngram"]
-    log_prob: Float32[np.ndarray, " ngram"]
-    backoff: Float32[np.ndarray, " ngram"]
+    Row 0 is the empty n-gram, and shorter n-grams come before longer ones. The fields are stored in the model's folder
+    under these names.
+    """
+
+    context: Int32[np.ndarray, " ngram"]  # the row of the n-gram without its last word
+    word: Int32[np.ndarray, " ngram"]  # its last word
+    log_prob: Float32[np.ndarray, " ngram"]  # log p(word | context)
+    backoff: Float32[np.ndarray, " ngram"]  # the log of its back-off weight, for when it is a context itself
     sizes: Int64[np.ndarray, " order"]  # how many n-grams there are of each length, from 1
 
 
 class Automaton(NamedTuple):
-    """Several models in one hash table. A state is the longest end of the text so far that can still matter."""
+    """Several language models as one finite-state automaton.
 
-    slots: Shaped[np.ndarray, " slot"]
-    states: Shaped[np.ndarray, " state"]
-    empty: Int32[np.ndarray, " model"]  # each model's state without any context
-    start: Int32[np.ndarray, " model"]  # and at the start of a sentence
+    A state stands for the longest suffix of the text so far that can still affect a score. Keeping it short lets the
+    decoder recombine more hypotheses. A state's id is the row of its n-gram, with the models' rows laid end to end.
+    """
+
+    transitions: Shaped[np.ndarray, " slot"]  # a hash table of `_TRANSITION`, whose size is a power of two
+    states: Shaped[np.ndarray, " state"]  # of `_STATE`
+    empty_states: Int32[np.ndarray, " model"]  # each model's state without any context
+    start_states: Int32[np.ndarray, " model"]  # each model's state at the start of a sentence
 
     @staticmethod
     def of(models: Sequence[LanguageModel]) -> "Automaton":
-        offsets = starts_of(np.array([len(model.word) for model in models]))
-        slots, states = np.zeros(1 << int(1.7 * offsets[-1]).bit_length(), _SLOT), np.zeros(offsets[-1], _STATE)
-        slots["key"] = -1
-        automaton = Automaton(slots, states, offsets[:-1].astype(np.int32), np.zeros(len(models), np.int32))
-        for index, (model, empty) in enumerate(zip(models, automaton.empty, strict=True)):
-            matters = model.backoff != 0
-            matters[model.context] = True
-            states["backoff"][empty : empty + len(matters)] = model.backoff
-            _insert(automaton, empty, pair_keys(model.context + empty, model.word), model.log_prob, matters)
-            automaton.start[index] = advance(automaton, empty, START)[1]
+        """Build the automaton of the given models."""
+        offsets = starts_from_lengths(np.array([len(model.word) for model in models]))
+        num_ngrams = offsets[-1]
+        num_slots = 1 << int(_MIN_SLOTS_PER_NGRAM * num_ngrams).bit_length()
+        automaton = Automaton(
+            transitions=np.zeros(num_slots, _TRANSITION),
+            states=np.zeros(num_ngrams, _STATE),
+            empty_states=offsets[:-1].astype(np.int32),
+            start_states=np.zeros(len(models), np.int32),
+        )
+        automaton.transitions["key"] = -1
+
+        for index, model in enumerate(models):
+            empty_state = automaton.empty_states[index]
+            automaton.states["backoff"][empty_state : empty_state + len(model.backoff)] = model.backoff
+            # An n-gram affects later scores only if it has a back-off weight or is the context of a longer one.
+            is_state = model.backoff != 0
+            is_state[model.context] = True
+            keys = pack_pairs(model.context + empty_state, model.word)
+            _insert_model(automaton, empty_state, keys, model.log_prob, is_state)
+            _, start_state = score_word(automaton, empty_state, START)
+            automaton.start_states[index] = start_state
         return automaton
 
 
 @kernel
-def advance(automaton: Automaton, state: int, word: int) -> tuple[float, int]:
-    """log p(word | state) and the next state. A word that the model lacks is read as the unknown word."""
-    log_prob, context = 0.0, state
+def score_word(automaton: Automaton, state: int, word: int) -> tuple[float, int]:
+    """Return log p(word | state) and the next state. A word that the model lacks is read as the unknown word."""
+    log_prob = 0.0
+    context = state
     while True:
-        slot = automaton.slots[_find(automaton.slots, np.int64(context) << 32 | word)]
-        if slot["key"] >= 0:
-            return log_prob + slot["log_prob"], slot["state"]
+        key = (np.int64(context) << 32) | word
+        transition = automaton.transitions[_find_slot(automaton.transitions, key)]
+        if transition["key"] >= 0:
+            return log_prob + transition["log_prob"], transition["next_state"]
         log_prob += automaton.states[context]["backoff"]
-        context = automaton.states[context]["shorter"]
-        if context < 0:
-            log_prob, context, word = 0.0, state, UNKNOWN
+        context = automaton.states[context]["backoff_state"]
+        if context < 0:  # not even a 1-gram has the word, so start over
+            log_prob = 0.0
+            context = state
+            word = UNKNOWN
 
 
-@inner
-def _find(slots: Shaped[np.ndarray, " slot"], key: int | np.int64) -> int:
-    """The slot that holds the key, or the free one where it belongs."""
-    index = mix(0, key) & len(slots) - 1
-    while slots[index]["key"] != key and slots[index]["key"] >= 0:
-        index = index + 1 & len(slots) - 1
-    return index
+@kernel_helper
+def _find_slot(transitions: Shaped[np.ndarray, " slot"], key: int | np.int64) -> int:
+    """Return the slot that holds the key, or the free slot where it belongs, by linear probing."""
+    slot_mask = len(transitions) - 1
+    slot = hash_combine(0, key) & slot_mask
+    while transitions[slot]["key"] != key and transitions[slot]["key"] >= 0:
+        slot = (slot + 1) & slot_mask
+    return slot
 
 
 @kernel
-def _insert(
+def _insert_model(
     automaton: Automaton,
-    empty: int,
+    empty_state: int,
     keys: Int64[np.ndarray, " ngram"],
     log_probs: Float32[np.ndarray, " ngram"],
-    matters: Shaped[np.ndarray, " ngram"],
+    is_state: Bool[np.ndarray, " ngram"],
 ) -> None:
-    slots, states = automaton.slots, automaton.states
-    states[empty]["shorter"] = -1
+    """Add one model's n-grams to the automaton, shortest first.
+
+    Args:
+        automaton: The automaton to fill.
+        empty_state: The state of the model's empty n-gram. The n-gram in row r has the state `empty_state + r`.
+        keys: The key of each n-gram's transition.
+        log_probs: The log-probability of each n-gram.
+        is_state: Whether each n-gram can affect later scores. If not, its transition leads to a shorter state.
+    """
+    transitions = automaton.transitions
+    states = automaton.states
+    states[empty_state]["backoff_state"] = -1
     for ngram in range(1, len(keys)):
-        shorter, context = empty, states[keys[ngram] >> 32]["shorter"]
-        while context >= 0:
-            slot = slots[_find(slots, np.int64(context) << 32 | keys[ngram] & 0xFFFFFFFF)]
-            if slot["key"] >= 0:
-                shorter = slot["state"]
+        context = keys[ngram] >> 32
+        word = keys[ngram] & 0xFFFFFFFF
+
+        # The n-gram backs off to where its word leads from the longest shorter context that has that word.
+        backoff_state = empty_state
+        shorter_context = states[context]["backoff_state"]
+        while shorter_context >= 0:
+            transition = transitions[_find_slot(transitions, (np.int64(shorter_context) << 32) | word)]
+            if transition["key"] >= 0:
+                backoff_state = transition["next_state"]
                 break
-            context = states[context]["shorter"]
-        states[empty + ngram]["shorter"] = shorter
-        slot = slots[_find(slots, keys[ngram])]
-        slot["key"], slot["log_prob"] = keys[ngram], log_probs[ngram]
-        slot["state"] = empty + ngram if matters[ngram] else shorter
+            shorter_context = states[shorter_context]["backoff_state"]
+        states[empty_state + ngram]["backoff_state"] = backoff_state
+
+        transition = transitions[_find_slot(transitions, keys[ngram])]
+        transition["key"] = keys[ngram]
+        transition["log_prob"] = log_probs[ngram]
+        if is_state[ngram]:
+            transition["next_state"] = empty_state + ngram
+        else:
+            transition["next_state"] = backoff_state

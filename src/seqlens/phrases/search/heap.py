@@ -1,47 +1,60 @@
-"""A binary heap with the highest priority on top, in arrays that the caller owns. The caller keeps its size."""
+"""A binary max-heap for kernels. The caller owns its arrays, and keeps track of its size."""
 
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float64, Int32
 
-from seqlens.phrases.kernels import inner
+from seqlens.phrases.kernels import kernel_helper
 
 
 class Heap(NamedTuple):
+    """The arrays of a heap. The item with the highest priority is at index 0."""
+
     priorities: Float64[np.ndarray, " capacity"]
     items: Int32[np.ndarray, " capacity"]
 
     @staticmethod
-    def of(capacity: int) -> "Heap":
+    def allocate(capacity: int) -> "Heap":
         return Heap(np.empty(capacity), np.empty(capacity, np.int32))
 
 
-@inner
+@kernel_helper
 def push(heap: Heap, size: int, priority: float, item: int) -> int:
+    """Add an item to a heap that has room for it, and return the new size."""
     index = size
-    while index > 0 and heap.priorities[(index - 1) >> 1] < priority:
+    while index > 0:
         parent = (index - 1) >> 1
-        heap.priorities[index], heap.items[index] = heap.priorities[parent], heap.items[parent]
+        if not heap.priorities[parent] < priority:
+            break
+        heap.priorities[index] = heap.priorities[parent]
+        heap.items[index] = heap.items[parent]
         index = parent
-    heap.priorities[index], heap.items[index] = priority, item
+    heap.priorities[index] = priority
+    heap.items[index] = item
     return size + 1
 
 
-@inner
+@kernel_helper
 def replace_top(heap: Heap, size: int, priority: float, item: int) -> None:
+    """Remove the top item and add another, in one pass."""
     index = 0
     while 2 * index + 1 < size:
-        child = 2 * index + 1
-        child += child + 1 < size and heap.priorities[child + 1] > heap.priorities[child]
+        left = 2 * index + 1
+        right_is_higher = left + 1 < size and heap.priorities[left + 1] > heap.priorities[left]
+        child = left + right_is_higher  # a branch here would often be mispredicted
         if heap.priorities[child] <= priority:
             break
-        heap.priorities[index], heap.items[index] = heap.priorities[child], heap.items[child]
+        heap.priorities[index] = heap.priorities[child]
+        heap.items[index] = heap.items[child]
         index = child
-    heap.priorities[index], heap.items[index] = priority, item
+    heap.priorities[index] = priority
+    heap.items[index] = item
 
 
-@inner
+@kernel_helper
 def drop_top(heap: Heap, size: int) -> int:
-    replace_top(heap, size - 1, heap.priorities[size - 1], heap.items[size - 1])
-    return size - 1
+    """Remove the top item, and return the new size."""
+    last = size - 1
+    replace_top(heap, last, heap.priorities[last], heap.items[last])
+    return last

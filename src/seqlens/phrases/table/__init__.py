@@ -1,1 +1,1 @@
-"""The phrase table."""
+"""The phrase table: extracting phrase pairs from aligned text, scoring them, and writing them in Moses' formats."""

@@ -1,1 +1,1 @@
-"""From text to tokens, and back to text with its case and spacing."""
+"""Tokenising and truecasing text for training, and recasing and detokenising the decoder's output."""

@@ -1,1 +1,1 @@
-"""Choosing the weights of the features."""
+"""Tuning the weights of the decoder's features by minimum error rate training (MERT)."""

@@ -1,4 +1,4 @@
-"""Tuning: translate the validation set, add the n-best lists to those found before, choose weights, and repeat."""
+"""The outer loop of tuning: translate the validation set, merge the n-best lists, run MERT, and repeat."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,81 +6,102 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float64
 
+from seqlens.phrases.arrays import starts_from_lengths
 from seqlens.phrases.config import TuningConfig
-from seqlens.phrases.kernels import in_threads
-from seqlens.phrases.search.decoder import Decoder, Translations
-from seqlens.phrases.search.options import Source
-from seqlens.phrases.sentences import Sentences, starts_of
-from seqlens.phrases.tuning.bleu import STATISTICS, bleu_statistics
-from seqlens.phrases.tuning.mert import Pool, normalized, optimize
+from seqlens.phrases.kernels import thread_map
+from seqlens.phrases.search.decoder import Decoder, NBestList
+from seqlens.phrases.search.options import SourceBatch
+from seqlens.phrases.sentences import Sentences
+from seqlens.phrases.tuning.bleu import NUM_STATISTICS, bleu_statistics
+from seqlens.phrases.tuning.mert import NBestPool, l1_normalized, optimize_weights
 
 
 class Round(NamedTuple):
+    """One set of weights, and the n-best list of each sentence under them."""
+
     weights: Float64[np.ndarray, " weight"]
-    translations: list[Translations]  # under these weights
+    translations: list[NBestList]
 
 
 def tuning_rounds(
     decoder: Decoder,
-    source: Source,
+    source: SourceBatch,
     references: Sequence[Sentences],
     weights: Float64[np.ndarray, " weight"],
     config: TuningConfig,
     seed: int,
 ) -> Iterator[Round]:
-    """The given weights, and then those of each round.
+    """Yield the initial weights and then those of each round of MERT. It stops early if a round finds nothing new.
 
-    MERT fits the quirks of a small set, so each round averages its results on several resamples of the sentences.
+    Args:
+        decoder: The decoder whose weights are tuned.
+        source: The sentences to tune on.
+        references: The references of each sentence, from `System.encode_references`.
+        weights: The initial weights.
+        config: The number of rounds, the size of the n-best lists and the settings of MERT.
+        seed: The seed of MERT's samples and directions.
     """
-    lists, weights = [_Candidates(each, len(weights)) for each in references], normalized(weights)
-    for number in range(config.rounds + 1):
-        nbest = config.nbest if number < config.rounds else 1
-        translations = decoder.decode(source, weights, decoder.config.beam, nbest)
-        yield Round(weights, translations)
-        if number == config.rounds or not sum(
-            in_threads(lambda pair: pair[0].add(pair[1]), zip(lists, translations, strict=True))
-        ):
+    merged_lists = [_MergedList(sentence_references, len(weights)) for sentence_references in references]
+    weights = l1_normalized(weights)
+    for round_index in range(config.rounds):
+        nbest_lists = decoder.decode(source, weights, decoder.config.beam, config.nbest)
+        yield Round(weights, nbest_lists)
+        if _merge(merged_lists, nbest_lists) == 0:
             return
-        weights = _bagged(
-            _pool(lists), weights, [[seed, number, resample] for resample in range(config.resamples)], config.stiffness
-        )
+        seeds = [[seed, round_index, sample] for sample in range(config.resamples)]
+        weights = _bagged_mert(_pool(merged_lists), weights, seeds, config.stiffness)
+    yield Round(weights, decoder.decode(source, weights, decoder.config.beam, nbest=1))
 
 
-class _Candidates:
-    def __init__(self, references: Sentences, features: int) -> None:
+class _MergedList:
+    """The translations of one sentence from all rounds so far, as their features and their BLEU statistics."""
+
+    def __init__(self, references: Sentences, num_features: int) -> None:
         self._references = references
-        self._seen: set[int] = set()
-        self.features, self.statistics = np.empty((0, features), np.float32), np.empty((0, STATISTICS), np.int32)
+        self._seen_hashes: set[int] = set()
+        self.features = np.empty((0, num_features), np.float32)
+        self.statistics = np.empty((0, NUM_STATISTICS), np.int32)
 
-    def add(self, translations: Translations) -> int:
-        """Returns how many were new."""
-        features = translations.features.astype(np.float32)
-        signatures = [hash(tuple(row)) for row in features.tolist()]
-        new = np.array([index for index, signature in enumerate(signatures) if signature not in self._seen], np.int64)
-        self._seen.update(signatures)
-        statistics = bleu_statistics(translations.outputs.select(new), self._references)
-        self.features, self.statistics = (
-            np.vstack([self.features, features[new]]),
-            np.vstack([self.statistics, statistics]),
-        )
-        return len(new)
+    def add(self, nbest: NBestList) -> int:
+        """Add the translations whose features no earlier round had, and return how many those are."""
+        features = nbest.features.astype(np.float32)
+        hashes = [hash(tuple(row)) for row in features.tolist()]
+        new_rows = np.flatnonzero([row_hash not in self._seen_hashes for row_hash in hashes])
+        self._seen_hashes.update(hashes)
+        statistics = bleu_statistics(nbest.outputs.select(new_rows), self._references)
+        self.features = np.vstack([self.features, features[new_rows]])
+        self.statistics = np.vstack([self.statistics, statistics])
+        return len(new_rows)
 
 
-def _pool(lists: Sequence[_Candidates]) -> Pool:
+def _merge(merged_lists: Sequence[_MergedList], nbest_lists: Sequence[NBestList]) -> int:
+    """Add each sentence's n-best list to its merged list, and return how many translations were new in all."""
+    return sum(thread_map(lambda row: merged_lists[row].add(nbest_lists[row]), range(len(merged_lists))))
+
+
+def _pool(merged_lists: Sequence[_MergedList]) -> NBestPool:
     # Only differences within a sentence matter, and small numbers keep more digits.
-    features = np.vstack([each.features - each.features[0] for each in lists])
-    starts = starts_of(np.array([len(each.features) for each in lists]))
-    return Pool(starts, np.ascontiguousarray(features.T), np.vstack([each.statistics for each in lists]))
+    features = np.vstack([merged.features - merged.features[0] for merged in merged_lists])
+    statistics = np.vstack([merged.statistics for merged in merged_lists])
+    starts = starts_from_lengths(np.array([len(merged.features) for merged in merged_lists]))
+    return NBestPool(starts, np.ascontiguousarray(features.T), statistics)
 
 
-def _bagged(
-    pool: Pool, weights: Float64[np.ndarray, " weight"], seeds: list[list[int]], stiffness: float
+def _bagged_mert(
+    pool: NBestPool, weights: Float64[np.ndarray, " weight"], seeds: list[list[int]], stiffness: float
 ) -> Float64[np.ndarray, " weight"]:
-    sentences = len(pool.starts) - 1
+    """Run MERT on a bootstrap sample of the sentences for each seed, and average the weights.
 
-    def fit(seed: list[int]) -> Float64[np.ndarray, " weight"]:
-        chance = np.random.default_rng(seed)
-        drawn = chance.integers(sentences, size=sentences) if len(seeds) > 1 else np.arange(sentences)
-        return optimize(pool, weights, np.bincount(drawn, minlength=sentences), stiffness, chance)
+    A single run would fit the quirks of a small set. With only one seed, that run sees each sentence once.
+    """
+    num_sentences = len(pool.starts) - 1
 
-    return normalized(np.mean(in_threads(fit, seeds), axis=0))
+    def run_mert(seed: list[int]) -> Float64[np.ndarray, " weight"]:
+        rng = np.random.default_rng(seed)
+        sentence_counts = np.ones(num_sentences, np.int64)
+        if len(seeds) > 1:
+            sample = rng.integers(num_sentences, size=num_sentences)
+            sentence_counts = np.bincount(sample, minlength=num_sentences)
+        return optimize_weights(pool, weights, sentence_counts, stiffness, rng)
+
+    return l1_normalized(np.mean(thread_map(run_mert, seeds), axis=0))
