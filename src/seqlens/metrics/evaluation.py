@@ -1,4 +1,4 @@
-"""A predictor's scores on a set of examples, overall and by source length."""
+"""Evaluating a predictor on a set of examples, overall and by the length of the source."""
 
 import math
 from collections.abc import Sequence
@@ -10,18 +10,22 @@ from seqlens.core.examples import Example, Prediction, group_references
 from seqlens.core.predictor import Predictor, ReferenceNormalizer, Scorer, SearchOptions, TextModel
 from seqlens.metrics.scores import METRICS, applicable_metrics, split_units
 
-_LENGTH_GROUPS = 5
+_NUM_LENGTH_BUCKETS = 5
+_MAX_LOG_PERPLEXITY = 700  # a little more would overflow a float
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`inputs`, `references` and `predictions` have one entry for each distinct input. A `TextModel` predicts none."""
+    """A model's predictions for a set of examples, and their scores.
+
+    `inputs`, `references` and `predictions` have one entry for each distinct input. A `TextModel` has no predictions.
+    """
 
     inputs: list[Example]
     references: list[list[str]]
     predictions: list[Prediction]
     scores: dict[str, float]
-    by_length: list[dict[str, float]]  # min_length, max_length, examples and the scores of that group
+    by_length: list[dict[str, float]]  # for each bucket: min_length, max_length, examples and its scores
 
     def as_json(self) -> dict[str, Any]:
         return {**self.scores, "examples": len(self.inputs), "by_length": self.by_length}
@@ -34,47 +38,70 @@ def evaluate(
     samples: int | None = None,
     prefix: str = "",
 ) -> Evaluation:
-    """The sources begin with `prefix`, which their lengths leave out."""
+    """Predict an output for each distinct input, and score the outputs by every metric that applies.
+
+    Args:
+        predictor: The model to evaluate.
+        examples: Inputs with their targets. Examples that share an input give it several references.
+        options: How to search for the outputs.
+        samples: For a `TextModel` whose likelihood has to be estimated, the number of samples to draw.
+        prefix: A prefix that the sources begin with, which does not count towards their lengths.
+    """
     inputs, references = group_references(examples)
     if isinstance(predictor, TextModel):
         return Evaluation(inputs, references, [], predictor.likelihood(examples, samples), [])
     if isinstance(predictor, ReferenceNormalizer):
-        references = [list(map(predictor.normalize_reference, each)) for each in references]
+        references = [list(map(predictor.normalize_reference, texts)) for texts in references]
     predictions = predictor.search(inputs, options)
-    names = applicable_metrics(references, predictor.target_units)
+    metric_names = applicable_metrics(references, predictor.target_units)
 
-    def measure(rows: Sequence[int]) -> dict[str, float]:
-        outputs, given = [predictions[row].text for row in rows], [references[row] for row in rows]
-        return {name: METRICS[name](outputs, given, predictor.target_units) for name in names}
+    def score_rows(rows: Sequence[int]) -> dict[str, float]:
+        outputs = [predictions[row].text for row in rows]
+        their_references = [references[row] for row in rows]
+        return {name: METRICS[name](outputs, their_references, predictor.target_units) for name in metric_names}
 
-    scores = measure(range(len(inputs)))
-    if isinstance(predictor, Scorer) and (value := perplexity(predictor, examples)) is not None:
-        scores["perplexity"] = value
-    lengths = [len(split_units(example.source.removeprefix(prefix), predictor.source_units)) for example in inputs]
-    by_length = [
-        {
-            "min_length": min(lengths[row] for row in rows),
-            "max_length": max(lengths[row] for row in rows),
-            "examples": len(rows),
-            **measure(rows),
-        }
-        for rows in _length_groups(lengths)
-    ]
+    scores = score_rows(range(len(inputs)))
+    if isinstance(predictor, Scorer):
+        target_perplexity = perplexity(predictor, examples)
+        if target_perplexity is not None:
+            scores["perplexity"] = target_perplexity
+
+    sources = [example.source.removeprefix(prefix) for example in inputs]
+    lengths = [len(split_units(source, predictor.source_units)) for source in sources]
+    by_length = []
+    for rows in _length_buckets(lengths):
+        bucket_lengths = [lengths[row] for row in rows]
+        bucket = {"min_length": min(bucket_lengths), "max_length": max(bucket_lengths), "examples": len(rows)}
+        by_length.append({**bucket, **score_rows(rows)})
     return Evaluation(inputs, references, predictions, scores, by_length)
 
 
 def perplexity(scorer: Scorer, examples: Sequence[Example]) -> float | None:
-    """For each of the model's own target tokens, so it compares only models that share a tokenizer."""
-    counted = 1 if isinstance(scorer, Predictor) and scorer.target_units == "labels" else None  # the end is certain
-    log_probs = [value for row in scorer.token_log_probs(examples) if row for value in row[:counted]]
-    return math.exp(min(-sum(log_probs) / len(log_probs), 700)) if log_probs else None
+    """Return the perplexity of the examples' targets, or None if the model can score none of them.
+
+    It is per token of the model's own, so it compares only models that share a tokenizer.
+    """
+    is_classifier = isinstance(scorer, Predictor) and scorer.target_units == "labels"
+    log_probs = []
+    for token_log_probs in scorer.token_log_probs(examples):
+        if not token_log_probs:
+            continue
+        if is_classifier:
+            log_probs.append(token_log_probs[0])  # the end token after a label is certain
+        else:
+            log_probs.extend(token_log_probs)
+    if not log_probs:
+        return None
+    mean_loss = -sum(log_probs) / len(log_probs)
+    return math.exp(min(mean_loss, _MAX_LOG_PERPLEXITY))
 
 
-def _length_groups(lengths: Sequence[int]) -> list[list[int]]:
-    """Rows in groups of about equal size, with each length in one group only."""
-    ordered = sorted(lengths)
-    starts = sorted({ordered[len(ordered) * group // _LENGTH_GROUPS] for group in range(_LENGTH_GROUPS)})
-    return [
-        [row for row, length in enumerate(lengths) if start <= length < end]
-        for start, end in pairwise([*starts, math.inf])
-    ]
+def _length_buckets(lengths: Sequence[int]) -> list[list[int]]:
+    """Group the rows into buckets of about equal size, shortest first. All rows of one length share a bucket."""
+    sorted_lengths = sorted(lengths)
+    quantile_rows = [len(lengths) * bucket // _NUM_LENGTH_BUCKETS for bucket in range(_NUM_LENGTH_BUCKETS)]
+    lower_bounds = sorted({sorted_lengths[row] for row in quantile_rows})
+    buckets = []
+    for low, high in pairwise([*lower_bounds, math.inf]):
+        buckets.append([row for row, length in enumerate(lengths) if low <= length < high])
+    return buckets
