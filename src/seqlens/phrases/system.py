@@ -32,24 +32,24 @@ class OutputVocabulary(dict[str, int]):
     New words get ids after those of the target vocabulary, which itself never changes.
     """
 
-    def __init__(self, target_ids: Vocabulary, target_words: Sequence[str]) -> None:
+    def __init__(self, target_ids: Vocabulary, words_by_id: Sequence[str]) -> None:
         self._target_ids = target_ids
-        self._target_words = target_words
+        self._words_by_id = words_by_id
         self._added_words: list[str] = []
 
     def __missing__(self, word: str) -> int:
         word_id = self._target_ids.get(word)
         if word_id is None:
-            word_id = len(self._target_words) + len(self._added_words)
+            word_id = len(self._words_by_id) + len(self._added_words)
             self[word] = word_id
             self._added_words.append(word)
         return word_id
 
     def word(self, word_id: int) -> str:
         """Return the word that has this id."""
-        if word_id < len(self._target_words):
-            return self._target_words[word_id]
-        return self._added_words[word_id - len(self._target_words)]
+        if word_id < len(self._words_by_id):
+            return self._words_by_id[word_id]
+        return self._added_words[word_id - len(self._words_by_id)]
 
 
 @dataclass(frozen=True)
