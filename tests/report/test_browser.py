@@ -67,7 +67,7 @@ def test_a_click_on_the_map_opens_a_head(page):
     assert page.locator("h1").inner_text() == HOSTILE[1]
     assert page.locator("#cover text").all_text_contents()[:5] == list("hello")
     assert page.locator("#head-name").inner_text() == "Cross layer 0, head 0"
-    assert "Loss without it" in page.locator("#head-proof").inner_text()
+    assert "Loss without it" in page.locator("#head-ablations").inner_text()
     page.locator(".head-cell").nth(1).click()
     assert page.locator("#head-label").inner_text() == "lexical"
     assert int(page.locator("#head-lead li.tokens b").inner_text().strip(">%")) > 50

@@ -10,9 +10,10 @@ from safetensors import safe_open
 import seqlens
 from seqlens.reproduction import job
 from seqlens.reproduction.claims import Verdict, claims
-from seqlens.reproduction.experiments import EXPERIMENTS, PreparedCorpus, runs_of, settings_of, tokenised
-from seqlens.reproduction.figures import PLATES
-from seqlens.reproduction.job import padded_accuracy
+from seqlens.reproduction.corpus import PreparedCorpus, tokenised
+from seqlens.reproduction.experiments import EXPERIMENTS, runs_of, settings_of
+from seqlens.reproduction.figures import PAPER_FIGURES
+from seqlens.reproduction.measure import padded_accuracy
 from seqlens.reproduction.results import Run
 from seqlens.workflows.config import preset_layer, resolve, settings_layer
 
@@ -29,15 +30,17 @@ def small(monkeypatch):
 
 
 def sentences(count, seed=0):
-    chance = random.Random(seed)
-    drawn = [chance.choices(list(FRENCH), k=chance.randint(3, 6)) for _ in range(count)]
+    rng = random.Random(seed)
+    drawn = [rng.choices(list(FRENCH), k=rng.randint(3, 6)) for _ in range(count)]
     return [(" ".join(words).title() + "!", " ".join(map(FRENCH.get, words)) + "\u202f!") for words in drawn]
 
 
 def test_every_claim_and_figure_has_an_experiment_that_trains_its_models():
-    needed = [run for claim in claims() for run in claim.runs] + [run for plate in PLATES for run in plate.runs]
+    needed = [run for claim in claims() for run in claim.runs] + [
+        run for figure in PAPER_FIGURES for run in figure.runs
+    ]
     assert {run.name for run in needed} == {run.name for run in RUNS}
-    assert {f"figure-{number}" for number in range(2, 11)} <= {plate.name for plate in PLATES}
+    assert {f"figure-{number}" for number in range(2, 11)} <= {figure.name for figure in PAPER_FIGURES}
     for run in RUNS:
         model = resolve(preset_layer(run.architecture), settings_layer(settings_of(run))).model
         if run.architecture != "ao" and run.cell == "gru":

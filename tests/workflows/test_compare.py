@@ -37,12 +37,12 @@ def test_the_bootstrap_is_paired_and_seldom_cries_wolf():
     def resampled(right):
         return resample("accuracy", np.where(right, "a", "b").tolist(), [["a"]] * len(right), "words")
 
-    chance = np.random.default_rng(0)
-    right = chance.random(400) < 0.5
+    rng = np.random.default_rng(0)
+    right = rng.random(400) < 0.5
     slightly_better = right | (np.arange(400) < 20)
     assert resampled(slightly_better).interval[0] < resampled(right).score
     assert resampled(slightly_better).p_value(resampled(right)) < 0.01
-    equals = [[resampled(chance.random(100) < 0.5) for _ in range(2)] for _ in range(20)]
+    equals = [[resampled(rng.random(100) < 0.5) for _ in range(2)] for _ in range(20)]
     assert sum(one.p_value(other) < 0.05 for one, other in equals) <= 3
 
 
@@ -80,7 +80,7 @@ def test_without_a_test_set_the_held_out_pairs_are_used(network, toy_files, tmp_
 
 def test_models_that_held_out_other_pairs_need_a_test_set(translator, tmp_path):
     other = seqlens.train(sentence_pairs(50), out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
-    with pytest.raises(seqlens.SeqlensError, match=r"held out other pairs .* --test"):
+    with pytest.raises(seqlens.SeqlensError, match=r"held out other pairs .* as `test`"):
         seqlens.compare([translator, other])
 
 

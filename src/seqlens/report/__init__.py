@@ -1,1 +1,1 @@
-"""From numbers to sentences, figures and one HTML page."""
+"""Turns measurements into sentences, figures and one HTML page. `content.py` holds what goes in."""

@@ -1,4 +1,4 @@
-"""The examples' attention, packed small enough for one page. unpack.js is the inverse."""
+"""Packs the attention of the shown examples small enough to fit in one page. assets/unpack.js is the inverse."""
 
 import base64
 import zlib
@@ -19,39 +19,47 @@ from seqlens.core.hooks import LayerId
 from seqlens.core.trace import ForcedScores, Tokens, Trace
 from seqlens.report.format import visible
 
-TERM_STEP = 1 / 4  # of a score
-_TRIAL_ROWS = 32
-_FEWEST_ROWS_OF_TERMS = 8
+TERM_STEP = 1 / 4  # the terms of an attention score are rounded to multiples of this
+_MAX_TERM_STEPS = 32767  # with its sign, this fills two bytes
+_TRIAL_ROWS = 32  # this many queries are packed to estimate the size of the rest
+_MIN_ROWS_OF_TERMS = 8
+
+# By "site.layer", then by "weights" or "terms": the packed `data`, and how many `rows` (first queries) it holds.
+PackedLayers = dict[str, dict[str, dict[str, Any]]]
 
 
 @dataclass(frozen=True)
 class Side:
-    """One example's source, decoder inputs or outputs."""
+    """The tokens along one axis of an example's attention map: its source, its decoder inputs or its outputs."""
 
     labels: list[str]
-    special: list[bool]  # special tokens and the prefix
-    groups: list[int]  # for each token, which of `words` it is merged into
+    special: list[bool]  # true for special tokens and the prefix
+    groups: list[int]  # for each token, the index in `words` of the word that it is merged into
     words: list[str]
-    seconds: float | None
+    seconds: float | None  # set only where the tokens are frames of audio
 
     @staticmethod
-    def of(tokens: Tokens, row: int) -> "Side":
-        labels, (groups, words) = tokens.labels[row], merged(tokens, row)
+    def from_tokens(tokens: Tokens, row: int) -> "Side":
+        """Take one example out of a batch of tokens."""
+        labels = tokens.labels[row]
+        groups, words = merged(tokens, row)
         special = (~tokens.ordinary[row, : len(labels)]).tolist()
-        if tokens.seconds is not None:
-            return Side(labels, special, groups, words, tokens.seconds)
-        return Side(list(map(visible, labels)), special, groups, [visible(word or " ") for word in words], None)
+        if tokens.seconds is None:
+            labels = [visible(label) for label in labels]
+            words = [visible(word or " ") for word in words]
+        return Side(labels, special, groups, words, tokens.seconds)
 
 
 @dataclass(frozen=True)
 class PackedMap:
+    """The attention of every layer on one example, as the page stores it."""
+
     source: Side
     inputs: Side
     outputs: Side
     confidences: list[float | None]  # the probability of each output token; None for a prompt
-    # By "site.layer": "weights" and "terms", each with how many of the first queries it holds. Either may be left out.
-    layers: dict[str, dict[str, dict[str, Any]]]
-    cover: Float[Tensor, "query key"]  # the mean of a few heads, with a row for each output
+    layers: PackedLayers  # a layer's weights or terms may be left out
+    cover: Float[Tensor, "query key"]  # the mean of a few heads, with a row for each output token
 
 
 @torch.no_grad()
@@ -59,91 +67,153 @@ def pack_maps(
     maps: Iterable[tuple[Trace, int, list[LayerMap]]],
     forced: Iterable[ForcedScores],
     count: int,
-    room: int,
-    cover: Mapping[HeadId, Step],
+    byte_budget: int,
+    cover_heads: Mapping[HeadId, Step],
 ) -> dict[int, PackedMap]:
-    """By example index. Each gets an equal part of the bytes that are left, and the short ones come first."""
-    confidences = {
-        index: [
-            round(p, 4) if is_scored else None for p, is_scored in zip(log_probs.exp().tolist(), scored, strict=True)
-        ]
-        for batch in forced
-        for index, log_probs, scored in zip(batch.indices, batch.log_probs, batch.scored, strict=True)
-    }
+    """Pack the attention of several examples into a budget of bytes.
+
+    Each example gets an equal part of the bytes that are left. Short examples come first, so that what they do not
+    need goes to the long ones.
+
+    Args:
+        maps: For each example, its trace, its row in that trace and its layers.
+        forced: The model's scores for the same outputs.
+        count: The number of examples.
+        byte_budget: The bytes for all the examples together.
+        cover_heads: The heads that the opening picture averages. The first one's layer is shown first.
+
+    Returns:
+        The packed maps, by the index of their example.
+    """
+    confidences = _confidences(forced)
+    first_head = next(iter(cover_heads))
+    first_layer = (first_head.site, first_head.layer)
+
     packed: dict[int, PackedMap] = {}
     for trace, row, layers in maps:
-        source, inputs, outputs = (
-            Side.of(tokens, row) for tokens in (trace.source, trace.decoder_inputs, trace.outputs)
+        examples_left = count - len(packed)
+        packed_layers, size = _pack_layers(layers, first_layer, byte_budget // examples_left)
+        byte_budget -= size
+
+        index = trace.indices[row]
+        outputs = Side.from_tokens(trace.outputs, row)
+        packed[index] = PackedMap(
+            source=Side.from_tokens(trace.source, row),
+            inputs=Side.from_tokens(trace.decoder_inputs, row),
+            outputs=outputs,
+            confidences=confidences[index][: len(outputs.labels)],
+            layers=packed_layers,
+            cover=_mean_weights(cover_heads, layers),
         )
-        chunks, size = _pack_layers(layers, next(iter(cover))[:2], room // (count - len(packed)))
-        room -= size
-        index, mean = trace.indices[row], _mean_of(cover, layers)
-        packed[index] = PackedMap(source, inputs, outputs, confidences[index][: len(outputs.labels)], chunks, mean)
     return packed
 
 
-def _mean_of(heads: Mapping[HeadId, Step], layers: Sequence[LayerMap]) -> Float[Tensor, "query key"]:
-    weights = {each.layer.place: each.weights(each.shape[1]) for each in layers}
-    # An output is read one step after it is written. The end token never is, and keeps its own row.
-    rows = {"writing": lambda own: own, "reading": lambda own: torch.cat([own[1:], own[-1:]])}
-    return torch.stack([rows[step](weights[head[:2]][head.head]) for head, step in heads.items()]).mean(0)
+def _confidences(forced: Iterable[ForcedScores]) -> dict[int, list[float | None]]:
+    """Return the probability of each output token, by the index of its example."""
+    confidences = {}
+    for batch in forced:
+        for index, log_probs, scored in zip(batch.indices, batch.log_probs, batch.scored, strict=True):
+            tokens = zip(log_probs.exp().tolist(), scored, strict=True)
+            confidences[index] = [round(prob, 4) if is_scored else None for prob, is_scored in tokens]
+    return confidences
 
 
-def _stages(layers: Sequence[LayerMap], first: LayerId) -> list[tuple[str, list[LayerMap]]]:
-    """Weights before terms and cross-attention before the rest, but for the terms of the layer that is shown first."""
-    sites = [list(of_site) for _, of_site in groupby(layers, lambda each: each.layer.place[0])]
-    shown = [each for each in layers if each.planes and each.layer.place == first]
-    others = [[each for each in of_site if each.planes and each.layer.place != first] for of_site in sites]
-    stages = [*(("weights", of_site) for of_site in sites), *(("terms", of_site) for of_site in others)]
-    return [(kind, chosen) for kind, chosen in [stages[0], ("terms", shown), *stages[1:]] if chosen]
+def _mean_weights(heads: Mapping[HeadId, Step], layers: Sequence[LayerMap]) -> Float[Tensor, "query key"]:
+    by_place = {layer_map.layer.place: layer_map.weights(_query_count(layer_map)) for layer_map in layers}
+    of_heads = []
+    for head, step in heads.items():
+        weights = by_place[head.site, head.layer][head.head]
+        if step == "reading":
+            # An output is read one step after it is written. The end token never is, and keeps its own row.
+            weights = torch.cat([weights[1:], weights[-1:]])
+        of_heads.append(weights)
+    return torch.stack(of_heads).mean(0)
 
 
-def _pack_layers(
-    layers: Sequence[LayerMap], first: LayerId, room: int
-) -> tuple[dict[str, dict[str, dict[str, Any]]], int]:
-    """What does not fit keeps its first queries."""
-    chunks: dict[str, dict[str, dict[str, Any]]] = {_name(layer): {} for layer in layers}
-    left, stages = room, _stages(layers, first)
-    for number, (kind, chosen) in enumerate(stages, 1):
-        pack, queries = _PACKERS[kind], chosen[0].shape[1]
-        tried = min(queries, _TRIAL_ROWS)
-        row_bytes = len(pack(chosen[len(chosen) // 2], tried)) * len(chosen) / tried
-        rows = queries if row_bytes * queries <= left else int(left / (1 if number == len(stages) else 2) / row_bytes)
-        if kind == "terms" and rows < min(queries, _FEWEST_ROWS_OF_TERMS):
+def _packing_order(layers: Sequence[LayerMap], first_layer: LayerId) -> list[tuple[str, list[LayerMap]]]:
+    """Return what to pack, the most important first, as "weights" or "terms" with the layers of one site.
+
+    Weights come before terms, and cross-attention before the other sites. The exception is the layer that is shown
+    first, whose terms come second of all.
+    """
+    sites = [list(site_layers) for _, site_layers in groupby(layers, lambda layer_map: layer_map.layer.place[0])]
+    stages = [("weights", site_layers) for site_layers in sites]
+
+    shown_first = [layer_map for layer_map in layers if layer_map.planes and layer_map.layer.place == first_layer]
+    stages.insert(1, ("terms", shown_first))
+    for site_layers in sites:
+        others = [layer_map for layer_map in site_layers if layer_map.planes and layer_map.layer.place != first_layer]
+        stages.append(("terms", others))
+    return [(kind, stage_layers) for kind, stage_layers in stages if stage_layers]
+
+
+def _pack_layers(layers: Sequence[LayerMap], first_layer: LayerId, byte_budget: int) -> tuple[PackedLayers, int]:
+    """Pack one example's layers, and return them with their size. A map that does not fit keeps its first queries."""
+    packed: PackedLayers = {_layer_name(layer_map): {} for layer_map in layers}
+    bytes_left = byte_budget
+    stages = _packing_order(layers, first_layer)
+    for number, (kind, stage_layers) in enumerate(stages, 1):
+        pack = _PACKERS[kind]
+        queries = _query_count(stage_layers[0])
+        trial_rows = min(queries, _TRIAL_ROWS)
+        middle_layer = stage_layers[len(stage_layers) // 2]
+        bytes_per_row = len(pack(middle_layer, trial_rows)) * len(stage_layers) / trial_rows
+
+        if bytes_per_row * queries <= bytes_left:
+            rows = queries
+        elif number == len(stages):
+            rows = int(bytes_left / bytes_per_row)
+        else:
+            rows = int(bytes_left / 2 / bytes_per_row)  # the later stages keep half
+        if kind == "terms" and rows < min(queries, _MIN_ROWS_OF_TERMS):
             continue
-        for layer in chosen:
-            data = pack(layer, max(rows, 1))
-            chunks[_name(layer)][kind] = {"rows": max(rows, 1), "data": base64.b64encode(data).decode()}
-            left -= len(data)
-    return chunks, room - left
+
+        rows = max(rows, 1)
+        for layer_map in stage_layers:
+            data = pack(layer_map, rows)
+            packed[_layer_name(layer_map)][kind] = {"rows": rows, "data": base64.b64encode(data).decode()}
+            bytes_left -= len(data)
+    return packed, byte_budget - bytes_left
 
 
-def _name(layer: LayerMap) -> str:
-    return "{}.{}".format(*layer.layer.place)
+def _query_count(layer_map: LayerMap) -> int:
+    _, queries, _ = layer_map.shape
+    return queries
+
+
+def _layer_name(layer_map: LayerMap) -> str:
+    site, layer = layer_map.layer.place
+    return f"{site}.{layer}"
 
 
 def weight_bytes(weights: Tensor) -> bytes:
-    """One byte a weight. It holds the square root, which keeps small weights apart."""
-    return (weights.clamp(0, 1).sqrt() * 255).round().to(torch.uint8).numpy().tobytes()
+    """Store each weight in one byte. The byte holds the square root, which keeps small weights apart."""
+    levels = (weights.clamp(0, 1).sqrt() * 255).round()
+    return levels.to(torch.uint8).numpy().tobytes()
 
 
-def _weights(layer: LayerMap, rows: int) -> bytes:
-    return _deflated(weight_bytes(layer.weights(rows)))
+def _pack_weights(layer_map: LayerMap, rows: int) -> bytes:
+    return _deflate(weight_bytes(layer_map.weights(rows)))
 
 
-def _terms(layer: LayerMap, rows: int) -> bytes:
-    """In whole steps, with the sign in the lowest bit: the low bytes, then the high ones, which are mostly 0."""
-    # Running sums are rounded, so that the errors of ten terms do not add up.
-    sums = (layer.terms(rows).cumsum(1) / TERM_STEP).round()
-    steps = sums.diff(dim=1, prepend=torch.zeros_like(sums[:, :1])).clamp(-32767, 32767).int()
-    folded = (2 * steps.abs() - (steps < 0).int()).flatten()
-    return _deflated(torch.cat([folded % 256, folded // 256]).to(torch.uint8).numpy().tobytes())
+def _pack_terms(layer_map: LayerMap, rows: int) -> bytes:
+    """Store each term as a whole number of steps, with the sign in the lowest bit.
+
+    All the low bytes come first and then the high ones, which are mostly 0 and so compress well.
+    """
+    # The running sums are rounded, so that the errors of ten terms do not add up.
+    sums = (layer_map.terms(rows).cumsum(1) / TERM_STEP).round()
+    steps = sums.diff(dim=1, prepend=torch.zeros_like(sums[:, :1]))
+    steps = steps.clamp(-_MAX_TERM_STEPS, _MAX_TERM_STEPS).int()
+    unsigned = (2 * steps.abs() - (steps < 0).int()).flatten()
+    low_then_high = torch.cat([unsigned % 256, unsigned // 256])
+    return _deflate(low_then_high.to(torch.uint8).numpy().tobytes())
 
 
-def _deflated(data: bytes) -> bytes:
+def _deflate(data: bytes) -> bytes:
     # These bytes have runs and a skewed distribution, but no repeats worth searching for.
-    packer = zlib.compressobj(strategy=zlib.Z_RLE)
-    return packer.compress(data) + packer.flush()
+    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
+    return compressor.compress(data) + compressor.flush()
 
 
-_PACKERS: dict[str, Callable[[LayerMap, int], bytes]] = {"weights": _weights, "terms": _terms}
+_PACKERS: dict[str, Callable[[LayerMap, int], bytes]] = {"weights": _pack_weights, "terms": _pack_terms}

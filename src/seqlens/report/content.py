@@ -1,4 +1,4 @@
-"""All that a report shows, as numbers and plain text."""
+"""Everything that a report shows, as numbers and plain text. Its page, figures and summary are made from this."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,23 +15,23 @@ from seqlens.core.predictor import Units
 from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.scores import main_metric
-from seqlens.report.attention_data import PackedMap
+from seqlens.report.attention_data import PackedMap, Side
 from seqlens.report.format import head_name, source_text
 from seqlens.report.outcomes import CommonError, Outcome
 
-_SITES_AS_DATA_FLOWS: tuple[Site, ...] = ("encoder", "cross", "decoder")
-_COVER_WORDS = 22
+_SITE_ORDER: tuple[Site, ...] = ("encoder", "cross", "decoder")  # as the data flows
+_MAX_COVER_WORDS = 22
 
 
 @dataclass(frozen=True)
 class HeadAnalysis:
-    """What was learned from inside a model."""
+    """The results of tracing a model: what its attention heads do, and what changes when they are ablated."""
 
     measurements: HeadMeasurements
-    follows_references: bool
-    left_out: int  # examples that could not be traced
-    first_left_out: str | None  # where the first is, and why
-    aligners: list[Aligner]
+    follows_references: bool  # the decoder read the references while it was traced, not its own outputs
+    left_out: int  # the number of examples that could not be traced
+    first_left_out: str | None  # where the first of them is, and why it was left out
+    aligners: list[Aligner]  # the heads that link words best, from the best down
     ablations: AblationResults | None
 
     @cached_property
@@ -40,106 +40,133 @@ class HeadAnalysis:
 
     @cached_property
     def first_head(self) -> Head:
-        """The head that is shown first: the best at linking words, or else the steadiest and sharpest, sinks last."""
-
-        def clarity(head: Head) -> tuple[bool, bool, float, float]:
-            steadiness = abs((head.patterns.forward or 0) - (head.patterns.backward or 0))
-            sharpness = (head.patterns.focus or 0) * (steadiness + 0.1)
-            return head.site == "cross", head.label != "sink", head.patterns.in_order or 0, sharpness
-
-        return self.by_id[self.aligners[0].head] if self.aligners else max(self.measurements.heads, key=clarity)
+        """The head that the report shows first: the best at linking words, or else the clearest."""
+        if self.aligners:
+            return self.by_id[self.aligners[0].head]
+        return max(self.measurements.heads, key=_clarity)
 
     @property
     def cover_heads(self) -> dict[HeadId, Step]:
-        """Those that the opening picture averages."""
-        return {aligner.head: aligner.step for aligner in self.aligners} or {self.first_head.id: "writing"}
+        """The heads that the opening picture averages, each with the step at which its weights are taken."""
+        if self.aligners:
+            return {aligner.head: aligner.step for aligner in self.aligners}
+        return {self.first_head.id: "writing"}
 
     @property
     def cover_name(self) -> str:
-        heads = len(self.cover_heads)
-        return f"the {heads} heads that link words best" if heads > 1 else head_name(self.first_head)
+        """The name of those heads in the caption of the opening picture."""
+        if len(self.cover_heads) > 1:
+            return f"the {len(self.cover_heads)} heads that link words best"
+        return head_name(self.first_head)
 
     def step_of(self, head: Head) -> Step:
-        """Whether the head's weights go better with the token being written, or with the one just read."""
+        """Say whether the head's weights go better with the token being written, or with the one just read."""
         return self.cover_heads.get(head.id, head.word_pairs.step)
+
+
+def _clarity(head: Head) -> tuple[bool, bool, float, float]:
+    """Rank cross-attention first and sinks last, and otherwise prefer steady and sharp heads."""
+    patterns = head.patterns
+    steadiness = abs((patterns.forward or 0) - (patterns.backward or 0))
+    sharpness = (patterns.focus or 0) * (steadiness + 0.1)
+    return head.site == "cross", head.label != "sink", patterns.in_order or 0, sharpness
 
 
 @dataclass(frozen=True)
 class ShownExample:
-    group: str
+    """One entry in the report's list of examples."""
+
+    group: str  # the heading that it stands under, such as "Best"
     outcome: Outcome
     map: PackedMap | None = None
 
 
 @dataclass(frozen=True)
 class Content:
+    """Everything that the report of one model shows. The templates in assets/ see it as `content`."""
+
     title: str
-    facts: Mapping[str, str]
+    facts: Mapping[str, str]  # about the model, such as its number of parameters
     source_units: Units
     target_units: Units
-    prefix: str
-    evaluation: Evaluation | None
+    prefix: str  # the text that the model reads before every source
+    evaluation: Evaluation | None  # None if there were no references
     outcomes: list[Outcome]  # of every input that was decoded, apart from the user's own texts
     study: HeadAnalysis | None  # None for a model that cannot be traced
     examples: list[ShownExample]
     errors: list[CommonError]
-    history: Sequence[Mapping[str, Any]]
-    sections: Sequence[Section]
+    history: Sequence[Mapping[str, Any]]  # the rows of metrics.jsonl
+    sections: Sequence[Section]  # added by the model or by an analysis
 
     @property
     def heads(self) -> list[Head]:
-        return [] if self.study is None else self.study.measurements.heads
+        if self.study is None:
+            return []
+        return self.study.measurements.heads
 
     @property
     def traced(self) -> int:
-        """How many inputs the heads were measured on."""
-        return 0 if self.study is None else len(self.study.measurements.traced)
+        """The number of inputs that the heads were measured on."""
+        if self.study is None:
+            return 0
+        return len(self.study.measurements.traced)
 
     @property
     def ablations(self) -> AblationResults | None:
-        return None if self.study is None else self.study.ablations
+        if self.study is None:
+            return None
+        return self.study.ablations
 
     @property
     def grids(self) -> dict[Site, list[list[Head]]]:
-        """For each site that has heads, its layers from the bottom up."""
-        grids: dict[Site, dict[int, list[Head]]] = {site: {} for site in _SITES_AS_DATA_FLOWS}
+        """The heads of each site that has any, as a list of layers from the bottom up."""
+        grids: dict[Site, dict[int, list[Head]]] = {site: {} for site in _SITE_ORDER}
         for head in self.heads:
             grids[head.site].setdefault(head.layer, []).append(head)
         return {site: list(layers.values()) for site, layers in grids.items() if layers}
 
     @property
     def is_audio(self) -> bool:
+        # Only a speech model attends to padding, so no other has that measure.
         return any(head.patterns.on_padding is not None for head in self.heads)
 
     @property
     def main_metric(self) -> str:
+        """The name of the score that the report leads with."""
         if self.is_audio:
             return "edit_error"
-        if self.evaluation is not None and "accuracy" not in self.evaluation.scores:
+        if self.evaluation is None:
+            return main_metric((), self.target_units)
+        if "accuracy" not in self.evaluation.scores:
             return "perplexity"
-        return main_metric(self.evaluation.scores if self.evaluation else (), self.target_units)
+        return main_metric(self.evaluation.scores, self.target_units)
 
     @property
     def merges_words(self) -> bool:
+        """Whether attention maps open with their tokens merged into words."""
         return self.target_units == "words" and (self.is_audio or self.source_units == "words")
 
     @cached_property
     def cover_example(self) -> ShownExample | None:
-        """The first example that is short enough to be drawn whole in a small picture."""
-
-        def fits(packed: PackedMap) -> bool:
-            sides = [side for side in (packed.source, packed.outputs) if side.seconds is None]
-            units = [side.groups if self.merges_words else range(len(side.labels)) for side in sides]
-            shown = [
-                {unit for unit, is_special in zip(of_side, side.special, strict=True) if not is_special}
-                for of_side, side in zip(units, sides, strict=True)
-            ]
-            return all(0 < len(each) <= _COVER_WORDS for each in shown)
-
+        """The first example that is short enough to be drawn whole in the opening picture."""
         if self.study is None or not self.heads or self.study.first_head.site != "cross":
             return None
-        return next((example for example in self.examples if example.map is not None and fits(example.map)), None)
+        for example in self.examples:
+            if example.map is None:
+                continue
+            if self._fits_cover(example.map.source) and self._fits_cover(example.map.outputs):
+                return example
+        return None
 
     def source_text(self, source: str) -> str:
-        """As it is shown."""
+        """Return a source as the page shows it, without the prefix or a file's folder."""
         return source_text(source, self.source_units).removeprefix(self.prefix)
+
+    def _fits_cover(self, side: Side) -> bool:
+        if side.seconds is not None:
+            return True  # frames of audio need no label each
+        units: Sequence[int] = range(len(side.labels))
+        if self.merges_words:
+            units = side.groups
+        shown = {unit for unit, is_special in zip(units, side.special, strict=True) if not is_special}
+        return 0 < len(shown) <= _MAX_COVER_WORDS

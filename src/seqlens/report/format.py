@@ -1,4 +1,4 @@
-"""How tokens, numbers and names are written for a reader."""
+"""Writes tokens, numbers and names for a reader. The templates in assets/ see this module as `text`."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from seqlens.analysis.heads.head import LABELS, Head, HeadId, resting_place
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.predictor import Units
 
-# Name and meaning of each score.
+# The name of each score, and a few words on what it means.
 METRICS = {
     "accuracy": ("Accuracy", "wholly right outputs"),
     "token_accuracy": ("Token accuracy", "positions that agree"),
@@ -24,124 +24,186 @@ METRICS = {
     "samples": ("Samples", "codes drawn for each text"),
     "active_units": ("Active units", "that vary with the text"),
 }
-SITE_NAMES = {"cross": "cross-attention", "encoder": "encoder self-attention", "decoder": "decoder self-attention"}
 PERCENTAGES = frozenset({"accuracy", "token_accuracy", "edit_error"})
-_WHITESPACE = {" ": "␣", "\t": "⇥", "\n": "↵"}
-_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zs", "Zl", "Zp"})
+SITE_NAMES = {"cross": "cross-attention", "encoder": "encoder self-attention", "decoder": "decoder self-attention"}
+# For each label of a head, the end of a sentence that begins "Its choices".
 RELIANCE = {
     "positional": "come mostly from position",
     "lexical": "come mostly from which tokens are read",
     "contextual": "come mostly from context",
     "mixed": "mix position, tokens and context",
 }
+# For each way of counting positions, the words that follow "counted".
 COUNTED = {"start": "from the start", "end": "from the end", "relative": "relative to the source’s length"}
+
+_WHITESPACE_SIGNS = {" ": "␣", "\t": "⇥", "\n": "↵"}
+_INVISIBLE_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zs", "Zl", "Zp"})
+_NOT_ALLOWED_IN_XML = "\ufffe\uffff"  # and so not in an SVG file
+_ROUNDING_ERROR = 1e-6
+_HALF_A_PERCENT = 0.005
+_HUGE_PERPLEXITY = 1e5
 _NOTABLE_WEIGHT = 0.3
 
 
 def visible(token: str) -> str:
-    """The token with a sign for whatever would show nothing, and a dotted circle to carry a lone combining mark."""
-    if len(token) == 1 and (letter := _hangul_letter(token)):
-        return letter
+    """Return the token with a sign in place of each character that would show nothing.
+
+    A combining mark at its start gets a dotted circle to carry it, and the empty token becomes ∅.
+    """
+    if not token:
+        return "∅"
+    if len(token) == 1:
+        letter = _hangul_letter(token)
+        if letter is not None:
+            return letter
     shown = "".join(map(_visible_character, token))
-    return "◌" + shown if shown and unicodedata.category(shown[0]).startswith("M") else shown or "∅"
+    if unicodedata.category(shown[0]).startswith("M"):
+        return "◌" + shown
+    return shown
 
 
 def _hangul_letter(character: str) -> str | None:
-    """Fonts draw a lone jamo tiny, where it would stand in its syllable. Show its letter, and a final as -ㄴ."""
-    if not (jamo := re.fullmatch(r"HANGUL (CHO|JUNG|JONG)SEONG (.+)", unicodedata.name(character, ""))):
+    """Return the letter for a lone Hangul jamo, with a final consonant as -ㄴ, or None for any other character.
+
+    Fonts draw a lone jamo tiny, at the place where it would stand in its syllable.
+    """
+    jamo = re.fullmatch(r"HANGUL (CHO|JUNG|JONG)SEONG (.+)", unicodedata.name(character, ""))
+    if jamo is None:
         return None
+    place, name = jamo.groups()
     try:
-        return ("-" if jamo[1] == "JONG" else "") + unicodedata.lookup(f"HANGUL LETTER {jamo[2]}")
+        letter = unicodedata.lookup(f"HANGUL LETTER {name}")
     except KeyError:  # an archaic jamo, which has no letter
         return None
+    if place == "JONG":
+        return "-" + letter
+    return letter
 
 
 def _visible_character(character: str) -> str:
-    if character in _WHITESPACE:
-        return _WHITESPACE[character]
-    # The last two are not allowed in XML, so not in an SVG file.
-    hidden = unicodedata.category(character) in _INVISIBLE_CATEGORIES or character in "\ufffe\uffff"
-    return f"‹{ord(character):04X}›" if hidden else character
+    if character in _WHITESPACE_SIGNS:
+        return _WHITESPACE_SIGNS[character]
+    if unicodedata.category(character) in _INVISIBLE_CATEGORIES or character in _NOT_ALLOWED_IN_XML:
+        return f"‹{ord(character):04X}›"
+    return character
+
+
+def quoted(token: str) -> str:
+    """Put a token in quotes. A right-to-left token is isolated, so that it does not reorder the sentence around it."""
+    if any(unicodedata.bidirectional(character) in ("R", "AL") for character in token):
+        return f"“\u2068{visible(token)}\u2069”"
+    return f"“{visible(token)}”"
+
+
+def source_text(source: str, units: Units) -> str:
+    """Return a source as a page shows it. A file goes by its name, since its folder is private to the user."""
+    if units == "files":
+        return PurePath(source).name
+    return source
 
 
 def percent(fraction: float) -> str:
-    """Whole percent, which never rounds to "none" or "all" when that is untrue."""
-    if 1e-6 < fraction < 0.005:
+    """Write a fraction in whole percent, without rounding to 0% or 100% when that would be untrue."""
+    if _ROUNDING_ERROR < fraction < _HALF_A_PERCENT:
         return "<1%"
-    return ">99%" if 0.995 <= fraction < 1 - 1e-6 else f"{fraction:.0%}"
+    if 1 - _HALF_A_PERCENT <= fraction < 1 - _ROUNDING_ERROR:
+        return ">99%"
+    return f"{fraction:.0%}"
+
+
+def signed(value: float, digits: int = 2) -> str:
+    """Write a number with its sign. A small one gets one digit more, since it might otherwise look like zero."""
+    if abs(value) < 10 ** (1 - digits):
+        digits += 1
+    return f"{value:+.{digits}f}".replace("-", "−")
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Write a number with its noun, as in "1 head" and "1,200 heads"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
+
+
+def listed(items: Sequence[str]) -> str:
+    """Join items as in "a, b and c"."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
 
 
 def metric_name(metric: str) -> str:
-    return METRICS[metric][0] if metric in METRICS else metric
+    if metric not in METRICS:
+        return metric
+    name, _ = METRICS[metric]
+    return name
 
 
 def score_text(metric: str, value: float) -> str:
+    """Write a score with the digits and the unit that suit its metric."""
     if isinstance(value, int):
         return f"{value:,}"
     if metric == "perplexity":
-        return f"{value:,.2f}" if value < 1e5 else f"{value:.1e}"
-    return f"{value:.1f}{'%' if metric in PERCENTAGES else ''}"
+        if value < _HUGE_PERPLEXITY:
+            return f"{value:,.2f}"
+        return f"{value:.1e}"
+    if metric in PERCENTAGES:
+        return f"{value:.1f}%"
+    return f"{value:.1f}"
 
 
 def length_range(group: Mapping[str, int | float]) -> str:
-    shortest, longest = int(group["min_length"]), int(group["max_length"])
-    return str(shortest) if shortest == longest else f"{shortest}–{longest}"
+    """Write the source lengths of one group of `Evaluation.by_length`, as in "5–9"."""
+    shortest = int(group["min_length"])
+    longest = int(group["max_length"])
+    if shortest == longest:
+        return str(shortest)
+    return f"{shortest}–{longest}"
 
 
 def head_name(head: Head | HeadId) -> str:
     return f"{head.site} layer {head.layer}, head {head.head}"
 
 
-def listed(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def quoted(token: str) -> str:
-    """A right-to-left token is isolated, so that it does not reorder the sentence around it."""
-    runs_leftward = any(unicodedata.bidirectional(character) in ("R", "AL") for character in token)
-    return f"“\u2068{visible(token)}\u2069”" if runs_leftward else f"“{visible(token)}”"
-
-
-def signed(value: float, digits: int = 2) -> str:
-    """With one digit more where it would otherwise look like none."""
-    return f"{value:+.{digits + (abs(value) < 10 ** (1 - digits))}f}".replace("-", "−")
-
-
-def source_text(source: str, units: Units) -> str:
-    """A file's folder is no business of a page's readers."""
-    return PurePath(source).name if units == "files" else source
-
-
-def describe(head: Head) -> str:
-    patterns, sentences = head.patterns, []
+def describe_head(head: Head) -> str:
+    """Say in a few sentences what a head relies on and where its weight goes."""
+    patterns = head.patterns
+    sentences = []
     if head.label in RELIANCE:
         sentences.append(f"Its choices {RELIANCE[head.label]}.")
-    if (rest := resting_place(patterns)).weight > _NOTABLE_WEIGHT:
-        by_norm = "" if rest.by_norm is None else f", or {percent(rest.by_norm)} when weighted by the values’ norms"
-        sentences.append(f"{percent(rest.weight)} of its weight rests on {rest.place}{by_norm}.")
-    neighbours = {
-        "the token before": patterns.on_previous,
-        "its own token": patterns.on_self,
-        "the next token": patterns.on_next,
+
+    rest = resting_place(patterns)
+    if rest.weight > _NOTABLE_WEIGHT:
+        sentence = f"{percent(rest.weight)} of its weight rests on {rest.place}"
+        if rest.by_norm is not None:
+            sentence += f", or {percent(rest.by_norm)} when weighted by the values’ norms"
+        sentences.append(f"{sentence}.")
+
+    weight_on = {
+        "the token before": patterns.on_previous or 0,
+        "its own token": patterns.on_self or 0,
+        "the next token": patterns.on_next or 0,
     }
-    nearest = max(neighbours, key=lambda name: neighbours[name] or 0)
-    if (weight := neighbours[nearest] or 0) > _NOTABLE_WEIGHT:
-        sentences.append(f"A query gives {percent(weight)} of its weight to {nearest}.")
+    neighbour = max(weight_on, key=lambda name: weight_on[name])
+    if weight_on[neighbour] > _NOTABLE_WEIGHT:
+        sentences.append(f"A query gives {percent(weight_on[neighbour])} of its weight to {neighbour}.")
+
     if head.counting != "start":
         sentences.append(f"Position fits it best when counted {COUNTED[head.counting]}.")
-    return " ".join(sentences or [head.note or ""])
+    if not sentences:
+        return head.note or ""
+    return " ".join(sentences)
 
 
 def intervention_name(intervention: Intervention) -> str:
+    """Write an intervention in words, as in "Keep only position in cross layer 2"."""
     place = _place_name(intervention.where)
     if intervention.action == "remove":
         return f"Remove {place}"
     terms = listed([term.replace(".", "·") for term in intervention.terms])
-    return f"{'Keep only' if intervention.action == 'keep' else 'Drop'} {terms} in {place}"
+    if intervention.action == "keep":
+        return f"Keep only {terms} in {place}"
+    return f"Drop {terms} in {place}"
 
 
 def _place_name(where: str) -> str:
@@ -150,6 +212,7 @@ def _place_name(where: str) -> str:
     site, *numbers = where.split(".")
     if not numbers:
         return SITE_NAMES.get(site, "all heads")
-    return f"{site} " + ", ".join(
-        f"{part} {int(number)}" for part, number in zip(("layer", "head"), numbers, strict=False)
-    )
+    name = f"{site} layer {int(numbers[0])}"
+    if len(numbers) > 1:
+        name += f", head {int(numbers[1])}"
+    return name

@@ -1,4 +1,4 @@
-"""Outputs beside their references: where they differ, which errors recur, and which examples to show."""
+"""Compares outputs with their references: where they differ, which errors recur, and which examples to show."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,15 +12,16 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.predictor import Units
 from seqlens.metrics.scores import nearest_reference, split_units
 
-_SHOWN_OF_EACH_KIND = 5
-_COMMON_ERRORS = 10
+_EXAMPLES_PER_GROUP = 5
+_MAX_COMMON_ERRORS = 10
 
-Spans = list[tuple[str, bool]]  # pieces of a text, and whether each differs from the other text
+Spans = list[tuple[str, bool]]  # the pieces of a text, each with whether it differs from the other text
+Edit = tuple[str | None, str | None]  # the reference's token and the output's, with None on a side that has none
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the model made of one input."""
+    """The model's prediction for one input, beside that input's references."""
 
     example: Example
     references: list[str]
@@ -29,8 +30,10 @@ class Outcome:
 
     @cached_property
     def reference(self) -> str | None:
-        """The one nearest to the output."""
-        return nearest_reference(self.prediction.text, self.references, self.units)[0] if self.references else None
+        """The reference that is nearest to the output, or None if there are no references."""
+        if not self.references:
+            return None
+        return nearest_reference(self.prediction.text, self.references, self.units)[0]
 
     @cached_property
     def reference_tokens(self) -> list[str]:
@@ -41,17 +44,19 @@ class Outcome:
         return split_units(self.prediction.text, self.units)
 
     @cached_property
-    def edits(self) -> list[tuple[str | None, str | None]]:
-        """Each edit as the reference's token and the output's, with None on the side that lacks one."""
+    def edits(self) -> list[Edit]:
+        """The fewest substitutions, insertions and deletions that turn the reference into the output."""
         if self.reference is None:
             return []
-        return [
-            (
-                None if edit.tag == "insert" else self.reference_tokens[edit.src_pos],
-                None if edit.tag == "delete" else self.output_tokens[edit.dest_pos],
-            )
-            for edit in Levenshtein.editops(self.reference_tokens, self.output_tokens)
-        ]
+        edits: list[Edit] = []
+        for edit in Levenshtein.editops(self.reference_tokens, self.output_tokens):
+            if edit.tag == "insert":
+                edits.append((None, self.output_tokens[edit.dest_pos]))
+            elif edit.tag == "delete":
+                edits.append((self.reference_tokens[edit.src_pos], None))
+            else:
+                edits.append((self.reference_tokens[edit.src_pos], self.output_tokens[edit.dest_pos]))
+        return edits
 
     @property
     def confidence(self) -> float:
@@ -60,62 +65,82 @@ class Outcome:
         return best.log_prob / (len(best.tokens) + 1)
 
     def marked(self) -> tuple[Spans, Spans]:
-        """The output and the reference, with their differences marked."""
+        """Return the output and the reference, each cut into spans that agree with the other or differ from it."""
         if self.reference is None:
             return [(self.prediction.text, False)], []
-        separator = "" if self.units == "characters" else " "
         output: Spans = []
         reference: Spans = []
         for block in Levenshtein.opcodes(self.reference_tokens, self.output_tokens):
-            for spans, tokens in (
-                (output, self.output_tokens[block.dest_start : block.dest_end]),
-                (reference, self.reference_tokens[block.src_start : block.src_end]),
-            ):
-                if tokens and spans and separator:
-                    spans.append((separator, False))
-                if tokens:
-                    spans.append((separator.join(tokens), block.tag != "equal"))
+            differs = block.tag != "equal"
+            self._append_span(output, self.output_tokens[block.dest_start : block.dest_end], differs)
+            self._append_span(reference, self.reference_tokens[block.src_start : block.src_end], differs)
         return output, reference
+
+    def _append_span(self, spans: Spans, tokens: Sequence[str], differs: bool) -> None:
+        if not tokens:
+            return
+        separator = "" if self.units == "characters" else " "
+        if spans and separator:
+            spans.append((separator, False))
+        spans.append((separator.join(tokens), differs))
 
 
 @dataclass(frozen=True)
 class CommonError:
-    reference: str | None
-    output: str | None
+    """An edit that the outputs make, with how often they make it."""
+
+    reference: str | None  # None where the model added a token
+    output: str | None  # None where the model left a token out
     count: int
-    instance: Outcome
+    instance: Outcome  # the output that shows the error most plainly
 
 
 def common_errors(outcomes: Sequence[Outcome]) -> list[CommonError]:
-    """The commonest edits, each with the output that shows it most plainly."""
+    """Return the commonest edits between the references and the outputs, from the commonest down."""
     answered = [outcome for outcome in outcomes if outcome.prediction.candidates]
-    counts = Counter(edit for outcome in answered for edit in outcome.edits)
-    plainest_first = sorted(answered, key=lambda outcome: (len(outcome.edits), len(outcome.reference_tokens)))
-    return [
-        CommonError(*edit, count, next(outcome for outcome in plainest_first if edit in outcome.edits))
-        for edit, count in counts.most_common(_COMMON_ERRORS)
-    ]
+    counts: Counter[Edit] = Counter()
+    for outcome in answered:
+        counts.update(outcome.edits)
+
+    errors = []
+    for edit, count in counts.most_common(_MAX_COMMON_ERRORS):
+        instances = [outcome for outcome in answered if edit in outcome.edits]
+        plainest = min(instances, key=lambda outcome: (len(outcome.edits), len(outcome.reference_tokens)))
+        reference, output = edit
+        errors.append(CommonError(reference, output, count, plainest))
+    return errors
 
 
 def choose_examples(shuffled: Sequence[Outcome]) -> dict[str, list[Outcome]]:
-    """Both extremes, and some at random so that the extremes are not taken for the rule. None is chosen twice."""
+    """Choose the examples to show, grouped under their headings. No example is chosen twice.
+
+    The best and the worst are shown, and some at random so that the extremes are not taken for the rule. Without
+    references, the model's confidence decides what is best.
+    """
     answered = [outcome for outcome in shuffled if outcome.prediction.candidates]
     if not answered:
         return {}
-    judged = [outcome for outcome in answered if outcome.references]
-    usual_length = median(len(outcome.example.source) for outcome in answered)
+    with_references = [outcome for outcome in answered if outcome.references]
+    median_length = median(len(outcome.example.source) for outcome in answered)
 
     def rank(outcome: Outcome) -> tuple[float, bool, float]:
         error_rate = len(outcome.edits) / max(len(outcome.reference_tokens), 1)
         # The shortest inputs are the easiest, and their maps show the least.
-        is_trivial = bool(judged) and len(outcome.example.source) < usual_length
+        is_trivial = bool(with_references) and len(outcome.example.source) < median_length
         return error_rate, is_trivial, -outcome.confidence
 
-    ranked = sorted(judged or answered, key=rank)
-    size = min(_SHOWN_OF_EACH_KIND, len(ranked) // 2)
+    ranked = sorted(with_references or answered, key=rank)
+    size = min(_EXAMPLES_PER_GROUP, len(ranked) // 2)
     best = ranked[:size]
-    worst = [outcome for outcome in ranked[::-1][:size] if outcome.edits or not judged]
+    worst = ranked[::-1][:size]
+    if with_references:
+        worst = [outcome for outcome in worst if outcome.edits]  # a right output is never called the worst
     taken = {id(outcome) for outcome in best + worst}
-    at_random = [outcome for outcome in answered if id(outcome) not in taken][:_SHOWN_OF_EACH_KIND]
-    names = ("Best", "At random", "Worst") if judged else ("Most confident", "At random", "Least confident")
-    return {name: chosen for name, chosen in zip(names, (best, at_random, worst), strict=True) if chosen}
+    others = [outcome for outcome in answered if id(outcome) not in taken]
+    at_random = others[:_EXAMPLES_PER_GROUP]
+
+    if with_references:
+        groups = {"Best": best, "At random": at_random, "Worst": worst}
+    else:
+        groups = {"Most confident": best, "At random": at_random, "Least confident": worst}
+    return {heading: outcomes for heading, outcomes in groups.items() if outcomes}

@@ -1,28 +1,20 @@
-"""report.html: the template, its styles, its scripts and its data in one file that needs no network."""
+"""Fills the templates in assets/. A page holds its styles, scripts, figures and data, so it needs no network."""
 
-import base64
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from torch import Tensor
 
-from seqlens.analysis.decomposition.terms import GROUPS, TERMS
-from seqlens.analysis.heads.head import Head
-from seqlens.analysis.layers import PARTS_OF_SOURCE
-from seqlens.core.sections import Figure, Partial, Section, Table
-from seqlens.report import format as text
-from seqlens.report.attention_data import TERM_STEP, PackedMap, weight_bytes
-from seqlens.report.content import Content, HeadAnalysis
+import seqlens.report.format
+from seqlens.core.sections import Figure, Finding, Partial, Section, Table
+from seqlens.report.cautions import missing_fractions, report_cautions
+from seqlens.report.content import Content
 from seqlens.report.figures.style import COLOURS
-from seqlens.report.findings import cautions, findings, missing_fractions
-from seqlens.report.format import describe, head_name, intervention_name, visible
-from seqlens.report.save import head_entry
+from seqlens.report.findings import report_findings
+from seqlens.report.script_data import script_data
 
-_DIGITS = 4
 _STYLES = ("page.css", "heads.css", "examples.css", "ablations.css")
 _SCRIPTS = (
     "common.js",
@@ -36,94 +28,46 @@ _SCRIPTS = (
     "examples.js",
     "main.js",
 )
-_VARIABLE_OF_COLOUR = {colour: name for name, colour in COLOURS.items()}
-
-
-def page_data(content: Content) -> dict[str, Any]:
-    data: dict[str, Any] = {"heads": [], "maps": [None] * len(content.examples), "cover": None}
-    if (study := content.study) is None or not content.heads:
-        return data
-    cover, effects = content.cover_example, [] if study.ablations is None else study.ablations.effects
-    return {
-        "heads": [_rounded(_head(head, study)) for head in content.heads],
-        "firstHead": [head.id for head in content.heads].index(study.first_head.id),
-        "effects": [
-            _rounded(_without_sources(each.as_json())) | {"name": intervention_name(each.intervention)}
-            for each in effects
-        ],
-        "maps": [None if example.map is None else _map(example.map) for example in content.examples],
-        "cover": next((index for index, example in enumerate(content.examples) if example is cover), None),
-        "coverWeights": None if cover is None or cover.map is None else _packed(cover.map.cover),
-        "mergesWords": content.merges_words,
-        "terms": TERMS,
-        "groups": GROUPS,
-        "termStep": TERM_STEP,
-        "partsOfSource": PARTS_OF_SOURCE,
-    }
-
-
-def _head(head: Head, study: HeadAnalysis) -> dict[str, Any]:
-    paths, entry = head.paths, head_entry(head, study.ablations)
-    if entry["importance"] and (removal := entry["importance"]["removal"]):
-        entry["importance"]["removal"] = _without_sources(removal)
-    for pair in entry["word_pairs"]["pairs"]:
-        pair |= {side: visible(pair[side]) for side in ("query", "key")}
-    return entry | {
-        "id": str(head.id),
-        "name": head_name(head),
-        "description": describe(head),
-        "step": study.step_of(head),
-        "max_error": None if head.terms.max_error is None else f"{head.terms.max_error:.0e}",
-        "paths": {
-            "queries": paths.queries.double().round(decimals=2).tolist(),
-            "keys": paths.keys.double().round(decimals=2).tolist(),
-            "strides": paths.strides,
-            "variance": paths.variance,
-            "attention": None if paths.attention is None else _packed(paths.attention),
-            "meanAttention": _packed(paths.mean_attention),
-        },
-    }
-
-
-def _without_sources(effect: dict[str, Any]) -> dict[str, Any]:
-    """The scripts do not show them, and they may be paths."""
-    return effect | {"instances": [{key: each[key] for key in ("before", "after")} for each in effect["instances"]]}
-
-
-def _map(packed: PackedMap) -> dict[str, Any]:
-    sides = {name: vars(getattr(packed, name)) for name in ("source", "inputs", "outputs")}
-    return sides | {"confidences": packed.confidences, "layers": packed.layers}
-
-
-def _packed(weights: Tensor) -> str:
-    return base64.b64encode(weight_bytes(weights)).decode()
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _rounded(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_rounded, value))
-    return float(f"{value:.{_DIGITS}g}") if isinstance(value, float) else value
+_CSS_VARIABLES = {colour: f"var(--{name})" for name, colour in COLOURS.items()}
 
 
 def render_page(content: Content, figures: Mapping[str, str]) -> str:
-    return fill_template(
+    """Return the HTML of a model's report. `figures` holds the SVG of each figure by its name."""
+    missing = None
+    if content.heads:
+        missing = missing_fractions(content.heads[0])
+    return _fill_template(
         "report.html.j2",
         content.sections,
         figures,
-        _STYLES,
-        _SCRIPTS,
+        styles=_STYLES,
+        scripts=_SCRIPTS,
         content=content,
-        findings=findings(content),
-        cautions=cautions(content),
-        missing=missing_fractions(content.heads[0]) if content.heads else None,
-        data=page_data(content),
-        intervention_name=intervention_name,
+        analysis=content.study,
+        findings=report_findings(content),
+        cautions=report_cautions(content),
+        missing=missing,
+        data=script_data(content),
     )
 
 
-def fill_template(
+def render_sections_page(
+    title: str, findings: Sequence[Finding], sections: Sequence[Section], figures: Mapping[str, str], subtitle: str = ""
+) -> str:
+    """Return the HTML of a page that has only findings and sections, as a comparison and the reproduction do."""
+    return _fill_template(
+        "sections.html.j2",
+        sections,
+        figures,
+        styles=["page.css"],
+        scripts=[],
+        title=title,
+        subtitle=subtitle,
+        findings=findings,
+    )
+
+
+def _fill_template(
     name: str,
     sections: Sequence[Section],
     figures: Mapping[str, str],
@@ -131,7 +75,27 @@ def fill_template(
     scripts: Sequence[str],
     **context: object,
 ) -> str:
-    """A page from a template in assets/, which gets the figures, and the styles and scripts with the sections' own."""
+    """Render a template in assets/. The styles that the sections need are added to `styles`."""
+    all_styles = list(styles)
+    for section in sections:
+        for block in section.blocks:
+            if isinstance(block, Partial):
+                all_styles += block.styles
+
+    template = _new_environment().get_template(name)
+    page = template.render(
+        sections=sections,
+        figures={figure: _inline_svg(figure, svg) for figure, svg in figures.items()},
+        text=seqlens.report.format,
+        styles=_read_assets(all_styles),
+        scripts=_read_assets(scripts),
+        **context,
+    )
+    # A command-line argument may hold lone surrogates, which no file can.
+    return page.encode("utf-8", "replace").decode("utf-8")
+
+
+def _new_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("seqlens.report", "assets"),
         autoescape=True,
@@ -140,39 +104,28 @@ def fill_template(
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.tests |= {"table": _is(Table), "figure": _is(Figure)}
-    partials = [block for section in sections for block in section.blocks if isinstance(block, Partial)]
-    page = environment.get_template(name).render(
-        sections=sections,
-        figures={figure: _inline_svg(figure, svg) for figure, svg in figures.items()},
-        text=text,
-        styles=_assets([*styles, *(style for partial in partials for style in partial.styles)]),
-        scripts=_assets(scripts),
-        **context,
-    )
-    # A command-line argument may hold lone surrogates, which no file can.
-    return page.encode("utf-8", "replace").decode("utf-8")
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["figure"] = lambda block: isinstance(block, Figure)
+    return environment
 
 
-def _is(kind: type) -> Callable[[object], bool]:
-    return lambda block: isinstance(block, kind)
-
-
-def _assets(names: Iterable[str]) -> Markup:
+def _read_assets(names: Iterable[str]) -> Markup:
+    """Join the files of these names in assets/, each once."""
     folder = files("seqlens.report") / "assets"
-    return Markup("\n".join((folder / name).read_text(encoding="utf-8") for name in dict.fromkeys(names)))
+    texts = [(folder / name).read_text(encoding="utf-8") for name in dict.fromkeys(names)]
+    return Markup("\n".join(texts))
 
 
 def _inline_svg(name: str, svg: str) -> Markup:
-    """The figure in the colours of the page's theme, with ids of its own. Matplotlib has escaped its text."""
+    """Prepare a figure to stand in the page: it takes the colours of the theme, and its ids start with its name.
 
-    def rewrite(tag: re.Match[str]) -> str:
-        themed = re.sub(r"#[0-9a-f]{6}\b", themed_colour, tag[0])
+    The result is safe as markup because Matplotlib has escaped the figure's text.
+    """
+
+    def rewrite_tag(tag: re.Match[str]) -> str:
+        themed = re.sub(r"#[0-9a-f]{6}\b", lambda colour: _CSS_VARIABLES.get(colour[0], colour[0]), tag[0])
         return re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{name}-", themed)
 
-    def themed_colour(colour: re.Match[str]) -> str:
-        return f"var(--{_VARIABLE_OF_COLOUR[colour[0]]})" if colour[0] in _VARIABLE_OF_COLOUR else colour[0]
-
-    # Its style sheet would apply to the whole page.
-    svg = re.sub(r"<style.*?</style>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
-    return Markup(re.sub(r"<[^>]+>", rewrite, svg))
+    svg = svg[svg.index("<svg") :]
+    svg = re.sub(r"<style.*?</style>", "", svg, flags=re.DOTALL)  # its style sheet would apply to the whole page
+    return Markup(re.sub(r"<[^>]+>", rewrite_tag, svg))

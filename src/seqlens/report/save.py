@@ -1,4 +1,8 @@
-"""A report's files. The figures differ from model to model, so a list says which ones a later report may remove."""
+"""Writes a report's folder: report.html, summary.json and figures/.
+
+The figures differ from model to model. A hidden file lists them, so that a later report can remove those that it does
+not draw and leave the user's own files alone.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,18 +11,20 @@ from typing import Any
 from seqlens.analysis.heads.head import Head
 from seqlens.analysis.interventions.ablation import AblationResults
 from seqlens.core.files import write_json, write_text
+from seqlens.report.cautions import report_cautions
 from seqlens.report.content import Content
-from seqlens.report.findings import cautions, findings
+from seqlens.report.findings import report_findings
 
 _FIGURE_LIST = ".figures"
 
 
 def report_files(folder: Path) -> list[Path]:
-    """What a report in `folder` consists of, in an order that is safe to delete in."""
+    """Return the files of the report in `folder`, in an order that is safe to delete them in."""
     return [*_listed_figures(folder), folder / _FIGURE_LIST, folder / "report.html", folder / "summary.json"]
 
 
 def write_report(folder: Path, page: str, summary: Mapping[str, Any], figures: Mapping[str, str]) -> Path:
+    """Write a report over any earlier one in `folder`, and return the path of its page."""
     for file in _listed_figures(folder):
         if file.stem not in figures:
             file.unlink()
@@ -35,23 +41,41 @@ def _listed_figures(folder: Path) -> list[Path]:
         names = (folder / _FIGURE_LIST).read_text(encoding="utf-8", errors="replace").splitlines()
     except OSError:
         return []
-    return [file for file in sorted((folder / "figures").glob("*.svg")) if file.stem in names]
+    svg_files = sorted((folder / "figures").glob("*.svg"))
+    return [file for file in svg_files if file.stem in names]
 
 
 def summary(content: Content) -> dict[str, Any]:
-    study, ablations = content.study, content.ablations
+    """Return the content of summary.json."""
+    scores = None
+    if content.evaluation is not None:
+        scores = content.evaluation.as_json()
+
+    traced_along = None
+    if content.study is not None:
+        traced_along = "references" if content.study.follows_references else "outputs"
+
+    from_sections: dict[str, Any] = {}
+    for section in content.sections:
+        from_sections.update(section.summary)
+
+    ablations = content.ablations
+    held_out = None
+    interventions = []
+    if ablations is not None:
+        held_out = {"examples": ablations.examples, "loss": ablations.loss, "chrf": ablations.chrf}
+        interventions = [effect.as_json() for effect in ablations.effects]
+
     return {
-        "findings": [f"{finding.headline} {finding.detail}" for finding in findings(content)],
-        "cautions": cautions(content),
+        "findings": [f"{finding.headline} {finding.detail}" for finding in report_findings(content)],
+        "cautions": report_cautions(content),
         "model": dict(content.facts),
-        "scores": None if content.evaluation is None else content.evaluation.as_json(),
+        "scores": scores,
         "traced_examples": content.traced,
-        "traced_along": None if study is None else "references" if study.follows_references else "outputs",
-        **{key: value for section in content.sections for key, value in section.summary.items()},
-        "held_out": None
-        if ablations is None
-        else {"examples": ablations.examples, "loss": ablations.loss, "chrf": ablations.chrf},
-        "interventions": [] if ablations is None else [effect.as_json() for effect in ablations.effects],
+        "traced_along": traced_along,
+        **from_sections,
+        "held_out": held_out,
+        "interventions": interventions,
         "heads": [head_entry(head, ablations) for head in content.heads],
         "common_errors": [
             {"reference": error.reference, "output": error.output, "count": error.count} for error in content.errors
@@ -60,12 +84,11 @@ def summary(content: Content) -> dict[str, Any]:
 
 
 def head_entry(head: Head, ablations: AblationResults | None) -> dict[str, Any]:
+    """Return one head's entry in summary.json: its measurements, and its importance if heads were ablated."""
     if ablations is None:
         return head.as_json() | {"importance": None}
-    removal = ablations.removals.get(head.id)
-    importance = {
-        "rank": ablations.rank(head.id),
-        "gradient": ablations.gradients[head.id],
-        "removal": None if removal is None else removal.as_json(),
-    }
+    removal = None
+    if head.id in ablations.removals:
+        removal = ablations.removals[head.id].as_json()
+    importance = {"rank": ablations.rank(head.id), "gradient": ablations.gradients[head.id], "removal": removal}
     return head.as_json() | {"importance": importance}

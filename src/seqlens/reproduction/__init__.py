@@ -1,1 +1,1 @@
-"""`seqlens reproduce`: the experiments of Aitken et al. (2021), their claims and their page."""
+"""`seqlens.reproduce`: runs the experiments of Aitken et al. (2021) again, and sets the results beside its claims."""

@@ -1,142 +1,142 @@
-"""One model, trained as far as is asked and then measured. Run as a module, this is a worker's process."""
+"""The work on one model: train it as far as is asked, and then measure it.
 
+Run as a module, this is the program of a worker process. `workers.py` starts it with two arguments: the job as JSON,
+and "cli" or "python", which says whom its messages are written for.
+"""
+
+import signal
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from seqlens.analysis.dynamics.readouts import distinctive_partners
-from seqlens.analysis.heads.measure import measure_heads
 from seqlens.core.errors import Interrupted, SeqlensError
-from seqlens.core.examples import Example, typical_outputs
+from seqlens.core.examples import Example
 from seqlens.core.files import write_text
-from seqlens.core.predictor import SearchOptions
+from seqlens.core.interface import command_line
+from seqlens.core.runtime import keep_freed_memory
 from seqlens.data.readers import ReadOptions, open_data
-from seqlens.data.tasks import TASKS
-from seqlens.inference.predictor import NeuralPredictor
-from seqlens.metrics.evaluation import evaluate
-from seqlens.reproduction.experiments import TRANSLATION_MINUTES, PreparedCorpus, settings_of
-from seqlens.reproduction.results import Measured, Run
-from seqlens.workflows.explain.measure import dynamics_of
+from seqlens.data.tasks import TASKS, Task
+from seqlens.reproduction.corpus import PreparedCorpus
+from seqlens.reproduction.experiments import TRANSLATION_MINUTES, settings_of
+from seqlens.reproduction.measure import measure_model
+from seqlens.reproduction.results import Measurements, Run
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.load import load
-from seqlens.workflows.model import Model
 from seqlens.workflows.train.main import train
 
-_DECODED_BLIND = 1000
-TEST_PAIRS = 1000
-_PARTNERS, _PARTNER_PAIRS = 200, 1_000_000
-_MINUTES_SPENT = 0.9  # a run in minutes stops early enough for its closing work
-
-
-def measure(model: Model, examples: Sequence[Example], partners: Mapping[str, str], with_bleu: bool) -> Measured:
-    """States are taken along the model's own outputs, as in the paper."""
-    predictor = model.predictor
-    assert isinstance(predictor, NeuralPredictor)
-    evaluation = evaluate(predictor, examples, SearchOptions(beam=1))
-    rows = list(zip(evaluation.inputs, evaluation.predictions, strict=True))
-    followed = [replace(rows[row][0], target=rows[row][1].text) for row in typical_outputs(evaluation.predictions)]
-    heads = measure_heads(list(predictor.trace(followed))).heads
-    last = model.info.history[-1]
-    return Measured(
-        steps=last["step"],
-        kept_step=max(row["step"] for row in model.info.history if row["best"]),
-        seconds=last["seconds"],
-        word_accuracy=evaluation.scores["token_accuracy"],
-        padded_accuracy=padded_accuracy([found.text for _, found in rows], [each[0] for each in evaluation.references]),
-        phrase_accuracy=evaluation.scores["accuracy"],
-        bleu=evaluation.scores.get("bleu") if with_bleu else None,
-        paper_shares=heads[0].terms.paper_shares if heads else None,
-        shares=heads[0].terms.shares if heads else None,
-        dynamics=dynamics_of(predictor, followed, evaluation.inputs[:_DECODED_BLIND]),
-        partners=dict(partners),
-    )
-
-
-def padded_accuracy(outputs: Sequence[str], references: Sequence[str]) -> float:
-    """Over the places of the longest reference and its end token. Padding counts as right, whatever was written."""
-    places, wrong = 1 + max(len(reference.split()) for reference in references), 0
-    for output, reference in zip(outputs, references, strict=True):
-        written, wanted = [*output.split(), None], [*reference.split(), None]
-        wrong += len(wanted) - sum(ours == theirs for ours, theirs in zip(written, wanted, strict=False))
-    return 100 * (1 - wrong / (places * len(references)))
+TEST_PAIRS = 1000  # of a synthetic task
+_PARTNER_WORDS = 200
+_MAX_PARTNER_PAIRS = 1_000_000
+_MIN_FRACTION_OF_MINUTES = 0.9  # a run that is limited in minutes stops early enough for its closing work
+_SIGNAL_STATUS = 128  # by the shell's convention, a process that a signal ended exits with this plus its number
 
 
 @dataclass(frozen=True)
 class Job:
+    """One model to be trained and measured in the folder of a reproduction."""
+
     out: Path
     run: Run
-    steps: int | None = None  # None: the minutes of a translation model
+    steps: int | None = None  # without steps, training takes `TRANSLATION_MINUTES`
     device: str = "auto"
 
     @property
     def folder(self) -> ModelFolder:
         return ModelFolder(self.out / "models" / self.run.name)
 
-    def measured(self) -> Measured | None:
-        """A file that cannot be read is only measured again."""
+    def read_measurements(self) -> Measurements | None:
+        """Return the stored measurements, or None if they are missing or damaged and so must be taken again."""
         try:
-            return Measured.model_validate_json(self._measures_file.read_bytes())
+            return Measurements.model_validate_json(self._measurements_file.read_bytes())
         except (OSError, ValidationError):
             return None
 
     def is_done(self) -> bool:
-        measured = self.measured()
-        return self._is_trained() and measured is not None and measured.steps == self.folder.read_history()[-1]["step"]
+        """Say whether the model is trained far enough, and was measured after its last step."""
+        measurements = self.read_measurements()
+        if not self._is_trained() or measurements is None:
+            return False
+        return measurements.steps == self.folder.read_history()[-1]["step"]
 
-    def do(self) -> None:
-        run, corpus = self.run, PreparedCorpus(self.out / "corpus")
-        task = None if run.task == "translation" else TASKS[run.task].model_validate({})
-        if not self._is_trained():
-            train(
-                task or corpus.train,
-                valid=None if task else corpus.valid,
-                out=self.folder.path,
-                preset=run.architecture,
-                settings=settings_of(run),
-                steps=self.steps,
-                minutes=None if self.steps else TRANSLATION_MINUTES,
-                seed=run.seed,
-                resume=True,
-                report=False,
-                device=self.device,
-            )
-        if task:
-            examples = [Example(*pair) for pair in task.pairs(TEST_PAIRS, "test")]
-            partners = dict(task.pieces()) if run.task == "one-to-one" else {}
-        else:
+    def execute(self) -> None:
+        """Train the model on from where it stopped, if it needs more steps, and store its measurements."""
+        if self.run.task == "translation":
+            corpus = PreparedCorpus(self.out / "corpus")
+            self._train(corpus.train, corpus.valid)
             examples = list(open_data(corpus.test, ReadOptions()))
-            trained_on = islice(open_data(corpus.train, ReadOptions()), _PARTNER_PAIRS)
-            partners = distinctive_partners(((each.source, each.target or "") for each in trained_on), _PARTNERS)
-        measured = measure(load(self.folder.path, device=self.device), examples, partners, with_bleu=task is None)
-        write_text(self._measures_file, measured.model_dump_json())
+            partners = _corpus_partners(corpus)
+        else:
+            task = TASKS[self.run.task].model_validate({})
+            self._train(task, valid=None)
+            examples = [Example(*pair) for pair in task.pairs(TEST_PAIRS, "test")]
+            partners = {}
+            if self.run.task == "one-to-one":
+                partners = dict(task.pieces())
+
+        model = load(self.folder.path, device=self.device)
+        measurements = measure_model(model, examples, partners, with_bleu=self.run.task == "translation")
+        write_text(self._measurements_file, measurements.model_dump_json())
 
     @property
-    def _measures_file(self) -> Path:
+    def _measurements_file(self) -> Path:
         return self.folder.path / "measures.json"
 
     def _is_trained(self) -> bool:
-        if not (history := self.folder.read_history()):
+        history = self.folder.read_history()
+        if not history:
             return False
         if self.steps:
             return history[-1]["step"] >= self.steps
-        return history[-1]["seconds"] >= _MINUTES_SPENT * 60 * TRANSLATION_MINUTES
+        return history[-1]["seconds"] >= _MIN_FRACTION_OF_MINUTES * 60 * TRANSLATION_MINUTES
+
+    def _train(self, data: Task | Path, valid: Path | None) -> None:
+        if self._is_trained():
+            return
+        minutes = None if self.steps else TRANSLATION_MINUTES
+        train(
+            data,
+            valid=valid,
+            out=self.folder.path,
+            preset=self.run.architecture,
+            settings=settings_of(self.run),
+            steps=self.steps,
+            minutes=minutes,
+            seed=self.run.seed,
+            resume=True,
+            report=False,
+            device=self.device,
+        )
 
 
-def _work(job: str) -> int | str:
+def _corpus_partners(corpus: PreparedCorpus) -> dict[str, str]:
+    """Return the most distinctive target word for each of the commonest source words in the training pairs."""
+    examples = islice(open_data(corpus.train, ReadOptions()), _MAX_PARTNER_PAIRS)
+    pairs = ((example.source, example.target or "") for example in examples)
+    return distinctive_partners(pairs, _PARTNER_WORDS)
+
+
+def _worker_main(job_json: str, interface: str) -> int | str:
+    """Execute a job, and return what `sys.exit` takes: a status, or the message of an error."""
+    keep_freed_memory()  # this process is a program of its own, so it may tune the allocator
+    job = TypeAdapter(Job).validate_json(job_json)
     try:
-        TypeAdapter(Job).validate_json(job).do()
+        if interface == "cli":
+            with command_line():
+                job.execute()
+        else:
+            job.execute()
     except Interrupted as stop:
-        return 128 + stop.signal
+        return _SIGNAL_STATUS + stop.signal
     except KeyboardInterrupt:
-        return 130
+        return _SIGNAL_STATUS + signal.SIGINT
     except SeqlensError as error:
         return str(error)
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(_work(sys.argv[1]))
+    sys.exit(_worker_main(job_json=sys.argv[1], interface=sys.argv[2]))

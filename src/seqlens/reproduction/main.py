@@ -1,4 +1,4 @@
-"""`seqlens.reproduce`."""
+"""The function `seqlens.reproduce`, which chooses the models to train, has them trained, and writes the page."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,21 +10,31 @@ import torch
 from seqlens.core.device import choose_device
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import output_folder
+from seqlens.core.interface import by_interface, option
 from seqlens.core.log import log
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.reproduction.claims import claims
-from seqlens.reproduction.experiments import EXPERIMENTS, QUICK, PreparedCorpus, quick_steps, runs_of
+from seqlens.reproduction.corpus import PreparedCorpus
+from seqlens.reproduction.experiments import EXPERIMENTS, QUICK_RUNS, check_experiments, quick_steps, runs_of
 from seqlens.reproduction.job import Job
-from seqlens.reproduction.page import PAGE, findings, save_page, summary
+from seqlens.reproduction.page import reproduction_findings, reproduction_summary, save_page
 from seqlens.reproduction.results import PAPER_STEPS, Run
-from seqlens.reproduction.workers import do_jobs
+from seqlens.reproduction.workers import execute_jobs
 
 
 @dataclass(frozen=True)
 class Reproduction:
+    """What `seqlens.reproduce` returns.
+
+    Attributes:
+        page: The path of reproduction.html.
+        findings: The sentences that open the page: how many claims are reproduced, and how many models are trained.
+        summary: The content of reproduction.json, with every claim and the measurements of every model.
+    """
+
     page: Path
     findings: list[str]
-    summary: dict[str, Any]  # the content of reproduction.json
+    summary: dict[str, Any]
 
 
 def reproduce(
@@ -39,60 +49,113 @@ def reproduce(
     device: str = "auto",
     reading: ReadOptions | None = None,
 ) -> Reproduction:
-    """Train the models of Aitken et al. 2021 that `experiments` need, and write the page of all the models in `out`.
+    """Run the experiments of "Understanding How Encoder-Decoder Architectures Attend" (Aitken et al. 2021).
 
-    A model that has come far enough is kept, and any other goes on from where it stopped.
+    This trains and measures the models that the experiments need, and then writes a page that sets all the models in
+    `out` beside the paper's claims. A model that has come far enough is kept, and any other goes on from where it
+    stopped.
+
+    Args:
+        experiments: One or several of "one-to-one", "escan", "cells", "autonomous", "learned", "non-gated",
+            "readouts", "tree" and "translation". "all", or none, means all of them, but translation only if there is
+            a corpus.
+        out: The folder for the models, the figures and the page.
+        quick: Whether to use shortened schedules. With no experiment named, this trains only the two models with
+            attention on the one-to-one task.
+        steps: The number of steps to train each model for. The default is the paper's, except that a translation
+            model gets 20 minutes.
+        corpus: Sentence pairs for the translation experiment, in any form that `seqlens.train` takes. They are kept
+            in `out`, so a later call need not give them again.
+        jobs: The number of models to train at once, each in a process of its own. The default is one for each of
+            PyTorch's threads, or one on a GPU.
+        train: With False, nothing is trained, and the page shows the models that are done.
+        device: Where to train: "auto", "cpu", "cuda" and so on.
+        reading: How to read `corpus`, where that cannot be guessed.
+
+    Returns:
+        The path of the page, its findings and its numbers.
+
+    Raises:
+        SeqlensError: If the request is impossible, or a model failed. The page of the other models is still written.
     """
-    out, named = output_folder(out), [experiments] if isinstance(experiments, str) else list(experiments)
-    for flag, value in (("--steps", steps), ("--jobs", jobs)):
-        if value is not None and value < 1:
-            raise SeqlensError(f"{flag} must be at least 1, not {value}.")
+    out = output_folder(out)
+    if isinstance(experiments, str):
+        experiments = [experiments]
+    _check_positive("steps", steps)
+    _check_positive("jobs", jobs)
     cores = torch.get_num_threads()
-    at_once = jobs or (cores if choose_device(device).type == "cpu" else 1)
+    if jobs is None:
+        on_cpu = choose_device(device).type == "cpu"
+        jobs = cores if on_cpu else 1
+
     prepared = PreparedCorpus(out / "corpus")
-    runs = _choose_runs(named, quick, has_corpus=corpus is not None or prepared.exists()) if train else []
+    runs = []
+    if train:
+        has_corpus = corpus is not None or prepared.exists()
+        runs = _choose_runs(list(experiments), quick, has_corpus)
     if corpus is not None:
         has_models = any(Job(out, run).folder.config_file.exists() for run in EXPERIMENTS["translation"])
         prepared.prepare(corpus, reading or ReadOptions(), has_models)
 
-    wanted = [Job(out, run, steps or _steps(run, quick), device) for run in runs]
-    # The slow ones first, so that no core is left with a long one at the end.
-    left = sorted((job for job in wanted if not job.is_done()), key=lambda job: _speed(job.run))
+    all_jobs = [Job(out, run, steps or _default_steps(run, quick), device) for run in runs]
+    pending = [job for job in all_jobs if not job.is_done()]
+    pending.sort(key=_slowest_first)  # so that no core is left with a long job at the end
     if train:
-        log.info("Models: %d to train or measure, and %d done already.", len(left), len(wanted) - len(left))
+        log.info("Models: %d to train or measure, and %d done already.", len(pending), len(all_jobs) - len(pending))
     try:
-        do_jobs(left, at_once, cores)
+        execute_jobs(pending, jobs, cores)
     except SeqlensError as error:
-        raise SeqlensError(f"{error} {_write_page(out).page} shows the other models.") from None
-    return _write_page(out)
+        page = _write_results(out).page
+        raise SeqlensError(f"{error} {page} shows the other models.") from None
+    return _write_results(out)
 
 
-def _choose_runs(named: list[str], quick: bool, has_corpus: bool) -> list[Run]:
-    if quick and not named:
-        return QUICK
-    asked = [name for name in named if name != "all"]
-    if "translation" in asked and not has_corpus:
-        raise SeqlensError("The translation experiment needs a parallel corpus. Give one with --corpus DATA.")
-    runs_of(asked)
-    if asked != named or not named:
-        asked = [name for name in EXPERIMENTS if has_corpus or name != "translation"]
-        if not has_corpus:
-            log.info("The translation experiment is left out. --corpus DATA would add it.")
-    return runs_of(asked)
+def _check_positive(name: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise SeqlensError(f"{option(name)} must be at least 1, not {value}.")
 
 
-def _steps(run: Run, quick: bool) -> int | None:
-    return quick_steps(run) if quick else None if run.task == "translation" else PAPER_STEPS[run.task]
+def _choose_runs(experiments: list[str], quick: bool, has_corpus: bool) -> list[Run]:
+    if quick and not experiments:
+        return QUICK_RUNS
+    corpus_option = by_interface("--corpus DATA", "`corpus`")
+    if "translation" in experiments and not has_corpus:
+        raise SeqlensError(f"The translation experiment needs a parallel corpus. Give one with {corpus_option}.")
+    check_experiments(name for name in experiments if name != "all")
+    if experiments and "all" not in experiments:
+        return runs_of(experiments)
+
+    everything = list(EXPERIMENTS)
+    if not has_corpus:
+        everything.remove("translation")
+        log.info("The translation experiment is left out. %s would add it.", corpus_option)
+    return runs_of(everything)
 
 
-def _speed(run: Run) -> tuple[bool, bool]:
-    return run.task != "translation", run.architecture == "ao"
+def _default_steps(run: Run, quick: bool) -> int | None:
+    if quick:
+        return quick_steps(run)
+    if run.task == "translation":
+        return None  # it is limited in minutes
+    return PAPER_STEPS[run.task]
 
 
-def _write_page(out: Path) -> Reproduction:
+def _slowest_first(job: Job) -> tuple[bool, bool]:
+    """Sort translation before the synthetic tasks, and recurrent models before those with attention only."""
+    return job.run.task != "translation", job.run.architecture == "ao"
+
+
+def _write_results(out: Path) -> Reproduction:
+    """Judge every claim on the models in `out`, and write the page."""
     runs = runs_of(EXPERIMENTS)
-    results = {run.name: found for run in runs if (found := Job(out, run).measured())}
+    results = {}
+    for run in runs:
+        measurements = Job(out, run).read_measurements()
+        if measurements is not None:
+            results[run.name] = measurements
+
     verdicts = [claim.judge(results) for claim in claims()]
-    save_page(out, verdicts, runs, results)
-    said = [f"{each.headline} {each.detail}" for each in findings(verdicts, runs, results)]
-    return Reproduction(out / PAGE, said, summary(verdicts, results))
+    page = save_page(out, verdicts, runs, results)
+    findings = reproduction_findings(verdicts, runs, results)
+    sentences = [f"{finding.headline} {finding.detail}" for finding in findings]
+    return Reproduction(page, sentences, reproduction_summary(verdicts, results))

@@ -12,7 +12,7 @@ function showHead(head, shareKind) {
   one("#share-table").replaceChildren(...(head[shareKind] ? shares(head, shareKind) : [note(head.note ?? "Not measured.")]));
   one("#head-lead").replaceChildren(...(head.lead ? lead(head) : []));
   one("#word-pairs").replaceChildren(...wordPairs(head));
-  one("#head-proof")?.replaceChildren(...proof(head));
+  one("#head-ablations")?.replaceChildren(...ablations(head));
   one("#head-measures").replaceChildren(measures(head));
   showPaths(head);
 }
@@ -62,7 +62,7 @@ function wordPairs({ site, attention, word_pairs: { step, pairs } }) {
   return [html("table", { class: "list pairs", "aria-label": "Typical pairs" }, html("tr", {}, headings), pairs.map(row))];
 }
 
-function proof(head) {
+function ablations(head) {
   const { rank, gradient, removal } = head.importance;
   const rows = [["Rank by the gradient of its gate", `${rank} of ${data.heads.length}`]];
   const own = data.effects.filter(({ heads }) => heads.length === 1 && heads[0] === head.id);

@@ -1,4 +1,7 @@
-"""The figures that are saved as files. The page draws its pictures of single heads and examples itself."""
+"""The charts of training and of scores, and `draw_figures`, which draws all the figures that a report saves.
+
+The pictures of single heads and examples are not among them: the page's scripts draw those.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,51 +12,130 @@ from matplotlib.ticker import MaxNLocator
 
 from seqlens.core.sections import Figure, Section
 from seqlens.report.content import Content
-from seqlens.report.figures import heads as head_figures
+from seqlens.report.figures.heads import (
+    draw_attention,
+    draw_head_map,
+    draw_importance,
+    draw_interventions,
+    draw_shares,
+    draw_temporal_paths,
+)
 from seqlens.report.figures.style import COLOURS, legend_above, new_axes, report_style, to_svg
 from seqlens.report.format import length_range, metric_name, score_text
 
-_CHART_SIZE = (3.9, 1.9)
+# Sizes are in inches.
+_CHART_WIDTH = 3.9
+_CHART_HEIGHT = 1.9
+_WIDE_CHART_WIDTH = 2.3 * _CHART_WIDTH
+_TALL_CHART_HEIGHT = 2.2 * _CHART_HEIGHT
+_MAX_MARKED_POINTS = 30
 
 
 def draw_figures(content: Content) -> dict[str, str]:
-    """SVG by file name, for each figure that there is data for."""
+    """Draw each figure of a report that there is data for, and return its SVG by its file's name."""
     drawings = {
-        "loss": _loss,
-        "validation-score": _validation_score,
-        "score-by-length": _score_by_length,
-        "heads": head_figures.head_map,
-        "shares": head_figures.shares,
-        "paths": head_figures.paths,
-        "attention": head_figures.attention,
-        "interventions": head_figures.interventions,
-        "importance": head_figures.importance,
+        "loss": _draw_loss,
+        "validation-score": _draw_validation_score,
+        "score-by-length": _draw_score_by_length,
+        "heads": draw_head_map,
+        "shares": draw_shares,
+        "paths": draw_temporal_paths,
+        "attention": draw_attention,
+        "interventions": draw_interventions,
+        "importance": draw_importance,
     }
+    svgs = {}
     with report_style():
-        drawn = {name: to_svg(axes) for name, draw in drawings.items() if (axes := draw(content)) is not None}
-    return drawn | draw_added(content.sections)
+        for name, draw in drawings.items():
+            axes = draw(content)
+            if axes is not None:
+                svgs[name] = to_svg(axes)
+    return svgs | draw_section_figures(content.sections)
 
 
-def draw_added(sections: Sequence[Section]) -> dict[str, str]:
-    """SVG by file name, for the sections' own figures."""
-    blocks = [block for section in sections for block in section.blocks]
+def draw_section_figures(sections: Sequence[Section]) -> dict[str, str]:
+    """Draw the figures that these sections hold, and return each one's SVG by its file's name."""
+    svgs = {}
+    for section in sections:
+        for block in section.blocks:
+            if isinstance(block, Figure):
+                svgs[block.name] = _draw_section_figure(block)
+    return svgs
+
+
+def _draw_section_figure(figure: Figure) -> str:
+    width = _WIDE_CHART_WIDTH if figure.wide else _CHART_WIDTH
+    height = _TALL_CHART_HEIGHT if figure.tall else _CHART_HEIGHT
     with report_style():
-        return {block.name: to_svg(_added(block)) for block in blocks if isinstance(block, Figure)}
+        axes = new_axes(width, height)
+        figure.draw(axes)
+        return to_svg(axes)
 
 
-def _added(figure: Figure) -> Axes:
-    width, height = _CHART_SIZE
-    axes = new_axes(2.3 * width if figure.wide else width, 2.2 * height if figure.tall else height)
-    figure.draw(axes)
+def _draw_loss(content: Content) -> Axes | None:
+    training = _rows_with(content.history, "train_loss")
+    validation = _rows_with(content.history, "valid_loss")
+    if not training and not validation:
+        return None
+    axes = _new_chart("Training step", "Loss")
+    if training:
+        _draw_curve(axes, training, "train_loss", COLOURS["muted"], "Training")
+    if validation:
+        _draw_curve(axes, validation, "valid_loss", COLOURS["accent"], "Validation")
+    axes.set(xlim=(0, None), ylim=(0, None))
+    legend_above(axes)
     return axes
 
 
-def measured_rows(history: Sequence[Mapping[str, Any]], key: str) -> list[Mapping[str, Any]]:
+def _draw_validation_score(content: Content) -> Axes | None:
+    rows = _rows_with(content.history, "valid_score")
+    if not rows:
+        return None
+    metric = str(rows[-1].get("metric") or "score")
+    axes = _new_chart("Training step", metric_name(metric))
+    _draw_curve(axes, rows, "valid_score", COLOURS["accent"])
+
+    lowest = min(row["valid_score"] for row in rows)
+    highest = max(row["valid_score"] for row in rows)
+    margin = max((highest - lowest) / 10, 0.5)
+    bottom = max(lowest - margin, min(lowest, 0))  # the margin never takes the axis below zero
+    axes.set(xlim=(0, None), ylim=(bottom, highest + margin))
+
+    records = [row for row in rows if row.get("best")]
+    if records:
+        step = records[-1]["step"]
+        score = float(records[-1]["valid_score"])
+        label = f"Saved model: {score_text(metric, score)} at step {step:,}"
+        axes.plot(step, score, "o", markersize=9, fillstyle="none", color=COLOURS["ink"], label=label, clip_on=False)
+        legend_above(axes)
+    return axes
+
+
+def _draw_score_by_length(content: Content) -> Axes | None:
+    if content.evaluation is None:
+        return None
+    groups = content.evaluation.by_length
+    if len(groups) < 2:
+        return None
+    metric = content.main_metric
+    scores = [float(group[metric]) for group in groups]
+
+    axes = _new_chart(f"Source length in {content.source_units}", metric_name(metric))
+    bars = axes.bar(range(len(groups)), scores, width=0.6, color=COLOURS["accent"])
+    axes.bar_label(bars, [score_text(metric, score) for score in scores], padding=3)
+    axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])
+    top = max(*scores, 10) * 1.2  # with space for the bars' labels
+    axes.set_ylim(0, min(top, 100))
+    return axes
+
+
+def _rows_with(history: Sequence[Mapping[str, Any]], key: str) -> list[Mapping[str, Any]]:
+    """Return the rows of the training history that have a finite value for `key`."""
     return [row for row in history if row.get(key) is not None and math.isfinite(row[key])]
 
 
-def _chart(x_label: str, y_label: str) -> Axes:
-    axes = new_axes(*_CHART_SIZE)
+def _new_chart(x_label: str, y_label: str) -> Axes:
+    axes = new_axes(_CHART_WIDTH, _CHART_HEIGHT)
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(axis="y")
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -62,51 +144,8 @@ def _chart(x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def _curve(axes: Axes, rows: Sequence[Mapping[str, Any]], key: str, colour: str, label: str | None = None) -> None:
-    marker = "o" if len(rows) <= 30 else None
-    steps, values = [row["step"] for row in rows], [row[key] for row in rows]
-    axes.plot(steps, values, color=COLOURS[colour], label=label, marker=marker, markersize=3, clip_on=False)
-
-
-def _loss(content: Content) -> Axes | None:
-    training, validation = (measured_rows(content.history, key) for key in ("train_loss", "valid_loss"))
-    if not training and not validation:
-        return None
-    axes = _chart("Training step", "Loss")
-    if training:
-        _curve(axes, training, "train_loss", "muted", "Training")
-    if validation:
-        _curve(axes, validation, "valid_loss", "accent", "Validation")
-    axes.set(xlim=(0, None), ylim=(0, None))
-    legend_above(axes)
-    return axes
-
-
-def _validation_score(content: Content) -> Axes | None:
-    if not (rows := measured_rows(content.history, "valid_score")):
-        return None
-    metric = str(rows[-1].get("metric") or "score")
-    axes = _chart("Training step", metric_name(metric))
-    _curve(axes, rows, "valid_score", "accent")
-    scores = [row["valid_score"] for row in rows]
-    margin = max((max(scores) - min(scores)) / 10, 0.5)
-    axes.set(xlim=(0, None), ylim=(max(min(scores) - margin, min(*scores, 0)), max(scores) + margin))
-    if saved := [row for row in rows if row.get("best")]:
-        step, score = saved[-1]["step"], float(saved[-1]["valid_score"])
-        label = f"Saved model: {score_text(metric, score)} at step {step:,}"
-        axes.plot(step, score, "o", markersize=9, fillstyle="none", color=COLOURS["ink"], label=label, clip_on=False)
-        legend_above(axes)
-    return axes
-
-
-def _score_by_length(content: Content) -> Axes | None:
-    if content.evaluation is None or len(groups := content.evaluation.by_length) < 2:
-        return None
-    metric = content.main_metric
-    axes = _chart(f"Source length in {content.source_units}", metric_name(metric))
-    scores = [float(group[metric]) for group in groups]
-    bars = axes.bar(range(len(groups)), scores, width=0.6, color=COLOURS["accent"])
-    axes.bar_label(bars, [score_text(metric, score) for score in scores], padding=3)
-    axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])
-    axes.set_ylim(0, min(max(*scores, 10) * 1.2, 100))
-    return axes
+def _draw_curve(axes: Axes, rows: Sequence[Mapping[str, Any]], key: str, colour: str, label: str | None = None) -> None:
+    steps = [row["step"] for row in rows]
+    values = [row[key] for row in rows]
+    marker = "o" if len(rows) <= _MAX_MARKED_POINTS else None
+    axes.plot(steps, values, color=colour, label=label, marker=marker, markersize=3, clip_on=False)

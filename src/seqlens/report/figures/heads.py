@@ -1,4 +1,7 @@
-"""The saved figures of heads and interventions. The page draws its own, which answer to clicks."""
+"""The figures of heads and interventions that a report saves as files. The page draws its own, which answer to clicks.
+
+Each function returns the axes that it drew, or None if the report has nothing for that figure.
+"""
 
 from collections.abc import Sequence
 
@@ -15,45 +18,70 @@ from seqlens.report.figures.style import COLOURS, legend_above, new_axes
 from seqlens.report.format import SITE_NAMES, head_name, intervention_name, signed
 
 _CELL_INCHES = 0.24
-_LONGEST_LABEL = 16
-_MOST_BARS = 24
-_MOST_TICKS = 64
-_TONES = {"positional": "position", "lexical": "tokens", "contextual": "context", "sink": "sink", "mixed": "mixed"}
+_HALF_SQUARE = 0.44  # a head's square is a little smaller than its cell
+_MIN_SITE_COLUMNS = 6  # so that the site's name fits below
+_MIN_MAP_COLUMNS = 18  # so that the legend fits above
+_MAX_LABEL_LETTERS = 16
+_MAX_BARS = 24
+_MAX_TICKS = 64
+_LABEL_COLOURS = {
+    "positional": COLOURS["position"],
+    "lexical": COLOURS["tokens"],
+    "contextual": COLOURS["context"],
+    "sink": COLOURS["sink"],
+    "mixed": COLOURS["mixed"],
+}
 
 
-def head_map(content: Content) -> Axes | None:
+def draw_head_map(content: Content) -> Axes | None:
+    """Draw a square for each head in the colour of its label, with layers going up and the sites side by side."""
     if len(content.heads) < 2:
         return None
-    grids, left, squares, colours, ticks = content.grids, 0, [], [], {}
-    layers = max(map(len, grids.values()))
-    columns = sum(max(len(grid[0]), 6) + 1 for grid in grids.values()) - 1
-    axes = new_axes(_CELL_INCHES * max(columns, 18), _CELL_INCHES * layers, bottom=0.6)
+    grids = content.grids
+    layers = max(len(grid) for grid in grids.values())
+    site_columns = {site: max(len(grid[0]), _MIN_SITE_COLUMNS) for site, grid in grids.items()}
+    gaps = len(grids) - 1
+    columns = max(sum(site_columns.values()) + gaps, _MIN_MAP_COLUMNS)
+    axes = new_axes(_CELL_INCHES * columns, _CELL_INCHES * layers, bottom=0.6)
+
+    corners = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) * _HALF_SQUARE
+    squares = []
+    colours = []
+    ticks = {}
+    left = 0
     for site, grid in grids.items():
-        for head in (head for layer in grid for head in layer):
-            corners = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) * 0.44
-            squares.append(corners + np.array([left + head.head, head.layer]))
-            colours.append(COLOURS[_TONES.get(head.label or "", "line")])
-            ticks[left + head.head] = str(head.head)
-        axes.annotate(SITE_NAMES[site].capitalize(), (left - 0.44, -0.5), (0, -28), textcoords="offset points")
-        left += max(len(grid[0]), 6) + 1
+        for layer in grid:
+            for head in layer:
+                column = left + head.head
+                squares.append(corners + np.array([column, head.layer]))
+                colours.append(_LABEL_COLOURS.get(head.label or "", COLOURS["line"]))
+                ticks[column] = str(head.head)
+        axes.annotate(SITE_NAMES[site].capitalize(), (left - _HALF_SQUARE, -0.5), (0, -28), textcoords="offset points")
+        left += site_columns[site] + 1
+
     axes.add_collection(PolyCollection(squares, facecolors=colours))
     axes.set_xticks(list(ticks), list(ticks.values()))
-    axes.set(xlim=(-0.5, max(columns, 18) - 0.5), ylim=(-0.5, layers - 0.5), yticks=range(layers), ylabel="Layer")
+    axes.set(xlim=(-0.5, columns - 0.5), ylim=(-0.5, layers - 0.5), yticks=range(layers), ylabel="Layer")
     axes.spines["bottom"].set_visible(False)
-    legend_above(axes, [Patch(color=COLOURS[tone], label=label) for label, tone in _TONES.items()])
+    legend_above(axes, [Patch(color=colour, label=label) for label, colour in _LABEL_COLOURS.items()])
     return axes
 
 
-def shares(content: Content) -> Axes | None:
-    """Of each head; or, where there are many, of the highest-ranked."""
+def draw_shares(content: Content) -> Axes | None:
+    """Draw each head's shares of position, tokens and context as a bar. Of many, the most important are kept."""
     heads = [head for head in content.heads if head.terms.groups]
-    if (ablations := content.ablations) is not None and len(heads) > _MOST_BARS:
-        heads.sort(key=lambda head: -ablations.gradients[head.id])
-    if not (heads := heads[:_MOST_BARS]):
+    if not heads:
         return None
-    axes, starts = _bars([f"{head_name(head)}: {head.label or 'unlabelled'}" for head in heads]), np.zeros(len(heads))
+    ablations = content.ablations
+    if ablations is not None and len(heads) > _MAX_BARS:
+        heads.sort(key=lambda head: -ablations.gradients[head.id])
+    heads = heads[:_MAX_BARS]
+
+    axes = _new_bar_chart([f"{head_name(head)}: {head.label or 'unlabelled'}" for head in heads])
+    shares = [head.terms.groups or {} for head in heads]
+    starts = np.zeros(len(heads))
     for group in GROUPS:
-        widths = np.array([100 * (head.terms.groups or {})[group] for head in heads])
+        widths = np.array([100 * head_shares[group] for head_shares in shares])
         axes.barh(range(len(heads)), widths, left=starts, height=0.7, color=COLOURS[group], label=group.capitalize())
         starts += widths
     axes.set(xlim=(0, 100), xlabel="Share of the attention score, %")
@@ -61,66 +89,95 @@ def shares(content: Content) -> Axes | None:
     return axes
 
 
-def paths(content: Content) -> Axes | None:
+def draw_temporal_paths(content: Content) -> Axes | None:
+    """Draw the temporal components of the first head's keys and queries, as two paths through time."""
     if content.study is None or not content.heads:
         return None
-    head, axes = content.study.first_head, new_axes(3, 3, left=0.25)
-    for points, colour, name in ((head.paths.keys, "muted", "Keys"), (head.paths.queries, "accent", "Queries")):
-        axes.plot(*points.numpy().T, marker="o", markersize=3, linewidth=1, color=COLOURS[colour], label=name)
-        axes.annotate("0", tuple(points[0].tolist()), (4, 4), textcoords="offset points", color=COLOURS[colour])
+    head = content.study.first_head
+    axes = new_axes(3, 3, left=0.25)
+    paths = [("Keys", head.paths.keys, COLOURS["muted"]), ("Queries", head.paths.queries, COLOURS["accent"])]
+    for name, points, colour in paths:
+        axes.plot(*points.numpy().T, marker="o", markersize=3, linewidth=1, color=colour, label=name)
+        axes.annotate("0", tuple(points[0].tolist()), (4, 4), textcoords="offset points", color=colour)
     axes.set(xticks=[], yticks=[], xlabel=f"Temporal paths of {head_name(head)}")
     axes.set_aspect("equal", adjustable="datalim")
     legend_above(axes)
     return axes
 
 
-def attention(content: Content) -> Axes | None:
-    if content.study is None or (example := content.cover_example) is None or example.map is None:
+def draw_attention(content: Content) -> Axes | None:
+    """Draw the attention map that opens the report, with the source across and the output down."""
+    example = content.cover_example
+    if content.study is None or example is None or example.map is None:
         return None
-    source, outputs = ([_short(label) for label in side.labels] for side in (example.map.source, example.map.outputs))
-    every = 1 + len(source) // _MOST_TICKS * 4
-    left, top = (0.25 + 0.09 * max(map(len, labels)) for labels in (outputs, source))
-    axes = new_axes(_CELL_INCHES * len(source) / every, _CELL_INCHES * len(outputs), left=left, bottom=0.35, top=top)
+    source = [_shorten(label) for label in example.map.source.labels]
+    outputs = [_shorten(label) for label in example.map.outputs.labels]
+    tick_stride = 1 + len(source) // _MAX_TICKS * 4  # a long source gets narrow columns, and only some labels
+    axes = new_axes(
+        _CELL_INCHES * len(source) / tick_stride,
+        _CELL_INCHES * len(outputs),
+        left=_margin_for(outputs),
+        bottom=0.35,
+        top=_margin_for(source),
+    )
+
     shades = LinearSegmentedColormap.from_list("attention", ["#f4f5fa", COLOURS["accent"]])
-    axes.pcolormesh(example.map.cover.numpy(), cmap=shades, vmin=0, rasterized=every > 1)
+    axes.pcolormesh(example.map.cover.numpy(), cmap=shades, vmin=0, rasterized=tick_stride > 1)
     axes.xaxis.tick_top()
-    axes.set_xticks(np.arange(0, len(source), every) + 0.5, source[::every])
-    for text in axes.get_xticklabels():
-        text.set_rotation(90 if len(text.get_text()) > 2 else 0)
+    axes.set_xticks(np.arange(0, len(source), tick_stride) + 0.5, source[::tick_stride])
+    for label in axes.get_xticklabels():
+        if len(label.get_text()) > 2:
+            label.set_rotation(90)
     axes.set_yticks(np.arange(len(outputs)) + 0.5, outputs)
     axes.set(ylim=(len(outputs), 0), xlabel=content.study.cover_name.capitalize())
     return axes
 
 
-def interventions(content: Content) -> Axes | None:
-    return _losses(content.ablations.effects) if content.ablations and content.ablations.effects else None
+def draw_interventions(content: Content) -> Axes | None:
+    """Draw how much each intervention changes the loss."""
+    if content.ablations is None or not content.ablations.effects:
+        return None
+    return _draw_loss_changes(content.ablations.effects)
 
 
-def importance(content: Content) -> Axes | None:
-    return _losses(list(content.ablations.removals.values())[:VERIFIED_HEADS]) if content.ablations else None
+def draw_importance(content: Content) -> Axes | None:
+    """Draw how much the loss changes when each of the highest-ranked heads is removed."""
+    if content.ablations is None:
+        return None
+    removals = list(content.ablations.removals.values())
+    return _draw_loss_changes(removals[:VERIFIED_HEADS])
 
 
-def _losses(effects: Sequence[Effect]) -> Axes:
-    axes, changes = (
-        _bars([intervention_name(each.intervention) for each in effects]),
-        [each.loss_change for each in effects],
-    )
-    axes.barh(range(len(effects)), changes, height=0.7, color=COLOURS["accent"])
+def _draw_loss_changes(effects: Sequence[Effect]) -> Axes:
+    rows = range(len(effects))
+    changes = [effect.loss_change for effect in effects]
     lows, highs = zip(*(effect.loss_change_interval for effect in effects), strict=True)
-    axes.hlines(range(len(effects)), lows, highs, color=COLOURS["ink"], linewidth=1)
-    for row, (change, high) in enumerate(zip(changes, highs, strict=True)):
+
+    axes = _new_bar_chart([intervention_name(effect.intervention) for effect in effects])
+    axes.barh(rows, changes, height=0.7, color=COLOURS["accent"])
+    axes.hlines(rows, lows, highs, color=COLOURS["ink"], linewidth=1)
+    for row, change, high in zip(rows, changes, highs, strict=True):
         axes.annotate(signed(change), (max(high, 0), row), (4, 0), textcoords="offset points", va="center")
     axes.margins(x=0.15)
     axes.set_xlabel("Change in loss, nats a token")
     return axes
 
 
-def _bars(names: list[str]) -> Axes:
-    axes = new_axes(3.7, _CELL_INCHES * (len(names) + 0.5), left=0.3 + 0.068 * max(map(len, names)))
+def _new_bar_chart(names: list[str]) -> Axes:
+    """Make axes for one horizontal bar for each name, from the top down."""
+    longest = max(len(name) for name in names)
+    axes = new_axes(3.7, _CELL_INCHES * (len(names) + 0.5), left=0.3 + 0.068 * longest)
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.25, -0.75)
     return axes
 
 
-def _short(label: str) -> str:
-    return label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
+def _margin_for(labels: Sequence[str]) -> float:
+    """Return the inches that the longest of these tokens needs beside the axes."""
+    return 0.25 + 0.09 * max(len(label) for label in labels)
+
+
+def _shorten(label: str) -> str:
+    if len(label) <= _MAX_LABEL_LETTERS:
+        return label
+    return label[: _MAX_LABEL_LETTERS - 1] + "…"

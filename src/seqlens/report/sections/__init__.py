@@ -1,1 +1,1 @@
-"""Optional sections of a report, and those of a comparison."""
+"""Builds the sections that only some reports have, and those of a comparison's page."""

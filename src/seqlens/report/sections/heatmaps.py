@@ -1,4 +1,4 @@
-"""Weights laid over words, rows and pictures, as blocks for a section."""
+"""Blocks for a section that lay weights over words, grids and pictures. assets/shading.html.j2 shows them."""
 
 import base64
 import io
@@ -11,62 +11,81 @@ from PIL import Image
 from seqlens.core.sections import Partial
 
 _STYLES = ("shading.css",)
-_PICTURE_SIDE = 360
-_DIMMED = 0.8  # the opacity over a place without weight
+_PICTURE_PIXELS = 360  # along the longer side, at most
+_JPEG_QUALITY = 85
+_VEIL_RGB = (30, 34, 90)
+_VEIL_OPACITY = 0.8  # over a place that has no weight
 
 
 @dataclass(frozen=True)
 class Case:
-    """What the model answered to one input."""
+    """The caption of one heatmap: what the model answered, and what it should have answered."""
 
     output: str
     reference: str | None = None
-    note: str = ""
+    note: str = ""  # shown before the answer
 
 
 @dataclass(frozen=True)
 class ShadedText:
+    """A text whose tokens are tinted by their weights."""
+
     case: Case | None
-    tokens: Sequence[tuple[str, float, str]]  # each with a weight from −1 to 1, and what pointing at it shows
+    tokens: Sequence[tuple[str, float, str]]  # each token, its weight from −1 to 1, and its tooltip
 
 
 @dataclass(frozen=True)
 class ShadedGrid:
+    """A table whose cells are tinted by their weights."""
+
     case: Case
     rows: Sequence[str]
     columns: Sequence[str]
-    weights: Sequence[Sequence[float]]
-    marked: Sequence[int] = ()  # rows
-    pictures: Sequence[str] = field(default_factory=list)  # above the columns
+    weights: Sequence[Sequence[float]]  # by row, then by column
+    marked: Sequence[int] = ()  # the rows whose labels are highlighted
+    pictures: Sequence[str] = field(default_factory=list)  # data URLs, shown in place of the columns' labels
 
 
 @dataclass(frozen=True)
 class Overlays:
+    """A picture that is repeated for each output word, dimmed where that word did not attend."""
+
     case: Case
-    picture: str
-    proportion: float  # of its width to its height
-    veils: Sequence[tuple[str, str]]  # each word, with a picture that dims what it did not attend to
+    picture: str  # a data URL
+    aspect_ratio: float  # width over height
+    veils: Sequence[tuple[str, str]]  # each word, with the data URL of the picture that does the dimming
 
 
 def shaded(kind: str, items: Sequence[ShadedText | ShadedGrid | Overlays]) -> Partial:
+    """Return a block that shows these heatmaps. `kind` is a CSS class, by which assets/shading.css lays them out."""
     return Partial("shading.html.j2", {"kind": kind, "cases": items}, _STYLES)
 
 
-def picture_address(pixels: np.ndarray, side: int = _PICTURE_SIDE) -> str:
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+def picture_address(pixels: np.ndarray, side: int = _PICTURE_PIXELS) -> str:
+    """Return a data URL of a picture, shrunk to at most `side` pixels. `pixels` are bytes: height, width, channel."""
+    is_grey = pixels.shape[2] == 1
+    if is_grey:
+        pixels = pixels[..., 0]
+    picture = Image.fromarray(pixels)
     picture.thumbnail((side, side))
-    return _address(picture, "jpeg")
+    return _data_url(picture, "jpeg")
 
 
 def veil_address(weights: np.ndarray) -> str:
-    """One pixel a cell, which the browser enlarges smoothly. The strongest cell is left clear."""
-    opacity = _DIMMED * (1 - weights / max(float(weights.max()), 1e-9))
+    """Return a data URL of a translucent picture that dims the cells of a grid, the more the less weight they have.
+
+    It has one pixel for each cell, which the browser enlarges smoothly. The strongest cell is left clear.
+    """
+    strongest = max(float(weights.max()), 1e-9)
+    opacity = _VEIL_OPACITY * (1 - weights / strongest)
     veil = np.zeros((*weights.shape, 4), dtype=np.uint8)
-    veil[..., :3], veil[..., 3] = (30, 34, 90), 255 * opacity
-    return _address(Image.fromarray(veil), "png")
+    veil[..., :3] = _VEIL_RGB
+    veil[..., 3] = 255 * opacity
+    return _data_url(Image.fromarray(veil), "png")
 
 
-def _address(picture: Image.Image, format: str) -> str:
-    content = io.BytesIO()
-    picture.save(content, format, quality=85)
-    return f"data:image/{format};base64,{base64.b64encode(content.getvalue()).decode()}"
+def _data_url(picture: Image.Image, image_format: str) -> str:
+    file = io.BytesIO()
+    picture.save(file, image_format, quality=_JPEG_QUALITY)
+    encoded = base64.b64encode(file.getvalue()).decode()
+    return f"data:image/{image_format};base64,{encoded}"

@@ -1,0 +1,87 @@
+"""The warnings under a report's findings: what was left out, and which measurements deserve doubt."""
+
+from typing import NamedTuple
+
+from seqlens.analysis.heads.head import Head
+from seqlens.analysis.heads.measure import FEW_AT_A_STEP
+from seqlens.report.content import Content
+from seqlens.report.format import count, percent
+
+_MIN_EXAMPLES_FOR_SHARES = 100
+_MAX_MISSING_TOKENS = 0.1
+_MAX_THIN_STEPS = 1 / 3
+_MAX_REBUILD_ERROR = 1e-3
+
+
+class MissingFractions(NamedTuple):
+    """The fractions of a head's queries and keys whose token, or whose position, was missing from the fit."""
+
+    tokens: float
+    positions: float
+
+
+def report_cautions(content: Content) -> list[str]:
+    """Return a sentence or two for each thing that the reader of this report should beware of."""
+    cautions = _about_outputs(content)
+
+    analysis = content.study
+    if analysis is not None and analysis.left_out:
+        left_out = count(analysis.left_out, "example")
+        cautions.append(f"{left_out} could not be traced. The first is on {analysis.first_left_out}.")
+
+    heads_with_shares = [head for head in content.heads if head.terms.shares is not None]
+    if heads_with_shares:
+        cautions += _about_shares(heads_with_shares[0], content.traced)
+
+    max_error = max((head.terms.max_error or 0 for head in content.heads), default=0)
+    if max_error > _MAX_REBUILD_ERROR:
+        cautions.append(f"Weights rebuilt from the terms differ from the model's by up to {max_error:.2g}.")
+    return cautions
+
+
+def missing_fractions(head: Head) -> MissingFractions:
+    queries = head.missing_queries
+    keys = head.missing_keys
+    total = max(queries.total + keys.total, 1)
+    return MissingFractions(
+        tokens=(queries.tokens + keys.tokens) / total,
+        positions=(queries.positions + keys.positions) / total,
+    )
+
+
+def _about_outputs(content: Content) -> list[str]:
+    cautions = []
+    predictions = [outcome.prediction for outcome in content.outcomes]
+
+    unanswered = [prediction for prediction in predictions if not prediction.candidates]
+    if unanswered:
+        caution = f"{count(len(unanswered), 'input')} got no output."
+        if unanswered[0].problem:
+            caution += f" The first: {unanswered[0].problem}"
+        cautions.append(caution)
+
+    truncated = sum(prediction.candidates[0].truncated for prediction in predictions if prediction.candidates)
+    if truncated:
+        cautions.append(f"{count(truncated, 'output')} ran to the length limit.")
+    return cautions
+
+
+def _about_shares(head: Head, examples: int) -> list[str]:
+    if examples < _MIN_EXAMPLES_FOR_SHARES:
+        return [
+            f"The shares rest on only {count(examples, 'example')}. With so few, the components are noisy and the "
+            "share of context is overstated."
+        ]
+    cautions = []
+    missing = missing_fractions(head)
+    if missing.tokens > _MAX_MISSING_TOKENS:
+        cautions.append(
+            f"{percent(missing.tokens)} of the tokens were missing from the examples that their components were "
+            "fitted on. Their effect is counted as context; more examples would reduce this."
+        )
+    if head.thin_steps > _MAX_THIN_STEPS:
+        cautions.append(
+            f"Every output step weighs the same in a share, and {percent(head.thin_steps)} of the steps are reached "
+            f"by fewer than {FEW_AT_A_STEP} examples. So a few long outputs sway the shares, usually towards context."
+        )
+    return cautions

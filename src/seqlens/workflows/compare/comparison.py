@@ -1,0 +1,114 @@
+"""`Comparison`, the result of `seqlens.compare`, which prints as a table and saves as a page."""
+
+import csv
+import html
+import io
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from seqlens.core.files import write_json, write_text
+from seqlens.report.comparison_data import ComparisonData
+from seqlens.report.figures.curves import draw_section_figures
+from seqlens.report.format import count
+from seqlens.report.page import render_sections_page
+from seqlens.report.sections.comparison import comparison_findings, comparison_sections, main_table
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Comparison:
+    """The scores, sizes, speeds and attention of several models on one test set.
+
+    `seqlens.compare` returns one. It prints as a table, and in a notebook it shows itself as the page.
+
+    Args:
+        data: The measurements that `seqlens.compare` took.
+    """
+
+    def __init__(self, data: ComparisonData) -> None:
+        self._data = data
+        self._sections = comparison_sections(data)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of comparison.json.
+
+        "models" has an entry for each model in the order given, with its scores, its 95% interval and its p-value
+        against the first. "pairs" tests each model against each worse one, in the score that "metric" names.
+        """
+        return self._data.as_json()
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Write comparison.html, comparison.json, comparison.csv and the figures.
+
+        Args:
+            folder: Where to write them. It is created if need be, and an earlier comparison there is replaced.
+
+        Returns:
+            The path of comparison.html.
+        """
+        folder = Path(folder).expanduser()
+        for name, svg in self._figures.items():
+            write_text(folder / "figures" / f"comparison-{name}.svg", svg)
+        write_json(folder / "comparison.json", self.summary)
+        write_text(folder / "comparison.csv", self._csv())
+        write_text(folder / "comparison.html", self._page)
+        return folder / "comparison.html"
+
+    def __str__(self) -> str:
+        table = main_table(self._data)
+        rows = [table.columns, *table.rows]
+        name_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = []
+        for name, *numbers in rows:
+            cells = [name.ljust(name_width)]
+            cells += [number.rjust(width) for number, width in zip(numbers, widths, strict=True)]
+            lines.append("  ".join(cells).rstrip())
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {count(len(self._data.models), 'model')}>"
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self._page)
+        style = "width: 100%; height: 800px; border: 0"
+        return f'<iframe title="seqlens comparison" sandbox srcdoc="{page}" style="{style}"></iframe>'
+
+    @cached_property
+    def _figures(self) -> dict[str, str]:
+        return draw_section_figures(self._sections)
+
+    @cached_property
+    def _page(self) -> str:
+        title = f"{count(len(self._data.models), 'model')} compared"
+        return render_sections_page(title, comparison_findings(self._data), self._sections, self._figures)
+
+    def _csv(self) -> str:
+        rows = [_csv_row(entry) for entry in self.summary["models"]]
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        return text.getvalue()
+
+
+def _csv_row(entry: dict[str, Any]) -> dict[str, Any]:
+    """Flatten one model's entry in comparison.json."""
+    name = entry["name"]
+    if name.startswith(_FORMULA_STARTS):
+        name = "'" + name  # or a spreadsheet would run it as a formula
+    low, high = entry["interval"]
+    agreement = entry["agreement"] or {}
+    return {
+        "model": name,
+        **entry["scores"],
+        "low": low,
+        "high": high,
+        "p_value": entry["p_value"],
+        "parameters": entry["parameters"],
+        "megabytes": entry["megabytes"],
+        "inputs_per_second": entry["inputs_per_second"],
+        "agreement_f1": agreement.get("f1"),
+    }

@@ -1,0 +1,183 @@
+"""The function `seqlens.compare`, which opens the models, settles the test that they share, and measures each."""
+
+import os
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from seqlens.core.errors import SeqlensError, suggest
+from seqlens.core.examples import Example, group_references
+from seqlens.core.interface import command, option
+from seqlens.core.log import log
+from seqlens.core.predictor import SearchOptions, TextModel, Units
+from seqlens.data.readers import Data, ReadOptions, input_parts, open_data
+from seqlens.metrics.scores import applicable_metrics, main_metric
+from seqlens.report.comparison_data import ComparisonData
+from seqlens.workflows.compare.agreement import statistical_links
+from seqlens.workflows.compare.comparison import Comparison
+from seqlens.workflows.compare.measure import SharedTest, measure_model
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.load import as_model, is_pretrained, load
+from seqlens.workflows.model import Model
+
+_SHOWN_EXAMPLES = 3
+
+
+def compare(
+    models: Sequence[Model | str | Path],
+    test: Data | None = None,
+    *,
+    metric: str | None = None,
+    beam: int | None = None,
+    limit: int = 300,
+    extra: Data | None = None,
+    prefix: str = "",
+    source_language: str | None = None,
+    target_language: str | None = None,
+    device: str = "auto",
+    reading: ReadOptions | None = None,
+) -> Comparison:
+    """Measure the scores, size, speed and attention of several models on one test set.
+
+    Args:
+        models: Loaded models, model folders or Hugging Face names. The first is the baseline: the others are tested
+            against it with a paired bootstrap.
+        test: The pairs to compare on, in any form that `seqlens.train` takes. Without them, the pairs that the models
+            held out in training are used, and these must be the same for every model.
+        metric: The score to rank and test by: "accuracy", "token_accuracy", "edit_error", "bleu" or "chrf". The
+            default is BLEU for sentences and accuracy otherwise.
+        beam: One beam size for all the models. By default each uses its own.
+        limit: The largest number of inputs to measure attention on. Scores always use every input.
+        extra: More pairs, such as the training data, for the word aligner that attention is compared with.
+        prefix: A text to put before every source, such as T5's "translate English to German: ". If some of the models
+            to be loaded are pretrained, only those get the prefix and the languages.
+        source_language: The code of the sources' language, for a multilingual pretrained model.
+        target_language: The code of the language that a multilingual pretrained model is to write.
+        device: Where to load the models that are given by folder or name: "auto", "cpu", "cuda" and so on.
+        reading: How to read `test` and `extra`, where that cannot be guessed.
+
+    Returns:
+        The measurements, which can be printed as a table or saved as a page.
+
+    Raises:
+        SeqlensError: If a model or the data cannot be read, or the models cannot take the same test.
+    """
+    if isinstance(models, str | Path | Model) or not models:
+        raise SeqlensError("Give a list of the models to compare.")
+    if limit < 1:
+        raise SeqlensError(f"{option('limit')} must be at least 1, not {limit}.")
+    options = SearchOptions(beam)
+    reading = reading or ReadOptions()
+
+    prompting = {"prefix": prefix, "source_language": source_language, "target_language": target_language}
+    loaded = _open_models(models, device, prompting)
+    _check_comparable(loaded)
+    names = _distinct_names(loaded)
+    baseline = loaded[0].predictor
+
+    examples = _read_test_examples(loaded, test, reading)
+    inputs, references = group_references(examples)
+    metric = _choose_metric(metric, references, baseline.target_units)
+    sample_rows = random.Random(0).sample(range(len(inputs)), min(limit, len(inputs)))
+    shown_rows = _choose_shown_rows(inputs, sample_rows)
+    aligner, links = statistical_links(names, loaded, inputs, sample_rows, extra, reading)
+    shared_test = SharedTest(
+        examples=examples,
+        inputs=inputs,
+        sample_rows=sample_rows,
+        shown_rows=shown_rows,
+        links=links,
+        metric=metric,
+        options=options,
+        source_units=baseline.source_units,
+        target_units=baseline.target_units,
+    )
+
+    measured = []
+    for name, model in zip(names, loaded, strict=True):
+        log.info("Measuring %s", name)
+        measured.append(measure_model(name, model, shared_test))
+    if any(model.evaluation.references != measured[0].evaluation.references for model in measured):
+        log.warning("Only some of the models write lower case. Each is scored in its own case, which favours those.")
+    return Comparison(ComparisonData(measured, metric, baseline.source_units, shown_rows, aligner))
+
+
+def _open_models(models: Sequence[Model | str | Path], device: str, prompting: dict[str, Any]) -> list[Model]:
+    """Load the models. Beside pretrained ones, those of seqlens get no prefix and no languages."""
+    if all(isinstance(model, Model) for model in models):
+        return [as_model(model, device=device, **prompting) for model in models]
+
+    pretrained = [not isinstance(model, Model) and is_pretrained(model) for model in models]
+    if prompting["prefix"] and any(pretrained) and not all(pretrained):
+        log.info("Only the pretrained models get the prefix.")
+    loaded = []
+    for model, model_is_pretrained in zip(models, pretrained, strict=True):
+        if isinstance(model, Model):
+            loaded.append(model)
+        elif model_is_pretrained or not any(pretrained):
+            loaded.append(load(model, device=device, **prompting))
+        else:
+            loaded.append(load(model, device=device))
+    return loaded
+
+
+def _check_comparable(models: Sequence[Model]) -> None:
+    """Raise unless every model writes outputs, and all read the same parts of an input."""
+    baseline = models[0]
+    for model in models:
+        if isinstance(model.predictor, TextModel):
+            evaluate = command("evaluate", python="Model.evaluate")
+            raise SeqlensError(f"{model.path} has no outputs to compare. {evaluate} gives its perplexity.")
+        differing = set(input_parts(model.columns)) ^ set(input_parts(baseline.columns))
+        if differing:
+            part = "features" if "features" in differing else "a second source"
+            raise SeqlensError(f"Of {baseline.path} and {model.path}, only one reads {part}, so no data fits both.")
+
+
+def _distinct_names(models: Sequence[Model]) -> list[str]:
+    """Name the models by their folders if those names differ, else by their paths, numbered if even those agree."""
+    names = [model.path.resolve().name for model in models]
+    if len(set(names)) < len(names):
+        names = [str(model.path) for model in models]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+    return [os.fsencode(name).decode(errors="replace") for name in names]  # a path need not be valid UTF-8
+
+
+def _read_test_examples(models: Sequence[Model], test: Data | None, reading: ReadOptions) -> list[Example]:
+    """Read `test`, or without it the pairs that all the models held out in training."""
+    baseline = models[0]
+    if test is not None:
+        without_prefix = Model(baseline.predictor, baseline.info)  # each model adds its own later
+        return without_prefix.read(test, reading)
+
+    remedy = f"Give the data to compare on as {option('test')}."
+    baseline_file = ModelFolder(baseline.path).held_out_file
+    for model in models:
+        file = ModelFolder(model.path).held_out_file
+        if not file.is_file():
+            raise SeqlensError(f"{model.path} held out no pairs. {remedy}")
+        if file.read_bytes() != baseline_file.read_bytes():
+            raise SeqlensError(f"{model.path} held out other pairs than {baseline.path}. {remedy}")
+    log.warning(
+        "Comparing on the held-out pairs, which also chose the models. %s gives scores without that bias.",
+        option("test"),
+    )
+    return list(open_data(baseline_file, ReadOptions()))
+
+
+def _choose_metric(metric: str | None, references: Sequence[Sequence[str]], units: Units) -> str:
+    applicable = applicable_metrics(references, units)
+    if metric is None:
+        return main_metric(applicable, units)
+    if metric not in applicable:
+        raise SeqlensError(f"{option('metric', metric)} does not apply to this data. {suggest(metric, applicable)}")
+    return metric
+
+
+def _choose_shown_rows(inputs: Sequence[Example], sample_rows: Sequence[int]) -> list[int]:
+    """Choose a few rather short inputs, whose maps are readable. Only length counts, so that no model is favoured."""
+    by_length = sorted(sample_rows, key=lambda row: len(inputs[row].source))
+    start = len(by_length) // 3
+    return by_length[start : start + _SHOWN_EXAMPLES]

@@ -1,0 +1,167 @@
+"""Measures one model of a comparison: its scores, size, speed and attention."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from seqlens.analysis.heads.measure import measure_heads
+from seqlens.analysis.layers import CROSS
+from seqlens.analysis.trace_cache import TraceCache
+from seqlens.core.examples import Example, Prediction, typical_outputs
+from seqlens.core.predictor import ReferenceNormalizer, SearchOptions, Traceable, Units
+from seqlens.metrics.alignment import GoldLinks
+from seqlens.metrics.evaluation import evaluate
+from seqlens.metrics.significance import resample
+from seqlens.report.comparison_data import AttentionMap, AttentionSummary, ComparedModel
+from seqlens.workflows.compare.agreement import link_agreement
+from seqlens.workflows.diagnostics import Diagnostics
+from seqlens.workflows.model import Model
+
+_WARM_UP_EXAMPLES = 2
+_MAX_DRAWN_TOKENS = 40
+
+
+@dataclass(frozen=True)
+class SharedTest:
+    """The test that every model of a comparison takes. A row is an index into `inputs`."""
+
+    examples: Sequence[Example]
+    inputs: Sequence[Example]  # the examples with each distinct input once
+    sample_rows: list[int]  # the inputs that attention is measured on
+    shown_rows: list[int]  # the inputs that the page shows
+    links: Sequence[GoldLinks]  # the statistical word links of each sampled input, or none at all
+    metric: str
+    options: SearchOptions
+    # Lengths and errors are counted in the baseline's units, so that they can be compared.
+    source_units: Units
+    target_units: Units
+
+
+def measure_model(name: str, model: Model, test: SharedTest) -> ComparedModel:
+    """Decode the test set with one model, and measure all that the comparison shows of it."""
+    timed = _TimedPredictor(model, test)
+    evaluation = evaluate(timed, test.examples, test.options)
+    predictions = evaluation.predictions
+    diagnostics = Diagnostics("line")
+    diagnostics.note(test.inputs, predictions)
+    diagnostics.warn()
+
+    sample = [test.inputs[row] for row in test.sample_rows]
+    attention = _summarize_attention(model, sample, [predictions[row] for row in test.sample_rows])
+    agreement = None
+    if attention and test.links:
+        agreement = link_agreement(model, sample, test.links)
+
+    outputs = [prediction.text for prediction in predictions]
+    return ComparedModel(
+        name=name,
+        description=model.info.summary,
+        parameters=model.info.parameters,
+        megabytes=_megabytes(model),
+        inputs_per_second=len(test.inputs) / timed.seconds,
+        evaluation=evaluation,
+        resampled=resample(test.metric, outputs, evaluation.references, test.target_units),
+        attention=attention,
+        agreement=agreement,
+        attention_maps=[_attention_map(model, test.inputs[row], predictions[row]) for row in test.shown_rows],
+    )
+
+
+class _TimedPredictor:
+    """Stands in for a model's predictor in `evaluate`. It adds the model's prefix, and times the search."""
+
+    def __init__(self, model: Model, test: SharedTest) -> None:
+        self._model = model
+        self.source_units = test.source_units
+        self.target_units = test.target_units
+        self.seconds = 0.0
+
+    def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
+        examples = [self._model.prefixed(example) for example in examples]
+        self._model.predictor.search(examples[:_WARM_UP_EXAMPLES], options)
+        started = time.perf_counter()
+        predictions = self._model.predictor.search(examples, options)
+        self.seconds = time.perf_counter() - started
+        return predictions
+
+    def normalize_reference(self, reference: str) -> str:
+        predictor = self._model.predictor
+        if isinstance(predictor, ReferenceNormalizer):
+            return predictor.normalize_reference(reference)
+        return reference
+
+
+def _megabytes(model: Model) -> float | None:
+    """Return the size of the weights or tables in the model's folder, or None if it has no such files."""
+    size = sum(file.stat().st_size for file in model.path.glob("*.safetensors"))
+    if size == 0:
+        return None
+    return size / 1e6
+
+
+def _summarize_attention(
+    model: Model, inputs: Sequence[Example], predictions: Sequence[Prediction]
+) -> AttentionSummary | None:
+    """Measure the cross-attention along the model's own outputs. Return None for a model that has none."""
+    predictor = model.predictor
+    if not isinstance(predictor, Traceable):
+        return None
+    pairs = [
+        replace(model.prefixed(inputs[row]), target=predictions[row].text)
+        for row in typical_outputs(predictions)
+        if predictions[row].text
+    ]
+    if not pairs:
+        return None
+
+    traces = TraceCache(lambda: (trace.with_prefix(model.prefix) for trace in predictor.trace(pairs, sites=CROSS)))
+    heads = measure_heads(traces, CROSS).heads
+    if not heads:
+        return None
+    sharpest = max(heads, key=lambda head: (head.label != "sink", head.patterns.focus or 0))
+    labels = Counter[str](head.label or "unlabelled" for head in heads)
+    return AttentionSummary(labels, sharpest.patterns.focus, sharpest.patterns.forward, sharpest.terms.groups)
+
+
+def _attention_map(model: Model, example: Example, prediction: Prediction) -> AttentionMap | None:
+    """Return where the model looked as it wrote its output, or None if that is unknown or too large to draw."""
+    if not prediction.text:
+        return None
+    if isinstance(model.predictor, Traceable):
+        pair = replace(model.prefixed(example), target=prediction.text)
+        attention_map = _top_layer_map(model.predictor, pair)
+    else:
+        attention_map = _source_position_map(prediction)
+
+    if attention_map is None:
+        return None
+    if max(len(attention_map.source), len(attention_map.output)) > _MAX_DRAWN_TOKENS:
+        return None
+    return attention_map
+
+
+def _top_layer_map(predictor: Traceable, pair: Example) -> AttentionMap | None:
+    """Average the heads of the top cross-attention layer on one pair."""
+    traces = list(predictor.trace([pair], sites=CROSS))
+    if not traces:
+        return None
+    trace = traces[0]
+    layers = [layer for layer in trace.attention if layer.site == "cross"]
+    if not layers:
+        return None
+    top_layer = max(layers, key=lambda layer: layer.layer)
+    weights = top_layer.weights[0].mean(0)
+    source = trace.source.labels[0]
+    output = trace.outputs.labels[0]
+    return AttentionMap(source, output, weights[: len(output), : len(source)].tolist())
+
+
+def _source_position_map(prediction: Prediction) -> AttentionMap | None:
+    """Mark the source token that each output token translates, for a model that has no attention."""
+    best = prediction.candidates[0]
+    if best.source_positions is None:
+        return None
+    columns = range(len(prediction.source_tokens))
+    marks = [[float(column == position) for column in columns] for position in best.source_positions]
+    return AttentionMap(prediction.source_tokens, best.tokens, marks)
