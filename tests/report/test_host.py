@@ -58,6 +58,26 @@ def test_threads_make_the_same_report_whatever_the_hosts_style_and_change_nothin
     assert all(report == alone for report in reports)
 
 
+def test_a_drawing_keeps_its_style_when_an_earlier_one_ends():
+    second_began = threading.Event()
+    first_ended = threading.Event()
+
+    def second_drawing():
+        with report_style():
+            second_began.set()
+            first_ended.wait()
+            return matplotlib.rcParams["svg.fonttype"]
+
+    with matplotlib.rc_context(HOST_STYLE), ThreadPoolExecutor(1) as pool:
+        before = host_state()
+        with report_style():
+            second = pool.submit(second_drawing)
+            second_began.wait(timeout=0.5)  # long enough for the two to overlap, if they could
+        first_ended.set()
+        assert second.result() == "none"
+        assert host_state() == before
+
+
 def test_what_another_thread_sets_during_the_drawing_is_kept():
     def change_settings():
         matplotlib.rcParams.update({"font.size": 20, "lines.markersize": 20})

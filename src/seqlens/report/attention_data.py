@@ -119,10 +119,10 @@ def _confidences(forced: Iterable[ForcedScores]) -> dict[int, list[float | None]
 
 
 def _mean_weights(heads: Mapping[HeadId, Step], layers: Sequence[LayerMap]) -> Float[Tensor, "query key"]:
-    by_place = {layer_map.layer.place: layer_map.weights(_query_count(layer_map)) for layer_map in layers}
+    by_layer = {layer_map.layer.place: layer_map.weights(_query_count(layer_map)) for layer_map in layers}
     of_heads = []
     for head, step in heads.items():
-        weights = by_place[head.site, head.layer][head.head]
+        weights = by_layer[head.site, head.layer][head.head]
         if step == "reading":
             # An output is read one step after it is written. The end token never is, and keeps its own row.
             weights = torch.cat([weights[1:], weights[-1:]])

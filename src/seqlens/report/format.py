@@ -172,11 +172,11 @@ def describe_head(head: Head) -> str:
     if head.label in RELIANCE:
         sentences.append(f"Its choices {RELIANCE[head.label]}.")
 
-    rest = resting_place(patterns)
-    if rest.weight > _NOTABLE_WEIGHT:
-        sentence = f"{percent(rest.weight)} of its weight rests on {rest.place}"
-        if rest.by_norm is not None:
-            sentence += f", or {percent(rest.by_norm)} when weighted by the values’ norms"
+    sink = resting_place(patterns)
+    if sink.weight > _NOTABLE_WEIGHT:
+        sentence = f"{percent(sink.weight)} of its weight rests on {sink.place}"
+        if sink.by_norm is not None:
+            sentence += f", or {percent(sink.by_norm)} when weighted by the values’ norms"
         sentences.append(f"{sentence}.")
 
     weight_on = {

@@ -29,7 +29,7 @@ def head_findings(analysis: HeadAnalysis) -> list[Finding]:
     if analysis.ablations is not None:
         findings.append(_needed_terms(analysis.ablations))
         findings.append(_most_needed_head(analysis.ablations))
-    findings.append(_sinks(heads))
+    findings.append(_sink_heads(heads))
     return [finding for finding in findings if finding is not None]
 
 
@@ -46,10 +46,10 @@ def _movement(analysis: HeadAnalysis) -> Finding | None:
     if len(analysis.measurements.heads) > 1:
         subject = f"Its clearest head ({head_name(head)})"
     if head.label == "sink":
-        rest = resting_place(patterns)
+        sink = resting_place(patterns)
         return Finding(
-            f"{subject} rests on {rest.place}.",
-            f"That is {percent(rest.weight)} of the weight on average, so the maps say little about alignment.",
+            f"{subject} rests on {sink.place}.",
+            f"That is {percent(sink.weight)} of the weight on average, so the maps say little about alignment.",
         )
     if patterns.forward is None or patterns.backward is None or patterns.focus is None:
         return None
@@ -165,23 +165,23 @@ def _most_needed_head(ablations: AblationResults) -> Finding | None:
     )
 
 
-def _sinks(heads: Sequence[Head]) -> Finding | None:
+def _sink_heads(heads: Sequence[Head]) -> Finding | None:
     """Say how many heads rest on a fixed place, and how much of their weight goes there."""
-    rests = [resting_place(head.patterns) for head in heads if head.label == "sink"]
-    if not rests or len(heads) == 1:
+    sinks = [resting_place(head.patterns) for head in heads if head.label == "sink"]
+    if not sinks or len(heads) == 1:
         return None
-    places = Counter(rest.place for rest in rests)
+    places = Counter(sink.place for sink in sinks)
     place_names = listed([place for place, _ in places.most_common()])
-    verb = "rests" if len(rests) == 1 else "rest"
-    headline = f"{count(len(rests), 'head')} {verb} on {place_names}."
+    verb = "rests" if len(sinks) == 1 else "rest"
+    headline = f"{count(len(sinks), 'head')} {verb} on {place_names}."
 
-    detail = f"That takes {percent(fmean(rest.weight for rest in rests))} of the weight"
+    detail = f"That takes {percent(fmean(sink.weight for sink in sinks))} of the weight"
     value_norms = []
     weights_by_norm = []
-    for rest in rests:
-        if rest.value_norm and rest.by_norm:
-            value_norms.append(rest.value_norm)
-            weights_by_norm.append(rest.by_norm)
+    for sink in sinks:
+        if sink.value_norm and sink.by_norm:
+            value_norms.append(sink.value_norm)
+            weights_by_norm.append(sink.by_norm)
     if value_norms:
         detail += (
             f", and makes {percent(fmean(weights_by_norm))} of what is passed on: the values there have "
