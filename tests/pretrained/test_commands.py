@@ -121,8 +121,8 @@ def test_a_repositorys_own_code_is_never_run(tiny_folder, tmp_path):
         ("t5", "model.safetensors", {}, "cannot be loaded"),
         ("t5", "tokenizer*", {}, "tokenizer"),
         ("t5", None, {"target_language": "fr"}, "no language tokens"),
-        ("m2m_100", None, {}, "Say which with --target-language"),
-        ("mbart", None, {"target_language": "fr"}, "fr is not a language of this model"),
+        ("m2m_100", None, {}, "Say which with `target_language`"),
+        ("mbart", None, {"target_language": "fr"}, 'target_language="fr"` is not a language of this model'),
         ("whisper", None, {"prefix": "say "}, "Leave --prefix out"),
     ],
 )

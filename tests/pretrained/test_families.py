@@ -96,10 +96,10 @@ def test_greedy_outputs_are_the_librarys_own(case):
 def test_an_edit_is_the_same_step_by_step_as_in_one_pass(case):
     intervention = Intervention.parse("keep position,input.input")
     hooks = hooks_for(intervention, intervention.heads(case.measurements.heads), case.measurements.fits)
-    pairs, stepped = next(case.model.batches(case.examples[:3])), []
+    batch, stepped = next(case.model.batches(case.examples[:3])), []
     with case.model.model.get_output_embeddings().register_forward_hook(lambda _, __, logits: stepped.append(logits)):
-        found = case.model.generate(pairs, torch.full((3,), 4), SearchOptions(1, 1, 1.0), hooks)
-        written = case.model._pairs(pairs.indices, pairs.source, [best.target for [best] in found], pairs.extra)
+        found = case.model.generate(batch, torch.full((3,), 4), SearchOptions(1, 1, 1.0), hooks)
+        written = case.model._make_batch(batch.indices, batch.source, [best.target for [best] in found], batch.extra)
         case.model.run(written, hooks, written.outputs.mask)
         case.model.run(written, NO_HOOKS, written.outputs.mask)
     *steps, whole, untouched = stepped

@@ -32,10 +32,10 @@ def test_the_documented_example_finds_a_head_that_counts_from_the_end(documented
 def test_wrapping_changes_neither_the_outputs_nor_the_module(documented):
     module, model = documented["module"], documented["model"].predictor
     assert module.training and not any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
-    [pairs] = model.batches([Example("1234", "4321"), Example("567", "765")])
-    ours = model.run(pairs, NO_HOOKS, pairs.scored)
+    [batch] = model.batches([Example("1234", "4321"), Example("567", "765")])
+    ours = model.run(batch, NO_HOOKS, batch.scored)
     torch.testing.assert_close(
-        ours, module(pairs.source.ids, pairs.decoder_inputs.ids)[pairs.scored], atol=1e-4, rtol=1e-4
+        ours, module(batch.source.ids, batch.decoder_inputs.ids)[batch.scored], atol=1e-4, rtol=1e-4
     )
 
 

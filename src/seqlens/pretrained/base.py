@@ -1,4 +1,4 @@
-"""What all foreign models share: batches from tokens, scores, and candidates from generated ids."""
+"""The base class of external models, which turns their tokens into batches and their outputs into predictions."""
 
 import math
 from abc import abstractmethod
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
+from jaxtyping import Int
 from torch import Tensor
 
 from seqlens.core.errors import Unreadable
@@ -15,13 +16,14 @@ from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.trace import Token, Tokens
 from seqlens.inference.traceable import TokenBatch, TraceableBase, bucket_by_length
 
-_SEARCH_TOKENS = 3000  # source tokens × beam in a batch
-_FORCED_TOKENS = 640
-_ENCODED_AT_ONCE = 2000
+_SEARCH_BATCH_TOKENS = 3000  # source tokens × beam
+_FORCED_BATCH_TOKENS = 640
+_TOKENIZED_AT_ONCE = 2000  # examples, which are then sorted by length together
+_GREEDY = SearchOptions(beam=1, nbest=1, length_penalty=1.0)
 
 
 class Target(NamedTuple):
-    """A target as the decoder meets it."""
+    """A target as tokens. The decoder reads `start` first, and then predicts each of `outputs`."""
 
     start: Token
     outputs: list[Token]
@@ -29,126 +31,180 @@ class Target(NamedTuple):
 
 
 class Generated(NamedTuple):
+    """One output that a model generated."""
+
     target: Target
     text: str
-    truncated: bool
+    truncated: bool  # whether it was cut off at the length limit
+
+
+class _TokenizedExample(NamedTuple):
+    row: int  # its index among the examples that were given
+    source: list[Token]
+    target: Target
 
 
 class ExternalPredictor(TraceableBase):
+    """A predictor for a model that seqlens did not train.
+
+    A subclass tokenizes (`source_tokens`, `target_tokens`), makes a forced pass (`run`) and generates (`generate`).
+    It must allow calls from several threads. In its batches, `TokenBatch.extra` holds the sources as they were given.
+    """
+
     source_units: Units = "words"
     target_units: Units = "words"
-    padding = 0  # the id
-    frame_seconds: float | None = None
-    max_rows: int | None = None  # in a batch
-    beam = 1
-    length_penalty = 1.0
+    padding_id = 0
+    frame_seconds: float | None = None  # the length of one source position, for a model that reads sound
+    max_batch_size: int | None = None
+    beam = 1  # the default
+    length_penalty = 1.0  # the default
 
     @abstractmethod
     def source_tokens(self, source: str) -> list[Token]:
-        """May raise `Unreadable`."""
+        """Return the tokens that the encoder reads, or raise `Unreadable` if the model cannot take this source."""
 
     @abstractmethod
     def target_tokens(self, example: Example) -> Target:
-        """May raise `Unreadable`."""
+        """Return the example's target as tokens, or raise `Unreadable`. A missing target counts as an empty one."""
 
     @abstractmethod
     def generate(
-        self, pairs: TokenBatch, limits: Tensor | None, options: SearchOptions, hooks: Hooks
+        self, batch: TokenBatch, limits: Int[Tensor, " batch"] | None, options: SearchOptions, hooks: Hooks
     ) -> list[list[Generated]]:
-        """The best outputs for each source. Of the targets, only the prompts are read. No option is None."""
+        """Generate outputs for the sources of a batch.
+
+        Args:
+            batch: The sources. Of the targets, only the prompts are read.
+            limits: The largest number of tokens to write for each source. None leaves that to the model.
+            options: How to search. Its `beam` and `length_penalty` are never None.
+            hooks: The hooks that read or edit the model's tensors.
+
+        Returns:
+            For each source, its `options.nbest` best outputs, with the best one first.
+        """
 
     def unknown(self, example: Example) -> list[str]:
+        """Return the example's tokens that are outside the vocabulary. By default, none are reported."""
         return []
 
     def rejection_reason(self, example: Example) -> str | None:
-        problems: dict[int, str] = {}
-        list(self._batches([example], 1, 1, problems))
-        return problems.get(0)
+        """Return why the model cannot read this example, or None if it can."""
+        try:
+            self.source_tokens(example.source)
+            self.target_tokens(example)
+        except Unreadable as reason:
+            return str(reason)
+        return None
 
     def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
-        return self._batches(examples, _FORCED_TOKENS, self.max_rows, {})
+        return self._batches(examples, _FORCED_BATCH_TOKENS, self.max_batch_size, problems={})
 
     def decoding_batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
-        return self._batches(examples, _SEARCH_TOKENS, self.max_rows, {})
+        return self._batches(examples, _SEARCH_BATCH_TOKENS, self.max_batch_size, problems={})
 
-    def greedy(self, pairs: TokenBatch, hooks: Hooks, limits: Tensor | None) -> list[str]:
-        return [best.text for best, *_ in self.generate(pairs, limits, SearchOptions(1, 1, 1.0), hooks)]
+    def greedy(self, batch: TokenBatch, hooks: Hooks, limits: Int[Tensor, " batch"] | None) -> list[str]:
+        return [nbest[0].text for nbest in self.generate(batch, limits, _GREEDY, hooks)]
 
     @torch.no_grad()
     def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
-        found: list[list[float] | None] = [None] * len(examples)
+        """Return the log-probability of each target token, or None for an example that the model cannot read."""
+        results: list[list[float] | None] = [None] * len(examples)
         for forced in self.force(examples):
             for index, log_probs, scored in zip(forced.indices, forced.log_probs, forced.scored, strict=True):
-                found[index] = log_probs[scored].tolist()
-        return found
+                results[index] = log_probs[scored].tolist()
+        return results
 
     @torch.no_grad()
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
+        """Return a prediction for each example, in order. One that cannot be read has a `problem` and no candidates."""
         beam = options.beam or max(self.beam, options.nbest)
-        penalty = self.length_penalty if options.length_penalty is None else options.length_penalty
-        settled = SearchOptions(beam, options.nbest, penalty)
+        length_penalty = options.length_penalty
+        if length_penalty is None:
+            length_penalty = self.length_penalty
+        batch_size = options.batch_size or self.max_batch_size
+        options = SearchOptions(beam, options.nbest, length_penalty)
+
         sources = [Example(example.source) for example in examples]
-        answers, problems = {}, dict[int, str]()
-        for pairs in self._batches(sources, _SEARCH_TOKENS // beam, options.batch_size or self.max_rows, problems):
-            found = self.generate(pairs, None, settled, Hooks())
-            ranks = [self._candidates(pairs, each, penalty) for each in zip(*found, strict=True)]
-            for row, index in enumerate(pairs.indices):
-                labels = pairs.source.labels[row] if self.frame_seconds is None else []
-                answers[index] = Prediction([rank[row] for rank in ranks], labels, self.unknown(sources[index]))
-        return [answers.get(index) or Prediction([], problem=problems[index]) for index in range(len(examples))]
+        predictions: dict[int, Prediction] = {}
+        problems: dict[int, str] = {}
+        for batch in self._batches(sources, _SEARCH_BATCH_TOKENS // beam, batch_size, problems):
+            nbest_lists = self.generate(batch, None, options, Hooks())
+            # The best outputs of all sources are scored together, then the second best, and so on.
+            by_rank = [self._candidates(batch, outputs, length_penalty) for outputs in zip(*nbest_lists, strict=True)]
+            for row, index in enumerate(batch.indices):
+                candidates = [of_rank[row] for of_rank in by_rank]
+                labels = batch.source.labels[row] if self.frame_seconds is None else []
+                predictions[index] = Prediction(candidates, labels, self.unknown(sources[index]))
+
+        for index, problem in problems.items():
+            predictions[index] = Prediction([], problem=problem)
+        return [predictions[index] for index in range(len(examples))]
 
     def _batches(
-        self, examples: Sequence[Example], max_tokens: int, max_rows: int | None, problems: dict[int, str]
+        self, examples: Sequence[Example], max_tokens: int, max_size: int | None, problems: dict[int, str]
     ) -> Iterator[TokenBatch]:
-        for first in range(0, len(examples), _ENCODED_AT_ONCE):
-            encoded = []
-            for index, example in enumerate(examples[first : first + _ENCODED_AT_ONCE], first):
+        """Yield batches of like length. The reason for each unreadable example goes into `problems`, by its index."""
+        for first in range(0, len(examples), _TOKENIZED_AT_ONCE):
+            tokenized = []
+            for index, example in enumerate(examples[first : first + _TOKENIZED_AT_ONCE], first):
                 try:
-                    encoded.append((index, self.source_tokens(example.source), self.target_tokens(example)))
+                    source_tokens = self.source_tokens(example.source)
+                    tokenized.append(_TokenizedExample(index, source_tokens, self.target_tokens(example)))
                 except Unreadable as reason:
                     problems[index] = str(reason)
-            sources, outputs = [row[1] for row in encoded], [row[2].outputs for row in encoded]
-            for rows in bucket_by_length(sources, outputs, max_tokens, max_rows):
-                indices, tokens, targets = zip(*(encoded[row] for row in rows), strict=True)
-                source = Tokens.of(tokens, self.padding, self.frame_seconds)
-                yield self._pairs(list(indices), source, targets, tuple(examples[index].source for index in indices))
 
-    def _pairs(
+            sources = [item.source for item in tokenized]
+            outputs = [item.target.outputs for item in tokenized]
+            for bucket in bucket_by_length(sources, outputs, max_tokens, max_size):
+                items = [tokenized[position] for position in bucket]
+                indices = [item.row for item in items]
+                source = Tokens.of([item.source for item in items], self.padding_id, self.frame_seconds)
+                texts = tuple(examples[index].source for index in indices)
+                yield self._make_batch(indices, source, [item.target for item in items], texts)
+
+    def _make_batch(
         self, indices: list[int], source: Tokens, targets: Sequence[Target], texts: tuple[str, ...]
     ) -> TokenBatch:
-        outputs = Tokens.of([target.outputs for target in targets], self.padding)
-        inputs = Tokens.of([[target.start, *target.outputs[:-1]] for target in targets], self.padding)
-        after_prompt = torch.arange(outputs.mask.shape[1]) >= torch.tensor([[target.prompt] for target in targets])
-        return TokenBatch(indices, source, inputs, outputs, outputs.mask & after_prompt, texts)
+        outputs = Tokens.of([target.outputs for target in targets], self.padding_id)
+        decoder_inputs = Tokens.of([[target.start, *target.outputs[:-1]] for target in targets], self.padding_id)
+        prompt_lengths = torch.tensor([target.prompt for target in targets])
+        after_prompt = torch.arange(outputs.mask.shape[1]) >= prompt_lengths[:, None]
+        return TokenBatch(indices, source, decoder_inputs, outputs, outputs.mask & after_prompt, texts)
 
-    def _candidates(self, sources: TokenBatch, found: Sequence[Generated], penalty: float) -> list[Candidate]:
-        """A forced pass gives the model's own probabilities, which its generation settings may have bent."""
-        pairs = self._pairs(sources.indices, sources.source, [each.target for each in found], sources.extra)
-        attended: list[Tensor] = []
+    def _candidates(self, sources: TokenBatch, outputs: Sequence[Generated], length_penalty: float) -> list[Candidate]:
+        """Score one generated output for each source.
 
-        def watch(point: HookPoint, weights: Tensor) -> Tensor:
-            ordinary = pairs.source.mask & ~pairs.source.special
-            attended[:] = [(weights.mean(1).cpu() * ordinary[:, None]).argmax(-1)]  # the last layer's stays
+        This takes a forced pass, because a model's generation settings may bend the probabilities that it searches by.
+        """
+        targets = [output.target for output in outputs]
+        batch = self._make_batch(sources.indices, sources.source, targets, sources.extra)
+        most_attended: Tensor | None = None  # a source position for each step
+
+        def record_most_attended(point: HookPoint, weights: Tensor) -> Tensor:
+            nonlocal most_attended  # each layer overwrites it, so the last layer's stays
+            is_text = batch.source.mask & ~batch.source.special
+            most_attended = (weights.mean(1).cpu() * is_text[:, None]).argmax(-1)
             return weights
 
-        forced = self.forced(pairs, Hooks(watch, ["cross"], ["weights"]))
+        forced = self.forced(batch, Hooks(record_most_attended, ["cross"], ["weights"]))
+
         candidates = []
-        for row, each in enumerate(found):
-            shown, log_prob = pairs.scored[row] & ~pairs.outputs.special[row], float(forced.log_probs[row].sum())
-            candidates.append(
-                Candidate(
-                    each.text,
-                    log_prob,
-                    log_prob / int(pairs.scored[row].sum()) ** penalty,
-                    [pairs.outputs.labels[row][step] for step in shown.nonzero()[:, 0]],
-                    list(map(math.exp, forced.log_probs[row, shown].tolist())),
-                    attended[0][row, shown].tolist() if attended else None,
-                    each.truncated,
-                )
-            )
+        for row, output in enumerate(outputs):
+            log_prob = float(forced.log_probs[row].sum())
+            length = int(batch.scored[row].sum())
+            score = log_prob / length**length_penalty
+
+            shown = batch.scored[row] & ~batch.outputs.special[row]
+            tokens = [batch.outputs.labels[row][step] for step in shown.nonzero()[:, 0]]
+            probs = [math.exp(value) for value in forced.log_probs[row, shown].tolist()]
+            positions = None
+            if most_attended is not None:
+                positions = most_attended[row, shown].tolist()
+            candidates.append(Candidate(output.text, log_prob, score, tokens, probs, positions, output.truncated))
         return candidates
 
 
 def check_length(tokens: int, limit: int, side: str) -> None:
+    """Raise `Unreadable` if an example's `side`, "source" or "target", has more tokens than the limit."""
     if tokens > limit:
         raise Unreadable(f"its {side} has {tokens:,} tokens, and this model reads up to {limit:,}")

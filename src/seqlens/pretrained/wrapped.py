@@ -1,241 +1,198 @@
-"""Anyone's PyTorch encoder-decoder, as a predictor."""
+"""The predictor behind `seqlens.wrap`, which runs anyone's PyTorch encoder-decoder, and its vocabulary."""
 
-import inspect
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, final
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import final
 
 import torch
-import torch.nn.functional as F
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
-from seqlens.core.hooks import Hooks, LayerId, TokensSeen
+from seqlens.core.hooks import Hooks, LayerId
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.trace import Token
 from seqlens.core.words import words_of_pieces
 from seqlens.inference.traceable import TokenBatch
-from seqlens.pretrained.attention import hooked_attention
 from seqlens.pretrained.base import ExternalPredictor, Generated, Target, check_length
+from seqlens.pretrained.intercept import intercepting
 
-_MASKED = -1e4  # an added mask hides a key with anything below this
-_MULTI_HEAD = inspect.signature(F.multi_head_attention_forward)
-_LENGTH_RATIO, _SPARE_TOKENS = 2, 10
+# An output has at most _LENGTH_RATIO × the source's tokens + _SPARE_TOKENS.
+_LENGTH_RATIO = 2
+_SPARE_TOKENS = 10
 
-
-class _Interceptor(TorchFunctionMode):
-    def __init__(self, hooks: Hooks) -> None:
-        super().__init__()
-        self.hooks, self.calls = hooks, list[LayerId]()
-        self.place: LayerId | None = None
-
-    def enter(self, place: LayerId | None, *_: object) -> None:
-        self.place = place
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: object, arguments: Sequence[Any] = (), named: Any = None
-    ) -> Any:
-        if self.place is None or function not in _STAND_INS:
-            return function(*arguments, **named or {})
-        self.calls.append(self.place)
-        hooks = replace(self.hooks, site=self.place[0], layer=self.place[1])
-        return _STAND_INS[function](hooks, *arguments, **named or {})
-
-
-@contextmanager
-def intercepting(modules: Mapping[LayerId, nn.Module], hooks: Hooks, tokens_seen: TokensSeen) -> Iterator[None]:
-    """For one forward pass, in which each of the modules attends once."""
-    interceptor = _Interceptor(replace(hooks, tokens_seen=tokens_seen))
-    with ExitStack() as undo:
-        for place, module in modules.items():
-            undo.enter_context(module.register_forward_pre_hook(partial(interceptor.enter, place)))
-            undo.enter_context(module.register_forward_hook(partial(interceptor.enter, None)))
-        with interceptor:
-            yield
-    for site, layer in modules:
-        if (calls := interceptor.calls.count((site, layer))) != 1:
-            raise SeqlensError(
-                f"wrap: {site}[{layer}] attended {calls} times in a forward pass, not once. It must be an "
-                "nn.MultiheadAttention, or call torch.nn.functional.scaled_dot_product_attention on whole sequences."
-            )
-
-
-def _scaled_dot_product(
-    hooks: Hooks,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    if query.ndim == 3:  # one head
-        attn_mask = attn_mask[:, None] if attn_mask is not None and attn_mask.ndim == 3 else attn_mask
-        one_head = query[:, None], key[:, None], value[:, None]
-        return _scaled_dot_product(hooks, *one_head, attn_mask, 0.0, is_causal, scale)[:, 0]
-    _check_shapes(hooks, query, key)
-    key, value = (side.repeat_interleave(query.shape[1] // side.shape[1], dim=1) for side in (key, value))
-    mask = bias = None
-    if attn_mask is not None:
-        mask = attn_mask[(None,) * (4 - attn_mask.ndim)]
-        if mask.is_floating_point():
-            mask, bias = mask > _MASKED, mask.masked_fill(mask <= _MASKED, 0)
-            bias = bias if bias.any() else None
-    if is_causal:
-        earlier = torch.ones(1, 1, query.shape[2], key.shape[2], dtype=torch.bool, device=query.device).tril()
-        mask = earlier if mask is None else mask & earlier
-    return hooked_attention(query * (query.shape[3] ** -0.5 if scale is None else scale), key, value, mask, bias, hooks)
-
-
-def _multi_head(hooks: Hooks, *arguments: Any, **named: Any) -> tuple[Tensor, None]:
-    """The function behind nn.MultiheadAttention, whose tensors are [time, batch, width]."""
-    bound = _MULTI_HEAD.bind(*arguments, **named)
-    bound.apply_defaults()
-    given, heads = bound.arguments, bound.arguments["num_heads"]
-    if given["bias_k"] is not None or given["add_zero_attn"]:
-        raise SeqlensError(
-            "wrap: add_bias_kv and add_zero_attn make keys that stand for no token. They are not supported."
-        )
-    separate = [given[f"{side}_proj_weight"] for side in "qkv"]
-    weights = separate if given["use_separate_proj_weight"] else given["in_proj_weight"].chunk(3)
-    biases = [None] * 3 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
-    query, key, value = (
-        F.linear(given[side], weight, bias).unflatten(2, (heads, -1)).permute(1, 2, 0, 3)
-        for side, weight, bias in zip(("query", "key", "value"), weights, biases, strict=True)
-    )
-    # The module has turned both masks into numbers to add.
-    mask = query.new_zeros(()) if given["attn_mask"] is None else given["attn_mask"]
-    mask = mask.unflatten(0, (-1, heads)) if mask.ndim == 3 else mask + query.new_zeros(1, key.shape[2])
-    if given["key_padding_mask"] is not None:
-        mask = mask + given["key_padding_mask"][:, None, None]
-    attended = _scaled_dot_product(hooks, query, key, value, mask).permute(2, 0, 1, 3).flatten(2)
-    return F.linear(attended, given["out_proj_weight"], given["out_proj_bias"]), None
-
-
-def _check_shapes(hooks: Hooks, query: Tensor, key: Tensor) -> None:
-    assert hooks.tokens_seen is not None
-    (batch, source), steps = hooks.tokens_seen.source.shape, hooks.tokens_seen.decoder_inputs.shape[1]
-    expected = batch, source if hooks.site == "encoder" else steps, steps if hooks.site == "decoder" else source
-    if query.ndim != 4 or (len(query), query.shape[2], key.shape[2]) != expected:
-        raise SeqlensError(
-            f"wrap: {hooks.site}[{hooks.layer}] has queries {list(query.shape)} and keys {list(key.shape)}, but the "
-            f"batch has {batch} rows, {source} source tokens and {steps} decoder steps. Check that each module is "
-            "listed at its own site, and that it has one query and one key for each token."
-        )
-
-
-_STAND_INS: dict[object, Callable[..., Any]] = {
-    F.scaled_dot_product_attention: _scaled_dot_product,
-    F.multi_head_attention_forward: _multi_head,
-}
+# A forward pass puts hooks on the module and switches it to eval mode, so threads take turns. There is one lock for
+# all wrapped modules, since a module may be wrapped twice or share its layers with another.
+_forward_lock = threading.RLock()
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """How a module's text becomes ids. `tokens[i]` is the token with the id i."""
+    """The tokens of a module that is given to `seqlens.wrap`, and how text is cut into them.
+
+    Attributes:
+        tokens: All tokens in the order of their ids, so that `tokens[i]` has the id `i`. The module's logits have one
+            entry for each token of the target vocabulary.
+        padding: The token that fills short sequences on the right. Only the source vocabulary needs it, and its id
+            pads the decoder's inputs too.
+        start: The token that the decoder reads first. Only the target vocabulary needs it.
+        end: The token that is put after every source and every target. Decoding stops when the module writes it.
+        unknown: The token that stands in for any token outside `tokens`. Without one, an example that has such a
+            token is left out.
+        split: A function that cuts a text into tokens. The default cuts at whitespace, and `list` gives characters.
+        join: A function that makes a text of tokens. The default puts spaces between them, and `"".join` does not.
+    """
 
     tokens: Sequence[str]
     padding: str = "<pad>"
     start: str = "<s>"
     end: str = "</s>"
-    unknown: str | None = None  # without one, an example with an unknown token is left out
+    unknown: str | None = None
     split: Callable[[str], Sequence[str]] = str.split
     join: Callable[[Sequence[str]], str] = " ".join
 
 
-class _Side:
-    def __init__(self, vocabulary: Vocabulary, *needed: str) -> None:
+class _Tokenizer:
+    """Turns the text of one side into tokens. `required` names the fields of the vocabulary that this side uses."""
+
+    def __init__(self, vocabulary: Vocabulary, side: str, required: Sequence[str]) -> None:
         self.vocabulary = vocabulary
         self.ids = {token: index for index, token in enumerate(vocabulary.tokens)}
-        for name in (*needed, *["unknown"] * (vocabulary.unknown is not None)):
-            if (token := getattr(vocabulary, name)) not in self.ids:
-                raise SeqlensError(f"wrap: the vocabulary has no {name} token {token!r}. Name yours with `{name}=`.")
-        self.units: Units = "characters" if list(vocabulary.split("ab")) == ["a", "b"] else "words"
+        self._side = side
 
-    def marker(self, token: str) -> Token:
+        if vocabulary.unknown is not None:
+            required = [*required, "unknown"]
+        for name in required:
+            token = getattr(vocabulary, name)
+            if token not in self.ids:
+                raise SeqlensError(f"wrap: the vocabulary has no {name} token {token!r}. Name yours with `{name}=`.")
+
+        self.units: Units = "words"
+        if list(vocabulary.split("ab")) == ["a", "b"]:
+            self.units = "characters"
+
+    def special_token(self, token: str) -> Token:
         return Token(self.ids[token], token, special=True)
 
-    def encode(self, text: str, side: str) -> list[Token]:
-        pieces, unknown = list(self.vocabulary.split(text)), self.vocabulary.unknown
-        check_length(len(pieces), MAX_TOKENS, side)
-        if unknown is None and (lacking := [piece for piece in pieces if piece not in self.ids]):
-            raise Unreadable(f"its {side} has the token {lacking[0]!r}, which is not in the vocabulary")
-        ids = [self.ids.get(piece, self.ids.get(unknown or "", 0)) for piece in pieces]
-        return [*map(Token, ids, pieces, words_of_pieces(text, pieces)), self.marker(self.vocabulary.end)]
+    def encode(self, text: str) -> list[Token]:
+        """Return the tokens of a text, followed by the end token."""
+        pieces = list(self.vocabulary.split(text))
+        check_length(len(pieces), MAX_TOKENS, self._side)
+        ids = [self._id_of(piece) for piece in pieces]
+        tokens = map(Token, ids, pieces, words_of_pieces(text, pieces))
+        return [*tokens, self.special_token(self.vocabulary.end)]
+
+    def _id_of(self, piece: str) -> int:
+        if piece in self.ids:
+            return self.ids[piece]
+        if self.vocabulary.unknown is None:
+            raise Unreadable(f"its {self._side} has the token {piece!r}, which is not in the vocabulary")
+        return self.ids[self.vocabulary.unknown]
 
 
 @final
 class Wrapped(ExternalPredictor):
-    """`module(source, decoder_inputs)` gives logits. Both sides end with the end token."""
+    """A user's own encoder-decoder as a predictor.
+
+    Args:
+        module: The model. `module(source_ids, decoder_input_ids)` must return logits as [batch, step, token].
+        attention: The module's attention modules, by site and layer.
+        source: The vocabulary of the sources.
+        target: The vocabulary of the targets.
+    """
 
     def __init__(
         self, module: nn.Module, attention: Mapping[LayerId, nn.Module], source: Vocabulary, target: Vocabulary
     ) -> None:
-        self._module, self._attention = module, attention
-        self._source, self._target = _Side(source, "padding", "end"), _Side(target, "start", "end")
-        self.source_units, self.target_units = self._source.units, self._target.units
-        self.padding = self._source.ids[source.padding]
+        self._module = module
+        self._attention = attention
+        self._source = _Tokenizer(source, "source", required=("padding", "end"))
+        self._target = _Tokenizer(target, "target", required=("start", "end"))
+        self._start = self._target.special_token(target.start)
+        self._end = self._target.special_token(target.end)
+        self.source_units = self._source.units
+        self.target_units = self._target.units
+        self.padding_id = self._source.ids[source.padding]
 
     def source_tokens(self, source: str) -> list[Token]:
-        return self._source.encode(source, "source")
+        return self._source.encode(source)
 
     def target_tokens(self, example: Example) -> Target:
-        start = self._target.marker(self._target.vocabulary.start)
-        return Target(start, self._target.encode(example.target or "", "target"))
+        return Target(self._start, self._target.encode(example.target or ""))
 
-    def run(self, pairs: TokenBatch, hooks: Hooks, wanted: Tensor | None) -> Tensor | None:
-        logits = self._logits(pairs, pairs.decoder_inputs.ids, hooks)
-        return None if wanted is None else logits[wanted]
+    def run(
+        self, batch: TokenBatch, hooks: Hooks, wanted: Bool[Tensor, "batch target"] | None
+    ) -> Float[Tensor, "wanted vocabulary"] | None:
+        logits = self._logits(batch, batch.decoder_inputs.ids, hooks)
+        if wanted is None:
+            return None
+        return logits[wanted]
 
     def generate(
-        self, pairs: TokenBatch, limits: Tensor | None, options: SearchOptions, hooks: Hooks
+        self, batch: TokenBatch, limits: Int[Tensor, " batch"] | None, options: SearchOptions, hooks: Hooks
     ) -> list[list[Generated]]:
-        """The module has no step of its own, so each token takes a whole pass."""
+        """Decode greedily. The module has no way to take a single step, so each token costs a whole forward pass."""
         if options.beam != 1:
             raise SeqlensError("A wrapped module decodes greedily. Leave the beam out.")
-        limits = _LENGTH_RATIO * pairs.source.mask.sum(1) + _SPARE_TOKENS if limits is None else limits
-        read, end = pairs.decoder_inputs.ids[:, :1], self._target.ids[self._target.vocabulary.end]
-        while not ((read[:, 1:] == end).any(1) | (read.shape[1] > limits + 1)).all():
-            read = torch.cat([read, self._logits(pairs, read, hooks)[:, -1].argmax(-1, keepdim=True).cpu()], dim=1)
-        rows = zip(read[:, 1:].tolist(), limits.tolist(), strict=True)
-        return [[self._generated(ids[: [*ids, end].index(end)], limit)] for ids, limit in rows]
+        if limits is None:
+            limits = _LENGTH_RATIO * batch.source.mask.sum(1) + _SPARE_TOKENS
 
-    def _generated(self, ids: list[int], limit: int) -> Generated:
+        decoder_inputs = batch.decoder_inputs.ids[:, :1]
+        while True:
+            outputs = decoder_inputs[:, 1:]
+            has_ended = (outputs == self._end.id).any(1)
+            is_over_limit = outputs.shape[1] > limits
+            if (has_ended | is_over_limit).all():
+                break
+            logits = self._logits(batch, decoder_inputs, hooks)
+            next_ids = logits[:, -1].argmax(-1, keepdim=True).cpu()
+            decoder_inputs = torch.cat([decoder_inputs, next_ids], dim=1)
+        return [[self._to_generated(ids, limit)] for ids, limit in zip(outputs.tolist(), limits.tolist(), strict=True)]
+
+    def _to_generated(self, ids: list[int], limit: int) -> Generated:
+        """Cut the ids that the module wrote at the end token or at the limit, and make a text of them."""
+        if self._end.id in ids:
+            ids = ids[: ids.index(self._end.id)]
         vocabulary = self._target.vocabulary
-        tokens = [Token(token, vocabulary.tokens[token]) for token in ids[:limit]]
-        target = Target(self._target.marker(vocabulary.start), [*tokens, self._target.marker(vocabulary.end)])
-        return Generated(target, vocabulary.join([token.label for token in tokens]), len(ids) > limit)
+        tokens = [Token(token_id, vocabulary.tokens[token_id]) for token_id in ids[:limit]]
+        text = vocabulary.join([token.label for token in tokens])
+        return Generated(Target(self._start, [*tokens, self._end]), text, truncated=len(ids) > limit)
 
-    def _logits(self, pairs: TokenBatch, inputs: Tensor, hooks: Hooks) -> Tensor:
-        device = next(self._module.parameters(), inputs).device
-        with (
-            _evaluating(self._module),
-            intercepting(self._attention, hooks, pairs.tokens_seen._replace(decoder_inputs=inputs)),
-        ):
-            logits = self._module(pairs.source.ids.to(device), inputs.to(device))
-        expected = [*inputs.shape, len(self._target.vocabulary.tokens)]
-        if not isinstance(logits, Tensor) or list(logits.shape) != expected:
-            found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+    def _logits(
+        self, batch: TokenBatch, decoder_inputs: Int[Tensor, "batch step"], hooks: Hooks
+    ) -> Float[Tensor, "batch step vocabulary"]:
+        """Make one forward pass, and check what the module returns."""
+        device = _device_of(self._module)
+        tokens_seen = batch.tokens_seen._replace(decoder_inputs=decoder_inputs)
+        with _forward_lock, _eval_mode(self._module), intercepting(self._attention, hooks, tokens_seen):
+            logits = self._module(batch.source.ids.to(device), decoder_inputs.to(device))
+
+        expected = [*decoder_inputs.shape, len(self._target.vocabulary.tokens)]
+        returned = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        if returned != expected:
             raise SeqlensError(
-                f"wrap: the module must return logits as [batch, step, token], here {expected}, not {found}."
+                f"wrap: the module must return logits as [batch, step, token], here {expected}, not {returned}."
             )
         return logits
 
 
+def _device_of(module: nn.Module) -> torch.device:
+    for parameter in module.parameters():
+        return parameter.device
+    return torch.device("cpu")
+
+
 @contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
-    """The module may be in the middle of its training, and is left as it was found."""
-    modes = {part: part.training for part in module.modules()}
+def _eval_mode(module: nn.Module) -> Iterator[None]:
+    """Put a module in eval mode, and give each submodule its own mode back: it may be in the middle of training."""
+    was_training = {submodule: submodule.training for submodule in module.modules()}
     module.eval()
     try:
         yield
     finally:
-        for part, mode in modes.items():
-            part.training = mode
+        for submodule, training in was_training.items():
+            submodule.training = training

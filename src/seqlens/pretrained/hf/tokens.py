@@ -1,4 +1,4 @@
-"""Text as the tokens of a tokenizer of transformers, each with a readable label and the word that it belongs to."""
+"""Cutting text into tokens with a tokenizer of transformers, and giving each token a readable label and its word."""
 
 from typing import Any
 
@@ -7,40 +7,79 @@ from seqlens.core.trace import Token
 from seqlens.core.words import words_at, words_of_pieces
 
 
-def tokenise(tokenizer: Any, text: str, is_target: bool, markers: bool = True) -> list[Token]:
-    """Labels are slices of the text, so that a byte or an unknown token can still be read."""
-    text = text.encode("utf-8", "replace").decode()
-    given = {"text_target" if is_target else "text": text, "add_special_tokens": markers, "verbose": False}
-    encoded = tokenizer(**given, return_special_tokens_mask=True, return_offsets_mapping=tokenizer.is_fast)
-    ids, added = encoded["input_ids"], encoded["special_tokens_mask"]
-    ordinary = [step for step, is_added in enumerate(added) if not is_added]
+def tokenize(tokenizer: Any, text: str, *, is_target: bool = False, add_special_tokens: bool = True) -> list[Token]:
+    """Cut a text into tokens.
+
+    With a fast tokenizer the labels are slices of the text, so that a byte or an unknown token can still be read.
+
+    Args:
+        tokenizer: A tokenizer of transformers. Its mode is switched, so no other thread may use it meanwhile.
+        text: The text.
+        is_target: Whether the text is the decoder's, which some models tokenize in another way.
+        add_special_tokens: Whether to add the start, end and language tokens that the model expects.
+    """
+    text = text.encode("utf-8", "replace").decode()  # a tokenizer refuses lone surrogates
+    text_argument = "text_target" if is_target else "text"
+    encoding = tokenizer(
+        **{text_argument: text},
+        add_special_tokens=add_special_tokens,
+        return_special_tokens_mask=True,
+        return_offsets_mapping=tokenizer.is_fast,
+        verbose=False,
+    )
+    ids = encoding["input_ids"]
+    text_positions = [position for position, is_added in enumerate(encoding["special_tokens_mask"]) if not is_added]
+
     if tokenizer.is_fast:
-        pieces = tokenizer.convert_ids_to_tokens([ids[step] for step in ordinary])
-        labels, words = _sliced(text, pieces, [encoded["offset_mapping"][step] for step in ordinary])
+        pieces = tokenizer.convert_ids_to_tokens([ids[position] for position in text_positions])
+        spans = [encoding["offset_mapping"][position] for position in text_positions]
+        words = words_at(text, [start for start, _ in spans])
+        labels = _labels_from_spans(text, pieces, spans, words)
     else:
-        labels = _pieces(tokenizer, text, is_target)
-        words = words_of_pieces(text, (label.replace(SPACE_MARK, " ") for label in labels))
-    found = dict(zip(ordinary, zip(labels, words, strict=True), strict=True))
-    return [
-        Token(token, *found[step])
-        if step in found
-        else Token(token, tokenizer.convert_ids_to_tokens(token), special=True)
-        for step, token in enumerate(ids)
-    ]
+        labels = _split_into_pieces(tokenizer, text, is_target)
+        words = words_of_pieces(text, [label.replace(SPACE_MARK, " ") for label in labels])
+
+    text_tokens = {}
+    for position, label, word in zip(text_positions, labels, words, strict=True):
+        text_tokens[position] = Token(ids[position], label, word)
+
+    tokens = []
+    for position, token_id in enumerate(ids):
+        if position in text_tokens:
+            tokens.append(text_tokens[position])
+        else:
+            tokens.append(Token(token_id, tokenizer.convert_ids_to_tokens(token_id), special=True))
+    return tokens
 
 
-def _sliced(text: str, pieces: list[str], spans: list[tuple[int, int]]) -> tuple[list[str], list[int]]:
-    words, labels, covered = words_at(text, (start for start, _ in spans)), [], 0
-    for step, (piece, (start, end)) in enumerate(zip(pieces, spans, strict=True)):
-        # SentencePiece's lone space mark is given the offsets of the character after it.
-        end = covered if piece == SPACE_MARK else max(covered, end)
-        mark = SPACE_MARK if step == 0 or words[step] != words[step - 1] else ""
-        labels.append(mark + text[max(start, covered) : end].strip() or CONTINUED)
-        covered = end
-    return labels, words
+def label_of(tokenizer: Any, token_id: int) -> str:
+    """Return a readable label for a generated token, which has no text to be cut from."""
+    piece = tokenizer.convert_ids_to_tokens(token_id) or ""
+    if SPACE_MARK in piece:
+        return piece
+    text = tokenizer.convert_tokens_to_string([piece])  # a byte-level vocabulary spells a space as Ġ
+    return text.replace(" ", SPACE_MARK) or piece
 
 
-def _pieces(tokenizer: Any, text: str, is_target: bool) -> list[str]:
+def _labels_from_spans(text: str, pieces: list[str], spans: list[tuple[int, int]], words: list[int]) -> list[str]:
+    """Label each piece with the characters that it covers. A character of several bytes goes to the first of them."""
+    labels = []
+    covered = 0  # the characters before this one have been given to a piece
+    for position, (piece, (start, end)) in enumerate(zip(pieces, spans, strict=True)):
+        start = max(start, covered)
+        # SentencePiece's lone space mark is given the offsets of the character after it, but covers none.
+        if piece != SPACE_MARK:
+            covered = max(covered, end)
+        label = text[start:covered].strip()
+
+        starts_word = position == 0 or words[position] != words[position - 1]
+        if starts_word:
+            label = SPACE_MARK + label
+        labels.append(label or CONTINUED)
+    return labels
+
+
+def _split_into_pieces(tokenizer: Any, text: str, is_target: bool) -> list[str]:
     # Marian has one SentencePiece model for each side, and no public way of choosing between them.
     if is_target and hasattr(tokenizer, "_switch_to_target_mode"):
         tokenizer._switch_to_target_mode()
@@ -48,10 +87,3 @@ def _pieces(tokenizer: Any, text: str, is_target: bool) -> list[str]:
         tokenizer._switch_to_input_mode()
         return pieces
     return tokenizer.tokenize(text)
-
-
-def label_of(tokenizer: Any, token: int) -> str:
-    """For a generated token, which has no text to be cut from. Byte-level vocabularies spell a space as Ġ."""
-    piece = tokenizer.convert_ids_to_tokens(token) or ""
-    text = "" if SPACE_MARK in piece else tokenizer.convert_tokens_to_string([piece])
-    return text.replace(" ", SPACE_MARK) or piece

@@ -1,10 +1,9 @@
-"""Whisper. A source is the path of an audio file."""
+"""The predictor for Whisper, whose sources are the paths of audio files, and the reading of those files."""
 
 import math
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import torch
 from jaxtyping import Float, Int
@@ -13,137 +12,211 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from seqlens.core.errors import SeqlensError, Unreadable, missing_extra, suggest
 from seqlens.core.examples import Example
+from seqlens.core.interface import option
 from seqlens.core.predictor import Units
 from seqlens.core.trace import Token, Tokens
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import Target, check_length
 from seqlens.pretrained.hf.seq2seq import Pretrained
-from seqlens.pretrained.hf.tokens import tokenise
+from seqlens.pretrained.hf.tokens import tokenize
 
 _LOUDNESS_EDGES = torch.tensor([0.15, 0.45, 0.7])  # as parts of the way from a clip's quietest frame to its loudest
-_COEFFICIENTS = 5
-_SPECTRA_A_FRAME = 2  # the encoder's convolution has this stride
-_CACHED_CLIPS, _CACHED_SPECTRA = 4096, 64
-_TOKENS_A_SECOND, _SPARE_TOKENS = 20, 32
+_CEPSTRAL_COEFFICIENTS = 5
+_SPECTRA_PER_FRAME = 2  # the encoder's convolution has this stride
+_CACHED_CLIPS = 4096
+_CACHED_SPECTROGRAMS = 64
+
+# A transcript has at most _TOKENS_PER_SECOND × the clip's seconds + _SPARE_TOKENS.
+_TOKENS_PER_SECOND = 20
+_SPARE_TOKENS = 32
 
 
-def read_sound(path: str, rate: int, max_seconds: float) -> Float[Tensor, " samples"]:
-    """One channel, at the given rate."""
-    try:
-        import soundfile
-    except (ImportError, OSError) as error:
-        raise missing_extra("Reading audio", "pretrained") from error
-    try:
-        if not Path(path).is_file():
-            raise Unreadable(f"there is no audio file {path}")
-        with soundfile.SoundFile(path) as file:
-            if (seconds := file.frames / file.samplerate) > max_seconds:
-                raise Unreadable(f"{path} lasts {seconds:.1f} s, and this model hears up to {max_seconds:g}. Cut it up")
-            samples, own_rate = torch.from_numpy(file.read(dtype="float32", always_2d=True)).mean(1), file.samplerate
-    except (soundfile.SoundFileError, OSError, ValueError, TypeError) as error:
-        raise Unreadable(f"{path} cannot be read as audio. Convert it to WAV, FLAC, OGG or MP3") from error
-    if not (length := min(round(len(samples) * rate / own_rate), int(max_seconds * rate))):
-        raise Unreadable(f"{path} holds no sound")
-    if not samples.isfinite().all():
-        raise Unreadable(f"{path} holds samples that are not numbers")
-    # Cutting or padding the spectrum resamples without aliasing.
-    return (
-        samples
-        if own_rate == rate
-        else torch.fft.irfft(torch.fft.rfft(samples, norm="forward"), length, norm="forward")
-    )
-
-
-def sound_classes(spectra: Float[Tensor, "frame band"]) -> Int[Tensor, " frame"]:
-    """What stands in for a frame's token: silence, or one of three loudnesses with the signs of five cepstral values.
-
-    Both are taken relative to the clip, so that the classes follow the speech more than the microphone.
-    """
-    loudness = spectra.mean(1)
-    level = torch.bucketize((loudness - loudness.min()) / (loudness.max() - loudness.min() + 1e-9), _LOUDNESS_EDGES)
-    bands = (torch.arange(spectra.shape[1]) + 1 / 2) / spectra.shape[1]
-    cepstra = spectra @ torch.cos(math.pi * bands[:, None] * torch.arange(1, _COEFFICIENTS + 1))
-    shape = ((cepstra > cepstra[level > 0].mean(0)) * 2 ** torch.arange(_COEFFICIENTS)).sum(1)
-    return torch.where(level > 0, 1 + (level - 1) * 2**_COEFFICIENTS + shape, 0)
+class _Spectrogram(NamedTuple):
+    log_mel: Float[Tensor, "band time"]  # padded as the model needs it
+    frames: int  # how many of the encoder's positions hold real sound
 
 
 @final
 class SpeechModel(Pretrained):
-    source_units: Units = "files"
-    max_rows = 4
+    """Whisper as a predictor. Each frame of 20 ms is a source token, whose id is the class of its sound.
 
-    def __init__(self, model: Any, tokenizer: Any, extractor: Any, spoken: str | None, written: str | None) -> None:
+    Without a source language, that of each clip is detected. With English as the target language, it translates.
+    """
+
+    source_units: Units = "files"
+    max_batch_size = 4
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        feature_extractor: Any,
+        source_language: str | None,
+        target_language: str | None,
+    ) -> None:
         super().__init__(model, tokenizer)
-        self._extractor, settings = extractor, model.generation_config
-        self.frame_seconds: float = _SPECTRA_A_FRAME * extractor.hop_length / extractor.sampling_rate
-        self._languages = {
-            name.strip("<|>"): token for name, token in (getattr(settings, "lang_to_id", None) or {}).items()
-        }
-        if spoken is not None and spoken not in (known := list(self._languages) or ["en"]):
-            raise SeqlensError(f"--source-language {spoken} is not a language of this model. {suggest(spoken, known)}")
-        if written not in (None, spoken, "en"):
-            raise SeqlensError(
-                "Whisper writes the language that it hears, or English. Use --target-language en, or none."
-            )
-        self._spoken, self._task = spoken, "transcribe" if written in (None, spoken) else "translate"
-        self._spectra = lru_cache(_CACHED_SPECTRA)(self._read)
-        self._classes = lru_cache(_CACHED_CLIPS)(self._classify)
-        self._language = lru_cache(_CACHED_CLIPS)(self._detect_language)
-        self._frame = lru_cache(None)(self._frame_token)  # shared between clips, to save memory
-        self._versions: dict[str, tuple[int, int]] = {}
+        self._feature_extractor = feature_extractor
+        self.frame_seconds: float = _SPECTRA_PER_FRAME * feature_extractor.hop_length / feature_extractor.sampling_rate
+
+        language_tokens = getattr(model.generation_config, "lang_to_id", None) or {}  # none if it knows only English
+        self._language_ids = {token.strip("<|>"): token_id for token, token_id in language_tokens.items()}
+        _check_languages(source_language, target_language, known=list(self._language_ids) or ["en"])
+        self._source_language = source_language
+        self._task = "transcribe" if target_language in (None, source_language) else "translate"
+
+        self._cached_spectrogram = lru_cache(_CACHED_SPECTROGRAMS)(self._read_spectrogram)
+        self._cached_classes = lru_cache(_CACHED_CLIPS)(self._classify_frames)
+        self._cached_language_id = lru_cache(_CACHED_CLIPS)(self._detect_language)
+        self._cached_frame_token = lru_cache(None)(self._frame_token)  # clips share their tokens, to save memory
+        self._file_versions: dict[str, tuple[int, int]] = {}
 
     def source_tokens(self, source: str) -> list[Token]:
         self._forget_if_changed(source)
-        return [self._frame(frame, sound) for frame, sound in enumerate(self._classes(source))]
+        classes = self._cached_classes(source)
+        return [self._cached_frame_token(frame, sound_class) for frame, sound_class in enumerate(classes)]
 
     def target_tokens(self, example: Example) -> Target:
-        settings, prompt = self.model.generation_config, []
-        if self._languages:
-            language = self._languages[self._spoken] if self._spoken else self._language(example.source)
-            prompt = [language, settings.task_to_id[self._task]]
-        prompt.append(self.tokenizer.convert_tokens_to_ids("<|notimestamps|>"))
-        # Whisper learned its transcripts with a space in front.
-        text = tokenise(self.tokenizer, f" {example.target}", False, markers=False) if example.target else []
-        outputs = [*map(self.marker, prompt), *text, self.marker(self.ends[0])]
+        with self._lock:
+            prompt = [self._special_token(token_id) for token_id in self._prompt_ids(example.source)]
+            transcript = []
+            if example.target:
+                # Whisper learned its transcripts with a space in front.
+                transcript = tokenize(self.tokenizer, f" {example.target}", add_special_tokens=False)
+            start = self._special_token(self.model.config.decoder_start_token_id)
+            end = self._special_token(self._end_ids[0])
+
+        outputs = [*prompt, *transcript, end]
         check_length(len(outputs), self.model.config.max_target_positions, "target")
-        return Target(self.marker(self.model.config.decoder_start_token_id), outputs, len(prompt))
+        return Target(start, outputs, len(prompt))
 
-    def encoder_inputs(self, pairs: TokenBatch) -> dict[str, Tensor]:
-        return {"input_features": torch.stack([self._spectra(path)[0] for path in pairs.extra])}
+    def encoder_inputs(self, batch: TokenBatch) -> dict[str, Tensor]:
+        return {"input_features": torch.stack([self._cached_spectrogram(path).log_mel for path in batch.extra])}
 
-    def longest_outputs(self, pairs: TokenBatch) -> Tensor:
-        limits = (pairs.source.mask.sum(1) * self.frame_seconds * _TOKENS_A_SECOND).long() + _SPARE_TOKENS
-        return limits.clamp(max=self.model.config.max_target_positions - self.given_steps(pairs) - 1)
+    def output_limits(self, batch: TokenBatch) -> Int[Tensor, " batch"]:
+        seconds = batch.source.mask.sum(1) * self.frame_seconds
+        limits = (seconds * _TOKENS_PER_SECOND).long() + _SPARE_TOKENS
+        ceiling = self.model.config.max_target_positions - self.given_steps(batch) - 1  # less the end token
+        return limits.clamp(max=ceiling)
 
-    def given_steps(self, pairs: TokenBatch) -> int:
-        return 1 + int(pairs.scored[0].int().argmax())
+    def given_steps(self, batch: TokenBatch) -> int:
+        """Count the start token and the prompt, which is equally long in every row."""
+        first_scored_step = int(batch.scored[0].int().argmax())
+        return 1 + first_scored_step
 
-    def _forget_if_changed(self, path: str) -> None:
-        """The caches know a sound by its path, and a recorder may write to one path again and again."""
-        with suppress(OSError, ValueError):  # reading the file will say what is wrong
-            status = Path(path).stat()
-            if self._versions.setdefault(path, version := (status.st_mtime_ns, status.st_size)) != version:
-                self._versions[path] = version
-                self._encoded.pop(path, None)
-                for cached in (self._spectra, self._classes, self._language):
-                    cached.cache_clear()
-
-    def _frame_token(self, frame: int, sound: int) -> Token:
-        return Token(sound, f"{frame * self.frame_seconds:.2f} s")
-
-    def _read(self, path: str) -> tuple[Float[Tensor, "band time"], int]:
-        """The log-mel spectra, padded as the model needs them, and how many frames are real."""
-        extractor = self._extractor
-        samples = read_sound(path, extractor.sampling_rate, extractor.chunk_length)
-        spectra = extractor(samples.numpy(), sampling_rate=extractor.sampling_rate, return_tensors="pt")
-        return spectra["input_features"][0], math.ceil(len(samples) / (_SPECTRA_A_FRAME * extractor.hop_length))
-
-    def _classify(self, path: str) -> bytes:
-        spectra, frames = self._spectra(path)
-        return bytes(sound_classes(spectra.T.unflatten(0, (-1, _SPECTRA_A_FRAME)).mean(1)[:frames]).tolist())
+    def _prompt_ids(self, path: str) -> list[int]:
+        """Return the tokens that tell Whisper the language and the task, and to write no timestamps."""
+        no_timestamps = self.tokenizer.convert_tokens_to_ids("<|notimestamps|>")
+        if not self._language_ids:
+            return [no_timestamps]
+        if self._source_language:
+            language_id = self._language_ids[self._source_language]
+        else:
+            language_id = self._cached_language_id(path)
+        return [language_id, self.model.generation_config.task_to_id[self._task], no_timestamps]
 
     @torch.no_grad()
     def _detect_language(self, path: str) -> int:
+        """Return the id of the language token that Whisper chooses for a clip. The lock must be held."""
         frames = Tokens.of([self.source_tokens(path)])
-        states = self.encoded(TokenBatch([0], frames, frames, frames, frames.mask, (path,)))
+        batch = TokenBatch([0], frames, frames, frames, frames.mask, (path,))  # only its source is read
+        states = self._cached_encoder_states(batch)
         return int(self.model.detect_language(encoder_outputs=BaseModelOutput(states)))
+
+    def _forget_if_changed(self, path: str) -> None:
+        """Empty the caches if the file has changed. They know a clip by its path, which a recorder may reuse."""
+        try:
+            status = Path(path).stat()
+        except (OSError, ValueError):
+            return  # reading the file will say what is wrong
+        version = (status.st_mtime_ns, status.st_size)
+
+        with self._lock:
+            known_version = self._file_versions.get(path, version)
+            self._file_versions[path] = version
+            if version != known_version:
+                self._encoder_cache.pop(path, None)
+                self._cached_spectrogram.cache_clear()
+                self._cached_classes.cache_clear()
+                self._cached_language_id.cache_clear()
+
+    def _read_spectrogram(self, path: str) -> _Spectrogram:
+        extractor = self._feature_extractor
+        samples = read_sound(path, extractor.sampling_rate, extractor.chunk_length)
+        features = extractor(samples.numpy(), sampling_rate=extractor.sampling_rate, return_tensors="pt")
+        frames = math.ceil(len(samples) / (_SPECTRA_PER_FRAME * extractor.hop_length))
+        return _Spectrogram(features["input_features"][0], frames)
+
+    def _classify_frames(self, path: str) -> bytes:
+        """Return the class of each real frame of a clip, as one byte each to keep the cache small."""
+        log_mel, frames = self._cached_spectrogram(path)
+        frame_spectra = log_mel.T.unflatten(0, (-1, _SPECTRA_PER_FRAME)).mean(1)
+        return bytes(sound_classes(frame_spectra[:frames]).tolist())
+
+    def _frame_token(self, frame: int, sound_class: int) -> Token:
+        return Token(sound_class, f"{frame * self.frame_seconds:.2f} s")
+
+
+def _check_languages(source: str | None, target: str | None, known: list[str]) -> None:
+    if source is not None and source not in known:
+        raise SeqlensError(
+            f"{option('source_language', source)} is not a language of this model. {suggest(source, known)}"
+        )
+    if target not in (None, source, "en"):
+        raise SeqlensError(
+            f"Whisper writes the language that it hears, or English. Use {option('target_language', 'en')}, or none."
+        )
+
+
+def read_sound(path: str, rate: int, max_seconds: float) -> Float[Tensor, " samples"]:
+    """Read an audio file as one channel of `rate` samples a second. Raise `Unreadable` if it is bad or too long."""
+    try:
+        import soundfile
+    except (ImportError, OSError) as error:
+        raise missing_extra("Reading audio", "pretrained") from error
+
+    try:
+        if not Path(path).is_file():
+            raise Unreadable(f"there is no audio file {path}")
+        with soundfile.SoundFile(path) as file:
+            file_rate = file.samplerate
+            seconds = file.frames / file_rate
+            if seconds > max_seconds:
+                raise Unreadable(f"{path} lasts {seconds:.1f} s, and this model hears up to {max_seconds:g}. Cut it up")
+            channels = file.read(dtype="float32", always_2d=True)
+    except (soundfile.SoundFileError, OSError, ValueError, TypeError) as error:
+        raise Unreadable(f"{path} cannot be read as audio. Convert it to WAV, FLAC, OGG or MP3") from error
+
+    samples = torch.from_numpy(channels).mean(1)
+    resampled_length = min(round(len(samples) * rate / file_rate), int(max_seconds * rate))
+    if resampled_length == 0:
+        raise Unreadable(f"{path} holds no sound")
+    if not samples.isfinite().all():
+        raise Unreadable(f"{path} holds samples that are not numbers")
+    if file_rate == rate:
+        return samples
+    # Cutting or padding the spectrum resamples without aliasing.
+    spectrum = torch.fft.rfft(samples, norm="forward")
+    return torch.fft.irfft(spectrum, resampled_length, norm="forward")
+
+
+def sound_classes(spectra: Float[Tensor, "frame band"]) -> Int[Tensor, " frame"]:
+    """Give each frame a class, which stands in for its token in the analyses.
+
+    Class 0 is silence. Each other class is one of three loudnesses, with the signs of five cepstral coefficients.
+    Both are taken relative to the clip, so that the classes follow the speech more than the microphone.
+    """
+    loudness = spectra.mean(1)
+    relative_loudness = (loudness - loudness.min()) / (loudness.max() - loudness.min() + 1e-9)
+    level = torch.bucketize(relative_loudness, _LOUDNESS_EDGES)
+    is_sound = level > 0
+
+    # The cepstrum is the cosine transform of the log spectrum.
+    band_count = spectra.shape[1]
+    band_centres = (torch.arange(band_count) + 1 / 2) / band_count
+    cosines = torch.cos(math.pi * band_centres[:, None] * torch.arange(1, _CEPSTRAL_COEFFICIENTS + 1))
+    cepstra = spectra @ cosines
+    is_above_mean = cepstra > cepstra[is_sound].mean(0)
+    sign_bits = (is_above_mean * 2 ** torch.arange(_CEPSTRAL_COEFFICIENTS)).sum(1)
+
+    classes = 1 + (level - 1) * 2**_CEPSTRAL_COEFFICIENTS + sign_bits
+    return torch.where(is_sound, classes, 0)
