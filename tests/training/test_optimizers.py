@@ -16,9 +16,9 @@ def optimizer(network, name, **settings):
 
 
 def give_gradients(network, step):
-    chance = torch.Generator().manual_seed(step)
+    generator = torch.Generator().manual_seed(step)
     for weight in network.parameters():
-        weight.grad = torch.randn(weight.shape, generator=chance)
+        weight.grad = torch.randn(weight.shape, generator=generator)
 
 
 def follow(ours, theirs, name, reference, steps):
@@ -44,7 +44,7 @@ def test_muon_is_torchs_up_to_its_bfloat16():
 
 
 def test_soap_is_adam_until_it_has_a_basis(monkeypatch):
-    monkeypatch.setattr(soap, "_BLOCK", 4)
+    monkeypatch.setattr(soap, "_MAX_BLOCK_SIDE", 4)
     ours, theirs = layers((8, 12), (4, 8), (7, 3)), layers((8, 12), (4, 8), (7, 3))
     follow(ours, theirs, "soap", torch.optim.AdamW(theirs.parameters(), 0.01, (0.9, 0.98), weight_decay=0.05), 4)
     assert_close(ours.state_dict(), theirs.state_dict())
@@ -68,7 +68,7 @@ def literal_soap(weight, gradients, rate):
 
 
 def test_soap_is_adam_in_each_blocks_eigenbasis(monkeypatch):
-    monkeypatch.setattr(soap, "_BLOCK", 4)
+    monkeypatch.setattr(soap, "_MAX_BLOCK_SIDE", 4)
     monkeypatch.setattr(soap, "_BASIS_EVERY", 8)
     network = layers((8, 12), (4, 8))
     rule, weight = optimizer(network, "soap", weight_decay=0), network[0].weight

@@ -21,9 +21,9 @@ SETTINGS = SMALL | {"training.optimizer": "adam", "training.epsilon": 0.1, "trai
 
 
 def torchrun(*arguments):
-    with socket.socket() as hooks:
-        hooks.bind(("127.0.0.1", 0))
-        port = hooks.getsockname()[1]
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        port = listener.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*launcher, f"--master-port={port}", "-m", "seqlens", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)

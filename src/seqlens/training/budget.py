@@ -1,145 +1,197 @@
-"""How long a run lasts, when it validates, and its learning rate on the way."""
+"""Budgets, which decide how long a run lasts, when it validates, and what its learning rate is on the way."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import final
+from typing import NamedTuple, final
 
 from seqlens.training.config import TrainingConfig
 from seqlens.training.state import TrainState
 
-_VALIDATIONS = 10
-_STEPS_BETWEEN = (100, 2000)
-_WARMUP_SHARE = 0.1
-_OPEN_STEPS = 2000  # what a schedule takes for the whole of a run without a budget
+_VALIDATIONS_PER_RUN = 10
+_MIN_VALIDATION_INTERVAL = 100  # steps
+_MAX_VALIDATION_INTERVAL = 2000
+_MAX_WARMUP_FRACTION = 0.1  # of the budget, under the `decay` schedule
+_OPEN_ENDED_STEPS = 2000  # what the schedules of a network's parts take for the whole of a run without a budget
 
 
 class Budget(ABC):
+    """The base class of the budgets. `choose_budget` makes the one that a configuration asks for."""
+
     def __init__(self, config: TrainingConfig) -> None:
         self.config = config
 
     @abstractmethod
-    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
-        """The share that is used up. At 1 the run ends."""
+    def fraction_used(self, state: TrainState, epoch_fraction: float) -> float:
+        """Return the share of the budget that is used up. The run ends when it reaches 1.
 
-    @abstractmethod
-    def _steps_between_validations(self, epoch_steps: int) -> int: ...
+        Args:
+            state: How far the run has come.
+            epoch_fraction: The share of the current epoch that is done.
+        """
 
-    def validation_due(self, progress: TrainState, epoch_steps: int) -> bool:
-        usual = min(max(self._steps_between_validations(epoch_steps), _STEPS_BETWEEN[0]), _STEPS_BETWEEN[1])
-        last = progress.history[-1]["step"] if progress.history else 0
-        return progress.step - last >= (self.config.validate_every or usual)
+    def learning_rate(self, state: TrainState) -> float:
+        """Return the learning rate of the next step: the peak rate × a linear warm-up × the schedule's decay."""
+        config = self.config
+        warmup = (state.step + 1) / max(config.warmup, 1)
+        if config.schedule == "constant":
+            decay = 1.0
+        elif config.schedule == "exponential":
+            decay = config.decay_rate**state.step
+        else:
+            warmup = max(warmup, state.fraction / _MAX_WARMUP_FRACTION)
+            decay = self._decay_factor(state)
+        return config.learning_rate * min(warmup, 1) * decay
 
-    def share(self, progress: TrainState) -> float:
-        """How far the schedules of the network's parts have come."""
-        return progress.fraction
+    def schedule_progress(self, state: TrainState) -> float:
+        """Return how far training has come, from 0 to 1, for the parts of a network that follow a schedule."""
+        return state.fraction
 
-    def validation_took(self, seconds: float) -> None:  # noqa: B027
-        """Only a budget in minutes needs to know."""
+    def validation_due(self, state: TrainState, steps_per_epoch: int) -> bool:
+        """Return whether enough steps have passed since the last validation."""
+        interval = self.config.validate_every
+        if interval is None:
+            interval = self._validation_interval(steps_per_epoch)
+            interval = min(max(interval, _MIN_VALIDATION_INTERVAL), _MAX_VALIDATION_INTERVAL)
+        last_step = state.history[-1]["step"] if state.history else 0
+        return state.step - last_step >= interval
 
-    def seconds_left(self, progress: TrainState) -> float | None:
-        return progress.seconds * (1 / progress.fraction - 1) if progress.fraction else None
+    def record_validation_time(self, seconds: float) -> None:  # noqa: B027
+        """Note how long the latest validation took. Only a budget in minutes needs to know."""
 
-    def learning_rate(self, progress: TrainState) -> float:
-        """For the step that comes next."""
-        warmup = (progress.step + 1) / max(self.config.warmup, 1)
-        if self.config.schedule == "constant":
-            return self.config.learning_rate * min(warmup, 1)
-        if self.config.schedule == "exponential":
-            return self.config.learning_rate * min(warmup, 1) * self.config.decay_rate**progress.step
-        return (
-            self.config.learning_rate * min(max(warmup, progress.fraction / _WARMUP_SHARE), 1) * self._decay(progress)
-        )
+    def seconds_left(self, state: TrainState) -> float | None:
+        """Estimate how much longer the run will take, or return None if that cannot be known."""
+        if state.fraction == 0:
+            return None
+        return state.seconds * (1 / state.fraction - 1)
 
-    def _decay(self, progress: TrainState) -> float:
-        return 1 - progress.fraction
+    def _validation_interval(self, steps_per_epoch: int) -> int:
+        """Return the steps that this budget would like between two validations."""
+        return steps_per_epoch
+
+    def _decay_factor(self, state: TrainState) -> float:
+        """Return what the `decay` schedule multiplies the learning rate by."""
+        return 1 - state.fraction
 
 
 @final
-class Steps(Budget):
+class StepBudget(Budget):
+    """A fixed number of steps."""
+
     def __init__(self, config: TrainingConfig, steps: int) -> None:
         super().__init__(config)
         self.steps = steps
 
-    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
-        return progress.step / self.steps
+    def fraction_used(self, state: TrainState, epoch_fraction: float) -> float:
+        return state.step / self.steps
 
-    def _steps_between_validations(self, epoch_steps: int) -> int:
-        return -(-self.steps // _VALIDATIONS)
+    def _validation_interval(self, steps_per_epoch: int) -> int:
+        return math.ceil(self.steps / _VALIDATIONS_PER_RUN)
 
 
 @final
-class Epochs(Budget):
+class EpochBudget(Budget):
+    """A fixed number of passes over the data."""
+
     def __init__(self, config: TrainingConfig, epochs: int) -> None:
         super().__init__(config)
         self.epochs = epochs
 
-    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
-        return (progress.epoch + epoch_fraction) / self.epochs
+    def fraction_used(self, state: TrainState, epoch_fraction: float) -> float:
+        return (state.epoch + epoch_fraction) / self.epochs
 
-    def _steps_between_validations(self, epoch_steps: int) -> int:
-        return self.epochs * epoch_steps // _VALIDATIONS
+    def _validation_interval(self, steps_per_epoch: int) -> int:
+        return self.epochs * steps_per_epoch // _VALIDATIONS_PER_RUN
+
+
+class _LoopStart(NamedTuple):
+    """Where a run stood when this process entered the training loop."""
+
+    seconds: float
+    fraction: float
 
 
 @final
-class Minutes(Budget):
-    """Training ends early enough for what follows it, whose cost `closing` estimates from that of a validation."""
+class TimeBudget(Budget):
+    """A wall time for the whole command. Training ends early enough for the final scores and the report to fit in.
 
-    _CLOSING_SHARE_AT_MOST = 0.3
-    _TRAINING_PER_VALIDATION = 25  # seconds for each second, at least
-    _SECONDS_BETWEEN_AT_MOST = 600
+    Args:
+        config: The `training` table of the configuration.
+        minutes: The wall time.
+        closing_cost: Estimates the seconds of the work that follows training, from the seconds of one validation.
+    """
 
-    def __init__(self, config: TrainingConfig, minutes: float, closing: Callable[[float], float]) -> None:
+    _MAX_CLOSING_FRACTION = 0.3  # of the wall time
+    _MIN_TRAINING_PER_VALIDATION = 25  # seconds of training for each second of validation
+    _MAX_SECONDS_BETWEEN_VALIDATIONS = 600  # unless validation is too slow for that
+
+    def __init__(self, config: TrainingConfig, minutes: float, closing_cost: Callable[[float], float]) -> None:
         super().__init__(config)
-        self.seconds, self._closing = 60 * minutes, closing
+        self.seconds = 60 * minutes
+        self._closing_cost = closing_cost
         self._validation_seconds = 0.0
-        self._origin: tuple[float, float] | None = None
+        self._start: _LoopStart | None = None
 
-    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
+    def fraction_used(self, state: TrainState, epoch_fraction: float) -> float:
+        if self._start is None:
+            self._start = _LoopStart(state.seconds, state.fraction)
+        start = self._start
+
+        closing_seconds = self._validation_seconds + self._closing_cost(self._validation_seconds)
+        deadline = self.seconds - min(closing_seconds, self._MAX_CLOSING_FRACTION * self.seconds)
+        if state.seconds >= deadline:
+            return 1
         # What is left of the schedule is spread over what is left of the time, so setting up uses none of it.
-        self._origin = self._origin or (progress.seconds, progress.fraction)
-        start, done = self._origin
-        closing = self._validation_seconds + self._closing(self._validation_seconds)
-        end = self.seconds - min(closing, self._CLOSING_SHARE_AT_MOST * self.seconds)
-        return 1 if progress.seconds >= end else done + (1 - done) * (progress.seconds - start) / (end - start)
+        return start.fraction + (1 - start.fraction) * (state.seconds - start.seconds) / (deadline - start.seconds)
 
-    def _steps_between_validations(self, epoch_steps: int) -> int:
-        return epoch_steps
-
-    def validation_due(self, progress: TrainState, epoch_steps: int) -> bool:
+    def validation_due(self, state: TrainState, steps_per_epoch: int) -> bool:
+        """Return whether enough time has passed since the last validation, and as much is left before the end."""
         if self.config.validate_every:
-            return super().validation_due(progress, epoch_steps)
-        usual = min(self.seconds / _VALIDATIONS, self._SECONDS_BETWEEN_AT_MOST)
-        # The first validation may be slow by chance, and alone it would end the run far too early.
-        spacing = self._TRAINING_PER_VALIDATION * self._validation_seconds
-        gap = max(usual, min(spacing, self.seconds / 3) if len(progress.history) == 1 else spacing)
-        last = progress.history[-1]["seconds"] if progress.history else (self._origin or (0, 0))[0]
-        return progress.seconds - last >= gap and self.seconds - progress.seconds >= gap
+            return super().validation_due(state, steps_per_epoch)
 
-    def validation_took(self, seconds: float) -> None:
+        usual_interval = min(self.seconds / _VALIDATIONS_PER_RUN, self._MAX_SECONDS_BETWEEN_VALIDATIONS)
+        affordable_interval = self._MIN_TRAINING_PER_VALIDATION * self._validation_seconds
+        if len(state.history) == 1:
+            # The first validation may be slow by chance, and alone it would end the run far too early.
+            affordable_interval = min(affordable_interval, self.seconds / 3)
+        interval = max(usual_interval, affordable_interval)
+
+        last_seconds = 0.0
+        if state.history:
+            last_seconds = state.history[-1]["seconds"]
+        elif self._start is not None:
+            last_seconds = self._start.seconds
+        return state.seconds - last_seconds >= interval and self.seconds - state.seconds >= interval
+
+    def record_validation_time(self, seconds: float) -> None:
         self._validation_seconds = seconds
 
-    def seconds_left(self, progress: TrainState) -> float | None:
-        return max(0, self.seconds - progress.seconds)
+    def seconds_left(self, state: TrainState) -> float | None:
+        return max(0, self.seconds - state.seconds)
 
 
 @final
-class UntilStalled(Budget):
-    def fraction(self, progress: TrainState, epoch_fraction: float) -> float:
-        return float(progress.stalls >= self.config.patience)
+class EarlyStopping(Budget):
+    """No budget. The learning rate halves as validation stalls, and `patience` stalls in a row end the run."""
 
-    def _steps_between_validations(self, epoch_steps: int) -> int:
-        return epoch_steps
+    def fraction_used(self, state: TrainState, epoch_fraction: float) -> float:
+        if state.stalls >= self.config.patience:
+            return 1.0
+        return 0.0
 
-    def share(self, progress: TrainState) -> float:
-        return min(1, progress.step / _OPEN_STEPS)
+    def schedule_progress(self, state: TrainState) -> float:
+        return min(1, state.step / _OPEN_ENDED_STEPS)
 
-    def _decay(self, progress: TrainState) -> float:
-        return 0.5**progress.halvings
+    def _decay_factor(self, state: TrainState) -> float:
+        return 0.5**state.halvings
 
 
-def choose_budget(config: TrainingConfig, closing: Callable[[float], float]) -> Budget:
+def choose_budget(config: TrainingConfig, closing_cost: Callable[[float], float]) -> Budget:
+    """Make the budget that the configuration asks for. Only a `TimeBudget` uses `closing_cost`."""
     if config.minutes:
-        return Minutes(config, config.minutes, closing)
+        return TimeBudget(config, config.minutes, closing_cost)
     if config.steps:
-        return Steps(config, config.steps)
-    return Epochs(config, config.epochs) if config.epochs else UntilStalled(config)
+        return StepBudget(config, config.steps)
+    if config.epochs:
+        return EpochBudget(config, config.epochs)
+    return EarlyStopping(config)

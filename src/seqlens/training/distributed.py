@@ -1,4 +1,4 @@
-"""The processes that train together under torchrun. Without it there is one, and every exchange is free."""
+"""Data-parallel training under torchrun. Without torchrun there is one process, and every exchange does nothing."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -13,33 +13,46 @@ import torch.distributed as dist
 from seqlens.core.device import choose_device
 
 Result = TypeVar("Result")
-_PATIENCE = timedelta(hours=12)  # the others wait while the leader tokenises a corpus
+_TIMEOUT = timedelta(hours=12)  # the other processes wait while the main one tokenises a corpus
 
 
 @dataclass(frozen=True)
 class Distributed:
+    """This process, among those that train together. All of them must call the same methods in the same order.
+
+    Attributes:
+        device: The device that this process trains on.
+        rank: The number of this process, from 0.
+        size: How many processes there are.
+    """
+
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
     def is_main(self) -> bool:
-        """Only the leader validates, writes and speaks."""
+        """Whether this is the main process, the only one that validates, saves and logs."""
         return self.rank == 0
 
     def run_on_main(self, work: Callable[[], Result]) -> Result:
-        """Run `work` in the leader alone, and give every process its result."""
-        box: list[Any] = [work() if self.is_main else None]
+        """Call `work` in the main process alone, and return its result in every process."""
+        results: list[Any] = [None]
+        if self.is_main:
+            results[0] = work()
         if self.size > 1:
-            dist.broadcast_object_list(box, device=torch.device("cpu"))
-        return box[0]
+            dist.broadcast_object_list(results, device=torch.device("cpu"))
+        return results[0]
 
     def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
-        for tensor in tensors if self.size > 1 else ():
+        """Overwrite these tensors with the main process's, in place."""
+        if self.size == 1:
+            return
+        for tensor in tensors:
             dist.broadcast(tensor, src=0)
 
     def all_reduce_max(self, *values: float) -> list[float]:
-        """The largest of each value over the processes. It goes through the CPU, so no GPU is waited for."""
+        """Return the largest of each value over the processes. It goes through the CPU, so no GPU is waited for."""
         if self.size == 1:
             return list(values)
         tensor = torch.tensor(values, dtype=torch.float64)
@@ -49,14 +62,20 @@ class Distributed:
 
 @contextmanager
 def init_distributed(device_name: str) -> Iterator[Distributed]:
+    """Choose this process's device, and join the process group for the length of the block if torchrun made one."""
     device = choose_device(device_name)
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+    world_size = int(os.environ.get("WORLD_SIZE", "1"))
+    if world_size == 1:
         yield Distributed(device)
         return
+
+    backend = "gloo"
     if device.type == "cuda":
-        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}") if device.index is None else device
+        backend = "cpu:gloo,cuda:nccl"
+        if device.index is None:
+            device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
         torch.cuda.set_device(device)
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    dist.init_process_group(backend, timeout=_TIMEOUT)
     try:
         yield Distributed(device, dist.get_rank(), dist.get_world_size())
     finally:

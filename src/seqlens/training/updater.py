@@ -1,8 +1,8 @@
-"""One training step: from batches to new weights."""
+"""One training step: the forward and backward passes, the optimiser's update, and the running mean of the weights."""
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -20,32 +20,54 @@ from seqlens.training.optimizers.adam import sparse_weights
 
 
 def compute_type(config: TrainingConfig, device: torch.device) -> torch.dtype:
-    mixed = has_fast_bfloat16(device) if config.precision == "auto" else config.precision == "bfloat16"
-    return torch.bfloat16 if mixed else torch.float32
+    """Return the dtype that training computes in. The weights are float32 either way."""
+    if config.precision == "bfloat16":
+        return torch.bfloat16
+    if config.precision == "auto" and has_fast_bfloat16(device):
+        return torch.bfloat16
+    return torch.float32
 
 
 class Updater:
-    """Holds all the tensors of a run. Nothing in `update` waits for a GPU."""
+    """Holds all the tensors of a run, and takes its steps. Nothing in `update` waits for a GPU.
+
+    Attributes:
+        network: The network that is being trained, moved to the device.
+        averaged: The running mean of its weights, which is what gets validated and saved as the model. Where
+            `config.average` is 0, this is `network` itself.
+        loss_sums: The sum of each loss since `take_losses` was last called.
+    """
 
     def __init__(self, network: Network, corpus: Corpus, config: TrainingConfig, distributed: Distributed) -> None:
-        self.network, self._corpus, self._config, self._team = network, corpus, config, distributed
-        # Copied on the host and then moved, which lays recurrent weights out as cuDNN wants them.
-        # Sparse tables are shared and not copied, since averaging them would touch every row at every step.
-        self._shared = sparse_weights(network)
-        self.averaged = (copy.deepcopy(network, dict(self._shared)) if config.average else network).to(
-            distributed.device
-        )
-        network.to(distributed.device)
-        self._weights: list[Tensor] = [each for each in network.parameters() if id(each) not in self._shared]
-        self._averages: list[Tensor] = [each for each in self.averaged.parameters() if id(each) not in self._shared]
-        self._compute_type = compute_type(config, distributed.device)
+        self.network = network
+        self._corpus = corpus
+        self._config = config
+        self._distributed = distributed
+        device = distributed.device
+
+        # The mean shares sparse embedding tables with the network: averaging them would touch every row at every step.
+        self._shared_weights = sparse_weights(network)
+        self.averaged = network
+        if config.average:
+            # Copied on the host and then moved, which lays recurrent weights out as cuDNN wants them.
+            self.averaged = copy.deepcopy(network, memo=dict(self._shared_weights))
+        self.averaged.to(device)
+        network.to(device)
+        self._weights = self._unshared_weights(network)
+        self._averaged_weights = self._unshared_weights(self.averaged)
+
+        self._compute_type = compute_type(config, device)
         self._optimizer = Optimizer(network, config, self._compute_type)
-        if distributed.size > 1 or distributed.device.type == "mps":  # neither NCCL nor MPS has sparse gradients
-            for table in (module for module in network.modules() if isinstance(module, nn.Embedding)):
-                table.sparse = False
-        self._parallel = nn.parallel.DistributedDataParallel(network) if distributed.size > 1 else None
+        if distributed.size > 1 or device.type == "mps":  # neither NCCL nor MPS has sparse gradients
+            for module in network.modules():
+                if isinstance(module, nn.Embedding):
+                    module.sparse = False
+        self._ddp = None
+        if distributed.size > 1:
+            self._ddp = nn.parallel.DistributedDataParallel(network)
+
         self.loss_sums: dict[str, Tensor] = {}
-        self._tokens = 0
+        self._loss_tokens = 0
 
     def update(
         self,
@@ -55,68 +77,121 @@ class Updater:
         vocabularies: Sequence[LocalVocabulary] = (),
         progress: float = 1.0,
     ) -> int:
-        """Learn from the rows of the whole team's batches for step `step`, from 1. Returns their target tokens."""
+        """Take one step: add up the gradients of the batches, and update the weights and their running mean.
+
+        Args:
+            batches: The row numbers in the corpus of each batch. Every process gets them all and takes its share.
+            step: The number of this step, from 1.
+            learning_rate: The learning rate of this step.
+            vocabularies: The local vocabulary of each batch, if the output layer uses one.
+            progress: How far training has come, from 0 to 1, for the parts of the network that follow a schedule.
+
+        Returns:
+            The number of target tokens in all the batches.
+        """
         if not self.network.training:
             self.network.train()
-        lengths = [self._corpus.target_lengths[rows] for rows in batches]
-        tokens = [int(each.sum()) for each in lengths]
-        padded = self._config.mean_over == "padded"
-        places = sum(len(each) * int(each.max()) for each in lengths) if padded else sum(tokens)
 
-        def batch(index: int, size: int | None = None) -> Batch:
-            return replace(
-                self._corpus.batch(batches[index][:size]), vocabulary=vocabularies[index] if vocabularies else None
-            )
+        target_lengths = [self._corpus.target_lengths[rows] for rows in batches]
+        token_counts = [int(lengths.sum()) for lengths in target_lengths]
+        if self._config.mean_over == "padded":
+            denominator = sum(len(lengths) * int(lengths.max()) for lengths in target_lengths)
+        else:
+            denominator = sum(token_counts)
+        # DistributedDataParallel divides by the number of processes, but the loss is a mean over all their tokens.
+        loss_scale = self._distributed.size / denominator
 
-        own = range(self._team.rank, len(batches), self._team.size)
-        for index in own:
+        local_indices = range(self._distributed.rank, len(batches), self._distributed.size)
+        for index in local_indices:
             self._seed_noise(step, index)
-            self._tokens += tokens[index]
-            # DistributedDataParallel divides by the number of processes; the loss is a mean over all their tokens.
-            self._backward(batch(index), self._team.size / places, progress, last=index == own[-1])
-        if not own:  # the end of an epoch may leave a process idle, yet it must join the exchange
-            self._backward(batch(0, 1), 0.0, progress, last=True)
+            batch = self._load_batch(batches[index], vocabularies, index)
+            losses = self._forward_backward(batch, loss_scale, progress, sync=index == local_indices[-1])
+            for name, loss in losses.items():
+                self.loss_sums[name] = self.loss_sums.get(name, 0) + loss.detach()
+            self._loss_tokens += token_counts[index]
+        if not local_indices:
+            # The end of an epoch may leave a process idle, yet it must join the exchange of gradients. It adds zeros.
+            one_example = self._load_batch(batches[0][:1], vocabularies, 0)
+            self._forward_backward(one_example, 0.0, progress, sync=True)
+
         self._optimizer.step(step, learning_rate)
         if self._config.average:
-            with torch.no_grad():
-                torch._foreach_lerp_(self._averages, self._weights, 1 / max(1, self._config.average * step))
-        return sum(tokens)
+            self._update_average(step)
+        return sum(token_counts)
 
     def take_losses(self) -> tuple[dict[str, float], int]:
-        """The sum of each loss since the last call, and the tokens that they cover."""
-        taken = {name: total.item() for name, total in self.loss_sums.items()}, self._tokens
-        self.loss_sums, self._tokens = {}, 0
-        return taken
+        """Return the sum of each loss in this process since the last call, and the target tokens that they cover."""
+        loss_sums = {name: total.item() for name, total in self.loss_sums.items()}
+        tokens = self._loss_tokens
+        self.loss_sums = {}
+        self._loss_tokens = 0
+        return loss_sums, tokens
 
-    def is_finite(self) -> bool:
-        return bool(torch.stack([weight.isfinite().all() for weight in self.network.parameters()]).all())
+    def weights_are_finite(self) -> bool:
+        is_finite = [weight.isfinite().all() for weight in self.network.parameters()]
+        return bool(torch.stack(is_finite).all())
 
     def tensors(self) -> dict[str, Tensor]:
-        """Live tensors: save them to make a checkpoint, and copy into them to restore one."""
-        groups: dict[str, Mapping[str, Tensor]] = {"optimizer": self._optimizer.state}
-        groups["weights"] = self.network.named_tensors()
+        """Return the run's live tensors by name. Save them to make a checkpoint, and copy into them to restore one."""
+        groups: dict[str, Mapping[str, Tensor]] = {
+            "optimizer": self._optimizer.state,
+            "weights": self.network.named_tensors(),
+        }
         if self._config.average:
-            groups["averaged"] = {n: t for n, t in self.averaged.named_tensors().items() if id(t) not in self._shared}
-        return {f"{group}/{name}": tensor.data for group, named in groups.items() for name, tensor in named.items()}
+            averaged = self.averaged.named_tensors()
+            groups["averaged"] = {name: tensor for name, tensor in averaged.items() if not self._is_shared(tensor)}
 
-    def _backward(self, batch: Batch, scale: float, progress: float, last: bool) -> None:
-        batch = batch.to(self._team.device)
-        mixed = self._compute_type != torch.float32
-        with nullcontext() if last or self._parallel is None else self._parallel.no_sync():
-            with torch.autocast(self._team.device.type, self._compute_type) if mixed else nullcontext():
-                loss = (self._parallel or self.network)(batch, self._config.label_smoothing, progress)
-            (torch.stack(list(loss.terms.values())).sum() * scale).backward()
-        if scale:
-            for name, value in {"nll": loss.nll, **loss.terms}.items():
-                self.loss_sums[name] = self.loss_sums.get(name, 0) + value.detach()
+        tensors = {}
+        for group, named_tensors in groups.items():
+            for name, tensor in named_tensors.items():
+                tensors[f"{group}/{name}"] = tensor.data
+        return tensors
 
-    def _seed_noise(self, step: int, index: int) -> None:
-        """Noise depends on the seed, the step and the batch alone, so resuming or adding processes changes none."""
-        seed = int(np.random.SeedSequence([self._config.seed, step, index]).generate_state(1)[0])
-        device = self._team.device
+    def _load_batch(self, rows: np.ndarray, vocabularies: Sequence[LocalVocabulary], index: int) -> Batch:
+        vocabulary = vocabularies[index] if vocabularies else None
+        batch = replace(self._corpus.batch(rows), vocabulary=vocabulary)
+        return batch.to(self._distributed.device)
+
+    def _forward_backward(self, batch: Batch, loss_scale: float, progress: float, sync: bool) -> dict[str, Tensor]:
+        """Add a batch's gradients to the weights', and return its losses. With `sync`, the processes exchange them."""
+        model = self._ddp or self.network
+        with self._gradient_exchange(sync):
+            with self._autocast():
+                loss = model(batch, self._config.label_smoothing, progress)
+            total = torch.stack(list(loss.terms.values())).sum()
+            (total * loss_scale).backward()
+        return {"nll": loss.nll, **loss.terms}
+
+    def _gradient_exchange(self, sync: bool) -> AbstractContextManager[object]:
+        if sync or self._ddp is None:
+            return nullcontext()
+        return self._ddp.no_sync()
+
+    def _autocast(self) -> AbstractContextManager[object]:
+        if self._compute_type == torch.float32:
+            return nullcontext()
+        return torch.autocast(self._distributed.device.type, self._compute_type)
+
+    @torch.no_grad()
+    def _update_average(self, step: int) -> None:
+        """mean ← mean + (weights − mean) / window, where the window is a share of the steps so far."""
+        window = max(1, self._config.average * step)
+        torch._foreach_lerp_(self._averaged_weights, self._weights, 1 / window)
+
+    def _seed_noise(self, step: int, batch_index: int) -> None:
+        """Seed dropout and other noise from the step and the batch, so that resuming or more processes change none."""
+        seed_sequence = np.random.SeedSequence([self._config.seed, step, batch_index])
+        seed = int(seed_sequence.generate_state(1)[0])
+        device = self._distributed.device
         if device.type == "cuda":
             with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
         elif device.type == "mps":
             torch.mps.manual_seed(seed)
         torch.default_generator.manual_seed(seed)
+
+    def _is_shared(self, tensor: Tensor) -> bool:
+        return id(tensor) in self._shared_weights
+
+    def _unshared_weights(self, network: Network) -> list[Tensor]:
+        return [weight for weight in network.parameters() if not self._is_shared(weight)]

@@ -1,6 +1,7 @@
-"""Optimisers over named tensors, which safetensors can hold.
+"""The optimiser, which gives each weight to an update rule: SOAP, Muon or Adam.
 
-torch.optim's classes import the compiler, which adds over a second to every start, so only its functions are used.
+Its state is a flat dictionary of named tensors, which safetensors can hold. The classes of torch.optim import the
+compiler, which adds over a second to every start, so only its functions are used.
 """
 
 from collections import defaultdict
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from seqlens.training.config import TrainingConfig
-from seqlens.training.optimizers.adam import Adam, LazyTable, sparse_weights
+from seqlens.training.optimizers.adam import Adam, LazyAdam, sparse_weights
 from seqlens.training.optimizers.base import UpdateRule
 from seqlens.training.optimizers.muon import Muon
 from seqlens.training.optimizers.soap import Soap
@@ -18,43 +19,68 @@ OPTIMIZERS: dict[str, type[UpdateRule]] = {"adam": Adam, "muon": Muon, "soap": S
 
 
 class Optimizer:
-    """The chosen rule for the hidden matrices, and Adam for embeddings and vectors."""
+    """Updates a network's hidden matrices with the configured rule, and its embeddings and other weights with Adam.
+
+    Args:
+        network: The network, already on its device.
+        config: The `training` table of the configuration.
+        compute_type: The dtype of the rules' matrix products.
+    """
 
     def __init__(self, network: nn.Module, config: TrainingConfig, compute_type: torch.dtype) -> None:
         self._config = config
-        lazy = sparse_weights(network)
-        self._lazy = [LazyTable(weight, config) for weight in lazy.values()]
-        self._weights: list[Tensor] = [weight for weight in network.parameters() if id(weight) not in lazy]
-        self._decayed = [weight for weight in self._weights if weight.ndim == 2]
-        tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
+        sparse_tables = sparse_weights(network)
+        self._lazy_rules = [LazyAdam(table, config) for table in sparse_tables.values()]
+        self._weights: list[Tensor] = [weight for weight in network.parameters() if id(weight) not in sparse_tables]
+        self._matrices = [weight for weight in self._weights if weight.ndim == 2]
+
+        embeddings = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
         groups: dict[tuple[type[UpdateRule], tuple[int, ...]], list[Tensor]] = defaultdict(list)
         for weight in self._weights:
-            rule = OPTIMIZERS[config.optimizer] if weight.ndim == 2 and id(weight) not in tables else Adam
-            groups[rule, rule.batch_key(weight)].append(weight)
-        self._rules = [rule(weights, config, compute_type) for (rule, _), weights in groups.items()]
+            is_hidden_matrix = weight.ndim == 2 and id(weight) not in embeddings
+            rule_class = OPTIMIZERS[config.optimizer] if is_hidden_matrix else Adam
+            groups[rule_class, rule_class.group_key(weight)].append(weight)
+        self._rules = [rule_class(weights, config, compute_type) for (rule_class, _), weights in groups.items()]
 
     @property
     def state(self) -> dict[str, Tensor]:
-        states = [each.state for each in self._rules] + [each.state for each in self._lazy]
-        return {f"{n}/{name}": tensor for n, state in enumerate(states) for name, tensor in state.items()}
+        """The live tensors of all rules. Checkpoints use these names, so the order of the rules must not change."""
+        rules: list[UpdateRule | LazyAdam] = [*self._rules, *self._lazy_rules]
+        tensors = {}
+        for index, rule in enumerate(rules):
+            for name, tensor in rule.state.items():
+                tensors[f"{index}/{name}"] = tensor
+        return tensors
 
     @torch.no_grad()
     def step(self, step: int, learning_rate: float) -> None:
         """Clip the gradients, decay and update the weights, and clear the gradients. Steps count from 1."""
-        rows = [table.take_rows() for table in self._lazy]
-        weights = self._weights + rows
-        if self._config.l2:  # a term of the loss, so its gradient is clipped with the rest
+        config = self._config
+        used_rows = [lazy_rule.take_rows() for lazy_rule in self._lazy_rules]
+        weights = self._weights + used_rows
+
+        if config.l2:
+            # The loss has the term λ Σ w², so its gradient 2 λ w is clipped with the rest.
+            l2_slope = 2 * config.l2 * config.l2_decay ** (step - 1)
             for weight in weights:
                 if weight.grad is not None:
-                    weight.grad.add_(weight, alpha=2 * self._config.l2 * self._config.l2_decay ** (step - 1))
-        if self._config.clip:
-            nn.utils.clip_grad_norm_(weights, self._config.clip, foreach=weights[0].device.type != "mps")
-        if self._config.weight_decay:
-            torch._foreach_mul_(self._decayed + rows, 1 - learning_rate * self._config.weight_decay)
+                    weight.grad.add_(weight, alpha=l2_slope)
+        if config.clip:
+            nn.utils.clip_grad_norm_(weights, config.clip, foreach=weights[0].device.type != "mps")
+        if config.weight_decay:
+            torch._foreach_mul_(self._matrices + used_rows, 1 - learning_rate * config.weight_decay)
+
         for rule in self._rules:
-            gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in rule.weights]
-            rule.update(gradients, step, learning_rate)
-        for table in self._lazy:
-            table.update(step, learning_rate)
+            grads = [_grad_or_zeros(weight) for weight in rule.weights]
+            rule.update(grads, step, learning_rate)
+        for lazy_rule in self._lazy_rules:
+            lazy_rule.update(step, learning_rate)
+
         for weight in self._weights:
             weight.grad = None
+
+
+def _grad_or_zeros(weight: Tensor) -> Tensor:
+    if weight.grad is None:
+        return torch.zeros_like(weight)
+    return weight.grad

@@ -1,4 +1,11 @@
-"""SOAP (Vyas et al. 2025): Adam in the eigenbasis of the gradients' row and column covariances."""
+"""SOAP (Vyas et al. 2025), which runs Adam in the eigenbasis of the gradients' row and column covariances.
+
+For a block of a weight with the gradient G:
+
+    L ← a moving average of G Gᵀ, with the eigenvectors Q_L
+    R ← a moving average of Gᵀ G, with the eigenvectors Q_R
+    weight ← weight + Q_L · adam_step(Q_Lᵀ G Q_R) · Q_Rᵀ
+"""
 
 from typing import final
 
@@ -9,71 +16,104 @@ from torch import Tensor
 from seqlens.training.optimizers.adam import fused_adam
 from seqlens.training.optimizers.base import UpdateRule
 
-_BLOCK = 128
-_COVARIANCE_RATE = 0.05
-_COVARIANCE_EVERY = 2
-_BASIS_EVERY = 20
-
-
-def _block_side(side: int) -> int:
-    """The largest divisor that keeps the rotations cheap. A side without a fair one stays whole."""
-    return next((size for size in range(min(side, _BLOCK), _BLOCK // 4, -1) if side % size == 0), side)
+_MAX_BLOCK_SIDE = 128
+_COVARIANCE_RATE = 0.05  # the weight of the newest gradient in the moving averages
+_COVARIANCE_EVERY = 2  # steps
+_BASIS_EVERY = 20  # steps; the first bases come after a quarter of that
 
 
 @final
 class Soap(UpdateRule):
-    """Large matrices are cut into blocks, and blocks of one shape go as one batch."""
+    """SOAP for a group of matrices. They are cut into blocks of one shape, and all blocks are updated as one batch."""
 
     @staticmethod
-    def batch_key(weight: Tensor) -> tuple[int, ...]:
-        return tuple(map(_block_side, weight.shape))
+    def group_key(weight: Tensor) -> tuple[int, ...]:
+        """Return the shape of the blocks that this matrix is cut into."""
+        return tuple(_block_side(side) for side in weight.shape)
 
-    def _first_state(self) -> dict[str, Tensor]:
-        like = self.weights[0]
-        rows, columns = self._shape = self.batch_key(like)
-        self._counts = [weight.numel() // (rows * columns) for weight in self.weights]
-        count = sum(self._counts)
-        state = {name: like.new_zeros(count, rows, columns) for name in ("mean", "square")}
+    def _initial_state(self) -> dict[str, Tensor]:
+        first = self.weights[0]
+        self._block_shape = self.group_key(first)
+        rows, columns = self._block_shape
+        self._block_counts = [weight.numel() // (rows * columns) for weight in self.weights]
+        count = sum(self._block_counts)
+
+        state = {"mean": first.new_zeros(count, rows, columns), "square": first.new_zeros(count, rows, columns)}
         for side, size in (("row", rows), ("column", columns)):
-            state[f"{side}_covariance"] = like.new_zeros(count, size, size)
-            state[f"{side}_basis"] = torch.eye(size, dtype=self.compute_type, device=like.device).repeat(count, 1, 1)
-        return state | {"steps": like.new_zeros(())}
+            identity = torch.eye(size, dtype=self.compute_type, device=first.device)
+            state[f"{side}_covariance"] = first.new_zeros(count, size, size)
+            state[f"{side}_basis"] = identity.repeat(count, 1, 1)
+        state["steps"] = first.new_zeros(())
+        return state
 
-    def update(self, gradients: list[Tensor], step: int, learning_rate: float) -> None:
+    def update(self, grads: list[Tensor], step: int, learning_rate: float) -> None:
         state = self.state
-        blocks = torch.empty_like(state["mean"], dtype=self.compute_type)
-        for part, gradient in zip(blocks.split(self._counts), gradients, strict=True):
-            tiles = self._tiles(gradient)
-            part.view(tiles.shape).copy_(tiles)
+        grad_blocks = self._stack_blocks(grads)
         if step % _COVARIANCE_EVERY == 0:
-            state["row_covariance"].lerp_((blocks @ blocks.mT).float(), _COVARIANCE_RATE)
-            state["column_covariance"].lerp_((blocks.mT @ blocks).float(), _COVARIANCE_RATE)
+            state["row_covariance"].lerp_((grad_blocks @ grad_blocks.mT).float(), _COVARIANCE_RATE)
+            state["column_covariance"].lerp_((grad_blocks.mT @ grad_blocks).float(), _COVARIANCE_RATE)
         if step % _BASIS_EVERY == 0 or step == _BASIS_EVERY // 4:
-            self._renew_bases()
+            self._update_bases()
 
-        left, right = state["row_basis"], state["column_basis"]
-        rotated = (left.mT @ blocks @ right).float()
-        change = torch.zeros_like(rotated)
+        row_basis = state["row_basis"]
+        column_basis = state["column_basis"]
+        rotated_grad = (row_basis.mT @ grad_blocks @ column_basis).float()
+        # Adam moves a "weight" that starts at zero, which leaves just its step there.
+        adam_step = torch.zeros_like(rotated_grad)
         fused_adam(
-            [change], [rotated], [state["mean"]], [state["square"]], [state["steps"]], self.config, learning_rate
+            [adam_step],
+            [rotated_grad],
+            [state["mean"]],
+            [state["square"]],
+            [state["steps"]],
+            self.config,
+            learning_rate,
         )
-        change = (left @ change.to(self.compute_type) @ right.mT).float()
-        for part, weight in zip(change.split(self._counts), self.weights, strict=True):
-            tiles = self._tiles(weight)
-            tiles.add_(part.view(tiles.shape))
+        update_blocks = (row_basis @ adam_step.to(self.compute_type) @ column_basis.mT).float()
+        self._add_to_weights(update_blocks)
 
-    def _tiles(self, matrix: Float[Tensor, "height width"]) -> Float[Tensor, "down across rows columns"]:
-        rows, columns = self._shape
+    def _update_bases(self) -> None:
+        """Compute new eigenbases, and rotate Adam's moments into them.
+
+        The means move exactly, and the squares as if their entries were independent.
+        """
+        row_rotation = self._update_basis("row")
+        column_rotation = self._update_basis("column")
+        mean = self.state["mean"]
+        square = self.state["square"]
+        mean.copy_(row_rotation.mT @ mean.to(self.compute_type) @ column_rotation)
+        square.copy_(row_rotation.mT.square() @ square.to(self.compute_type) @ column_rotation.square())
+
+    def _update_basis(self, side: str) -> Float[Tensor, "block size size"]:
+        """Replace the basis of the rows or the columns, and return the rotation from the old one to the new."""
+        basis = self.state[f"{side}_basis"]
+        covariance = self.state[f"{side}_covariance"].nan_to_num()
+        new_basis = torch.linalg.eigh(covariance.cpu()).eigenvectors.to(basis)  # far quicker than on a GPU
+        rotation = basis.mT @ new_basis
+        basis.copy_(new_basis)
+        return rotation
+
+    def _stack_blocks(self, grads: list[Tensor]) -> Float[Tensor, "block rows columns"]:
+        stacked = torch.empty_like(self.state["mean"], dtype=self.compute_type)
+        for blocks, grad in zip(stacked.split(self._block_counts), grads, strict=True):
+            grid = self._block_grid(grad)
+            blocks.view(grid.shape).copy_(grid)
+        return stacked
+
+    def _add_to_weights(self, stacked: Float[Tensor, "block rows columns"]) -> None:
+        for blocks, weight in zip(stacked.split(self._block_counts), self.weights, strict=True):
+            grid = self._block_grid(weight)
+            grid.add_(blocks.view(grid.shape))
+
+    def _block_grid(self, matrix: Float[Tensor, "height width"]) -> Float[Tensor, "down across rows columns"]:
+        """Return a view of a matrix as a grid of blocks."""
+        rows, columns = self._block_shape
         return matrix.view(-1, rows, matrix.shape[1] // columns, columns).transpose(1, 2)
 
-    def _renew_bases(self) -> None:
-        """Adam's moments move with the bases: the means exactly, the squares as if entries were independent."""
-        state, turns = self.state, []
-        for side in ("row", "column"):
-            covariance, basis = state[f"{side}_covariance"].nan_to_num(), state[f"{side}_basis"]
-            fresh = torch.linalg.eigh(covariance.cpu()).eigenvectors.to(basis)  # far quicker than on a GPU
-            turns.append(basis.mT @ fresh)
-            basis.copy_(fresh)
-        left, right = turns
-        state["mean"].copy_(left.mT @ state["mean"].to(left.dtype) @ right)
-        state["square"].copy_(left.mT.square() @ state["square"].to(left.dtype) @ right.square())
+
+def _block_side(side: int) -> int:
+    """Return the largest divisor of a matrix's side that keeps the rotations cheap, or the side if all are tiny."""
+    for size in range(min(side, _MAX_BLOCK_SIDE), _MAX_BLOCK_SIDE // 4, -1):
+        if side % size == 0:
+            return size
+    return side
