@@ -1,4 +1,4 @@
-"""seqlens align"""
+"""The `seqlens align` command, which writes the word links of sentence pairs."""
 
 import sys
 from typing import Literal
@@ -14,7 +14,7 @@ from seqlens.cli.flags import (
     SourceLanguage,
     TargetLanguage,
 )
-from seqlens.cli.output import file_or_standard_output, keep_inputs, score_line
+from seqlens.cli.output import file_or_standard_output, refuse_to_overwrite_inputs, score_line
 from seqlens.data.readers import ReadOptions
 from seqlens.phrases.symmetrization import Symmetrization
 
@@ -36,7 +36,7 @@ def align(
     device: Device = "auto",
     reading: Reading = ReadOptions(),
 ) -> None:
-    """Link the words of each pair: a line of i-j for each, counting the words between spaces from 0.
+    """Link the words of each pair. A link i-j joins source word i to target word j, counted between spaces from 0.
 
     Parameters
     ----------
@@ -47,21 +47,22 @@ def align(
     extra
         More pairs for the aligner to learn from. Their links are not written.
     gold
-        Links to score against, a line for each pair: i-j is sure and ipj possible.
+        A file of links to score against, with a line for each pair. A sure link is i-j, and a possible one ipj.
     gold_base
         The number that the gold links give the first word.
     symmetrize
-        How the aligner's two directions become one set of links; posterior by default.
+        How the links of the aligner's two directions are merged. The default is posterior.
     settings
         KEY=VALUE for the aligner, such as alignment.hmm=5. May be repeated.
     output
         A file for the links. The scores then go to standard output, not to standard error.
     """
-    keep_inputs(output, [*data, *(extra or ()), gold])
-    from seqlens.workflows.align import align
+    extra_paths = extra or []
+    refuse_to_overwrite_inputs(output, [*data, *extra_paths, gold])
+    from seqlens.workflows.align import align as align_words
 
     with file_or_standard_output(output) as sink:
-        alignment = align(
+        alignment = align_words(
             data,
             model=model,
             extra=extra,
@@ -77,6 +78,8 @@ def align(
         )
         sink.writelines(f"{line}\n".encode() for line in alignment.lines())
         sink.flush()
+
     if alignment.scores:
         scores = {name.replace("aer", "AER"): value for name, value in alignment.scores.items()}
-        print(score_line(scores), file=sys.stdout if output else sys.stderr)
+        stream = sys.stdout if output else sys.stderr  # the scores must not get among the links
+        print(score_line(scores), file=stream)

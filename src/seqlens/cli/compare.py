@@ -1,4 +1,4 @@
-"""seqlens compare"""
+"""The `seqlens compare` command, which puts several models side by side."""
 
 from seqlens.cli.flags import Device, Paths, Prefix, Reading, SourceLanguage, TargetLanguage
 from seqlens.core.files import output_folder
@@ -30,21 +30,21 @@ def compare(
     out
         The folder for comparison.html, .json and .csv.
     test
-        One table or two files. Without it, the pairs that the models held out.
+        The test data, as one table or two files. Without it, the pairs that the models held out are used.
     metric
         The score to rank and test by: accuracy, token_accuracy, edit_error, bleu or chrf. By default bleu for
         sentences, else accuracy.
     beam
         One beam for all the models. By default each has its own.
     limit
-        Inputs to measure attention on, at most. Scores use all of them.
+        The most inputs to measure attention on. Scores use all of them.
     extra
         More pairs for the word aligner that attention is compared with, such as the training data.
     """
-    output_folder(out)
-    from seqlens.workflows.compare import compare
+    output_folder(out)  # a bad folder is refused before the slow work
+    from seqlens.workflows.compare import compare as compare_models
 
-    comparison = compare(
+    comparison = compare_models(
         models,
         test,
         metric=metric,
@@ -58,4 +58,5 @@ def compare(
         reading=reading,
     )
     print(comparison)
-    print(f"Page: {comparison.save(out)}")
+    page = comparison.save(out)
+    print(f"Page: {page}")

@@ -1,4 +1,4 @@
-"""seqlens data"""
+"""The `seqlens data` command, which lists, downloads or generates data."""
 
 import sys
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ from seqlens.cli.flags import KeyValues, OutputFile
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.files import replacing
 
-_USUAL_COUNT = 10_000
+_DEFAULT_COUNT = 10_000
+_DEFAULT_SEED = 1
+_NAME_WIDTH = 17  # in the listing
 
 
 def data(
@@ -49,20 +51,26 @@ def data(
         if count is not None or seed is not None or settings:
             raise SeqlensError(f"{name} is downloaded as it is. --count, --seed and --set are for generated tasks.")
         print(download(name, out=out, mirror=mirror))
-    elif name not in TASKS:
-        raise SeqlensError(f"There is no data set or task {name}. {suggest(name, [*catalogue(), *TASKS])}")
-    elif mirror is not None:
-        raise SeqlensError(f"{name} is generated, not downloaded. Leave --mirror out.")
+    elif name in TASKS:
+        if mirror is not None:
+            raise SeqlensError(f"{name} is generated, not downloaded. Leave --mirror out.")
+        _write_pairs(name, out, count, seed, settings or [])
     else:
-        _write_pairs(name, out, _USUAL_COUNT if count is None else count, 1 if seed is None else seed, settings or [])
+        raise SeqlensError(f"There is no data set or task {name}. {suggest(name, [*catalogue(), *TASKS])}")
 
 
-def _write_pairs(name: str, out: str | None, count: int, seed: int, settings: list[str]) -> None:
+def _write_pairs(name: str, out: str | None, count: int | None, seed: int | None, settings: list[str]) -> None:
+    """Generate pairs of a task, and write them as tab-separated lines to a file or to standard output."""
+    if count is None:
+        count = _DEFAULT_COUNT
+    if seed is None:
+        seed = _DEFAULT_SEED
     if count < 1:
         raise SeqlensError(f"--count must be at least 1, not {count}.")
     from seqlens.workflows.tasks import task
 
-    lines = (f"{source}\t{target}\n" for source, target in task(name, settings).pairs(count, seed))
+    pairs = task(name, settings).pairs(count, seed)
+    lines = (f"{source}\t{target}\n" for source, target in pairs)
     if out is None:
         sys.stdout.writelines(lines)
         return
@@ -71,18 +79,33 @@ def _write_pairs(name: str, out: str | None, count: int, seed: int, settings: li
 
 
 def _listing() -> Iterator[str]:
+    """Yield the entries of each task with its default settings, and of each data set with its licence."""
     from seqlens.data.public import catalogue
     from seqlens.data.tasks import TASKS
 
-    def entry(name: str, first: object, second: str) -> str:
-        return f"  {name:<17}{first}\n{'':<19}{second}"
-
     yield "Generated"
     for name in TASKS:
-        keys = TASKS[name].model_validate({}).model_dump(exclude={"kind"})
-        values = (f"{key}={','.join(it) if isinstance(it, tuple) else str(it).lower()}" for key, it in keys.items())
-        yield entry(name, TASKS[name].__doc__, " ".join(values))
-    for heading, has_files in (("Downloaded", True), ("To fetch by hand; `seqlens data NAME` says where", False)):
+        defaults = TASKS[name].model_validate({}).model_dump(exclude={"kind"})
+        settings = " ".join(_format_setting(key, value) for key, value in defaults.items())
+        yield _format_entry(name, TASKS[name].__doc__, settings)
+
+    data_sets = catalogue().values()
+    sections = {
+        "Downloaded": [data_set for data_set in data_sets if data_set.files],
+        "To fetch by hand; `seqlens data NAME` says where": [data_set for data_set in data_sets if not data_set.files],
+    }
+    for heading, members in sections.items():
         yield f"\n{heading}"
-        for each in (each for each in catalogue().values() if bool(each.files) == has_files):
-            yield entry(each.name, each.about, f"Licence: {each.licence}")
+        for data_set in members:
+            yield _format_entry(data_set.name, data_set.about, f"Licence: {data_set.licence}")
+
+
+def _format_setting(key: str, value: object) -> str:
+    """Spell a setting as --set takes it."""
+    if isinstance(value, tuple):
+        return f"{key}={','.join(value)}"
+    return f"{key}={str(value).lower()}"
+
+
+def _format_entry(name: str, description: str | None, details: str) -> str:
+    return f"  {name:<{_NAME_WIDTH}}{description}\n  {'':<{_NAME_WIDTH}}{details}"

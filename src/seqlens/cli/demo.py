@@ -1,4 +1,4 @@
-"""seqlens demo"""
+"""The `seqlens demo` command, which trains a small model and shows what it has learned."""
 
 from seqlens.cli.flags import Device, Switch
 from seqlens.cli.output import score_line
@@ -12,16 +12,22 @@ def demo(*, out: str = "runs/demo", minutes: float = 2, overwrite: Switch = Fals
     out
         The model folder. A demo that is there already is shown again, or finished.
     minutes
-        The training budget.
+        How long to train for.
     overwrite
-        Train anew.
+        Train again, even if the folder already holds a demo.
     """
-    from seqlens.workflows.demo import demo
+    from seqlens.workflows.demo import demo as run_demo
 
-    result = demo(out, minutes=minutes, overwrite=overwrite, device=device)
+    result = run_demo(out, minutes=minutes, overwrite=overwrite, device=device)
+
     print("Words that the model has never seen:")
-    for word, said, listed in result.samples:
-        print(f"  {word:<16}{said:<32}{'' if said == listed else f'  dictionary: {listed}'}".rstrip())
-    print(f"Word error on {result.scores['examples']:,} test words: {100 - result.scores['accuracy']:.1f}%")
+    for word, predicted, reference in result.samples:
+        line = f"  {word:<16}{predicted:<32}"
+        if predicted != reference:
+            line += f"  dictionary: {reference}"
+        print(line.rstrip())
+
+    word_error = 100 - result.scores["accuracy"]
+    print(f"Word error on {result.scores['examples']:,} test words: {word_error:.1f}%")
     print(f"Test: {score_line(result.scores)}")
     print(f"Report: {result.model.report}")

@@ -1,13 +1,13 @@
-"""seqlens embed"""
+"""The `seqlens embed` command, which turns inputs into vectors."""
 
 from seqlens.cli.flags import DataPaths, Joining, OutputFile, Reading, Texts
-from seqlens.cli.output import keep_inputs
+from seqlens.cli.output import refuse_to_overwrite_inputs
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
 from seqlens.core.log import log
 from seqlens.data.readers import ReadOptions
 
-_NEIGHBOURS = 5
+_DEFAULT_NEIGHBOURS = 5
 
 
 def embed(
@@ -39,24 +39,29 @@ def embed(
     text
         An input of your own to find the neighbours of. May be repeated.
     """
-    if not (out or plot or text or neighbours is not None):
+    wants_neighbours = bool(text) or neighbours is not None
+    if not (out or plot or wants_neighbours):
         raise SeqlensError(
             "Say what to do with the vectors: --out FILE.npy, --plot FILE.svg, --neighbours K or --text."
         )
-    keep_inputs(out, data)
-    keep_inputs(plot, data)
-    from seqlens.workflows.embed import check_plot_path, embed
+    refuse_to_overwrite_inputs(out, data)
+    refuse_to_overwrite_inputs(plot, data)
+    from seqlens.workflows.embed import check_plot_path
+    from seqlens.workflows.embed import embed as embed_inputs
 
     if plot:
         check_plot_path(plot)
-    embedding = embed(loading.load(model), data, reading=reading)
+    embedding = embed_inputs(loading.load(model), data, reading=reading)
+
     if out:
         embedding.save(out)
         log.info("Vectors: %s, of shape %s", out, list(embedding.vectors.shape))
     if plot:
         embedding.plot(plot)
         log.info("Plot: %s", plot)
-    if text or neighbours is not None:
-        found = embedding.neighbours(text or None, _NEIGHBOURS if neighbours is None else neighbours)
-        for query, nearest in zip(text or embedding.texts, found, strict=True):
-            print(json_line({"text": query, "neighbours": [each._asdict() for each in nearest]}))
+    if wants_neighbours:
+        count = _DEFAULT_NEIGHBOURS if neighbours is None else neighbours
+        queries = text or embedding.texts
+        neighbour_lists = embedding.neighbours(text or None, count)
+        for query, nearest in zip(queries, neighbour_lists, strict=True):
+            print(json_line({"text": query, "neighbours": [neighbour._asdict() for neighbour in nearest]}))

@@ -1,4 +1,4 @@
-"""seqlens evaluate"""
+"""The `seqlens evaluate` command, which scores a model's outputs against references."""
 
 from dataclasses import asdict
 
@@ -26,11 +26,15 @@ def evaluate(
     model
         A model folder, or a Hugging Face name or folder.
     data
-        One table, or two files that are parallel by line. Rows with one source are several references.
+        One table, or two files that are parallel by line. Rows with the same source count as several references.
     json
         Print the scores as JSON.
     samples
-        For a VAE: codes to draw for each text. By default, as many as take a few seconds.
+        For a VAE: how many latent codes to draw for each text. The default is as many as take a few seconds.
     """
-    scores = loading.load(model).evaluate(data, **asdict(searching), samples=samples, reading=reading)
-    print(json_line(scores) if json else score_table(scores))
+    loaded = loading.load(model)
+    scores = loaded.evaluate(data, **asdict(searching), samples=samples, reading=reading)
+    if json:
+        print(json_line(scores))
+    else:
+        print(score_table(scores))

@@ -1,4 +1,4 @@
-"""seqlens explain"""
+"""The `seqlens explain` command, which writes the report on a model's attention."""
 
 from typing import Literal
 
@@ -33,22 +33,24 @@ def explain(
     out
         The folder to write.
     limit
-        Inputs to analyse, at most.
+        The most inputs to analyse.
     text
         An input of your own, to show first among the examples. May be repeated.
     along
-        What the model follows while it is measured. By default its own outputs; a pretrained one, any references.
+        The targets that the decoder is fed while it is measured. By default these are the model's own outputs, but
+        a pretrained model is fed the references if there are any.
     held_out
-        Examples for the interventions: 128 by default, 16 for sound. With 0 there are none, which is quicker.
+        How many examples to test interventions on: 128 by default, or 16 for sound. With 0 the interventions are
+        skipped, which is quicker.
     intervene
         One more intervention, such as "keep position in cross.2" or "remove encoder.0.3". May be repeated.
     all_heads
         Remove every head in turn, on all examples, and not just the ten highest-ranked. Slow.
     """
-    output_folder(out)
-    from seqlens.workflows.explain.main import explain
+    output_folder(out)  # a bad folder is refused before the slow work
+    from seqlens.workflows.explain.main import explain as explain_model
 
-    explanation = explain(
+    explanation = explain_model(
         loading.load(model),
         data,
         limit=limit,
@@ -59,4 +61,5 @@ def explain(
         all_heads=all_heads,
         reading=reading,
     )
-    print(f"Report: {explanation.save(out)}")
+    report = explanation.save(out)
+    print(f"Report: {report}")

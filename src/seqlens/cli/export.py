@@ -1,4 +1,4 @@
-"""seqlens export"""
+"""The `seqlens export` command, which writes a model for another runtime."""
 
 from typing import Literal
 
@@ -18,12 +18,13 @@ def export(
     model
         A model folder.
     format
-        The runtime.
+        The runtime to write the model for.
     out
         The folder to write; by default ctranslate2/ in the model's folder.
     quantization
         The type of the weights.
     """
-    from seqlens.workflows.export import export
+    from seqlens.workflows.export import export as export_model
 
-    print(f"Exported: {export(model, format=format, out=out, quantization=quantization)}")
+    folder = export_model(model, format=format, out=out, quantization=quantization)
+    print(f"Exported: {folder}")

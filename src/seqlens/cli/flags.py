@@ -1,4 +1,8 @@
-"""Flags that several commands share."""
+"""Flags that several commands share.
+
+Cyclopts makes a command's flags from the annotations of its function, and its help from the docstring. An argument
+whose annotation has `Parameter(name="*")` is a dataclass, and each of its fields becomes a flag.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +15,7 @@ from seqlens.data.readers import ReadOptions
 if TYPE_CHECKING:
     from seqlens.workflows.model import Model
 
-Switch = Annotated[bool, Parameter(negative="")]
+Switch = Annotated[bool, Parameter(negative="")]  # a flag without a --no- form
 Texts = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, negative="")]
 Paths = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 KeyValues = Annotated[list[str] | None, Parameter(name="--set")]
@@ -19,8 +23,8 @@ OutputFile = Annotated[str | None, Parameter(name=("--out", "--output"))]
 SourceLanguage = Annotated[
     str | None, Parameter(help="For mBART, M2M100 and Whisper: the language that it reads, in its own code.")
 ]
-TargetLanguage = Annotated[str | None, Parameter(help="And the language that it writes.")]
-Device = Annotated[str, Parameter(help="auto, cpu, cuda, cuda:N or mps.")]
+TargetLanguage = Annotated[str | None, Parameter(help="For the same models: the language that it writes.")]
+Device = Annotated[str, Parameter(help="Where to compute: auto, cpu, cuda, cuda:N or mps.")]
 Prefix = Annotated[
     str, Parameter(help="Text to put before each source.", show_default=False, allow_leading_hyphen=True)
 ]
@@ -29,6 +33,8 @@ Prefix = Annotated[
 @Parameter(name="*", group="Running the model")
 @dataclass(frozen=True, kw_only=True)
 class Loading:
+    """The flags that say how a model is loaded."""
+
     prefix: Prefix = ""
     device: Device = "auto"
     source_language: SourceLanguage = None
@@ -37,13 +43,21 @@ class Loading:
     def load(self, path: str, *others: str) -> "Model":
         from seqlens.workflows.load import load
 
-        languages = {"source_language": self.source_language, "target_language": self.target_language}
-        return load(path, *others, device=self.device, prefix=self.prefix, **languages)
+        return load(
+            path,
+            *others,
+            device=self.device,
+            prefix=self.prefix,
+            source_language=self.source_language,
+            target_language=self.target_language,
+        )
 
 
 @Parameter(name="*", group="Running the model")
 @dataclass(frozen=True, kw_only=True)
 class Joining(Loading):
+    """The flags for loading, and --with for the commands that can run an ensemble."""
+
     others: Annotated[
         tuple[str, ...], Parameter(name="--with", help="Another model, to make an ensemble.", show_default=False)
     ] = ()
@@ -55,20 +69,24 @@ class Joining(Loading):
 @Parameter(name="*", group="Search")
 @dataclass(frozen=True, kw_only=True)
 class Searching:
+    """The flags of beam search. None leaves a choice to the model."""
+
     beam: Annotated[int | None, Parameter(help="Hypotheses kept at each step; 1 is greedy. Usually 5.")] = None
-    length_penalty: Annotated[float | None, Parameter(help="Rank by log p / length ** this.")] = None
-    batch_size: Annotated[int | None, Parameter(help="Inputs decoded together, at most.")] = None
+    length_penalty: Annotated[float | None, Parameter(help="Rank outputs by log-probability / length ** this.")] = None
+    batch_size: Annotated[int | None, Parameter(help="The most inputs to decode together.")] = None
 
     def options(self, nbest: int = 1) -> SearchOptions:
         return SearchOptions(self.beam, nbest, self.length_penalty, self.batch_size)
 
 
 class UnknownFlag(Exception):
-    """A flag that was taken for a path."""
+    """A mistyped flag that Cyclopts took for a path. The message is the flag."""
 
 
 def _refuse_flags(type_: object, paths: list[str] | str) -> None:
-    for path in [paths] if isinstance(paths, str) else paths:
+    if isinstance(paths, str):
+        paths = [paths]
+    for path in paths:
         if path.startswith("-") and path != "-":
             raise UnknownFlag(path)
 

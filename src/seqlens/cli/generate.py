@@ -1,5 +1,6 @@
-"""seqlens generate"""
+"""The `seqlens generate` command, which samples, interpolates or fills in texts."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,7 +9,7 @@ from seqlens.cli.flags import Device, Loading, Texts
 from seqlens.cli.output import one_line
 from seqlens.core.errors import SeqlensError
 
-_STEPS_BETWEEN = 7
+_DEFAULT_INTERPOLATION_STEPS = 7
 
 
 def generate(
@@ -27,7 +28,7 @@ def generate(
     beam: int | None = None,
     device: Device = "auto",
 ) -> None:
-    """Write random texts, one a line; or the steps between two texts; or words for the gaps in one.
+    """Sample random texts, interpolate between two texts, or fill the gaps in a text. Each result is one line.
 
     Parameters
     ----------
@@ -48,32 +49,52 @@ def generate(
     seed
         The same seed gives the same texts. By default each call gives others.
     between
-        Two texts. An autoencoder writes for evenly spaced codes from the first's to the second's.
+        Two texts. An autoencoder decodes evenly spaced latent codes, from that of the first to that of the second.
     fill
         A text with _ in place of each missing word. May be repeated.
     beam
         For --fill: hypotheses kept at each step. 15 by default.
     """
-    drawing = {"--prefix": prefix or None, "--text": text, "--temperature": temperature, "--top-k": top_k}
-    given = drawing | {"--top-p": top_p, "--seed": seed, "--count": count, "--beam": beam, "--between": between}
-    mode, takes = (
-        ("--fill", {"--beam"})
-        if fill
-        else ("--between", {"--between", "--count"})
-        if between
-        else ("sampling", given.keys() - {"--beam"})
-    )
-    if unused := [flag for flag, value in given.items() if value is not None and flag not in takes]:
-        raise SeqlensError(f"{unused[0]} has no effect with {mode}. Leave it out.")
+    flags = {
+        "--prefix": prefix or None,
+        "--text": text,
+        "--temperature": temperature,
+        "--top-k": top_k,
+        "--top-p": top_p,
+        "--seed": seed,
+        "--count": count,
+        "--beam": beam,
+        "--between": between,
+    }
+    if fill:
+        _refuse_unused_flags(flags, "--fill", used={"--beam"})
+    elif between:
+        _refuse_unused_flags(flags, "--between", used={"--between", "--count"})
+    else:
+        _refuse_unused_flags(flags, "sampling", used=flags.keys() - {"--beam"})
+
     loaded = Loading(device=device).load(model)
     if fill:
-        texts = loaded.fill(fill, beam=beam)
+        outputs = loaded.fill(fill, beam=beam)
     elif between:
-        texts = loaded.interpolate(*between, _STEPS_BETWEEN if count is None else count)
+        if count is None:
+            count = _DEFAULT_INTERPOLATION_STEPS
+        outputs = loaded.interpolate(*between, count)
     else:
-        temperature, count = 1.0 if temperature is None else temperature, 1 if count is None else count
-        texts = loaded.generate(
+        if count is None:
+            count = 1
+        if temperature is None:
+            temperature = 1.0
+        outputs = loaded.generate(
             count, prefix=prefix, text=text, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed
         )
-    for each in texts:
-        print(one_line(each))
+
+    for output in outputs:
+        print(one_line(output))
+
+
+def _refuse_unused_flags(flags: Mapping[str, object], mode: str, used: set[str]) -> None:
+    """Raise an error for the first flag that was given but has no effect in this mode."""
+    for flag, value in flags.items():
+        if value is not None and flag not in used:
+            raise SeqlensError(f"{flag} has no effect with {mode}. Leave it out.")

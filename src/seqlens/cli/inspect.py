@@ -1,7 +1,8 @@
-"""seqlens inspect"""
+"""The `seqlens inspect` command, which shows how a data file is read."""
 
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from seqlens.cli.flags import DataPaths, Reading, Switch
 from seqlens.core.examples import Example
@@ -30,36 +31,61 @@ def inspect(
         Print every example as a line of JSON instead.
     """
     dataset = open_data(data, reading, need_target=reading.format != "text")
-    lines = (json_line(example.as_json()) for example in dataset) if dump else _summary(dataset)
+    if dump:
+        lines: Iterator[str] = (json_line(example.as_json()) for example in dataset)
+    else:
+        lines = _summary(dataset)
     sys.stdout.writelines(line + "\n" for line in lines)
     sys.stdout.flush()
     for note in dataset.notes():
         log.warning("%s", note)
 
 
+@dataclass
+class _Lengths:
+    """The lengths of the texts on one side, in characters."""
+
+    total: int = 0
+    longest: int = -1  # until there is a text
+    longest_line: int = 0
+
+    def add(self, text: str | None, line: int) -> None:
+        if text is None:
+            return
+        self.total += len(text)
+        if len(text) > self.longest:
+            self.longest = len(text)
+            self.longest_line = line
+
+
 def _summary(dataset: Dataset) -> Iterator[str]:
-    first: list[Example] = []
+    """Read the data once, and yield the lines that describe it."""
     count = 0
-    totals: dict[str, int] = {}
-    longest: dict[str, tuple[int, int]] = {}
-    for count, example in enumerate(dataset, 1):
+    first_examples: list[Example] = []
+    lengths = {"Source": _Lengths(), "Target": _Lengths()}
+    for example in dataset:
+        count += 1
         if count <= EXAMPLES_SHOWN:
-            first.append(example)
-        for side, text in (("Source", example.source), ("Target", example.target)):
-            if text is not None:
-                totals[side] = totals.get(side, 0) + len(text)
-                if side not in longest or len(text) > longest[side][0]:
-                    longest[side] = len(text), example.line
+            first_examples.append(example)
+        lengths["Source"].add(example.source, example.line)
+        lengths["Target"].add(example.target, example.line)
+
     yield dataset.description
     yield f"Examples: {count:,}"
     yield f"Skipped rows: {dataset.skipped_count:,}"
-    for side, (length, line) in longest.items():
-        yield f"{side} length: {totals[side] / count:,.1f} characters on average, at most {length:,} (line {line})"
+    for side, side_lengths in lengths.items():
+        if side_lengths.longest >= 0:
+            yield (
+                f"{side} length: {side_lengths.total / count:,.1f} characters on average, "
+                f"at most {side_lengths.longest:,} (line {side_lengths.longest_line})"
+            )
     yield ""
-    for example in first:
-        shown = {key: _shortened(text) for key, text in example.as_json().items() if text is not None}
-        yield f"Line {example.line}: {json_line(shown)}"
+    for example in first_examples:
+        fields = {key: _shorten(text) for key, text in example.as_json().items() if text is not None}
+        yield f"Line {example.line}: {json_line(fields)}"
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "..."
+def _shorten(text: str) -> str:
+    if len(text) <= CHARACTERS_SHOWN:
+        return text
+    return text[:CHARACTERS_SHOWN] + "..."

@@ -1,4 +1,4 @@
-"""Where a command's results go."""
+"""Formatting a command's results, and writing them to a file or to standard output."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -14,32 +14,65 @@ _NOT_SCORES = ("examples", "by_length", "min_length", "max_length")
 
 
 def one_line(text: str) -> str:
+    """Replace line breaks with spaces, so that each output stays on its own line."""
     return text.translate(_LINE_ENDS)
 
 
-def keep_inputs(output: str | None, inputs: Iterable[str | None]) -> None:
-    written, read = Path(output or "").expanduser(), (Path(each).expanduser() for each in inputs if each)
-    if written.is_file() and any(path.exists() and path.samefile(written) for path in read):
-        raise SeqlensError(f"{output} is an input file. Choose another output, so that the input is kept.")
+def refuse_to_overwrite_inputs(output: str | None, inputs: Iterable[str | None]) -> None:
+    """Raise an error if writing the output would overwrite one of the input files."""
+    if not output:
+        return
+    output_path = Path(output).expanduser()
+    if not output_path.is_file():
+        return
+    input_paths = [Path(name).expanduser() for name in inputs if name]
+    for path in input_paths:
+        if path.exists() and path.samefile(output_path):
+            raise SeqlensError(f"{output} is an input file. Choose another output, so that the input is kept.")
 
 
 def file_or_standard_output(output: str | None) -> AbstractContextManager[BinaryIO]:
-    return replacing(Path(output).expanduser()) if output else nullcontext(sys.stdout.buffer)
+    """Open the output file for writing bytes, or standard output if there is none."""
+    if output:
+        return replacing(Path(output).expanduser())
+    return nullcontext(sys.stdout.buffer)
 
 
 def score_line(scores: Mapping[str, Any]) -> str:
-    return "  ".join(f"{name} {_number(value)}" for name, value in scores.items() if name not in _NOT_SCORES)
+    """Format scores on one line, such as "accuracy 91.20  chrf 95.03"."""
+    return "  ".join(f"{name} {_format_score(scores[name])}" for name in _score_names(scores))
 
 
 def score_table(scores: Mapping[str, Any]) -> str:
-    names = [name for name in scores if name not in _NOT_SCORES]
-    groups = {"all": scores} | {f"{row['min_length']}-{row['max_length']}": row for row in scores["by_length"]}
-    rows = [["source length", "examples", *names]]
-    for label, group in groups.items():
-        rows.append([label, str(group["examples"]), *(_number(group[name]) if name in group else "" for name in names)])
+    """Format the result of `Model.evaluate` as a table, with a row for all examples and one for each source length."""
+    names = _score_names(scores)
+    rows = [["source length", "examples", *names], _table_row("all", scores, names)]
+    for group in scores["by_length"]:
+        rows.append(_table_row(f"{group['min_length']}-{group['max_length']}", group, names))
+
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
+    lines = []
+    for row in rows:
+        cells = [cell.rjust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
 
 
-def _number(value: float) -> str:
-    return str(value) if isinstance(value, int) else f"{value:.2f}"
+def _score_names(scores: Mapping[str, Any]) -> list[str]:
+    return [name for name in scores if name not in _NOT_SCORES]
+
+
+def _table_row(label: str, scores: Mapping[str, Any], names: list[str]) -> list[str]:
+    cells = [label, str(scores["examples"])]
+    for name in names:
+        if name in scores:
+            cells.append(_format_score(scores[name]))
+        else:
+            cells.append("")
+    return cells
+
+
+def _format_score(value: float) -> str:
+    if isinstance(value, int):
+        return str(value)
+    return f"{value:.2f}"

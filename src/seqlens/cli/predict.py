@@ -1,10 +1,10 @@
-"""seqlens predict"""
+"""The `seqlens predict` command, which writes a model's output for each input."""
 
 from dataclasses import asdict
 from typing import Any
 
 from seqlens.cli.flags import DataPath, Joining, OutputFile, Searching, Switch
-from seqlens.cli.output import file_or_standard_output, keep_inputs, one_line
+from seqlens.cli.output import file_or_standard_output, one_line, refuse_to_overwrite_inputs
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
@@ -30,24 +30,27 @@ def predict(
     model
         A model folder, or a Hugging Face name or folder.
     file
-        One input a line; standard input by default. A tab goes before a second source, and before features.
+        A file with one input a line, by default standard input. A tab goes before a second source or features.
     nbest
         List this many candidates for each input, as JSON.
     output
         A file to write in place of standard output.
     json
-        One JSON line for each input, with each token's confidence and source position.
+        Write a line of JSON for each input, with each token's confidence and source position.
     encoding
         The text encoding of the input, where it is not recognised.
     """
-    options = searching.options(1 if nbest is None else nbest)
-    keep_inputs(output, [file])
+    candidate_count = 1 if nbest is None else nbest
+    options = searching.options(candidate_count)
+    refuse_to_overwrite_inputs(output, [file])
     from seqlens.workflows.diagnostics import Diagnostics
 
-    loaded, diagnostics = loading.load(model), Diagnostics("line")
+    loaded = loading.load(model)
+    diagnostics = Diagnostics("line")
     inputs = read_inputs(file, loaded.columns, encoding)
     with file_or_standard_output(output) as sink:
         for chunk in inputs:
+            # A line that cannot be read goes in as an empty input, so that it keeps its place in the output.
             examples = [item.example or Example("", line=item.line) for item in chunk]
             if loaded.columns.files:
                 examples = [beside(file, example) for example in examples]
@@ -56,24 +59,29 @@ def predict(
                 if item.problem:
                     diagnostics.problem(item.line, item.problem)
                     predictions[index] = Prediction([], problem=item.problem)
-            if json or nbest:
-                lines = [json_line(_record(*pair, bool(nbest))) for pair in zip(examples, predictions, strict=True)]
-            else:
-                lines = [one_line(prediction.text) for prediction in predictions]
+
+            lines = []
+            for example, prediction in zip(examples, predictions, strict=True):
+                if json or nbest:
+                    lines.append(json_line(_as_json(example, prediction, with_nbest=bool(nbest))))
+                else:
+                    lines.append(one_line(prediction.text))
             sink.write("".join(line + "\n" for line in lines).encode())
             sink.flush()
+
     for note in inputs.notes():
         log.warning("%s", note)
     diagnostics.warn()
 
 
-def _record(example: Example, prediction: Prediction, with_candidates: bool) -> dict[str, Any]:
+def _as_json(example: Example, prediction: Prediction, with_nbest: bool) -> dict[str, Any]:
+    """Return the JSON object for one input: its fields, followed by those of its best candidate."""
     record: dict[str, Any] = {"source": example.source}
     record |= {key: value for key, value in example.as_json().items() if value is not None}
     record |= {"source_tokens": prediction.source_tokens, "text": prediction.text}
     if prediction.candidates:
         record |= asdict(prediction.candidates[0])
-    if with_candidates:
+    if with_nbest:
         record["nbest"] = [asdict(candidate) for candidate in prediction.candidates]
     if prediction.problem:
         record["error"] = prediction.problem

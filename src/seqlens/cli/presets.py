@@ -1,4 +1,4 @@
-"""seqlens presets"""
+"""The `seqlens presets` command, which lists the presets or prints one."""
 
 from seqlens.presets import list_presets, preset_text
 
@@ -16,5 +16,5 @@ def presets(name: str | None = None, /) -> None:
         return
     summaries = list_presets()
     width = max(map(len, summaries))
-    for each, summary in summaries.items():
-        print(f"{each:<{width}}  {summary}")
+    for preset, summary in summaries.items():
+        print(f"{preset:<{width}}  {summary}")

@@ -1,4 +1,4 @@
-"""seqlens reproduce"""
+"""The `seqlens reproduce` command, which runs the experiments of Aitken et al. 2021."""
 
 from seqlens.cli.flags import Device, Paths, Reading, Switch
 from seqlens.data.readers import ReadOptions
@@ -23,21 +23,21 @@ def reproduce(
         Any of one-to-one, escan, cells, autonomous, learned, non-gated, readouts, tree and translation; or all, which
         is the default.
     out
-        The folder for the models, the figures and the page. What is finished there is kept, and the rest goes on.
+        The folder for the models, the figures and the page. Finished models in it are kept, and others are resumed.
     quick
         Use shortened schedules. With no experiment named, train only AED and AO on one-to-one.
     steps
-        Train each model for this many steps. 30000 is the paper's for translation, which otherwise gets 20 minutes.
+        Train each model for this many steps. Translation gets 20 minutes by default, and 30000 steps in the paper.
     corpus
         Sentence pairs for translation, as one table or two files.
     jobs
-        Models trained at once; by default one for each core, or one on a GPU.
+        How many models to train at once. The default is one for each core, or one on a GPU.
     train
         With --no-train, only write the page of the models that are done.
     """
-    from seqlens.reproduction.main import reproduce
+    from seqlens.reproduction.main import reproduce as run_experiments
 
-    result = reproduce(
+    result = run_experiments(
         experiments,
         out=out,
         quick=quick,
@@ -48,4 +48,6 @@ def reproduce(
         device=device,
         reading=reading,
     )
-    print(*result.findings, f"Page: {result.page}", sep="\n")
+    for finding in result.findings:
+        print(finding)
+    print(f"Page: {result.page}")

@@ -1,4 +1,4 @@
-"""seqlens score"""
+"""The `seqlens score` command, which prints the log-probability of given pairs."""
 
 from seqlens.cli.flags import DataPaths, Joining, Reading
 from seqlens.data.readers import ReadOptions
@@ -14,5 +14,9 @@ def score(model: str, data: DataPaths, /, *, loading: Joining = Joining(), readi
     data
         One table, or two files that are parallel by line.
     """
-    for log_prob in loading.load(model).scores(data, reading):
-        print("" if log_prob is None else f"{log_prob:.6f}")
+    loaded = loading.load(model)
+    for log_prob in loaded.scores(data, reading):
+        if log_prob is None:
+            print()
+        else:
+            print(f"{log_prob:.6f}")

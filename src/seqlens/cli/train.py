@@ -1,4 +1,4 @@
-"""seqlens train"""
+"""The `seqlens train` command, which trains a model. The work is done in `workflows/train/`."""
 
 import time
 
@@ -64,10 +64,10 @@ def train(
     tensorboard
         Log the run to the folder's tensorboard/.
     """
-    started = time.monotonic()
-    from seqlens.workflows.train.main import train
+    started = time.monotonic()  # --minutes includes the seconds that importing torch takes
+    from seqlens.workflows.train.main import train as train_model
 
-    model = train(
+    model = train_model(
         data,
         out=out,
         valid=valid,
@@ -88,7 +88,7 @@ def train(
         reading=reading,
         started=started,
     )
-    if model.validation is None:  # one of several processes, and not their leader
+    if model.validation is None:  # under torchrun, only the main process has scores to print
         return
     print(f"Validation: {score_line(model.validation)}")
     print(f"Model: {model.path}")
