@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 
-from huggingface_hub import utils as hub_utils
+from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 from transformers.utils import logging as transformers_logging
 
 _is_quiet = ContextVar("is_quiet", default=False)
@@ -31,7 +31,7 @@ def quietly() -> Iterator[None]:
 def no_progress_bars() -> Iterator[None]:
     """Hide the progress bars of transformers and of the hub. The switches are global, so threads must take turns."""
     had_bars = transformers_logging.is_progress_bar_enabled()
-    hub_had_bars = not hub_utils.are_progress_bars_disabled()
+    hub_had_bars = not are_progress_bars_disabled()
     transformers_logging.disable_progress_bar()  # this and its opposite switch the hub's bars too
     try:
         yield
@@ -39,9 +39,9 @@ def no_progress_bars() -> Iterator[None]:
         if had_bars:
             transformers_logging.enable_progress_bar()
         if hub_had_bars:
-            hub_utils.enable_progress_bars()
+            enable_progress_bars()
         else:
-            hub_utils.disable_progress_bars()
+            disable_progress_bars()
 
 
 class _MatchesWhenQuiet(type):
