@@ -13,7 +13,7 @@ from seqlens.core.hooks import NO_HOOKS
 
 @pytest.fixture(scope="module")
 def documented(tmp_path_factory):
-    page = (ROOT / "docs" / "own-modules.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "guide" / "own-modules.md").read_text(encoding="utf-8")
     names = {}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("own"))
