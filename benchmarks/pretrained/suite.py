@@ -49,12 +49,12 @@ def _exactness(job: Job) -> Figures:
     figures = {}
     for name, prefix, data in ((_T5, _T5_PREFIX, pairs), (_BART, "", pairs), (_WHISPER, "", clips)):
         model = seqlens.load(name, prefix=prefix, device="cpu")
-        errors = decomposition_errors(model, model.read(data, None)[:_EXACTNESS_PAIRS])
+        errors = _decomposition_errors(model, model.read(data, None)[:_EXACTNESS_PAIRS])
         figures |= {f"{name}: {figure}": value for figure, value in errors.items()}
     return figures
 
 
-def decomposition_errors(model: seqlens.Model, examples: list[Example]) -> Figures:
+def _decomposition_errors(model: seqlens.Model, examples: list[Example]) -> Figures:
     """Return the largest error of rebuilt weights, and how far a constant added to all keys moves any share."""
 
     def shift_keys(point: HookPoint, tensor: torch.Tensor) -> torch.Tensor:

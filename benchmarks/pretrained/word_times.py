@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 
 import seqlens
 from benchmarks.pretrained.espeak import WordStarts
-from seqlens.pretrained.hf.seq2seq import quietly
+from seqlens.pretrained.hf.quiet import quietly
 from seqlens.pretrained.hf.whisper import read_sound
 
 _SAMPLE_RATE = 16_000

@@ -10,7 +10,8 @@ from benchmarks.common.workspace import Workspace
 from benchmarks.speed.corpora import Corpus, prepare_corpus
 from benchmarks.speed.flops import flops_per_target_token, matrix_product_flops
 from benchmarks.speed.side_by_side import load_measurements
-from benchmarks.speed.systems import Seqlens, System
+from benchmarks.speed.systems.base import System
+from benchmarks.speed.systems.seqlens import Seqlens
 from benchmarks.speed.workloads import LSTM, TRANSFORMER, Workload
 
 _LAUNCHES = 2  # the first may meet a cold disk cache

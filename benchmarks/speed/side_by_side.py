@@ -7,7 +7,8 @@ from benchmarks.common.errors import BenchmarkError
 from benchmarks.common.hardware import describe_hardware
 from benchmarks.common.rows import Figures, Job
 from benchmarks.common.workspace import Workspace
-from benchmarks.speed.systems import SYSTEMS, Seqlens
+from benchmarks.speed.systems import SYSTEMS
+from benchmarks.speed.systems.seqlens import Seqlens
 
 OURS = Seqlens.name
 

@@ -20,7 +20,8 @@ from benchmarks.speed.side_by_side import (
     save_measurement,
     start_afresh,
 )
-from benchmarks.speed.systems import PEERS, SYSTEMS, System
+from benchmarks.speed.systems import PEERS, SYSTEMS
+from benchmarks.speed.systems.base import System
 from benchmarks.speed.workloads import LSTM, TRANSFORMER
 
 _HELP_RUNS = 5
