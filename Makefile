@@ -28,7 +28,7 @@ bench-quality: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks quality
 
 reference: $(VENV)/installed-dev
-	$(BIN)/python docs/options.py > docs/options.md
+	$(BIN)/python docs/options.py > docs/reference/options.md
 	$(BIN)/python tests/compatibility/surface.py
 
 $(VENV)/installed-%: pyproject.toml constraints.txt

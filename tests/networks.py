@@ -8,9 +8,8 @@ from itertools import product
 import pytest
 import torch
 
-from seqlens.core.batch import Batch
+from seqlens.core.batch import Batch, pad
 from seqlens.core.constants import END
-from seqlens.data.batching import pad
 from seqlens.models.config import DECODERS, ENCODERS
 from seqlens.models.network import Network
 from seqlens.nn.attention import SCORES, WEIGHTINGS

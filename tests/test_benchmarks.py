@@ -228,7 +228,7 @@ def test_the_suites_that_measure_the_memory_of_commands_do_not_load_torch():
 
 def test_a_row_trains_and_scores_while_the_driver_records_its_steps(tmp_path, monkeypatch):
     monkeypatch.setattr(Updater, "update", Updater.update)  # so that the driver's patch is undone
-    monkeypatch.setattr(training, "keep_freed_memory", lambda: None)  # it would outlive the test
+    monkeypatch.setattr(training, "tune_process", lambda: None)  # it would outlive the test
     examples = [Example(source, target) for source, target in reversal_pairs(60)]
     monkeypatch.setattr(training, "load_splits", lambda job, name: Splits(examples[10:], examples[:5], examples[5:10]))
     job = Job(Namespace(steps=None, split="test", set=[]), Workspace(tmp_path, tmp_path), tmp_path / "model")

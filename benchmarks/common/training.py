@@ -10,7 +10,7 @@ import seqlens
 from benchmarks.common.datasets import Splits, load_dataset
 from benchmarks.common.rows import Figures, Job
 from seqlens.core.examples import Example
-from seqlens.core.runtime import keep_freed_memory
+from seqlens.core.runtime import tune_process
 from seqlens.workflows.config import flatten, settings_layer
 
 Settings = dict[str, Any]  # by dotted key, as for `seqlens.train`
@@ -64,7 +64,7 @@ def train(
     job: Job, splits: Splits, preset: str, settings: Settings, budget: Settings, out: Path, init: Path | None = None
 ) -> seqlens.Model:
     """Train a model in `out`. A run of a fixed number of steps keeps its last weights, and is validated only then."""
-    keep_freed_memory()  # as the command line does, or a budget in minutes would buy fewer steps
+    tune_process()  # as the command line does, or a budget in minutes would buy fewer steps
     if job.options.steps:
         budget = {"steps": job.options.steps}
     valid = splits.dev

@@ -14,13 +14,13 @@ from benchmarks.common.files import find, read_lines
 from benchmarks.common.processes import peak_gigabytes
 from benchmarks.common.rows import Figures, Job
 from seqlens.core.constants import END
-from seqlens.core.runtime import keep_freed_memory
+from seqlens.core.runtime import tune_process
 from seqlens.data.batching import shuffled_batches
 from seqlens.data.corpus import FILE_NAMES, Corpus
 from seqlens.data.partitions import Partitions
 from seqlens.models.network import Network
 from seqlens.training.distributed import Distributed
-from seqlens.training.process import tuned_process
+from seqlens.training.process import tuned_for_training
 from seqlens.training.updater import Updater
 from seqlens.workflows.config import preset_layer, resolve, settings_layer
 
@@ -41,7 +41,7 @@ def measure_step(job: Job, output: str, steps: int) -> Figures:
 
 
 def _measure_here(output: str, steps: int, data: Path, folder: Path) -> Figures:
-    keep_freed_memory()  # as the command line does
+    tune_process()  # as the command line does
     corpus = write_random_corpus(_word_probs(data), _PAIRS, folder)
     seconds = time_steps(output, corpus, _WORDS, _WARM_UP_STEPS + steps)
     return {
@@ -84,7 +84,7 @@ def time_steps(output: str, corpus: Corpus, words: int, steps: int) -> list[floa
     vocabulary_size = _FIRST_WORD_ID + words
     device = torch.device("cpu")
     seconds = []
-    with tuned_process(device):
+    with tuned_for_training(device):
         network = Network(config.model, vocabulary_size, vocabulary_size)
         network.output.fit_to_data(corpus.sample())
         batches = shuffled_batches(corpus.source_lengths, corpus.target_lengths, _BATCH_TOKENS, None, [0])

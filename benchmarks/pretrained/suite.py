@@ -19,7 +19,7 @@ from benchmarks.pretrained.word_times import word_time_errors
 from seqlens.analysis.heads.measure import measure_heads
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES, HookPoint
-from seqlens.core.runtime import keep_freed_memory
+from seqlens.core.runtime import tune_process
 from seqlens.workflows.explain.measure import Plan, measurements_of
 
 _T5 = "google-t5/t5-small"
@@ -78,7 +78,7 @@ def _decomposition_errors(model: seqlens.Model, examples: list[Example]) -> Figu
 
 def _shares(job: Job) -> Figures:
     """Time all measures of t5-small's heads, against the library's plain forward passes over the same batches."""
-    keep_freed_memory()  # as the command line does
+    tune_process()  # as the command line does
     model = seqlens.load(_T5, prefix=_T5_PREFIX, device="cpu")
     examples = model.read(find_multi30k(job.workspace.data, "valid"), None)[:_TIMED_PAIRS]
     plain_seconds = _time_plain_passes(model, examples)

@@ -10,7 +10,7 @@ import seqlens
 from benchmarks.common.errors import BenchmarkError
 from benchmarks.common.files import find_multi30k
 from benchmarks.common.rows import Figures, Job, Row, Suite
-from seqlens.core.runtime import keep_freed_memory
+from seqlens.core.runtime import tune_process
 
 _STEPS = 300
 _BATCH_TOKENS = 16_000
@@ -20,7 +20,7 @@ _BEAM = 5
 def _measure(job: Job, preset: str, precision: str) -> Figures:
     if not torch.cuda.is_available():
         raise BenchmarkError("This row needs a CUDA GPU.")
-    keep_freed_memory()  # as the command line does
+    tune_process()  # as the command line does
     data = find_multi30k(job.workspace.data, "train")
     settings = {
         "training.batch_tokens": _BATCH_TOKENS,

@@ -18,13 +18,14 @@ if TYPE_CHECKING:
     from seqlens.workflows.explain.explanation import Explanation
     from seqlens.workflows.explain.main import explain
     from seqlens.workflows.export import export
-    from seqlens.workflows.load import load, wrap
+    from seqlens.workflows.load import load
     from seqlens.workflows.model import Model
     from seqlens.workflows.tasks import task
     from seqlens.workflows.train.main import train
+    from seqlens.workflows.wrap import wrap
 
-# Imported on first use, so that `seqlens --help` does not wait for torch.
-_HOMES = {
+# The module of each public name. It is imported on first use, so that `seqlens --help` does not wait for torch.
+_MODULES = {
     "Alignment": "workflows.align",
     "Comparison": "workflows.compare",
     "Embedding": "workflows.embed",
@@ -47,7 +48,7 @@ _HOMES = {
     "reproduce": "reproduction.main",
     "task": "workflows.tasks",
     "train": "workflows.train.main",
-    "wrap": "workflows.load",
+    "wrap": "workflows.wrap",
 }
 __all__ = [
     "Alignment",
@@ -79,9 +80,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "presets":
         return import_module("seqlens.presets")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'seqlens' has no attribute {name!r}")
-    return getattr(import_module(f"seqlens.{_HOMES[name]}"), name)
+    return getattr(import_module(f"seqlens.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -32,7 +32,7 @@ def predictor(preset, settings=None):
     config = tiny_config(preset, settings or {})
     search = config.search.model_copy(update={"max_ratio": 1, "max_extra": 2})
     tokenizers = Tokenizers.fit(config.tokens, RAGGED, RAGGED, joint=False)
-    return NeuralPredictor([tiny_network(preset, settings)], tokenizers, search)
+    return NeuralPredictor(tiny_network(preset, settings), tokenizers, search)
 
 
 def tokens_of(rows):

@@ -81,7 +81,7 @@ def test_a_cut_off_output_is_reported(trained, caplog):
 
 
 def test_a_very_long_input_is_batched_alone(trained, monkeypatch):
-    from seqlens.inference import predictor
+    from seqlens.inference import base
 
     sizes = []
 
@@ -89,8 +89,8 @@ def test_a_very_long_input_is_batched_alone(trained, monkeypatch):
         sizes.append(batch.sources["source"].shape)
         return search(model, batch, limits.clamp(max=10), **options)
 
-    search = predictor.beam_search
-    monkeypatch.setattr(predictor, "beam_search", spy)
+    search = base.beam_search
+    monkeypatch.setattr(base, "beam_search", spy)
     assert trained.predict(["abc"] * 50 + ["ab" * 2500] + ["fed"] * 50)[-1] == "DEF"
     assert sorted(sizes) == [(1, 5001), (100, 4)]
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from helpers import reversal_pairs
 
+from seqlens.core.batch import pad
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.data import splits
 from seqlens.data.augment import copied_share, with_variants
-from seqlens.data.batching import pad, shuffled_batches
+from seqlens.data.batching import shuffled_batches
 from seqlens.data.corpus import Corpus, write_corpus
 from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizers, TokensConfig

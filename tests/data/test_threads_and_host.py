@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 from seqlens.core.examples import Example
+from seqlens.core.quiet import ignoring_warnings
 from seqlens.data.augment import with_variants
 from seqlens.data.batching import shuffled_batches
 from seqlens.data.media.loader import MediaLoader
-from seqlens.data.quiet import ignoring_warnings
 from seqlens.data.readers import open_data
 from seqlens.data.splits import DataSplits, Profile
 from seqlens.data.tasks import TASKS
@@ -56,8 +56,8 @@ def test_pictures_load_from_several_threads_and_leave_the_warnings_filters(pictu
 
 def test_overlapping_blocks_that_ignore_warnings_leave_no_filter():
     filters = list(warnings.filters)
-    first = ignoring_warnings("PIL")
-    second = ignoring_warnings("PIL")
+    first = ignoring_warnings(package="PIL")
+    second = ignoring_warnings(package="PIL")
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)
@@ -66,7 +66,7 @@ def test_overlapping_blocks_that_ignore_warnings_leave_no_filter():
 
 
 def test_only_the_warnings_of_the_package_are_ignored(recwarn):
-    with ignoring_warnings("PIL"):
+    with ignoring_warnings(package="PIL"):
         warnings.warn_explicit("hidden", UserWarning, "Image.py", 1, module="PIL.Image")
         warnings.warn_explicit("shown", UserWarning, "host.py", 1, module="host")
     assert [str(warning.message) for warning in recwarn] == ["shown"]

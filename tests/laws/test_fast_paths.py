@@ -5,7 +5,7 @@ from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tin
 from torch.testing import assert_close
 
 from seqlens.core.device import has_fast_bfloat16
-from seqlens.core.runtime import parallel_map
+from seqlens.core.parallel import parallel_map
 from seqlens.models.decoders.luong_fused import FusedDecoder
 from seqlens.nn import linear as linear_module
 from seqlens.nn.attention.additive import AdditiveConfig

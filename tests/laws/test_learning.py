@@ -10,7 +10,7 @@ import seqlens
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
-from seqlens.inference.language_models import predictor_for
+from seqlens.inference.build import build_predictor
 from seqlens.workflows.folder.layout import ModelFolder
 
 PAIRS = reversal_pairs(1100)
@@ -62,7 +62,8 @@ def test_saving_and_loading_changes_nothing(variant, trained, tmp_path):
     folder.save_weights(network)
 
     loaded = seqlens.load(folder.path.rename(tmp_path / "moved"), device="cpu")
-    before, options = predictor_for([network], tokenizers, config.search, config.own_target), SearchOptions(beam=2)
+    before = build_predictor(network, tokenizers, config.search, config.task)
+    options = SearchOptions(beam=2)
     assert described(loaded).config == config
     assert loaded.predictor.token_log_probs(examples) == before.token_log_probs(examples)
     assert loaded.predictor.search(examples, options) == before.search(examples, options)

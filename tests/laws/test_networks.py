@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from seqlens.core.batch import Batch
 from seqlens.core.constants import PAD
 from seqlens.core.hooks import Hooks
-from seqlens.inference.traceable import Recorder
+from seqlens.inference.recorder import Recorder
 
 BATCH = batch_of(SOURCES, TARGETS)
 NEVER = -30  # a search may round this off to no chance at all

@@ -6,7 +6,7 @@ from networks import FIRST_TOKEN, SOURCES, VOCABULARY, batch_of, every_variant, 
 
 from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.core.hooks import Hooks
-from seqlens.inference.traceable import Recorder
+from seqlens.inference.recorder import Recorder
 from seqlens.nn.attention import WEIGHTINGS, Weighting, WeightingConfig
 from seqlens.search.beam import beam_search
 from seqlens.search.ensemble import Ensemble

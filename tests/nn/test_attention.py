@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import NO_HOOKS, Hooks
-from seqlens.inference.traceable import Recorder
+from seqlens.inference.recorder import Recorder
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig, AttentionInputs, build_attention
 from seqlens.nn.auxiliary_losses import collect_auxiliary_losses
 

@@ -57,7 +57,7 @@ def test_vectors_are_read_from_glove_and_word2vec_files(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a 1 2 3\n", "model.width=3"),
+        ("a 1 2 3\n", 'model.width": 3'),
         ("the cat sat down\n", "line 1 is no vector"),
         ("a 1 2\nb 3\n", "line 2 does not end in 2"),
         ("a 1 2\nb 3 nan\n", "line 2 does not end in 2 finite"),

@@ -15,7 +15,7 @@ from seqlens.core.batch import LocalVocabulary
 from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import Hooks
-from seqlens.inference.traceable import Recorder
+from seqlens.inference.recorder import Recorder
 from seqlens.models.network import Network
 from seqlens.nn.outputs.hierarchical import huffman_tree
 from seqlens.search.beam import beam_search

@@ -10,9 +10,8 @@ from systems import SYSTEMS, labelled, premises, stories, train_system
 from torch.testing import assert_close
 
 import seqlens
-from seqlens.core.batch import Batch
+from seqlens.core.batch import Batch, pad
 from seqlens.core.constants import END, START
-from seqlens.data.batching import pad
 from seqlens.workflows.folder.layout import ModelFolder
 
 

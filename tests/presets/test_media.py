@@ -200,4 +200,4 @@ def test_explain_names_missing_pictures_and_train_suggests_the_preset(system, tm
     seqlens.explain(model, valid, texts=["gone.png"], limit=4, held_out=0)
     assert "No result for input 1" in caplog.text and "gone.png" in caplog.text
     seqlens.train(valid, out=tmp_path, steps=1, report=False)
-    assert "use --preset image-captioner" in caplog.text
+    assert 'use `preset="image-captioner"`' in caplog.text

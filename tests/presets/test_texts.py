@@ -8,9 +8,8 @@ import torch
 from systems import SENTENCES, SYSTEMS, THINGS, train_system
 
 import seqlens
-from seqlens.core.batch import Batch
+from seqlens.core.batch import Batch, pad
 from seqlens.core.constants import END, PAD, START, UNKNOWN
-from seqlens.data.batching import pad
 from seqlens.nn.noise import NoiseConfig
 from seqlens.search.constraints import Sampling
 
@@ -211,7 +210,7 @@ def test_embed_takes_a_list_of_texts(system):
 
 @pytest.mark.parametrize("preset", ["image-captioner", "entailment"])
 def test_a_model_of_text_does_not_replace_an_encoder_of_another_kind(system, preset, tmp_path):
-    with pytest.raises(seqlens.SeqlensError, match="Leave --init out"):
+    with pytest.raises(seqlens.SeqlensError, match="Leave `init` out"):
         seqlens.train(system(preset)[1], out=tmp_path, preset=preset, init=system("language-model")[0].path, steps=1)
 
 

@@ -123,7 +123,7 @@ def test_a_repositorys_own_code_is_never_run(tiny_folder, tmp_path):
         ("t5", None, {"target_language": "fr"}, "no language tokens"),
         ("m2m_100", None, {}, "Say which with `target_language`"),
         ("mbart", None, {"target_language": "fr"}, 'target_language="fr"` is not a language of this model'),
-        ("whisper", None, {"prefix": "say "}, "Leave --prefix out"),
+        ("whisper", None, {"prefix": "say "}, "Leave `prefix` out"),
     ],
 )
 def test_what_cannot_be_loaded_gets_a_message(tiny_folder, tmp_path, family, lost, options, message):

@@ -67,7 +67,7 @@ def untrained(preset, settings):
     tokenizers = Tokenizers.fit(tokens, PAIRS, PAIRS, joint=True)
     torch.manual_seed(0)
     network = Network(config.model, tokenizers.source_size, tokenizers.target_size).eval()
-    return NeuralPredictor([network], tokenizers, SearchConfig(max_ratio=1, max_extra=1))
+    return NeuralPredictor(network, tokenizers, SearchConfig(max_ratio=1, max_extra=1))
 
 
 def log_probs(model, hooks, examples=PAIRS):

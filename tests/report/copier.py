@@ -11,7 +11,8 @@ from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.hooks import Hooks, Operands
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
-from seqlens.inference.traceable import TokenBatch, TraceableBase, bucket_by_length
+from seqlens.data.batching import bucket_by_length
+from seqlens.inference.traceable import TokenBatch, TraceableBase
 
 _VOCABULARY = 132
 _START, _END = (Token(token, SPECIAL_LABELS[token], special=True) for token in (START, END))

@@ -137,7 +137,7 @@ def test_a_model_is_never_replaced_unasked_or_by_a_run_that_cannot_start(tmp_pat
     before, own = weights(tmp_path), [tmp_path / "notes.txt", tmp_path / "checkpoint" / "mine.txt"]
     for file in own:
         file.write_text("mine")
-    with pytest.raises(SeqlensError, match="--overwrite"):
+    with pytest.raises(SeqlensError, match="overwrite=True"):
         train(tmp_path, steps=3)
     for impossible in [{"model.attention.heads": 5}, {"training.max_tokens": 1}]:
         with pytest.raises(SeqlensError):
@@ -184,7 +184,7 @@ def test_fine_tuning_under_a_preset_is_gentle_makes_room_for_longer_targets_and_
             longer, out=tmp_path / "tuned", init=base.path, settings=sizes, steps=steps, resume=True, **options
         )
     before, after = described(base), described(tuned)
-    assert (before.preset, after.preset, len(history(tuned.path))) == ("auto", "lstm", 2)
+    assert (before.provenance.preset, after.provenance.preset, len(history(tuned.path))) == ("auto", "lstm", 2)
     assert after.config.training.learning_rate == pytest.approx(before.config.training.learning_rate / 3)
     assert before.config.search.limit(7) < 48 < after.config.search.limit(7)
 
@@ -220,7 +220,7 @@ def test_what_has_no_effect_or_is_outdated_is_named(tmp_path, caplog):
     (tmp_path / "ctranslate2" / "model.bin").touch()
     model = train(tmp_path, {"model.attention.coverage": True}, preset="sutskever", steps=1)
     assert "model.attention has no effect" in caplog.text and "ctranslate2 holds an earlier model" in caplog.text
-    with pytest.raises(SeqlensError, match="--samples is for a variational"):
+    with pytest.raises(SeqlensError, match="`samples` is for a variational"):
         model.evaluate(PAIRS, samples=5)
     with pytest.raises(SeqlensError, match=r"tokens\.target=labels"):
         seqlens.train(PAIRS, out=tmp_path / "other", settings="model.output=label")

@@ -77,7 +77,7 @@ def test_partitions_hold_their_targets_and_know_how_many_hold_each(tmp_path):
     found = [partitions.vocabulary_of(batch) for batch in range(6)]
     letters = ["".join(sorted(tokenizers.target.decode(each.tokens[1:].tolist()))) for each in found]
     assert letters == ["abc"] * 3 + ["ad"] + ["abcde"] * 2
-    assert_close(found[3].log_chances.exp(), torch.tensor([1, 1, 2 / 3]))  # the end token, a and d
+    assert_close(found[3].log_probs.exp(), torch.tensor([1, 1, 2 / 3]))  # the end token, a and d
 
 
 def test_a_cnn_over_characters_inflects_words_that_it_has_never_seen(tmp_path):
@@ -122,7 +122,7 @@ def test_explain_measures_and_changes_every_attention(preset, settings, places, 
     examples = [Example(*pair) for pair in pairs]
     tokenizers = Tokenizers.fit(config.tokens, examples, examples, True, config.model.output.copies)
     network = replace(described(trained), config=config, tokenizers=tokenizers).build().eval()
-    predictor = NeuralPredictor([network], tokenizers, described(trained).config.search)
+    predictor = NeuralPredictor(network, tokenizers, described(trained).config.search)
     explanation = seqlens.explain(
         Model(predictor, trained.info), [*pairs, ("axy", "yxa")], along="references", held_out=2
     )
@@ -131,7 +131,9 @@ def test_explain_measures_and_changes_every_attention(preset, settings, places, 
 
 
 def test_the_example_of_a_new_score_runs(tmp_path, monkeypatch):
-    part, use = re.findall("```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(encoding="utf-8"), re.DOTALL)
+    part, use = re.findall(
+        "```python\n(.*?)```", (ROOT / "docs/development/extending.md").read_text(encoding="utf-8"), re.DOTALL
+    )
     (tmp_path / "cosine.py").write_text(part, encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

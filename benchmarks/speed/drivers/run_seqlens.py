@@ -49,9 +49,9 @@ def decode(plan):
     if plan["exported"]:
         model = seqlens.ExportedModel(plan["model"], intra_threads=plan["threads"], compute_type="float32")
     else:
-        from seqlens.core.runtime import keep_freed_memory
+        from seqlens.core.runtime import tune_process
 
-        keep_freed_memory()  # as the command line does
+        tune_process()  # as the command line does
         model = seqlens.load(plan["model"])
     lines = Path(plan["source"]).read_text(encoding="utf-8").splitlines()
     options = {"beam": plan["beam"], "batch_size": plan["batch_size"]}

@@ -1,6 +1,8 @@
-"""Flags in, messages out. Each command is a thin call of the Python API, which it imports only when it runs."""
+"""The command line, with one module for each command.
 
-import gc
+A command is a thin call of the Python API. It imports that only when it runs, so that `--help` is quick.
+"""
+
 import io
 import os
 import signal
@@ -28,6 +30,7 @@ from seqlens.cli.train import train
 from seqlens.core.errors import Interrupted, SeqlensError, suggest
 from seqlens.core.interface import command_line
 from seqlens.core.log import log
+from seqlens.core.runtime import tune_process
 
 app = App(
     name="seqlens",
@@ -88,7 +91,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    gc.set_threshold(50_000, 20, 20)  # at the default, importing torch and reading data spend much time collecting
+    """Run the command line as the whole process, which may therefore be tuned for it."""
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # whatever the locale
     sys.exit(run(sys.argv[1:]))

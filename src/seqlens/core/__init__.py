@@ -1,1 +1,1 @@
-"""Shared types, protocols and errors. Every other package builds on these."""
+"""The types and protocols that all other packages share, with errors, logging and the one way of writing a file."""

@@ -1,43 +1,70 @@
-"""What the machine is good at."""
+"""Choosing a device, and finding out what it is fast at."""
 
 from functools import cache
 
 import torch
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.interface import option
+
+# Rough figures for training a small model, in floating-point operations a second.
+_CUDA_FLOPS = 2e12
+_OTHER_GPU_FLOPS = 4e11
+_AVX2_THREAD_FLOPS = 3.2e10
+_FLOAT32_THREAD_FLOPS = 6e10
+_BFLOAT16_THREAD_FLOPS = 1.1e11
+_THREAD_SCALING = 0.7  # n threads are about n ** 0.7 times as fast as one
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is a CUDA GPU, else an Apple GPU, else the CPU."""
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    """Return the device that a user named. `auto` is a CUDA GPU if there is one, else an Apple GPU, else the CPU."""
+    name = str(name)  # callers may pass a torch.device
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if name == "auto":
-        return torch.device(next(kind for kind, count in present.items() if count))
+        available = [kind for kind, count in counts.items() if count]
+        return torch.device(available[0])
     kind, _, index = name.partition(":")
-    if kind not in present or not (index or "0").isdecimal():
-        raise SeqlensError(f"--device {name} is unknown. Choose from: auto, cpu, cuda, cuda:N, mps.")
-    if int(index or 0) >= present[kind]:
-        raise SeqlensError(f"PyTorch finds no device {name} here. Use --device cpu, or install a build that has it.")
+    index = index or "0"
+    if kind not in counts or not index.isdecimal():
+        raise SeqlensError(f"{option('device', name)} is unknown. Choose from: auto, cpu, cuda, cuda:N, mps.")
+    if int(index) >= counts[kind]:
+        raise SeqlensError(
+            f"PyTorch finds no device {name} here. Use {option('device', 'cpu')}, or install a build that has it."
+        )
     return torch.device(name)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Without instructions of its own, bfloat16 is emulated, and far slower than float32."""
+    """Return whether the device has instructions for bfloat16. Emulating them is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and _onednn_has("avx512_bf16")
 
 
 def useful_flops(device: torch.device, compute_type: torch.dtype) -> float:
-    """A rough guess at what training a small model makes use of each second. A timing would vary between runs."""
+    """Estimate the operations a second that training a small model achieves on a device.
+
+    The estimate comes from a table and not from a timing, which would make the size of a model vary between runs.
+    """
+    if device.type == "cuda":
+        return _CUDA_FLOPS
     if device.type != "cpu":
-        return {"cuda": 2e12}.get(device.type, 4e11)
-    one_thread = 3.2e10 if torch.backends.cpu.get_cpu_capability() == "AVX2" else 6e10
-    return (1.1e11 if compute_type == torch.bfloat16 else one_thread) * torch.get_num_threads() ** 0.7
+        return _OTHER_GPU_FLOPS
+    if compute_type == torch.bfloat16:
+        thread_flops = _BFLOAT16_THREAD_FLOPS
+    elif torch.backends.cpu.get_cpu_capability() == "AVX2":
+        thread_flops = _AVX2_THREAD_FLOPS
+    else:
+        thread_flops = _FLOAT32_THREAD_FLOPS
+    return thread_flops * torch.get_num_threads() ** _THREAD_SCALING
 
 
 @cache
 def onednn_beats_blas() -> bool:
-    """On AMD processors, the only ones with SSE4a, MKL leaves AVX-512 unused and is under half as fast as oneDNN."""
+    """Return whether oneDNN multiplies float32 matrices faster than PyTorch's default library here.
+
+    On AMD processors, the only ones with SSE4a, MKL leaves AVX-512 unused and is under half as fast as oneDNN.
+    """
     return torch.backends.mkl.is_available() and _onednn_has("avx512_f") and _onednn_has("sse4a")
 
 

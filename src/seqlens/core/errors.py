@@ -1,32 +1,44 @@
-"""Errors that are the user's to mend. The command line prints them as one message, without a traceback."""
+"""Errors that the user can mend. The command line prints them as one message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from seqlens.core.interface import by_interface, option
+
 
 class SeqlensError(Exception):
-    """Bad input or an impossible request. The message names the cause and the remedy."""
+    """The input is bad or the request is impossible. The message names the cause and the remedy."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped a run, after the run had saved itself."""
+    """A signal stopped a run, after the run had saved itself.
 
-    def __init__(self, signal: int, message: str, how: str = "with --resume") -> None:
-        super().__init__(f"{message} To go on, run the same command {how}.")
+    Args:
+        signal: The number of the signal.
+        message: What was stopped and saved.
+        how: How the command must be repeated in order to go on. By default that is with the option `resume`.
+    """
+
+    def __init__(self, signal: int, message: str, how: str | None = None) -> None:
+        how = how or f"with {option('resume', True)}"
+        repeat = by_interface("run the same command", "make the same call")
+        super().__init__(f"{message} To go on, {repeat} {how}.")
         self.signal = signal
 
 
 class Unreadable(Exception):
-    """One example that a model cannot take. The message is the reason."""
+    """A model cannot take one example, though it can go on with the others. The message is the reason."""
 
 
 def missing_extra(purpose: str, extra: str) -> SeqlensError:
+    """Make the error for an optional dependency that is not installed."""
     return SeqlensError(f'{purpose} needs the "{extra}" extra. In the seqlens folder, run: pip install ".[{extra}]"')
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice nearest to a mistyped word, or else all of them."""
+    """Return a sentence that offers the choice nearest to a mistyped word, or all the choices if none is near."""
     choices = list(choices)
-    if nearest := get_close_matches(word, choices, n=1):
+    nearest = get_close_matches(word, choices, n=1)
+    if nearest:
         return f"Did you mean {nearest[0]}?"
     return f"Choose from: {', '.join(choices)}."

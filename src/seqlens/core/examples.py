@@ -1,72 +1,109 @@
-"""What goes into a model and what comes out, as text."""
+"""What goes into a model and what comes out of it, as text."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-InputKey = tuple[str, str | None, str | None]
+InputKey = tuple[str, str | None, str | None]  # the source, the second source and the features
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One input, with its target where that is known. `line` is where it stands in its file, from 1."""
+    """One input, with its target where that is known.
+
+    Attributes:
+        source: The input text, or the path of a picture, a clip or a sound.
+        target: The expected output.
+        features: Tags that go with the source, such as `V;PST`.
+        line: The example's line in its file, counted from 1.
+        second_source: A hypothesis to go with a premise, or a question to go with a story.
+        supports: The numbers, counted from 1, of the source's sentences that lead to the target.
+    """
 
     source: str
     target: str | None = None
     features: str | None = None
     line: int = field(default=0, compare=False)
-    second_source: str | None = None  # a hypothesis to go with a premise, or a question with a story
-    supports: str | None = None  # the numbers, from 1, of the source's sentences that lead to the target
+    second_source: str | None = None
+    supports: str | None = None
 
     @property
     def input(self) -> InputKey:
-        """All that a model sees of the example."""
+        """The parts of the example that a model sees. Examples with equal inputs are references for one output."""
         return self.source, self.second_source, self.features
 
     def as_json(self) -> dict[str, str | None]:
+        """Return the source, the target and whichever other parts the example has."""
+        row = {"source": self.source, "target": self.target}
         optional = {"second_source": self.second_source, "features": self.features, "supports": self.supports}
-        return {"source": self.source, "target": self.target} | {k: v for k, v in optional.items() if v is not None}
+        return row | {name: part for name, part in optional.items() if part is not None}
 
 
 def group_references(examples: Iterable[Example]) -> tuple[list[Example], list[list[str]]]:
-    """The first example of each distinct input, and the distinct targets given for that input."""
+    """Return the first example of each distinct input, and the distinct targets that are given for that input."""
     groups: dict[InputKey, tuple[Example, list[str]]] = {}
     for example in examples:
         _, references = groups.setdefault(example.input, (example, []))
         if example.target is not None and example.target not in references:
             references.append(example.target)
-    return [example for example, _ in groups.values()], [references for _, references in groups.values()]
+    inputs = [example for example, _ in groups.values()]
+    return inputs, [references for _, references in groups.values()]
 
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """One output of a search. The lists have an entry for each token, the end token left out."""
+    """One output of a search. Each list has an entry for each output token, without the end token.
+
+    Attributes:
+        text: The output.
+        log_prob: Its natural log-probability, the end token included.
+        score: The log-probability after the length penalty, by which candidates are ranked.
+        tokens: The output's tokens, as a reader should see them.
+        confidences: The probability of each token.
+        source_positions: The index of the source token that each token attended to most. None without attention.
+        truncated: Whether the output was cut off at the length limit.
+    """
 
     text: str
     log_prob: float
-    score: float  # the log-probability after the length penalty, by which candidates are ranked
+    score: float
     tokens: list[str]
     confidences: list[float]
-    source_positions: list[int] | None  # the source token attended to most; None without attention
-    truncated: bool  # cut off at the longest output allowed
+    source_positions: list[int] | None
+    truncated: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """A model's answer to one input: candidates from best to worst, or the reason why there are none."""
+    """A model's answer to one input.
+
+    Attributes:
+        candidates: The outputs, from best to worst.
+        source_tokens: The input's tokens, as a reader should see them.
+        unknown: The source tokens that training never showed.
+        problem: Why there are no candidates, if the model could not read the input.
+    """
 
     candidates: list[Candidate]
     source_tokens: list[str] = field(default_factory=list)
-    unknown: list[str] = field(default_factory=list)  # source tokens that training never showed
+    unknown: list[str] = field(default_factory=list)
     problem: str | None = None
 
     @property
     def text(self) -> str:
-        return self.candidates[0].text if self.candidates else ""
+        """The best output, or an empty string if there is none."""
+        if not self.candidates:
+            return ""
+        return self.candidates[0].text
 
 
 def typical_outputs(predictions: Sequence[Prediction]) -> list[int]:
-    """The rows to measure attention on. Shares weigh all steps alike, so one output that never ends would outweigh the
-    rest. Such outputs count only if they are at least half of all."""
-    answered = [row for row, each in enumerate(predictions) if each.candidates]
+    """Return the rows of the predictions that attention should be measured on.
+
+    The measures weigh all steps alike, so one output that never ends would outweigh the rest. Truncated outputs
+    therefore count only if they are at least half of all outputs.
+    """
+    answered = [row for row, prediction in enumerate(predictions) if prediction.candidates]
     ended = [row for row in answered if not predictions[row].candidates[0].truncated]
-    return ended if 2 * len(ended) > len(answered) else answered
+    if 2 * len(ended) > len(answered):
+        return ended
+    return answered

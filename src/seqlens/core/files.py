@@ -2,12 +2,14 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.interface import option
 
 PARTIAL_SUFFIX = ".seqlens-partial"
 
@@ -21,15 +23,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
-        real = path.resolve()
-        real.parent.mkdir(parents=True, exist_ok=True)
-        partial = real.with_name(f".{real.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+        real_path = path.resolve()
+        real_path.parent.mkdir(parents=True, exist_ok=True)
+        # A thread's native id is unique among all processes, so no two writers share a temporary file.
+        partial = real_path.with_name(f".{real_path.name}.{threading.get_native_id()}{PARTIAL_SUFFIX}")
         try:
             with partial.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(real)
+            partial.replace(real_path)
         finally:
             partial.unlink(missing_ok=True)
     except BrokenPipeError:
@@ -42,18 +45,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def output_folder(out: str | os.PathLike[str]) -> Path:
-    """Checked before the long work whose results it is to hold."""
+    """Check that `out` can be a folder, before the long work whose results it is to hold, and return its path."""
     folder = Path(out).expanduser()
-    if blocker := next((path for path in (folder, *folder.parents) if path.exists() and not path.is_dir()), None):
-        raise SeqlensError(f"--out {out} cannot be a folder, since {blocker} is a file. Choose another.")
+    for path in (folder, *folder.parents):
+        if path.exists() and not path.is_dir():
+            raise SeqlensError(f"{option('out', out)} cannot be a folder, since {path} is a file. Choose another.")
     return folder
 
 
 def cache_folder(name: str) -> Path:
-    """For what can be made or fetched again."""
+    """Return the folder in the user's cache for one kind of thing that can be made or fetched again."""
     from platformdirs import user_cache_path
 
-    return Path(os.environ.get("SEQLENS_CACHE") or user_cache_path("seqlens")).expanduser() / name
+    root = os.environ.get("SEQLENS_CACHE") or user_cache_path("seqlens")
+    return Path(root).expanduser() / name
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -70,6 +75,6 @@ def write_json(path: Path, value: object) -> None:
 
 
 def json_line(value: object) -> str:
-    """One line of JSON, with the characters that some readers take for line ends escaped."""
+    """Return a value as one line of JSON. Characters that some readers take for line ends are escaped."""
     line = json.dumps(value, ensure_ascii=False)
     return line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")

@@ -1,4 +1,8 @@
-"""How a model's live tensors are read and edited from outside."""
+"""Hooks: how the tensors inside a running model are read and edited from outside.
+
+A hook is a function from a `HookPoint` and a tensor to the tensor that the model should go on with. `Hooks` carries
+one through a network, and each part calls it on the tensors that it computes.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -7,42 +11,50 @@ from typing import Literal, NamedTuple, get_args
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+# The kinds of attention: the decoder's over the source, and the self-attention of each stack.
 Site = Literal["cross", "encoder", "decoder"]
-TensorName = Literal["embeddings", "inputs", "states", "queries", "keys", "values", "scores", "weights", "heads"]
 SITES: tuple[Site, ...] = get_args(Site)
+
+TensorName = Literal["embeddings", "inputs", "states", "queries", "keys", "values", "scores", "weights", "heads"]
 TENSOR_NAMES: tuple[TensorName, ...] = get_args(TensorName)
-LayerId = tuple[Site, int]  # one layer's attention
+
+LayerId = tuple[Site, int]  # names the attention of one layer, counted from 0 at the bottom
 
 
 class TokensSeen(NamedTuple):
-    """The tokens that a pass has read so far."""
+    """The token ids that a forward pass has read so far."""
 
     source: Int[Tensor, "batch source"]
     source_mask: Bool[Tensor, "batch source"]
-    decoder_inputs: Int[Tensor, "batch time"]  # from the first step on
+    decoder_inputs: Int[Tensor, "batch time"]  # from the first step on, also while decoding step by step
 
 
 class Operands(NamedTuple):
-    """What some scores were made from. The keys are all of them, also while decoding."""
+    """The tensors from which attention scores were computed. All the keys are there, also while decoding."""
 
     queries: Float[Tensor, "batch head query width"]
     keys: Float[Tensor, "batch head key width"]
     values: Float[Tensor, "batch head key value_width"]
-    mask: Bool[Tensor, "#batch #head #query key"]
+    mask: Bool[Tensor, "#batch #head #query key"]  # true for the keys that each query may see
     bias: Float[Tensor, "#batch #head query key"] | None = None
-    softmax: bool = True
-    # The scores of other queries and keys. None where scores = queries · keys + bias.
+    softmax: bool = True  # whether the weights will be the softmax of the masked scores
+    # Computes the scores of other queries and keys. It is None where scores = queries · keys + bias.
     rescore: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
 @dataclass(frozen=True)
 class HookPoint:
-    """A place in a network.
+    """Tells a hook which tensor it has been given.
 
-    `inputs` and `states` are [batch, time, width], at the bottom and the top of the encoder or the decoder, and
-    `embeddings` are the inputs before positions are added. The rest belong to the attention of one layer and are
-    [batch, head, time, ...]; `heads` is the output of each head.
-    `step` is the position of the first time step, which is above 0 only while decoding.
+    Attributes:
+        site: The stack or the kind of attention that the tensor belongs to.
+        layer: The layer, counted from 0 at the bottom.
+        name: The tensor. Three belong to a whole stack and are [batch, time, width]: `embeddings` before positions
+            are added, `inputs` after that, and `states` at the top. The others belong to one layer's attention and
+            are [batch, head, time, ...]. Among them, `heads` is the output of each head.
+        step: The position of the tensor's first time step. It is above 0 only while decoding step by step.
+        tokens_seen: The tokens that the pass has read.
+        operands: What the scores were computed from. It is given only with `scores`.
     """
 
     site: Site
@@ -50,7 +62,7 @@ class HookPoint:
     name: TensorName
     step: int = 0
     tokens_seen: TokensSeen | None = None
-    operands: Operands | None = None  # given with `scores`
+    operands: Operands | None = None
 
 
 Hook = Callable[[HookPoint, Tensor], Tensor]
@@ -58,7 +70,16 @@ Hook = Callable[[HookPoint, Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Hooks:
-    """Carries a hook down through a network. Wherever the hook wants nothing, parts may take their fused paths."""
+    """Carries a hook through a network, and keeps track of where in the network it is.
+
+    Attributes:
+        hook: The function to call. With None, every method here does nothing.
+        sites: The sites at which the hook is called.
+        names: The tensors on which it is called. Where it wants none, a part may take its fused path.
+        tokens_seen: The tokens that the pass has read so far.
+        site: The current site.
+        layer: The current layer.
+    """
 
     hook: Hook | None = None
     sites: Collection[Site] = SITES
@@ -68,18 +89,27 @@ class Hooks:
     layer: int = 0
 
     def at(self, site: Site, layer: int = 0) -> "Hooks":
-        return self if self.hook is None else replace(self, site=site, layer=layer)
+        """Return the hooks to hand to the part at this site and layer."""
+        if self.hook is None:
+            return self
+        return replace(self, site=site, layer=layer)
 
     def with_tokens_seen(self, tokens_seen: TokensSeen) -> "Hooks":
-        return self if self.hook is None else replace(self, tokens_seen=tokens_seen)
+        """Return hooks that tell the hook about these tokens."""
+        if self.hook is None:
+            return self
+        return replace(self, tokens_seen=tokens_seen)
 
     def wants(self, *names: TensorName) -> bool:
+        """Return whether the hook is to be called on any of these tensors at the current site."""
         return self.hook is not None and self.site in self.sites and any(name in self.names for name in names)
 
     def __call__(self, name: TensorName, tensor: Tensor, step: int = 0, operands: Operands | None = None) -> Tensor:
+        """Pass a tensor through the hook, if it wants it, and return the tensor to go on with."""
         if self.hook is None or not self.wants(name):
             return tensor
-        return self.hook(HookPoint(self.site, self.layer, name, step, self.tokens_seen, operands), tensor)
+        point = HookPoint(self.site, self.layer, name, step, self.tokens_seen, operands)
+        return self.hook(point, tensor)
 
 
 NO_HOOKS = Hooks()

@@ -1,16 +1,17 @@
-"""The shape of a source that is no text."""
+"""The shape of a source that is not text."""
 
 from typing import NamedTuple
 
 
 class MediaShape(NamedTuple):
-    """A picture, a clip, or features of either. Each place of its grid is a token."""
+    """The shape of a picture, a clip, or the features of either. Each cell of the grid is one source token."""
 
-    shape: tuple[int, ...]  # channels last
-    grid: tuple[int, ...]  # rows and columns, or frames
+    shape: tuple[int, ...]  # of the array, with the channels last
+    grid: tuple[int, ...]  # rows and columns for a picture, and frames for a clip
 
     @property
     def has_pixels(self) -> bool:
+        """Whether the array holds pixels, and not one feature vector for each cell of the grid."""
         return self.shape[:-1] != self.grid
 
     @property

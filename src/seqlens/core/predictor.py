@@ -1,12 +1,17 @@
-"""What evaluation and explanation ask of a model, whatever its kind."""
+"""The protocols through which evaluation, comparison and explanation see a model, whatever its kind.
+
+Every model is a `Predictor`. The other protocols are optional abilities, which callers test for with `isinstance`.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
+from seqlens.core.interface import option
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,10 +22,19 @@ if TYPE_CHECKING:
 
 Units = Literal["characters", "symbols", "words", "labels", "files"]
 
+_MAX_LENGTH_PENALTY = 10
+
 
 @dataclass(frozen=True)
 class SearchOptions:
-    """None leaves a choice to the model."""
+    """How to search for outputs. An option that is None is left to the model.
+
+    Attributes:
+        beam: The number of hypotheses kept at each step. A beam of 1 is greedy search.
+        nbest: The number of candidates returned for each input.
+        length_penalty: Candidates are ranked by log p / length ** length_penalty.
+        batch_size: The most inputs that are decoded together. It changes no output.
+    """
 
     beam: int | None = None
     nbest: int = 1
@@ -28,88 +42,187 @@ class SearchOptions:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        for flag, value in (("--beam", self.beam), ("--nbest", self.nbest)):
+        for name in ("beam", "nbest", "batch_size"):
+            value = getattr(self, name)
+            if value is not None and not isinstance(value, Integral):
+                raise SeqlensError(f"{option(name)} must be a whole number, not {value!r}.")
+        for name in ("beam", "nbest"):
+            value = getattr(self, name)
             if value is not None and not 1 <= value <= MAX_BEAM:
-                raise SeqlensError(f"{flag} must be between 1 and {MAX_BEAM}, not {value}.")
+                raise SeqlensError(f"{option(name)} must be between 1 and {MAX_BEAM}, not {value}.")
         if self.beam is not None and self.nbest > self.beam:
-            raise SeqlensError(f"--nbest {self.nbest} needs a beam at least as wide. Use --beam {self.nbest}.")
+            raise SeqlensError(
+                f"{option('nbest', self.nbest)} needs a beam at least as wide. Use {option('beam', self.nbest)}."
+            )
         if self.batch_size is not None and self.batch_size < 1:
-            raise SeqlensError(f"--batch-size must be at least 1, not {self.batch_size}.")
-        if self.length_penalty is not None and not 0 <= self.length_penalty <= 10:
-            raise SeqlensError(f"--length-penalty must be between 0 and 10, not {self.length_penalty}.")
+            raise SeqlensError(f"{option('batch_size')} must be at least 1, not {self.batch_size}.")
+        penalty: object = self.length_penalty
+        if penalty is not None and not (isinstance(penalty, Real) and 0 <= float(penalty) <= _MAX_LENGTH_PENALTY):
+            raise SeqlensError(
+                f"{option('length_penalty')} must be between 0 and {_MAX_LENGTH_PENALTY}, not {penalty!r}."
+            )
 
 
 @runtime_checkable
 class Predictor(Protocol):
+    """A model that turns inputs into outputs. This is all that evaluation and the plainest report need."""
+
     @property
     def source_units(self) -> Units:
-        """What the length of a source is counted in."""
+        """The units in which the length of a source is counted."""
 
     @property
     def target_units(self) -> Units:
-        """What errors in an output are counted in."""
+        """The units in which the errors of an output are counted."""
 
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
-        """One prediction for each example, in order. Targets are ignored."""
+        """Search for the best outputs.
+
+        Args:
+            examples: The inputs. Their targets are ignored.
+            options: The beam and the other options of the search.
+
+        Returns:
+            One prediction for each example, in order. An example that the model cannot read gets a prediction
+            with a `problem` and no candidates.
+        """
 
 
 @runtime_checkable
 class Scorer(Protocol):
+    """A model that gives the probability of a given target."""
+
     def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
-        """The log-probability of each target token, the end token included; None for an example that is too long."""
+        """Score each example's target under teacher forcing.
+
+        Returns:
+            For each example, the natural log-probability of each target token and of the end token. An example that
+            the model cannot read gets None.
+        """
 
     def unknown(self, example: Example) -> list[str]:
-        """The example's tokens, on either side, that are outside the vocabulary."""
+        """Return the example's tokens, of the source and the target, that are outside the vocabulary."""
 
 
 @runtime_checkable
 class TextModel(Protocol):
-    """A model of text itself. It has no right answers to give, and is judged by the probability of the texts."""
+    """A model of text alone. It has no right answers to give, so it is judged by the probability of the texts."""
+
+    @property
+    def estimates_likelihood(self) -> bool:
+        """Whether the likelihood is estimated from random samples, and not computed exactly."""
 
     def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
-        """`perplexity`, and any scores of its own. `samples` is for those that have to be estimated."""
+        """Return the `perplexity` of the texts, and any further scores of the model's own.
+
+        Args:
+            examples: The texts, each as its own target.
+            samples: The number of samples for each text, where the likelihood is estimated.
+        """
+
+
+@runtime_checkable
+class Generator(Protocol):
+    """A model that writes new text in other ways than by searching for its best answer."""
+
+    def sample(
+        self,
+        count: int,
+        source: Example | None = None,
+        *,
+        prefix: str = "",
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int = 0,
+    ) -> list[Prediction]:
+        """Draw `count` outputs at random.
+
+        Args:
+            count: The number of outputs.
+            source: The input to answer. A `TextModel` needs none.
+            prefix: The text that every output starts with.
+            temperature: The logits are divided by this.
+            top_k: Each token is drawn from the k likeliest.
+            top_p: Each token is drawn from the fewest whose probabilities sum to this.
+            seed: Equal seeds give equal outputs.
+        """
+
+    def interpolate(self, first: Example, last: Example, count: int) -> list[Prediction]:
+        """Decode `count` evenly spaced codes on the line between the codes of two inputs, both ends included."""
+
+    def fill(self, texts: Sequence[str], beam: int) -> list[Prediction]:
+        """Return each text with a token in place of each gap. A gap is an underscore between spaces."""
 
 
 @runtime_checkable
 class ReferenceNormalizer(Protocol):
+    """A model that writes in a normalised form, such as lower case, and is scored against references in that form."""
+
     def normalize_reference(self, reference: str) -> str:
-        """The reference in the form that the model writes, such as lower case."""
+        """Return the reference in the form that the model writes."""
 
 
 @runtime_checkable
 class Embedder(Protocol):
+    """A model that can represent an input as one vector."""
+
     def embed(self, examples: Sequence[Example]) -> "np.ndarray":
-        """A vector for each example, with NaN for one that the model cannot read."""
+        """Return the vectors as [examples, width]. The row of an example that the model cannot read is NaN."""
 
 
 @runtime_checkable
 class Traceable(Protocol):
-    """Batches come in any order, and examples that are too long are left out."""
+    """A model whose attention can be recorded and edited. This is all that `analysis/` needs.
+
+    The methods yield batches in any order, and leave out examples that are too long. The `indices` of a batch say
+    which examples it has.
+    """
 
     def trace(
         self, examples: Sequence[Example], hook: "Hook | None" = None, sites: "Collection[Site]" = ...
     ) -> "Iterator[Trace]":
-        """Force each example's target and record the attention at `sites`, after `hook` has edited it."""
+        """Run the model under teacher forcing, and record its attention and its states.
+
+        Args:
+            examples: The inputs, with the targets to force.
+            hook: A function that may edit each tensor before it is recorded.
+            sites: The kinds of attention to record. By default that is all of them.
+        """
 
     def force(self, examples: Sequence[Example], hooks: "Hooks" = ...) -> "Iterator[ForcedScores]":
-        """Score each example's target. Gradients reach whatever the probe's hook multiplies in, if they are on."""
+        """Score each example's target under teacher forcing, with `hooks` attached.
+
+        If gradients are enabled, they reach any tensor that a hook multiplies in.
+        """
 
     def decode(self, examples: Sequence[Example], hooks: "Hooks" = ...) -> list[str]:
-        """Greedy outputs. A damaged model may never stop, so a target cuts its output off at about its length."""
+        """Return the greedy output for each example, with `hooks` attached.
+
+        An ablated model may never stop. Where an example has a target, its output is cut off at about that length.
+        """
 
 
 @runtime_checkable
 class Reporter(Protocol):
+    """A model that adds sections of its own to a report."""
+
     def sections(self, examples: Sequence[Example]) -> "Sequence[Section]":
-        """Sections of its own for a report. `examples` are the few that the report shows, the user's texts first."""
+        """Return the sections. `examples` are the few that the report shows, with the user's own texts first."""
 
 
 @runtime_checkable
 class HasLimits(Protocol):
+    """A model that may reject an input for reasons of its own, such as a picture that cannot be opened."""
+
     def rejection_reason(self, example: Example) -> str | None:
-        """Why the model cannot read this example, for a model with limits of its own."""
+        """Return why the model cannot read this example, or None if it has no such reason."""
 
 
 def why_left_out(predictor: object, example: Example) -> str:
-    own = predictor.rejection_reason(example) if isinstance(predictor, HasLimits) else None
-    return own or f"it has more than {MAX_TOKENS:,} tokens, which is the limit"
+    """Return the reason why a predictor gave no result for an example, as a clause for a message."""
+    if isinstance(predictor, HasLimits):
+        reason = predictor.rejection_reason(example)
+        if reason:
+            return reason
+    return f"it has more than {MAX_TOKENS:,} tokens, which is the limit"

@@ -1,4 +1,4 @@
-"""Parts that a configuration chooses by their kind."""
+"""The base classes of all configuration, and the registries through which a configuration chooses a part by name."""
 
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
@@ -10,13 +10,13 @@ from seqlens.core.errors import suggest
 
 
 class Settings(BaseModel):
-    """A table of configuration keys. The docstring under a field is its documentation."""
+    """A table of configuration keys. The docstring under a field is that key's documentation."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, defer_build=True)
 
 
 class Part(Settings):
-    """The settings of one kind of part. A subclass gives `kind` its name as the default."""
+    """The settings of one kind of part, such as the LSTM cell. A subclass gives `kind` its name as the default."""
 
     kind: str
 
@@ -25,7 +25,10 @@ Family = TypeVar("Family", bound=Part)
 
 
 class Registry(Generic[Family]):
-    """The kinds of one family of parts. `Annotated[Family, registry]` is a field that takes any of them."""
+    """Maps the names of one family of parts, such as the cells, to their settings classes.
+
+    A field of the type `Annotated[Family, registry]` takes any kind in the registry.
+    """
 
     def __init__(self, *kinds: type[Family]) -> None:
         self._kinds: dict[str, type[Family]] = {}
@@ -33,7 +36,9 @@ class Registry(Generic[Family]):
             self.register(kind)
 
     def register(self, kind: type[Family]) -> type[Family]:
-        self._kinds[kind.model_fields["kind"].default] = kind
+        """Add a settings class under the default of its `kind` field. This can be used as a class decorator."""
+        name = kind.model_fields["kind"].default
+        self._kinds[name] = kind
         return kind
 
     def __iter__(self) -> Iterator[str]:
@@ -45,15 +50,15 @@ class Registry(Generic[Family]):
         return self._kinds[name]
 
     def parse(self, value: object) -> Family:
-        """Read a part from its kind alone, or from a table with a `kind` key."""
+        """Read a part's settings from the name of its kind alone, or from a table with the key `kind`."""
         if isinstance(value, Part):
             value = value.model_dump()
-        table = {"kind": value} if isinstance(value, str) else value
-        if not isinstance(table, dict) or not isinstance(table.get("kind"), str):
+        if isinstance(value, str):
+            value = {"kind": value}
+        if not isinstance(value, dict) or not isinstance(value.get("kind"), str):
             raise ValueError(f"name a kind: {', '.join(self._kinds)}.")
-        return self[table["kind"]].model_validate(table)
+        return self[value["kind"]].model_validate(value)
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
-        return core_schema.no_info_plain_validator_function(
-            self.parse, serialization=core_schema.plain_serializer_function_ser_schema(lambda part: part.model_dump())
-        )
+        serializer = core_schema.plain_serializer_function_ser_schema(lambda part: part.model_dump())
+        return core_schema.no_info_plain_validator_function(self.parse, serialization=serializer)

@@ -1,55 +1,30 @@
-"""Keeping the allocator and the garbage collector out of hot loops."""
+"""Tuning of the whole process, for programs that seqlens owns: its command line and its workers.
+
+None of this can be undone, so library code must never call it.
+"""
 
 import ctypes
 import gc
 import platform
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import copy_context
-from functools import cache
-from typing import TypeVar
 
-import torch
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_MOST_WORKERS = 4  # each needs the interpreter for about a fifth of its time
+_MEGABYTE = 1 << 20
 
 
-@cache
-def keep_freed_memory() -> None:
-    """By default, large blocks go back to the system when freed, and every step faults their pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 1536 << 20)
+def tune_process() -> None:
+    """Keep the allocator and the garbage collector out of the hot loops."""
+    _keep_freed_memory()
+    # At the default thresholds, importing torch, reading data and searching all spend much of their time collecting.
+    gc.set_threshold(50_000, 20, 20)
 
 
-@contextmanager
-def paused_collector() -> Iterator[None]:
-    """For building many small objects without cycles: each full collection would visit all of torch's as well."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> list[Result]:
-    """`work` on each item. Small operations use several cores badly, so each worker gets cores of its own."""
-    threads = torch.get_num_threads()
-    workers = min(threads, _MOST_WORKERS, len(items) // 2)
-    if device.type != "cpu" or workers < 2:
-        return [work(item) for item in items]
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,))
-    try:
-        futures = [pool.submit(copy_context().run, work, item) for item in items]
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)  # or later threads would start with a worker's share
+def _keep_freed_memory() -> None:
+    """Have glibc keep freed blocks. By default it returns large ones, and each step faults their pages in again."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, 32 * _MEGABYTE)
+    mallopt(_M_TRIM_THRESHOLD, 1536 * _MEGABYTE)

@@ -1,4 +1,4 @@
-"""What a model or an analysis adds to a report, as plain data. The report shows it without knowing who wrote it."""
+"""Sections of a report as plain data. A model or an analysis makes them, and the report shows any that it is given."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells are text, never markup. The first `text_columns` are set to the left, and the rest as numbers."""
+    """A table whose cells are text, never markup. The first `text_columns` are aligned left, and the rest right."""
 
     heading: str
     columns: Sequence[str]
@@ -30,7 +30,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """`draw` is given axes in the report's style. The result is shown, and saved as figures/`name`.svg."""
+    """A figure that `draw` draws on axes in the report's style. It is shown, and saved as figures/`name`.svg."""
 
     name: str
     heading: str
@@ -42,7 +42,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Partial:
-    """A Jinja template in report/assets/, which sees `data`, with the style sheets there that it needs."""
+    """A block that a Jinja template renders from `data`. The template and its `styles` are in report/assets/."""
 
     template: str
     data: Any
@@ -55,10 +55,12 @@ Block = Table | Figure | Partial
 
 @dataclass(frozen=True)
 class Section:
+    """One section of a report, with what it adds to the findings at the top and to summary.json."""
+
     name: str  # one word: the link in the page's menu, and in lower case the anchor
     heading: str
     lead: str = ""  # a few sentences under the heading
     blocks: Sequence[Block] = ()
     findings: Sequence[Finding] = ()
     summary: Mapping[str, Any] = field(default_factory=dict)  # keys to add to summary.json
-    leads: bool = False  # it comes before the heads and the examples
+    leads: bool = False  # whether the section comes before the heads and the examples

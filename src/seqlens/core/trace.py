@@ -1,4 +1,4 @@
-"""The record of one forced pass over a batch. The analyses see this and nothing else of a model."""
+"""The record of one teacher-forced pass over a batch. The analyses see this and nothing else of a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,34 +13,39 @@ from seqlens.core.words import NO_WORD, prefix_words
 
 
 class Token(NamedTuple):
+    """One token of a text, with what a report needs in order to show it."""
+
     id: int
-    label: str  # as a reader should see it
-    word: int = NO_WORD  # which of the text's whitespace-separated words it belongs to
-    special: bool = False  # a marker such as the end token, which stands for no text
+    label: str  # the token as a reader should see it
+    word: int = NO_WORD  # the index of the whitespace-separated word that it belongs to
+    special: bool = False  # whether it is a marker, such as the end token, that stands for no text
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """Sequences padded on the right. The lists leave the padding out."""
+    """A batch of token sequences. The tensors are padded on the right, and the lists leave the padding out."""
 
     ids: Int[Tensor, "batch time"]
-    mask: Bool[Tensor, "batch time"]
+    mask: Bool[Tensor, "batch time"]  # true where there is a token
     special: Bool[Tensor, "batch time"]
-    prefix: Bool[Tensor, "batch time"]  # the tokens of --prefix, once `with_prefix` has marked them
+    prefix: Bool[Tensor, "batch time"]  # true for the tokens of the model's prefix, once `Trace.with_prefix` has run
     labels: list[list[str]]
     words: list[list[int]]
-    # For sound: the length of one frame. The model may then attend beyond the mask, to the silence that it pads with.
+    # For sound, this is the length of one frame. The model may then attend beyond the mask, to its silent padding.
     seconds: float | None = None
 
     @staticmethod
     def of(rows: Sequence[Sequence[Token]], padding: int = 0, seconds: float | None = None) -> "Tokens":
-        lengths = torch.tensor([len(row) for row in rows])
-        padded = [[*row, *[Token(padding, "")] * (int(lengths.max()) - len(row))] for row in rows]
+        """Batch some sequences, filling the shorter ones with the id `padding`."""
+        lengths = [len(row) for row in rows]
+        longest = max(lengths)
+        filler = Token(padding, "")
+        padded = [[*row] + [filler] * (longest - len(row)) for row in rows]
         return Tokens(
             ids=torch.tensor([[token.id for token in row] for row in padded]),
-            mask=torch.arange(len(padded[0])) < lengths[:, None],
+            mask=torch.arange(longest) < torch.tensor(lengths)[:, None],
             special=torch.tensor([[token.special for token in row] for row in padded]),
-            prefix=torch.zeros(len(rows), len(padded[0]), dtype=torch.bool),
+            prefix=torch.zeros(len(rows), longest, dtype=torch.bool),
             labels=[[token.label for token in row] for row in rows],
             words=[[token.word for token in row] for row in rows],
             seconds=seconds,
@@ -48,32 +53,35 @@ class Tokens:
 
     @property
     def ordinary(self) -> Bool[Tensor, "batch time"]:
-        """The tokens that are the example's own."""
+        """The mask of the example's own tokens, which are not padding, special tokens or the prefix."""
         return self.mask & ~self.special & ~self.prefix
 
 
 @dataclass(frozen=True)
 class AttentionTrace:
-    """The heads of one layer. Where `bilinear`, scores = queries · keys + bias: any scale is in the queries."""
+    """What the attention heads of one layer computed."""
 
     site: Site
     layer: int
-    queries: Float[Tensor, "batch head query width"]
+    queries: Float[Tensor, "batch head query width"]  # any scaling of the scores is folded into these
     keys: Float[Tensor, "batch head key width"]
     values: Float[Tensor, "batch head key value_width"]
     bias: Float[Tensor, "#batch #head query key"] | None
-    mask: Bool[Tensor, "#batch #head #query key"]  # the keys that each query may see
+    mask: Bool[Tensor, "#batch #head #query key"]  # true for the keys that each query may see
     scores: Float[Tensor, "batch head query key"]  # before masking
     weights: Float[Tensor, "batch head query key"]
-    bilinear: bool
+    bilinear: bool  # whether scores = queries · keys + bias
     softmax: bool  # whether the weights are the softmax of the masked scores
 
 
 @dataclass(frozen=True)
 class Trace:
-    """Decoder step s reads `decoder_inputs[s]` and predicts `outputs[s]`. All tensors are on the CPU."""
+    """The tokens, attention and states of one batch. All tensors are on the CPU.
 
-    indices: list[int]  # which of the given examples the rows are
+    At step s, the decoder reads `decoder_inputs[s]` and predicts `outputs[s]`.
+    """
+
+    indices: list[int]  # for each row, its index among the examples that were traced
     source: Tokens
     decoder_inputs: Tokens
     outputs: Tokens
@@ -82,31 +90,36 @@ class Trace:
     decoder_states: Float[Tensor, "batch target decoder_width"] | None = None
 
     def with_prefix(self, prefix: str) -> "Trace":
-        """Marks the words that stand before every source."""
-        if not (count := prefix_words(prefix)):
+        """Return the trace with the tokens of `prefix`, which stands before every source, marked as such."""
+        word_count = prefix_words(prefix)
+        if not word_count:
             return self
-        marked = self.source.prefix.clone()
+        is_prefix = self.source.prefix.clone()
         for row, words in enumerate(self.source.words):
-            marked[row, : len(words)] = torch.tensor([0 <= word < count for word in words])
-        return replace(self, source=replace(self.source, prefix=marked))
+            is_prefix[row, : len(words)] = torch.tensor([0 <= word < word_count for word in words])
+        return replace(self, source=replace(self.source, prefix=is_prefix))
 
 
 class ForcedScores(NamedTuple):
-    """What a model made of the targets of one batch."""
+    """How a model scored the targets of one batch under teacher forcing."""
 
-    indices: list[int]
-    log_probs: Float[Tensor, "batch target"]  # of each target token; 0 where it is not scored
+    indices: list[int]  # for each row, its index among the examples that were scored
+    log_probs: Float[Tensor, "batch target"]  # of each target token, or 0 where the token is not scored
     choices: Int[Tensor, "batch target"]  # the token that the model would have chosen
-    scored: Bool[Tensor, "batch target"]  # neither padding nor a prompt
+    scored: Bool[Tensor, "batch target"]  # true for the tokens that are neither padding nor a prompt
 
 
 @dataclass(frozen=True)
 class Readouts:
-    """A row for each token that can be output. Unless `exact`, these are slopes around the model's usual states."""
+    """The linear maps from a decoder's state and attention context to the logit of each token that it can output.
+
+    Where `exact`, logits = of_state · state + of_context · context + a constant. Otherwise the output is not linear,
+    and the maps are its slopes around the model's usual states.
+    """
 
     ids: Int[Tensor, " token"]
     labels: list[str]
-    ordinary: Tensor  # which rows stand for text, unlike the end token
-    of_context: Float[Tensor, "token value_width"] | None  # reads the top cross-attention's heads, side by side
-    of_state: Float[Tensor, "token state_width"] | None  # reads the decoder's state; given only where `exact`
-    exact: bool  # logits = of_state · state + of_context · context + a constant
+    ordinary: Bool[Tensor, " token"]  # true for the tokens that stand for text, unlike the end token
+    of_context: Float[Tensor, "token value_width"] | None  # reads the concatenated heads of the top cross-attention
+    of_state: Float[Tensor, "token state_width"] | None  # reads the decoder's state, and is given only where `exact`
+    exact: bool

@@ -1,4 +1,4 @@
-"""Which of a text's whitespace-separated words each token belongs to."""
+"""Finding which of a text's whitespace-separated words each token belongs to."""
 
 import re
 import unicodedata
@@ -10,24 +10,36 @@ NO_WORD = -1
 
 
 def prefix_words(prefix: str) -> int:
-    """A word that runs on into the source belongs to the source."""
+    """Count the words of a prefix. A last word that runs on into the source belongs to the source."""
     return len(f"{prefix}x".split()) - 1
 
 
 def words_at(text: str, starts: Iterable[int]) -> list[int]:
-    """For tokens that start at these characters. A space belongs to the word after it."""
-    return _words_of(starts, [word.end() for word in re.finditer(r"\S+", text)])
+    """Return the index of the word for each token, given the character offsets at which the tokens start.
+
+    A space belongs to the word after it.
+    """
+    word_ends = [word.end() for word in re.finditer(r"\S+", text)]
+    return _word_indices(starts, word_ends)
 
 
 def words_of_pieces(text: str, pieces: Iterable[str]) -> list[int]:
-    """For tokens that spell the text, apart from its spaces and its Unicode form."""
-    starts = list(accumulate(map(_letters, pieces), initial=0))[:-1]
-    return _words_of(starts, list(accumulate(map(_letters, text.split()))))
+    """Return the index of the word for each token, given tokens that spell the text.
+
+    The tokens may differ from the text in their spaces and their Unicode form.
+    """
+    offsets = list(accumulate(map(_count_letters, pieces), initial=0))
+    word_ends = list(accumulate(map(_count_letters, text.split())))
+    return _word_indices(offsets[:-1], word_ends)
 
 
-def _words_of(starts: Iterable[int], word_ends: list[int]) -> list[int]:
-    return [min(bisect_right(word_ends, start), len(word_ends) - 1) if word_ends else NO_WORD for start in starts]
+def _word_indices(starts: Iterable[int], word_ends: list[int]) -> list[int]:
+    if not word_ends:
+        return [NO_WORD for _ in starts]
+    last_word = len(word_ends) - 1
+    return [min(bisect_right(word_ends, start), last_word) for start in starts]
 
 
-def _letters(text: str) -> int:
-    return len("".join(unicodedata.normalize("NFKD", text).split()))
+def _count_letters(text: str) -> int:
+    decomposed = unicodedata.normalize("NFKD", text)
+    return len("".join(decomposed.split()))

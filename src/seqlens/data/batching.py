@@ -1,13 +1,10 @@
 """Group examples into batches by their lengths, so that little of a batch is padding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
-import torch
-from jaxtyping import Int
-from torch import Tensor
 
-from seqlens.core.constants import PAD
+from seqlens.core.constants import MAX_TOKENS
 
 # Examples are sorted within pools. Large corpora need them to bound the sort's memory, and small ones, where few
 # examples have equal lengths, so that each epoch has other batches.
@@ -83,11 +80,24 @@ def random_batches(
     return [order[span] for span in cut_batches(widths[order], max_tokens, max_examples)]
 
 
-def pad(sequences: Sequence[Sequence[int]]) -> Int[Tensor, "batch time"]:
-    """Stack sequences of token ids, padding the shorter ones at their ends."""
-    longest = max(map(len, sequences))
-    rows = [[*ids] + [PAD] * (longest - len(ids)) for ids in sequences]
-    return torch.from_numpy(np.array(rows, dtype=np.int64))
+def bucket_by_length(
+    sources: Sequence[Sized], targets: Sequence[Sized], max_tokens: int, max_examples: int | None = None
+) -> Iterator[list[int]]:
+    """Yield the row numbers of batches of like length, in a fixed order. Examples over `MAX_TOKENS` are left out.
+
+    Args:
+        sources: The tokens of each example's source, with the end token.
+        targets: The tokens of each example's target, likewise.
+        max_tokens: The limit on a batch's padded size.
+        max_examples: The limit on a batch's examples, if any.
+    """
+    source_lengths = np.array([len(tokens) for tokens in sources], dtype=int)
+    target_lengths = np.array([len(tokens) for tokens in targets], dtype=int)
+    widths = np.maximum(source_lengths, target_lengths)
+    order = length_order(source_lengths, target_lengths)
+    order = order[widths[order] - 1 <= MAX_TOKENS]
+    for span in cut_batches(widths[order], max_tokens, max_examples):
+        yield order[span].tolist()
 
 
 def _count_pools(widths: np.ndarray, max_tokens: int, max_examples: int | None) -> int:

@@ -1,1 +1,1 @@
-"""Our models in the formats of other runtimes."""
+"""Writing our models in the formats of other runtimes, and running what was written."""

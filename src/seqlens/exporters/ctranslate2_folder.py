@@ -9,11 +9,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from seqlens.core.constants import END, START, UNKNOWN
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_json
+from seqlens.core.interface import command, option
 from seqlens.data.readers import clean_text
 from seqlens.data.tokens import Tokenizer, Tokenizers, TokensConfig
+from seqlens.data.tokens.pipeline import TextPipeline
 from seqlens.search.config import SearchConfig
 
 TEXT_FILE = "seqlens.json"
@@ -21,6 +24,7 @@ POSITIONS = 1024  # CTranslate2's own default limit on a source
 
 
 def require_ctranslate2() -> Any:
+    """Import CTranslate2, or say how to install it."""
     try:
         return import_module("ctranslate2")
     except ImportError:
@@ -28,29 +32,31 @@ def require_ctranslate2() -> Any:
 
 
 def spellings(tokenizers: Tokenizers) -> tuple[list[str], list[str]]:
-    """CTranslate2 finds a token by its spelling, so the second of two that are spelled alike gets its id added."""
+    """Return the spelling of each source id and of each target id. CTranslate2 finds a token by its spelling."""
+    source = _distinct_spellings(tokenizers.source, list(tokenizers.features))
+    if tokenizers.source is tokenizers.target:
+        return source, source
+    return source, _distinct_spellings(tokenizers.target, ())
 
-    def spell(tokenizer: Tokenizer, features: Sequence[str]) -> list[str]:
-        names: dict[str, None] = {}
-        for name in [*map(tokenizer.segmenter.spelling, tokenizer.tokens), *(f"⟨{each}⟩" for each in features)]:
-            while name in names:
-                name += f"#{len(names)}"
-            names[name] = None
-        return list(names)
 
-    source = spell(tokenizers.source, list(tokenizers.features))
-    return source, source if tokenizers.source is tokenizers.target else spell(tokenizers.target, ())
+def _distinct_spellings(tokenizer: Tokenizer, features: Sequence[str]) -> list[str]:
+    """Spell the tokens and then the features. The second of two that are spelled alike gets its id added."""
+    names = [tokenizer.segmenter.spelling(token) for token in tokenizer.tokens]
+    names += [f"⟨{feature}⟩" for feature in features]
+    distinct: dict[str, None] = {}
+    for index, name in enumerate(names):
+        while name in distinct:
+            name += f"#{index}"
+        distinct[name] = None
+    return list(distinct)
 
 
 def write_folder(out: Path, spec: Any, quantization: str, tokenizers: Tokenizers, search: SearchConfig) -> None:
-    if out.exists() and not (out / TEXT_FILE).exists() and (not out.is_dir() or any(out.iterdir())):
-        raise SeqlensError(f"{out} holds other files, which an export could replace. Choose another --out.")
-    source, target = spellings(tokenizers)
-    spec.register_source_vocabulary(source)
-    spec.register_target_vocabulary(target)
-    spec.config.unk_token, spec.config.eos_token = target[UNKNOWN], target[END]
-    spec.config.bos_token = spec.config.decoder_start_token = target[START]
-    spec.config.add_source_eos = True
+    """Write a CTranslate2 specification with its vocabularies, and all that `ExportedModel` needs beside it."""
+    is_empty = not out.exists() or (out.is_dir() and not any(out.iterdir()))
+    if not is_empty and not (out / TEXT_FILE).exists():
+        raise SeqlensError(f"{out} holds other files, which an export could replace. Choose another {option('out')}.")
+    _add_vocabularies(spec, tokenizers)
     spec.validate()
     spec.optimize(quantization=quantization)
 
@@ -62,48 +68,84 @@ def write_folder(out: Path, spec: Any, quantization: str, tokenizers: Tokenizers
         written = {file.name for file in Path(scratch).iterdir()}
         for name in written:
             write_bytes(out / name, Path(scratch, name).read_bytes())
-    if "shared_vocabulary.json" not in written:  # an earlier export's would be read first
+    if "shared_vocabulary.json" not in written:  # CTranslate2 would prefer that of an earlier export
         (out / "shared_vocabulary.json").unlink(missing_ok=True)
     for side, tokenizer in (("source", tokenizers.source), ("target", tokenizers.target)):
         if tokenizer.segmenter.learned:
             write_bytes(out / f"{side}.spm", base64.b64decode(tokenizer.segmenter.learned))
 
 
+def _add_vocabularies(spec: Any, tokenizers: Tokenizers) -> None:
+    source, target = spellings(tokenizers)
+    spec.register_source_vocabulary(source)
+    spec.register_target_vocabulary(target)
+    spec.config.unk_token = target[UNKNOWN]
+    spec.config.eos_token = target[END]
+    spec.config.bos_token = target[START]
+    spec.config.decoder_start_token = target[START]
+    spec.config.add_source_eos = True
+
+
 class ExportedModel:
-    """Runs an exported folder on text. `options` go to `ctranslate2.Translator`."""
+    """Runs a folder from `seqlens.export` on text, through CTranslate2 and without PyTorch.
+
+    Args:
+        path: The exported folder.
+        **options: Arguments for `ctranslate2.Translator`, such as `device` or `intra_threads`.
+    """
 
     def __init__(self, path: str | Path, **options: Any) -> None:
         try:
             saved = json.loads(Path(path, TEXT_FILE).read_bytes())
         except (OSError, ValueError):
-            raise SeqlensError(f"{path} has no readable {TEXT_FILE}. Give a folder from `seqlens export`.") from None
-        self._tokenizers = Tokenizers.from_json(TokensConfig.model_validate(saved["tokens"]), saved["tokenizers"])
+            raise SeqlensError(f"{path} has no readable {TEXT_FILE}. Give a folder from {command('export')}.") from None
+        tokenizers = Tokenizers.from_json(TokensConfig.model_validate(saved["tokens"]), saved["tokenizers"])
         self._search = SearchConfig.model_validate(saved["search"])
-        self._source_names, target_names = spellings(self._tokenizers)
+        self._pipeline = TextPipeline(tokenizers, self._search.limit)
+        self._source_names, target_names = spellings(tokenizers)
         self._target_ids = {name: index for index, name in enumerate(target_names)}
         self._translator = require_ctranslate2().Translator(str(path), **options)
 
+    @entry_point
     def predict(
         self, inputs: Sequence[str | tuple[str, str]], *, beam: int | None = None, batch_size: int = 128
     ) -> list[str]:
-        """The best output for each source, or for each (source, features)."""
+        """Return the best output for each input.
+
+        Args:
+            inputs: Sources, or (source, features) for a model that reads features.
+            beam: The number of hypotheses kept at each step. By default it is the model's own.
+            batch_size: The most inputs that are decoded together.
+        """
         if isinstance(inputs, str):
             raise SeqlensError(f"Give a list of inputs, not one string: [{inputs[:40]!r}].")
-        tabs = 1 if self._tokenizers.features else 0
-        cells = [[*given.rsplit("\t", tabs), ""][:2] if isinstance(given, str) else given for given in inputs]
-        sources = [self._tokenizers.encode_source(Example(clean_text(s), None, clean_text(f))) for s, f in cells]
-        limits = [self._search.limit(len(ids)) for ids in sources]
+        examples = [self._example(given) for given in inputs]
+        sources = self._pipeline.encode_sources(examples)
         if any(len(ids) > POSITIONS for ids in sources):
             raise SeqlensError(f"An exported model reads at most {POSITIONS - 1:,} tokens. Shorten the longer inputs.")
+        limits = self._pipeline.output_limits(sources)
         results = self._translator.translate_batch(
-            [[self._source_names[index] for index in ids[:-1]] for ids in sources],
+            [self._spell(ids[:-1]) for ids in sources],  # CTranslate2 adds the end token
             beam_size=beam or self._search.beam,
             length_penalty=self._search.length_penalty,
             max_batch_size=batch_size,
             min_decoding_length=0,
             max_decoding_length=min(max(limits, default=1), POSITIONS - 1),
         )
-        return [
-            self._tokenizers.target.decode(self._target_ids[name] for name in result.hypotheses[0][:limit])
-            for result, limit in zip(results, limits, strict=True)
-        ]
+        outputs = []
+        for example, result, limit in zip(examples, results, limits, strict=True):
+            ids = [self._target_ids[name] for name in result.hypotheses[0][:limit]]
+            outputs.append(self._pipeline.output_text(ids, example))
+        return outputs
+
+    def _example(self, given: str | tuple[str, str]) -> Example:
+        if not isinstance(given, str):
+            source, features = given
+        elif self._pipeline.tokenizers.features and "\t" in given:
+            source, features = given.rsplit("\t", 1)
+        else:
+            return Example(clean_text(given))
+        return Example(clean_text(source), features=clean_text(features))
+
+    def _spell(self, ids: Sequence[int]) -> list[str]:
+        return [self._source_names[index] for index in ids]

@@ -1,4 +1,4 @@
-"""What a search for each of some examples is to follow: given tokens, a given code, or chance."""
+"""Constraints on a search, stated in tokens of text: forced tokens, a given code, or random sampling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,45 +15,77 @@ from seqlens.core.steppable import Steppable
 from seqlens.data.tokens import Tokenizers
 from seqlens.search.constraints import FREE, GAP, ForcedTokens, Sampler, Sampling
 
-Pattern = Sequence[str | None]  # tokens, with None for a gap
+Pattern = Sequence[str | None]  # tokens, with None for a gap that the model fills
 
 
 @dataclass(frozen=True)
 class Constraints:
-    """With only the tokenizers, it is the plain search."""
+    """What the outputs for a list of examples must keep to. With only the tokenizers, this is the plain search.
+
+    Attributes:
+        tokenizers: The model's tokenizers.
+        patterns: For each example, the tokens that its output starts with.
+        ends_with_pattern: Whether each output also ends where its pattern does.
+        reads_pattern: Whether the encoder reads the pattern as the source, with the gaps as unknown tokens.
+        codes: For each example, a code that takes the place of the bottleneck's own.
+        sampling: How to draw each token at random, if tokens are to be drawn.
+        seed: The seed of those draws.
+    """
 
     tokenizers: Tokenizers
-    patterns: Sequence[Pattern] | None = None  # how each output starts
-    closed: bool = False  # and it ends with its pattern
-    reads_pattern: bool = False  # which is also its source, with the gaps unknown
-    codes: Float[Tensor, "examples code"] | None = None  # in place of the bottleneck's own
+    patterns: Sequence[Pattern] | None = None
+    ends_with_pattern: bool = False
+    reads_pattern: bool = False
+    codes: Float[Tensor, "examples code"] | None = None
     sampling: Sampling | None = None
     seed: int = 0
 
-    def given(self, row: int) -> Pattern:
-        return () if self.patterns is None else self.patterns[row]
+    def pattern(self, row: int) -> Pattern:
+        """Return the tokens that are forced on one example's output."""
+        if self.patterns is None:
+            return ()
+        return self.patterns[row]
 
     def apply(
         self, rows: list[int], model: Steppable, batch: Batch, limits: Int[Tensor, " batch"]
     ) -> tuple[Steppable, Batch, Int[Tensor, " batch"], list[int]]:
-        """What to search for these examples, and the tokens that the search must ban."""
-        fields = {} if self.codes is None else {"code": self.codes[rows].to(limits.device)}
+        """Constrain the search of one batch.
+
+        Args:
+            rows: The indices of the batch's examples.
+            model: The model to search.
+            batch: The sources.
+            limits: The most tokens that each output may have.
+
+        Returns:
+            The model, the batch and the limits to search with, and the token ids that the search must ban.
+        """
+        fields = {}
         banned = self.tokenizers.never_output
+        if self.codes is not None:
+            fields["code"] = self.codes[rows].to(limits.device)
         if self.patterns is not None or self.sampling:
-            patterns = [torch.tensor(self._ids(self.given(row))) for row in rows]
-            fields["pattern"] = pad_sequence(patterns, batch_first=True, padding_value=FREE).to(limits.device)
+            patterns = [torch.tensor(self._pattern_ids(row)) for row in rows]
+            padded = pad_sequence(patterns, batch_first=True, padding_value=FREE).to(limits.device)
+            fields["pattern"] = padded
             if self.reads_pattern:
-                source = fields["pattern"].masked_fill(fields["pattern"] == GAP, UNKNOWN)
-                batch = Batch.of(source.masked_fill(source == FREE, PAD), None)
-            limits = limits + limits.new_tensor(list(map(len, patterns)))
-            model, banned = ForcedTokens(model, [*banned, UNKNOWN]), []
-        if self.sampling:  # batches may run side by side, so each has chance of its own
-            model = Sampler(
-                model, self.sampling, int(np.random.SeedSequence([self.seed, rows[0]]).generate_state(1)[0])
-            )
+                source = padded.masked_fill(padded == GAP, UNKNOWN).masked_fill(padded == FREE, PAD)
+                batch = Batch.of(source)
+            limits = limits + limits.new_tensor([len(pattern) for pattern in patterns])
+            # The wrapper does the banning, since a pattern may force a token that the model could not choose.
+            model = ForcedTokens(model, [*banned, UNKNOWN])
+            banned = []
+        if self.sampling:
+            # Batches may run in parallel, so each has a generator of its own.
+            batch_seed = int(np.random.SeedSequence([self.seed, rows[0]]).generate_state(1)[0])
+            model = Sampler(model, self.sampling, batch_seed)
         return model, replace(batch, sources=batch.sources | fields), limits, banned
 
-    def _ids(self, pattern: Pattern) -> list[int]:
-        ids = [GAP if token is None else self.tokenizers.target.ids([token])[0] for token in pattern]
-        # No text that a model learned from is empty.
-        return [*ids, END if self.closed else FREE if ids else GAP]
+    def _pattern_ids(self, row: int) -> list[int]:
+        target = self.tokenizers.target
+        ids = [GAP if token is None else target.ids([token])[0] for token in self.pattern(row)]
+        if self.ends_with_pattern:
+            return [*ids, END]
+        if not ids:
+            return [GAP]  # no text that a model learned from is empty, so its first token may not be the end
+        return [*ids, FREE]

@@ -1,97 +1,116 @@
-"""New texts from a network: samples, steps between two texts, and words for the gaps in one."""
+"""New text from a model: random samples, and tokens for the gaps in a text."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 
-import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from seqlens.core.constants import UNKNOWN
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
+from seqlens.core.interface import option
 from seqlens.core.log import log
 from seqlens.core.predictor import SearchOptions, TextModel
 from seqlens.data.tokens.bpe import Subwords
+from seqlens.inference.base import PredictorBase
 from seqlens.inference.constraints import Constraints, Pattern
-from seqlens.inference.predictor import NeuralPredictor
-from seqlens.nn.bottlenecks import VectorConfig
 from seqlens.search.constraints import Sampling
 
 GAP = "_"
-_FILLING_ROUNDS = 3
+# A beam without a length penalty. From a code that says little, greedy outputs often go round in circles.
+LIKELIEST = SearchOptions(length_penalty=0)
+
 _GREEDY = SearchOptions(beam=1)
-LIKELIEST = SearchOptions(length_penalty=0)  # from a code that says little, greedy outputs often go round in circles
+_REFILLS = 2  # how often an encoder reads its own guesses
 
 
-def sample(
-    model: NeuralPredictor, count: int, source: Example | None, prefix: str, sampling: Sampling, seed: int
-) -> list[Prediction]:
-    """Without a source, a code comes from the prior, if there is one."""
-    bottleneck, codes = model.network.config.bottleneck, None
-    if source is None and not isinstance(model, TextModel):
-        raise SeqlensError("This model writes only in answer to an input. Give one with --text.")
-    if source is not None and not model.network.config.encoder.reads_tokens:
-        raise SeqlensError("A language model reads no input. Give the text that it should continue as --prefix.")
-    if source is None and isinstance(bottleneck, VectorConfig):
-        codes = torch.randn(count, bottleneck.size, generator=torch.Generator().manual_seed(seed))
-    patterns = [_opening(model, prefix)] * count
-    constraints = Constraints(model.tokenizers, patterns, codes=codes, sampling=sampling, seed=seed)
-    return model.constrained_search([source or Example("")] * count, _GREEDY, constraints)
+class GeneratingPredictor(PredictorBase):
+    """Implements the `Generator` protocol, which documents the arguments, as searches under constraints."""
 
+    def sample(
+        self,
+        count: int,
+        source: Example | None = None,
+        *,
+        prefix: str = "",
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int = 0,
+    ) -> list[Prediction]:
+        """Draw outputs at random. Without a source, their codes are drawn from the prior, if the model has one."""
+        sampling = Sampling(temperature, top_k, top_p)
+        codes = None
+        if source is None:
+            if not isinstance(self, TextModel):
+                raise SeqlensError(f"This model writes only in answer to an input. Give one with {option('text')}.")
+            source = Example("")
+            codes = self._prior_codes(count, seed)
+        elif not self.has_encoder:
+            raise SeqlensError(
+                f"A language model reads no input. Give the text that it should continue as {option('prefix')}."
+            )
+        patterns = [self._prefix_pattern(prefix)] * count
+        constraints = Constraints(self.tokenizers, patterns, codes=codes, sampling=sampling, seed=seed)
+        return self.constrained_search([source] * count, _GREEDY, constraints)
 
-def interpolate(model: NeuralPredictor, first: Example, last: Example, count: int) -> list[Prediction]:
-    """The likeliest outputs for evenly spaced codes on the line between the two, ends included (Bowman et al. 2016)."""
-    config = model.network.config
-    if not config.bottleneck.narrows or config.decoder.has_attention or len(model.networks) > 1:
+    def interpolate(self, first: Example, last: Example, count: int) -> list[Prediction]:
+        """Refuse. A subclass whose decoder reads a single code overrides this."""
         raise SeqlensError(
             "Only one model whose decoder sees nothing but a bottleneck, such as a VAE, can interpolate."
         )
-    start, end = torch.from_numpy(model.embed([first, last]))
-    if not (start.isfinite().all() and end.isfinite().all() and len(start)):
-        raise SeqlensError("The model cannot read one of the two inputs. `seqlens predict` says why.")
-    codes = torch.lerp(start, end, torch.linspace(0, 1, count)[:, None])
-    longer = max(first, last, key=lambda example: len(example.source))  # which sets the limit on the outputs
-    return model.constrained_search(
-        [longer] * count, LIKELIEST, Constraints(model.tokenizers, [()] * count, codes=codes)
-    )
 
+    def fill(self, texts: Sequence[str], beam: int) -> list[Prediction]:
+        """Fill the gaps by a beam search that must pass through the given tokens.
 
-def fill(model: NeuralPredictor, texts: Sequence[str], beam: int) -> list[Prediction]:
-    """A token for each gap, by a beam search that must pass through the given ones.
+        An encoder first reads the gaps as unknown tokens, and then reads its own guesses. This is the method of
+        iterated conditional modes (Bowman et al. 2016).
+        """
+        patterns = [self._gap_pattern(text) for text in texts]
+        without_gaps = sum(None not in pattern for pattern in patterns)
+        if without_gaps:
+            log.warning("Texts without a gap, which is an underscore between spaces: %d.", without_gaps)
 
-    An encoder first reads the gaps as unknown, then its own guesses: iterated conditional modes (Bowman et al. 2016).
-    """
-    patterns = [_pattern(model, text) for text in texts]
-    if whole := sum(None not in pattern for pattern in patterns):
-        log.warning("Texts without a gap, which is an underscore between spaces: %d.", whole)
-    constraints = Constraints(model.tokenizers, patterns, closed=True)
-    found = model.constrained_search(
-        list(map(Example, texts)), SearchOptions(beam), replace(constraints, reads_pattern=True)
-    )
-    for _ in range(_FILLING_ROUNDS - 1 if model.network.config.encoder.reads_tokens else 0):
-        guesses = [Example(each.text or text) for text, each in zip(texts, found, strict=True)]
-        found = model.constrained_search(guesses, SearchOptions(beam), constraints)
-    return found
+        options = SearchOptions(beam)
+        constraints = Constraints(self.tokenizers, patterns, ends_with_pattern=True)
+        examples = [Example(text) for text in texts]
+        filled = self.constrained_search(examples, options, replace(constraints, reads_pattern=True))
+        if not self.has_encoder:
+            return filled
+        for _ in range(_REFILLS):
+            guesses = [Example(guess.text or text) for text, guess in zip(texts, filled, strict=True)]
+            filled = self.constrained_search(guesses, options, constraints)
+        return filled
 
+    def _prior_codes(self, count: int, seed: int) -> Float[Tensor, "count code"] | None:
+        """Draw codes for the decoder to start from, or return None if it reads no code."""
+        return None
 
-def _opening(model: NeuralPredictor, prefix: str) -> Pattern:
-    """Punctuation may carry the space after it, and a comma may never have been seen without."""
-    target = model.tokenizers.target
-    tokens = target.segmenter.split(prefix)
-    if tokens and target.ids(tokens[-1:]) == [UNKNOWN] != target.ids([tokens[-1] + " "]):
-        tokens[-1] += " "
-    return tokens
+    def _prefix_pattern(self, prefix: str) -> Pattern:
+        target = self.tokenizers.target
+        tokens = target.segmenter.split(prefix)
+        if not tokens:
+            return tokens
+        # A punctuation token may carry the space after it, so training may never have shown a comma without one.
+        as_typed, with_space = target.ids([tokens[-1], tokens[-1] + " "])
+        if as_typed == UNKNOWN and with_space != UNKNOWN:
+            tokens[-1] += " "
+        return tokens
 
+    def _gap_pattern(self, text: str) -> Pattern:
+        """Split a text into tokens, with None for each gap. Where tokens are characters, any underscore is a gap."""
+        segmenter = self.tokenizers.target.segmenter
+        if not isinstance(segmenter, Subwords):
+            return [None if token == GAP else token for token in segmenter.split(text)]
 
-def _pattern(model: NeuralPredictor, text: str) -> Pattern:
-    """A gap stands between spaces. Where spaces are tokens too, any underscore is one."""
-    segmenter = model.tokenizers.target.segmenter
-    if not isinstance(segmenter, Subwords):  # which would join a gap with the space before it
-        return [None if token == GAP else token for token in segmenter.split(text)]
-    stretches: list[list[str]] = [[]]
-    for word in text.split(" "):
-        if word == GAP:
-            stretches.append([])
-        else:
-            stretches[-1].append(word)
-    return list(chain.from_iterable([None, *segmenter.split(" ".join(words))] for words in stretches))[1:]
+        # Subwords would join a gap with the space before it, so the stretches between gaps are split one by one.
+        pattern: list[str | None] = []
+        stretch: list[str] = []
+        for word in text.split(" "):
+            if word == GAP:
+                pattern += [*segmenter.split(" ".join(stretch)), None]
+                stretch = []
+            else:
+                stretch.append(word)
+        return [*pattern, *segmenter.split(" ".join(stretch))]

@@ -1,4 +1,4 @@
-"""Networks that model text itself, and are judged by the probability that they give it."""
+"""Predictors for models of text alone, which are judged by the probability that they give a text."""
 
 import math
 import zlib
@@ -11,124 +11,142 @@ from jaxtyping import Float
 from torch import Tensor
 
 from seqlens.core.batch import Batch
-from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import ProgressLog
 from seqlens.core.predictor import SearchOptions
-from seqlens.data.tokens import Tokenizers
+from seqlens.inference.base import PredictorBase
 from seqlens.inference.constraints import Constraints
+from seqlens.inference.ensemble import EnsemblePredictor
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
-from seqlens.models.network import Network
 from seqlens.nn.bottlenecks import divergence
-from seqlens.search.config import SearchConfig
 
-ACTIVE_VARIANCE = 0.01  # of a unit's mean over the texts (Burda et al. 2016)
-_SAMPLED_TOKENS, _SAMPLES = 300_000, (3, 100)  # by default: in all, and the bounds for one text
+# A unit of the code is active if its mean varies by more than this over the texts (Burda et al. 2016).
+ACTIVE_VARIANCE = 0.01
+
+# By default, each text gets as many samples as this many tokens allow in all, within the bounds below.
+_SAMPLED_TOKENS = 300_000
+_MIN_SAMPLES = 3
+_MAX_SAMPLES = 100
+
+_MAX_EXPONENT = 700  # math.exp overflows soon after
 
 
-@final
-class LanguageModel(NeuralPredictor):
+class _ContinuesText(PredictorBase):
+    """The behaviour of a model without an encoder: its input is the start of a text, and its output the whole."""
+
+    estimates_likelihood = False
+
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
-        """Each source is continued."""
         patterns = [self.tokenizers.target.segmenter.split(example.source) for example in examples]
         return self.constrained_search(examples, options, Constraints(self.tokenizers, patterns))
 
     def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
-        return {} if (value := perplexity(self, examples)) is None else {"perplexity": value}
+        value = perplexity(self, examples)
+        if value is None:
+            return {}
+        return {"perplexity": value}
 
 
-class _Draws(NamedTuple):
-    """Codes from the posteriors of one batch's texts."""
+@final
+class LanguageModel(_ContinuesText, NeuralPredictor):
+    """One language model. A search continues its input."""
+
+
+@final
+class LanguageModelEnsemble(_ContinuesText, EnsemblePredictor):
+    """Several language models whose probabilities are averaged. A search continues its input."""
+
+
+class _PosteriorSamples(NamedTuple):
+    """Codes z drawn from the posteriors q(z | x) of one batch of texts, with what they imply."""
 
     rows: list[int]
     lengths: list[int]
     means: Float[Tensor, "batch code"]
-    divergences: Float[Tensor, "batch code"]
-    log_probs: Float[Tensor, "batch sample target"]
+    divergences: Float[Tensor, "batch code"]  # KL(q(z | x) ‖ p(z)), for each unit
+    log_probs: Float[Tensor, "batch sample target"]  # log p(x | z), for each token
     log_ratios: Float[Tensor, "batch sample"]  # log p(z) − log q(z | x)
 
 
 @final
 class VariationalModel(NeuralPredictor):
-    """A search reconstructs its source from the mean of the posterior."""
+    """A variational autoencoder. A search reconstructs its input from the mean of the posterior."""
+
+    estimates_likelihood = True
 
     def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
-        """Given one drawn code. The end token also bears the divergence, so each sum estimates the ELBO."""
-        found: list[list[float] | None] = [None] * len(examples)
-        for draws in self._draws(examples, 1):
-            rows = zip(draws.log_probs[:, 0].tolist(), draws.divergences.sum(dim=1).tolist(), strict=True)
-            for row, length, (values, paid) in zip(draws.rows, draws.lengths, rows, strict=True):
-                found[row] = [*values[: length - 1], values[length - 1] - paid]
-        return found
+        """Score each text given one drawn code. The end token also bears the KL term, so a sum estimates the ELBO."""
+        results: list[list[float] | None] = [None] * len(examples)
+        for drawn in self._sample_posteriors(examples, 1):
+            log_probs = drawn.log_probs[:, 0].tolist()
+            divergences = drawn.divergences.sum(dim=1).tolist()
+            for row, length, values, kl in zip(drawn.rows, drawn.lengths, log_probs, divergences, strict=True):
+                results[row] = [*values[: length - 1], values[length - 1] - kl]
+        return results
 
     def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
-        """In nats a text. `perplexity` follows from the ELBO, so it is an upper bound."""
+        """Return the ELBO and its terms, in nats for each text. `perplexity` follows from it, so is an upper bound."""
         if samples is None:
-            tokens = sum(len(self.tokenizers.encode_target(example)) for example in examples)
-            samples = min(max(_SAMPLED_TOKENS // max(tokens, 1), _SAMPLES[0]), _SAMPLES[1])
+            samples = self._default_samples(examples)
         batches = [
-            (each.log_probs.sum(dim=2), each.log_ratios, each.divergences, each.means, torch.tensor(each.lengths))
-            for each in self._draws(examples, samples)
+            (drawn.log_probs.sum(dim=2), drawn.log_ratios, drawn.divergences, drawn.means, torch.tensor(drawn.lengths))
+            for drawn in self._sample_posteriors(examples, samples)
         ]
         if not batches:
             return {}
-        given_code, log_ratios, divergences, means, lengths = map(torch.cat, zip(*batches, strict=True))
-        reconstruction, kl = -float(given_code.mean()), float(divergences.sum(dim=1).mean())
+        log_probs, log_ratios, divergences, means, lengths = map(torch.cat, zip(*batches, strict=True))
+        reconstruction = -float(log_probs.mean())
+        kl = float(divergences.sum(dim=1).mean())
+        loss_per_token = (reconstruction + kl) / float(lengths.float().mean())
+        log_importance_sums = (log_probs + log_ratios).logsumexp(dim=1)
         return {
-            "perplexity": math.exp(min((reconstruction + kl) / float(lengths.float().mean()), 700)),
+            "perplexity": math.exp(min(loss_per_token, _MAX_EXPONENT)),
             "negative_elbo": reconstruction + kl,
             "reconstruction": reconstruction,
             "kl": kl,
-            "importance_nll": math.log(samples) - float((given_code + log_ratios).logsumexp(dim=1).mean()),
+            "importance_nll": math.log(samples) - float(log_importance_sums.mean()),
             "samples": samples,
             "active_units": int((means.var(dim=0, correction=0) > ACTIVE_VARIANCE).sum()),
         }
 
     def units(self, examples: Sequence[Example]) -> tuple[Float[Tensor, " code"], Float[Tensor, " code"]]:
-        """Each unit's mean divergence, and the variance of its mean over the texts."""
+        """Return, for each unit of the code, its mean KL term and the variance of its mean over the texts."""
         with torch.inference_mode():
-            posteriors = [self._posterior(batch) for _, batch, _ in self.forced_batches(examples)]
+            posteriors = [self._posterior(forced.batch) for forced in self.forced_batches(examples)]
         means, log_variances = map(torch.cat, zip(*posteriors, strict=True))
         return divergence(means, log_variances).mean(dim=0), means.var(dim=0, correction=0)
 
-    def _posterior(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def _default_samples(self, examples: Sequence[Example]) -> int:
+        tokens = sum(len(self.tokenizers.encode_target(example)) for example in examples)
+        affordable = _SAMPLED_TOKENS // max(tokens, 1)
+        return min(max(affordable, _MIN_SAMPLES), _MAX_SAMPLES)
+
+    def _posterior(self, batch: Batch) -> tuple[Float[Tensor, "batch code"], Float[Tensor, "batch code"]]:
+        """Return the mean and the log-variance of each text's code."""
         memory = self.network.encode(batch)
         assert memory.code is not None and memory.log_variance is not None
         return memory.code.cpu(), memory.log_variance.cpu()
 
-    def _draws(self, examples: Sequence[Example], samples: int) -> Iterator[_Draws]:
-        ticker = ProgressLog("Drawing codes", len(examples))
+    def _sample_posteriors(self, examples: Sequence[Example], samples: int) -> Iterator[_PosteriorSamples]:
+        progress = ProgressLog("Drawing codes", len(examples))
         for rows, batch, lengths in self.forced_batches(examples):
             with torch.inference_mode():
                 mean, log_variance = self._posterior(batch)
                 noise = torch.stack([_noise(examples[row].source, samples, mean.shape[1]) for row in rows])
                 codes = mean[:, None] + (log_variance[:, None] / 2).exp() * noise
-                # The decoder sees only the code, so the encoder need not read the text again.
-                unread = {"source": batch.sources["source"][:, :1]}
-                given = (replace(batch, sources=unread | {"code": code.to(self.device)}) for code in codes.unbind(1))
-                log_probs = torch.stack([self.network.target_log_probs(each).cpu() for each in given], dim=1)
+                log_probs = torch.stack([self._log_probs_given(code, batch) for code in codes.unbind(1)], dim=1)
                 log_ratios = (noise.square() + log_variance[:, None] - codes.square()).sum(dim=2) / 2
-            yield _Draws(rows, lengths, mean, divergence(mean, log_variance), log_probs, log_ratios)
-            ticker.advance(len(rows))
+            yield _PosteriorSamples(rows, lengths, mean, divergence(mean, log_variance), log_probs, log_ratios)
+            progress.advance(len(rows))
+
+    def _log_probs_given(self, code: Float[Tensor, "batch code"], batch: Batch) -> Float[Tensor, "batch target"]:
+        # The decoder sees only the code, so the encoder is given one token and not the whole text again.
+        sources = {"source": batch.sources["source"][:, :1], "code": code.to(self.device)}
+        return self.network.target_log_probs(replace(batch, sources=sources)).cpu()
 
 
-def _noise(text: str, samples: int, size: int) -> Tensor:
-    """Seeded by the text, so that its score is the same alone and in any batch."""
-    return torch.randn(samples, size, generator=torch.Generator().manual_seed(zlib.crc32(text.encode())))
-
-
-def predictor_for(
-    networks: Sequence[Network], tokenizers: Tokenizers, config: SearchConfig, own_target: bool
-) -> NeuralPredictor:
-    """`own_target` says that the networks learned from text alone."""
-
-    def kind(network: Network) -> type[NeuralPredictor]:
-        if not network.config.encoder.reads_tokens:
-            return LanguageModel
-        return VariationalModel if own_target and network.config.bottleneck.has_prior else NeuralPredictor
-
-    kinds = set(map(kind, networks))
-    if len(networks) > 1 and (len(kinds) > 1 or VariationalModel in kinds):
-        raise SeqlensError("A language model forms an ensemble only with others, and a VAE with none.")
-    return kinds.pop()(networks, tokenizers, config)
+def _noise(text: str, samples: int, size: int) -> Float[Tensor, "sample code"]:
+    """Draw standard normal noise that is seeded by the text, so that its score is the same alone and in any batch."""
+    generator = torch.Generator().manual_seed(zlib.crc32(text.encode()))
+    return torch.randn(samples, size, generator=generator)

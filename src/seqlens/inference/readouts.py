@@ -1,4 +1,4 @@
-"""The readout vectors of any of our networks, found by differentiating its decoder's output."""
+"""Finding the readout vectors of any of our networks, by differentiating its decoder's output."""
 
 import torch
 from torch import Tensor
@@ -7,51 +7,91 @@ from seqlens.core.batch import Batch
 from seqlens.core.constants import END
 from seqlens.core.examples import Example
 from seqlens.core.hooks import HookPoint, Hooks
+from seqlens.core.torch_state import recurrent_gradients
 from seqlens.core.trace import Readouts
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.nn.outputs.softmax import Softmax
 
-_TOKENS = 12  # of the example, on each side
+_MAX_TOKENS = 12  # of the example, on each side
+_EXACT_WITHIN = 1e-4
+
+_TensorId = tuple[str, int]  # the name of a tensor, and its layer
 
 
 def find_readouts(model: NeuralPredictor, example: Example) -> Readouts | None:
-    """Around the states of `example`. None where the output layer has no vector for each token."""
-    network, tokenizers = model.network, model.tokenizers
+    """Find how each token's logit depends on the decoder's state and on its attention context.
+
+    Args:
+        model: The network.
+        example: The example around whose states the slopes are taken.
+
+    Returns:
+        The readouts, or None if the output layer has no vector for each token.
+    """
+    network = model.network
+    tokenizers = model.tokenizers
     if not isinstance(network.output, Softmax):
         return None
+
     # Row i of the batch gives the slopes of coordinate i of the output, so one backward pass finds them all.
-    sides = tokenizers.encode_source(example), tokenizers.encode_target(example)
-    batch = Batch.of(*(torch.tensor([[*ids[:-1][:_TOKENS], END]] * network.decoder.width) for ids in sides))
-    nudger = _Nudger()
-    # cuDNN's recurrent layers give no gradients in evaluation mode.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-        output = network.read(batch.to(model.device), Hooks(nudger, names=("states", "heads"))).states
-        found = torch.autograd.grad(output.mean(1).trace(), list(nudger.nudges.values()), allow_unused=True)
-    places = {place: slope for place, slope in zip(nudger.nudges, found, strict=True) if slope is not None}
-    kept = {name: (name, layer) for name, layer in sorted(places)}  # of several layers, the top one
-    slopes = {name: places[place].flatten(1) for name, place in kept.items()}
-    rebuilt = torch.stack([torch.cat(nudger.seen[kept[name]]) @ slope.T for name, slope in slopes.items()]).sum(0)
-    exact = torch.allclose(rebuilt, output[0], atol=1e-4)
+    source = _repeated(tokenizers.encode_source(example), network.decoder.width)
+    target = _repeated(tokenizers.encode_target(example), network.decoder.width)
+    batch = Batch.of(source, target).to(model.device)
+    perturber = _Perturber()
+    with torch.enable_grad(), recurrent_gradients(model.device):
+        output = network.read(batch, Hooks(perturber, names=("states", "heads"))).states
+        gradients = torch.autograd.grad(output.mean(1).trace(), list(perturber.offsets.values()), allow_unused=True)
+    gradient_of = dict(zip(perturber.offsets, gradients, strict=True))
 
-    never = set(tokenizers.never_output)
-    ids = torch.tensor([index for index in range(len(tokenizers.target)) if index not in never])
-    rows = {name: (network.output.table.weight.detach() @ slope).cpu()[ids] for name, slope in slopes.items()}
-    labels = [tokenizers.target.segmenter.label(tokenizers.target.tokens[index]) for index in ids.tolist()]
-    return Readouts(ids, labels, ids > END, rows.get("heads"), rows.get("states") if exact else None, exact)
+    slopes = {}
+    inputs = {}
+    for name, layer in sorted(gradient_of):  # of several layers, the top one comes last and stays
+        gradient = gradient_of[name, layer]
+        if gradient is not None:
+            slopes[name] = gradient.flatten(1)
+            inputs[name] = torch.cat(perturber.first_rows[name, layer])
+    rebuilt = torch.stack([inputs[name] @ slope.T for name, slope in slopes.items()]).sum(0)
+    exact = torch.allclose(rebuilt, output[0], atol=_EXACT_WITHIN)
+
+    never_output = set(tokenizers.never_output)
+    ids = torch.tensor([index for index in range(len(tokenizers.target)) if index not in never_output])
+    output_weights = network.output.table.weight.detach()
+    readouts = {name: (output_weights @ slope).cpu()[ids] for name, slope in slopes.items()}
+    return Readouts(
+        ids=ids,
+        labels=[tokenizers.target.token_labels[index] for index in ids.tolist()],
+        ordinary=ids > END,
+        of_context=readouts.get("heads"),
+        of_state=readouts.get("states") if exact else None,
+        exact=exact,
+    )
 
 
-class _Nudger:
-    """Adds a zero, the same at every step, to the decoder's states and to the heads of each cross-attention."""
+def _repeated(ids: list[int], rows: int) -> Tensor:
+    """Return the start of an encoded text, with its end token, as each row of a batch."""
+    shortened = [*ids[:-1][:_MAX_TOKENS], END]
+    return torch.tensor([shortened] * rows)
+
+
+class _Perturber:
+    """A hook that adds an offset of zero to the decoder's states and to the heads of each cross-attention.
+
+    An offset is the same at every step, and the gradient with respect to it is the slope that is wanted.
+    """
 
     def __init__(self) -> None:
-        self.nudges: dict[tuple[str, int], Tensor] = {}
-        self.seen: dict[tuple[str, int], list[Tensor]] = {}
+        self.offsets: dict[_TensorId, Tensor] = {}
+        self.first_rows: dict[_TensorId, list[Tensor]] = {}  # the tensor's first row, as [time, width]
 
     def __call__(self, point: HookPoint, tensor: Tensor) -> Tensor:
         if (point.site, point.name) not in (("decoder", "states"), ("cross", "heads")):
             return tensor
-        place = point.name, point.layer
-        nudge = self.nudges.setdefault(place, torch.zeros_like(tensor[..., :1, :]).requires_grad_())
-        self.seen.setdefault(place, []).append(tensor[0].detach().movedim(-2, 0).flatten(1))
-        # The attention is held still: what the state does by moving it is no part of the state's readout.
-        return (tensor.detach() if point.name == "heads" else tensor) + nudge
+        key = (point.name, point.layer)
+        if key not in self.offsets:
+            self.offsets[key] = torch.zeros_like(tensor[..., :1, :]).requires_grad_()
+            self.first_rows[key] = []
+        self.first_rows[key].append(tensor[0].detach().movedim(-2, 0).flatten(1))
+        if point.name == "heads":
+            # The attention is held still, since what the state does by moving it is no part of the state's readout.
+            tensor = tensor.detach()
+        return tensor + self.offsets[key]

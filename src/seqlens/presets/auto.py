@@ -1,6 +1,6 @@
-"""The choices that follow from the data and the budget. They lie beneath every preset.
+"""The preset `auto`: the choices that follow from the data and the budget. They lie beneath every other preset.
 
-The constants were chosen on the validation sets of docs/benchmarks.md.
+The constants were chosen on the validation sets of the data in docs/results.md.
 """
 
 import math
@@ -8,108 +8,183 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqlens.data.splits import Profile, Side
+from seqlens.data.task_spec import TaskSpec
 from seqlens.training.config import TrainingConfig
 
 Table = dict[str, Any]
 
-_WIDTHS = (64, 96, 128, 160, 192, 256, 320, 384, 512, 768)
-_TOKENS_PER_PARAMETER = 3.2  # trained on, where time is what limits a model
-_PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is
-_OPEN_EPOCHS, _OPEN_MINUTES = 30, 30  # what a run without a budget is sized for
+USUAL_BATCH = 1000  # tokens
+_MAX_BATCH = 8000
 _STEPS_WANTED = 3000
-USUAL_BATCH = 1000
-_CLOSED_NOVELTY = 0.005
+
+_HIDDEN_SIZES = (64, 96, 128, 160, 192, 256, 320, 384, 512, 768)
+_FLOPS_PER_PARAMETER = 6  # for one token, forward and backward
+_TOKENS_PER_PARAMETER = 3.2  # to train on, where time is what limits the size of a model
+_PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is what limits it
+
+# A run without a budget is sized as if it had the smaller of these.
+_OPEN_EPOCHS = 30
+_OPEN_MINUTES = 30
+
+_CLOSED_NOVELTY = 0.005  # with fewer new words than this, someone has replaced the rare ones
 
 
 @dataclass(frozen=True)
 class Machine:
+    """What `auto` needs to know of the hardware."""
+
     gpu: bool
-    flops: float  # that training makes use of, each second
+    flops: float  # the operations a second that training achieves
 
 
-def choose(profile: Profile, asked: TrainingConfig, machine: Machine, own_target: bool = False) -> Table:
-    """`asked` gives the budget. Only one in minutes, or none, makes the size depend on the machine."""
-    source = _splitter(profile.source, profile.examples, is_target=False)
-    target = _splitter(profile.target, profile.examples, is_target=True)
-    if own_target and profile.target.words >= 3 and profile.target.novelty < _CLOSED_NOVELTY:
-        target = {"kind": "symbols"}  # someone has prepared this text, and its perplexity is meant to be by the word
-    length = _length(profile.target, target) + 1
-    data_tokens = profile.examples * length
-    sentences = target["kind"] == "bpe"
-    vocabulary = target.get("size", 0)
+def choose(profile: Profile, asked: TrainingConfig, machine: Machine, task: TaskSpec) -> Table:
+    """Choose the tokens, the network, the training and the search.
 
-    seconds = 60 * (asked.minutes or _OPEN_MINUTES)
-    if asked.steps or asked.epochs:
-        tokens = asked.steps * _step_tokens(asked, length) if asked.steps else (asked.epochs or 0) * data_tokens
-        affordable = tokens / _TOKENS_PER_PARAMETER
-    else:  # a token costs six operations for each parameter
-        affordable = math.sqrt(seconds * machine.flops / (6 * _TOKENS_PER_PARAMETER))
-    wanted = min(affordable, _PARAMETERS_PER_ROOT_TOKEN * math.sqrt(data_tokens))
-    hidden = min(_WIDTHS, key=lambda width: abs(math.log(_parameters(width, vocabulary) / wanted)))
-    if not (asked.steps or asked.epochs):
-        tokens = seconds * machine.flops / (6 * _parameters(hidden, vocabulary))
-        tokens = tokens if asked.minutes else min(tokens, _OPEN_EPOCHS * data_tokens)
+    Args:
+        profile: Statistics of the training data.
+        asked: The user's training settings, which give the budget.
+        machine: The hardware. The size of the network depends on it only for a budget in minutes, or for none.
+        task: What the model reads and writes.
 
-    epochs = tokens / data_tokens
-    batch = USUAL_BATCH if asked.steps else _within(tokens / _STEPS_WANTED, USUAL_BATCH, 8000)
-    batch = max(min(batch, data_tokens / 8), 16 * length)
-    rate = 0.01 * math.sqrt(128 / max(hidden, 128)) * min(1, (1500 / (asked.steps or tokens / batch)) ** 0.25)
-    dropout = round(min(0.1 * math.log2(epochs / 2.5), 0.35), 2) if epochs > 4 else 0.0
-    copies = source["kind"] == target["kind"] == "characters" and profile.copied > 0.5 and not own_target
+    Returns:
+        A layer of the configuration.
+    """
+    source_tokens = _choose_tokens(profile.source, profile.examples, is_target=False)
+    target_tokens = _choose_tokens(profile.target, profile.examples, is_target=True)
+    if task.is_text_only and profile.target.words >= 3 and profile.target.novelty < _CLOSED_NOVELTY:
+        # The text has been prepared for language modelling, and its perplexity is meant to be by the word.
+        target_tokens = {"kind": "symbols"}
+    are_sentences = target_tokens["kind"] == "bpe"
+    are_characters = source_tokens["kind"] == "characters" and target_tokens["kind"] == "characters"
+    copies = are_characters and profile.copied > 0.5 and not task.is_text_only
+
+    target_length = _mean_length(profile.target, target_tokens) + 1  # with the end token
+    data_tokens = profile.examples * target_length
+    subwords = target_tokens.get("size", 0)
+    hidden, trained_tokens = _choose_size(asked, machine, target_length, data_tokens, subwords)
+    epochs = trained_tokens / data_tokens
+    batch = _choose_batch(asked, trained_tokens, data_tokens, target_length)
+    steps = asked.steps or trained_tokens / batch
+
+    model = {"dropout": _choose_dropout(epochs)} | _network(hidden, are_sentences)
+    copy_variants = 0
+    if copies:
+        model["output"] = "pointer-generator"
+        copy_variants = min(20, 20_000 // profile.examples)
+    training = {
+        "batch_tokens": 50 * math.ceil(batch / 50),
+        # SOAP needs the fewest steps, but its eigenvectors are found on the host, which a GPU would wait for.
+        "optimizer": "muon" if machine.gpu else "soap",
+        "learning_rate": _choose_learning_rate(hidden, steps),
+        "weight_decay": round(_clamp(0.05 * math.sqrt(epochs), 0.05, 0.3), 2),
+        "copy_variants": copy_variants,
+        "metric": "bleu" if are_sentences and profile.target.words >= 4 else "accuracy",
+    }
+    has_long_outputs = are_sentences or target_length > 10
     return {
-        "tokens": {"source": source, "target": target},
-        "model": {"dropout": dropout}
-        | _network(hidden, sentences)
-        | ({"output": "pointer-generator"} if copies else {}),
-        "training": {
-            "batch_tokens": 50 * math.ceil(batch / 50),
-            # SOAP needs the fewest steps, but its eigenvectors are found on the host, which a GPU would wait for.
-            "optimizer": "muon" if machine.gpu else "soap",
-            "learning_rate": float(f"{rate:.2g}"),
-            "weight_decay": round(_within(0.05 * math.sqrt(epochs), 0.05, 0.3), 2),
-            "copy_variants": min(20, 20_000 // profile.examples) if copies else 0,
-            "metric": "bleu" if sentences and profile.target.words >= 4 else "accuracy",
-        },
-        "search": {"length_penalty": 1.0 if sentences or length > 10 else 0.0},
+        "tokens": {"source": source_tokens, "target": target_tokens},
+        "model": model,
+        "training": training,
+        "search": {"length_penalty": float(has_long_outputs)},
     }
 
 
-def _step_tokens(asked: TrainingConfig, length: float) -> float:
-    return asked.accumulate * min(asked.batch_tokens, (asked.batch_size or math.inf) * length)
-
-
-def _splitter(side: Side, examples: int, is_target: bool) -> Table:
-    labels = is_target and side.distinct_words <= 200 and side.novelty < 0.01
-    closed = side.words >= 1.5 and side.distinct_words <= 1000 and side.novelty < 0.05
-    if labels or closed:
+def _choose_tokens(side: Side, examples: int, is_target: bool) -> Table:
+    """Choose symbols for a small closed vocabulary, subwords for enough running text, and otherwise characters."""
+    are_labels = is_target and side.distinct_words <= 200 and side.novelty < 0.01
+    is_closed = side.words >= 1.5 and side.distinct_words <= 1000 and side.novelty < 0.05
+    if are_labels or is_closed:
         return {"kind": "symbols"}
-    words = side.words * examples
-    if side.words >= 3 and words >= 10_000:
-        # Source subwords cost no output layer, so more of them pay once there is text enough to learn them.
-        factor = 1 if is_target or words < 100_000 else 2
-        return {"kind": "bpe", "size": factor * int(round(_within(6.5 * math.sqrt(words), 500, 16_000), -2))}
-    # Hangul's thousands of syllables are a few dozen letters.
+
+    total_words = side.words * examples
+    if side.words >= 3 and total_words >= 10_000:
+        size = int(round(_clamp(6.5 * math.sqrt(total_words), 500, 16_000), -2))
+        if not is_target and total_words >= 100_000:
+            size *= 2  # source subwords cost no output layer, so more pay once there is text enough to learn them
+        return {"kind": "bpe", "size": size}
+
+    # Hangul's thousands of syllables decompose into a few dozen letters.
     return {"kind": "characters", "decompose": side.decomposed_alphabet < 0.6 * len(side.alphabet)}
 
 
-def _length(side: Side, segmenter: Table) -> float:
-    return {"characters": side.characters, "symbols": side.words, "bpe": 1.3 * side.words}[segmenter["kind"]]
+def _mean_length(side: Side, tokens: Table) -> float:
+    lengths = {"characters": side.characters, "symbols": side.words, "bpe": 1.3 * side.words}
+    return lengths[tokens["kind"]]
 
 
-def _network(hidden: int, sentences: bool) -> Table:
-    """Within minutes, an LSTM learns more than a Transformer of the same cost. The score is bilinear."""
+def _choose_size(
+    asked: TrainingConfig, machine: Machine, target_length: float, data_tokens: float, subwords: int
+) -> tuple[int, float]:
+    """Return the hidden size, and the number of target tokens that the budget will train it on."""
+    if asked.steps:
+        batch = min(asked.batch_tokens, (asked.batch_size or math.inf) * target_length)
+        trained_tokens = asked.steps * (asked.accumulate * batch)
+    elif asked.epochs:
+        trained_tokens = asked.epochs * data_tokens
+    else:
+        # The operations are fixed: flops = 6 × parameters × tokens, with tokens = 3.2 × parameters.
+        flops = 60 * (asked.minutes or _OPEN_MINUTES) * machine.flops
+        affordable = math.sqrt(flops / (_FLOPS_PER_PARAMETER * _TOKENS_PER_PARAMETER))
+        hidden = _nearest_hidden_size(affordable, data_tokens, subwords)
+        trained_tokens = flops / (_FLOPS_PER_PARAMETER * _parameters(hidden, subwords))
+        if not asked.minutes:
+            trained_tokens = min(trained_tokens, _OPEN_EPOCHS * data_tokens)
+        return hidden, trained_tokens
+    return _nearest_hidden_size(trained_tokens / _TOKENS_PER_PARAMETER, data_tokens, subwords), trained_tokens
+
+
+def _nearest_hidden_size(affordable: float, data_tokens: float, subwords: int) -> int:
+    """Return the size that comes nearest to as many parameters as both the budget and the data allow."""
+    wanted = min(affordable, _PARAMETERS_PER_ROOT_TOKEN * math.sqrt(data_tokens))
+    return min(_HIDDEN_SIZES, key=lambda hidden: abs(math.log(_parameters(hidden, subwords) / wanted)))
+
+
+def _parameters(hidden: int, subwords: int) -> float:
+    """Estimate how many parameters of `_network` each token is multiplied by."""
+    if subwords:
+        return 34 * hidden**2 + subwords * hidden
+    return 52 * hidden**2
+
+
+def _choose_batch(asked: TrainingConfig, trained_tokens: float, data_tokens: float, target_length: float) -> float:
+    """Return the tokens in a batch: at most an eighth of the data, but at least 16 examples."""
+    batch: float = USUAL_BATCH
+    if not asked.steps:
+        batch = _clamp(trained_tokens / _STEPS_WANTED, USUAL_BATCH, _MAX_BATCH)
+    return max(min(batch, data_tokens / 8), 16 * target_length)
+
+
+def _choose_learning_rate(hidden: int, steps: float) -> float:
+    """Return a rate, to two digits, that is lower for a wide network and for a long run."""
+    for_width = math.sqrt(128 / max(hidden, 128))
+    for_length = min(1, (1500 / steps) ** 0.25)
+    return float(f"{0.01 * for_width * for_length:.2g}")
+
+
+def _choose_dropout(epochs: float) -> float:
+    """Return more dropout the more often the data is repeated."""
+    if epochs <= 4:
+        return 0.0
+    return round(min(0.1 * math.log2(epochs / 2.5), 0.35), 2)
+
+
+def _network(hidden: int, are_sentences: bool) -> Table:
+    """Describe an attentional LSTM, which within minutes learns more than a Transformer of the same cost.
+
+    Its score is bilinear, so that the report can split it into terms.
+    """
+    width = hidden // 2
+    encoder_layers = 2
+    if are_sentences:
+        width = hidden
+        encoder_layers = 1
     return {
-        "width": hidden if sentences else hidden // 2,
-        "encoder": {"kind": "recurrent", "layers": 1 if sentences else 2, "hidden": hidden, "shortcuts": True},
+        "width": width,
+        "encoder": {"kind": "recurrent", "layers": encoder_layers, "hidden": hidden, "shortcuts": True},
         "decoder": {"kind": "recurrent", "hidden": hidden},
         "attention": {"score": "scaled", "heads": 4},
     }
 
 
-def _parameters(hidden: int, subwords: int) -> float:
-    """Roughly those of `_network` that each token is multiplied by."""
-    return 34 * hidden**2 + subwords * hidden if subwords else 52 * hidden**2
-
-
-def _within(value: float, lowest: float, highest: float) -> float:
+def _clamp(value: float, lowest: float, highest: float) -> float:
     return min(max(value, lowest), highest)

@@ -14,7 +14,8 @@ from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.hooks import HookPoint, Hooks
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.trace import Token, Tokens
-from seqlens.inference.traceable import TokenBatch, TraceableBase, bucket_by_length
+from seqlens.data.batching import bucket_by_length
+from seqlens.inference.traceable import TokenBatch, TraceableBase
 
 _SEARCH_BATCH_TOKENS = 3000  # source tokens × beam
 _FORCED_BATCH_TOKENS = 640

@@ -13,7 +13,7 @@ from seqlens.core.interface import option
 from seqlens.core.log import log
 from seqlens.data.readers import Data, Dataset, ReadOptions, open_data
 from seqlens.data.tasks import Pair
-from seqlens.workflows.model import warn_of
+from seqlens.workflows.inputs import warn_of
 
 _TOKEN = regex.compile(r"\w+|[^\w\s]")
 _INVISIBLE = regex.compile(r"\p{Cf}")

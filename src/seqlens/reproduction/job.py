@@ -17,7 +17,7 @@ from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_text
 from seqlens.core.interface import command_line
-from seqlens.core.runtime import keep_freed_memory
+from seqlens.core.runtime import tune_process
 from seqlens.data.readers import ReadOptions, open_data
 from seqlens.data.tasks import TASKS, Task
 from seqlens.reproduction.corpus import PreparedCorpus
@@ -121,7 +121,7 @@ def _corpus_partners(corpus: PreparedCorpus) -> dict[str, str]:
 
 def _worker_main(job_json: str, interface: str) -> int | str:
     """Execute a job, and return what `sys.exit` takes: a status, or the message of an error."""
-    keep_freed_memory()  # this process is a program of its own, so it may tune the allocator
+    tune_process()  # this process is a program of its own, so it may be tuned
     job = TypeAdapter(Job).validate_json(job_json)
     try:
         if interface == "cli":

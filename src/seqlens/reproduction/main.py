@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from seqlens.core.device import choose_device
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import output_folder
 from seqlens.core.interface import by_interface, option
@@ -37,6 +38,7 @@ class Reproduction:
     summary: dict[str, Any]
 
 
+@entry_point
 def reproduce(
     experiments: Iterable[str] = (),
     *,

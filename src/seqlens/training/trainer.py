@@ -6,8 +6,7 @@ The loop is `Trainer.run`. The work that it hands out is done here:
 - `budget.py` sets the learning rate, and decides when to validate and when to stop.
 - `validation.py` scores the model on the validation data.
 - `callbacks.py` shows the progress bar and the log lines, and writes to TensorBoard.
-- `workflows/folder/` writes the checkpoints and the weights to disk, in `ModelFolder.save_checkpoint` and
-  `ModelFolder.save_weights`.
+- `checkpoint.py` writes the checkpoints and the weights, to the files that the `Store` names.
 
 `workflows/train/neural.py` puts a `Trainer` together, and restores the checkpoint of a run that is resumed.
 """

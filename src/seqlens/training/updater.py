@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, LocalVocabulary
 from seqlens.core.device import has_fast_bfloat16
+from seqlens.core.torch_state import seeded
 from seqlens.data.corpus import Corpus
 from seqlens.models.network import Network
 from seqlens.training.config import TrainingConfig
@@ -103,16 +104,16 @@ class Updater:
 
         local_indices = range(self._distributed.rank, len(batches), self._distributed.size)
         for index in local_indices:
-            self._seed_noise(step, index)
             batch = self._load_batch(batches[index], vocabularies, index)
-            losses = self._forward_backward(batch, loss_scale, progress, sync=index == local_indices[-1])
+            seed = self._noise_seed(step, index)
+            losses = self._forward_backward(batch, seed, loss_scale, progress, sync=index == local_indices[-1])
             for name, loss in losses.items():
                 self.loss_sums[name] = self.loss_sums.get(name, 0) + loss.detach()
             self._loss_tokens += token_counts[index]
         if not local_indices:
             # The end of an epoch may leave a process idle, yet it must join the exchange of gradients. It adds zeros.
             one_example = self._load_batch(batches[0][:1], vocabularies, 0)
-            self._forward_backward(one_example, 0.0, progress, sync=True)
+            self._forward_backward(one_example, self._noise_seed(step, 0), 0.0, progress, sync=True)
 
         self._optimizer.step(step, learning_rate)
         if self._config.average:
@@ -152,11 +153,13 @@ class Updater:
         batch = replace(self._corpus.batch(rows), vocabulary=vocabulary)
         return batch.to(self._distributed.device)
 
-    def _forward_backward(self, batch: Batch, loss_scale: float, progress: float, sync: bool) -> dict[str, Tensor]:
+    def _forward_backward(
+        self, batch: Batch, seed: int, loss_scale: float, progress: float, sync: bool
+    ) -> dict[str, Tensor]:
         """Add a batch's gradients to the weights', and return its losses. With `sync`, the processes exchange them."""
         model = self._ddp or self.network
         with self._gradient_exchange(sync):
-            with self._autocast():
+            with seeded(seed, self._distributed.device), self._autocast():
                 loss = model(batch, self._config.label_smoothing, progress)
             total = torch.stack(list(loss.terms.values())).sum()
             (total * loss_scale).backward()
@@ -178,17 +181,10 @@ class Updater:
         window = max(1, self._config.average * step)
         torch._foreach_lerp_(self._averaged_weights, self._weights, 1 / window)
 
-    def _seed_noise(self, step: int, batch_index: int) -> None:
-        """Seed dropout and other noise from the step and the batch, so that resuming or more processes change none."""
+    def _noise_seed(self, step: int, batch_index: int) -> int:
+        """Return the seed of a batch's dropout and other noise. Neither resuming nor more processes change it."""
         seed_sequence = np.random.SeedSequence([self._config.seed, step, batch_index])
-        seed = int(seed_sequence.generate_state(1)[0])
-        device = self._distributed.device
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(seed)
-        elif device.type == "mps":
-            torch.mps.manual_seed(seed)
-        torch.default_generator.manual_seed(seed)
+        return int(seed_sequence.generate_state(1)[0])
 
     def _is_shared(self, tensor: Tensor) -> bool:
         return id(tensor) in self._shared_weights

@@ -1,4 +1,4 @@
-"""The check that a run makes of itself at intervals."""
+"""Scoring a network on the validation data while it trains."""
 
 import math
 import random
@@ -10,28 +10,40 @@ from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
 from seqlens.metrics.scores import METRICS
 
-_INPUTS_AT_MOST = 2000
+_MAX_INPUTS = 2000
+_GREEDY = SearchOptions(beam=1)
 
 
 class Validator:
-    """Decodes greedily, and only a fixed sample of a large set. `share` is that sample's share of the inputs."""
+    """Scores a predictor by greedy decoding. Of a large validation set it uses a fixed sample.
+
+    Args:
+        predictor: The predictor, whose network is the one being trained or its average.
+        examples: The validation examples.
+        metric: The name of the score, from `METRICS`, or `perplexity`.
+        max_inputs: The size of the sample.
+
+    Attributes:
+        share: The sample's share of the distinct inputs.
+    """
 
     def __init__(
-        self, predictor: NeuralPredictor, examples: Sequence[Example], metric: str, most: int = _INPUTS_AT_MOST
+        self, predictor: NeuralPredictor, examples: Sequence[Example], metric: str, max_inputs: int = _MAX_INPUTS
     ) -> None:
-        self._predictor, self.metric = predictor, metric
-        groups = list(zip(*group_references(examples), strict=True))
-        chosen = random.Random(0).sample(groups, min(len(groups), most))
-        self._inputs, references = zip(*chosen, strict=True)
-        self._references = [list(map(predictor.normalize_reference, each)) for each in references]
-        self.share = len(chosen) / len(groups)
+        self.metric = metric
+        self._predictor = predictor
+        inputs, references = group_references(examples)
+        rows = random.Random(0).sample(range(len(inputs)), min(len(inputs), max_inputs))
+        self._inputs = [inputs[row] for row in rows]
+        self._references = [list(map(predictor.normalize_reference, references[row])) for row in rows]
+        self.share = len(rows) / len(inputs)
 
     def __call__(self) -> tuple[float, float]:
-        """The score, and the loss for each token."""
-        for network in self._predictor.networks:
-            network.eval()
+        """Return the score, and the mean loss of a target token."""
+        self._predictor.network.eval()
         loss = math.log(perplexity(self._predictor, self._inputs) or math.nan)
         if self.metric == "perplexity":
             return math.exp(loss), loss
-        outputs = [prediction.text for prediction in self._predictor.search(self._inputs, SearchOptions(beam=1))]
-        return METRICS[self.metric](outputs, self._references, self._predictor.target_units), loss
+        outputs = [prediction.text for prediction in self._predictor.search(self._inputs, _GREEDY)]
+        score = METRICS[self.metric](outputs, self._references, self._predictor.target_units)
+        return score, loss

@@ -1,1 +1,1 @@
-"""The public API: training, loading and explaining, and the model folder."""
+"""The public functions of seqlens, one module or package each, with the configuration and the model folder."""

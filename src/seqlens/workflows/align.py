@@ -9,6 +9,7 @@ from typing import Any, get_args
 from seqlens.analysis.heads.alignment import choose_aligners, word_links
 from seqlens.analysis.layers import CROSS
 from seqlens.analysis.trace_cache import TraceCache
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.interface import command, option
@@ -21,7 +22,8 @@ from seqlens.metrics.alignment import alignment_scores
 from seqlens.phrases.config import AlignmentConfig
 from seqlens.phrases.symmetrization import Symmetrization
 from seqlens.workflows.gold_links import read_gold
-from seqlens.workflows.model import Model, warn_of
+from seqlens.workflows.inputs import warn_of
+from seqlens.workflows.model import Model
 
 _PAIRS_TO_CHOOSE_HEADS = 500
 
@@ -56,6 +58,7 @@ class Alignment:
         return self._links.pharaoh()
 
 
+@entry_point
 def align(
     data: Data,
     *,

@@ -1,4 +1,8 @@
-"""The whole configuration, and the layers that it is made from."""
+"""The whole configuration of a neural model, and how it is put together from layers.
+
+A layer is a nested table of keys. Later layers override earlier ones: the defaults, the choices of `auto`, the preset,
+the configuration file, the settings, and last the options for the budget and the seed.
+"""
 
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,11 +11,14 @@ from typing import Any, Literal, Self, TypeVar
 
 from pydantic import ValidationError, model_validator
 
+from seqlens.core.entry import plain_scalar
 from seqlens.core.errors import SeqlensError, suggest
+from seqlens.core.interface import by_interface, setting
 from seqlens.core.registry import Settings
 from seqlens.data.readers import read_text
-from seqlens.data.tokens import TokensConfig
-from seqlens.models.config import ModelConfig
+from seqlens.data.task_spec import TargetKind, TaskSpec
+from seqlens.data.tokens import SEGMENTERS, TokensConfig
+from seqlens.models.config import ENCODERS, ModelConfig
 from seqlens.presets import preset_text
 from seqlens.search.config import SearchConfig
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
@@ -30,143 +37,227 @@ class Config(Settings):
     search: SearchConfig = SearchConfig()
 
     @property
-    def own_target(self) -> bool:
-        return self.targets == "sources" or not self.model.encoder.reads_tokens
+    def task(self) -> TaskSpec:
+        """What a model of this configuration reads and writes."""
+        return _task(self.targets, self.model.encoder.kind, self.tokens.source.kind, self.tokens.target.kind)
 
     @property
     def joint_vocabulary(self) -> bool:
-        return self.own_target or self.model.joint_vocabulary
+        """Whether the source and the target share one vocabulary."""
+        return self.task.is_text_only or self.model.joint_vocabulary
 
     @model_validator(mode="after")
     def _tokens_suit_the_model(self) -> Self:
-        source, model = self.tokens.source, self.model
-        if source.units == "files" and (model.noise.moves_tokens or model.encoder.reads_two or self.joint_vocabulary):
+        source = self.tokens.source
+        needs_text = self.model.noise.moves_tokens or self.task.reads_two_sources or self.joint_vocabulary
+        if source.units == "files" and needs_text:
             raise ValueError(
                 f"with tokens.source={source.kind} the source is no text, so it cannot be dropped, swapped, copied, "
                 "tied to the target or read as two. Leave out the setting that asks for this."
             )
-        if self.own_target and (self.tokens.source != self.tokens.target or model.encoder.reads_two):
+        if self.task.is_text_only and (source != self.tokens.target or self.task.reads_two_sources):
             raise ValueError("a text that is its own target is one source, with one kind of tokens for both sides.")
         return self
 
     @model_validator(mode="after")
-    def _joint_vocabulary_has_one_splitter(self) -> Self:
-        if self.model.output.copies and self.tokens.source != self.tokens.target:
+    def _joint_vocabulary_has_one_segmenter(self) -> Self:
+        if self.tokens.source == self.tokens.target:
+            return self
+        differ = f"tokens.source and tokens.target differ ({self.tokens.source.kind}, {self.tokens.target.kind})"
+        if self.model.output.copies:
+            both_words = by_interface(
+                "--set tokens.source=words --set tokens.target=words",
+                '`settings={"tokens.source": "words", "tokens.target": "words"}`',
+            )
             raise ValueError(
                 f"model.output={self.model.output.kind} copies tokens, so both sides need the same ones, but "
-                f"tokens.source and tokens.target differ ({self.tokens.source.kind}, {self.tokens.target.kind}). "
-                "Make them equal, as with --set tokens.source=words --set tokens.target=words."
+                f"{differ}. Make them equal, as with {both_words}."
             )
-        if self.model.tie_embeddings == "all" and self.tokens.source != self.tokens.target:
+        if self.model.tie_embeddings == "all":
             raise ValueError(
-                "model.tie_embeddings=all needs one vocabulary, but tokens.source and tokens.target differ "
-                f"({self.tokens.source.kind}, {self.tokens.target.kind}). Make them equal, or tie only the target."
+                f"model.tie_embeddings=all needs one vocabulary, but {differ}. Make them equal, or tie only the target."
             )
         return self
 
 
+def task_of(table: Table) -> TaskSpec:
+    """Derive the task from a table that need not be complete or valid, since the rest may depend on the data."""
+    return _task(
+        look_up(table, "targets"),
+        encoder=_kind_at(table, "model", "encoder"),
+        source_tokens=_kind_at(table, "tokens", "source"),
+        target_tokens=_kind_at(table, "tokens", "target"),
+    )
+
+
+def _task(targets: object, encoder: str, source_tokens: str, target_tokens: str) -> TaskSpec:
+    if encoder in ENCODERS and not ENCODERS[encoder].reads_tokens:
+        return TaskSpec("none", "self")
+
+    target: TargetKind = "sequence"
+    if targets == "sources":
+        target = "self"
+    elif target_tokens == "labels":
+        target = "label"
+
+    if encoder in ENCODERS and ENCODERS[encoder].reads_two:
+        if source_tokens == "story":
+            return TaskSpec("story", target)
+        return TaskSpec("pair", target)
+    if source_tokens in SEGMENTERS and SEGMENTERS[source_tokens].units == "files":
+        return TaskSpec("files", target, media=source_tokens)
+    return TaskSpec("text", target)
+
+
+def look_up(table: Table, *path: str) -> Any:
+    """Return the value under a path of keys, or None if the table does not have it."""
+    value: Any = table
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def _kind_at(table: Table, *path: str) -> str:
+    part = look_up(table, *path)
+    if isinstance(part, dict):
+        part = part.get("kind")
+    return str(part or "")
+
+
 def preset_layer(name: str) -> Table:
-    return {key: value for key, value in tomllib.loads(preset_text(name)).items() if key != "preset"}
-
-
-def file_layer(path: str | Path) -> Table:
-    try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise SeqlensError(f"{path} is not valid TOML: {error}. `seqlens presets lstm` prints an example.") from None
-
-
-def settings_layer(settings: Mapping[str, Any] | Iterable[str]) -> Table:
-    """From dotted keys with their values, or from KEY=VALUE strings."""
-    settings = [settings] if isinstance(settings, str) else settings
-    pairs = settings.items() if isinstance(settings, Mapping) else map(_parse_setting, settings)
-    layer: Table = {}
-    for key, value in pairs:
-        for name in reversed(key.split(".")):
-            value = {name: value}
-        layer = merge(layer, value)
+    """Return the layer that a preset sets."""
+    layer = tomllib.loads(preset_text(name))
+    del layer["preset"]
     return layer
 
 
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    key, equals, text = (part.strip() for part in setting.partition("="))
-    if not key or not equals:
-        raise SeqlensError(f"--set {setting} is not of the form KEY=VALUE, as in --set model.dropout=0.2.")
+def file_layer(path: str | Path) -> Table:
+    """Read a layer from a TOML file."""
     try:
-        return key, tomllib.loads(f"value = {text}")["value"]
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        example = by_interface("`seqlens presets lstm` prints", '`seqlens.presets.preset_text("lstm")` gives')
+        raise SeqlensError(f"{path} is not valid TOML: {error}. {example} an example.") from None
+
+
+def settings_layer(settings: Mapping[str, Any] | Iterable[str]) -> Table:
+    """Make a layer from dotted keys with their values, or from strings of the form KEY=VALUE."""
+    if isinstance(settings, str):
+        settings = [settings]
+    if isinstance(settings, Mapping):
+        pairs = list(settings.items())
+    else:
+        pairs = [_parse_setting(text) for text in settings]
+    layer: Table = {}
+    for key, value in pairs:
+        nested = plain_scalar(value)
+        for name in reversed(key.split(".")):
+            nested = {name: nested}
+        layer = merge(layer, nested)
+    return layer
+
+
+def _parse_setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        given = by_interface(f"--set {text}", f"The setting {text!r}")
+        example = by_interface(setting("model.dropout", 0.2), "'model.dropout=0.2'")
+        raise SeqlensError(f"{given} is not of the form KEY=VALUE, as in {example}.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
-        return key, text
+        return key, value  # a bare word is a string
 
 
 def merge(below: Any, above: Any) -> Any:
-    """Lay one value over another. A name alone stands for a table of that kind; a new kind drops the old keys."""
+    """Lay one value over another. A name alone stands for a table of that kind, and a new kind drops the old keys."""
     if isinstance(below, str) and isinstance(above, dict):
         below = {"kind": below}
     if isinstance(below, dict) and isinstance(above, str):
         above = {"kind": above}
     if not (isinstance(below, dict) and isinstance(above, dict)):
         return above
-    if "kind" in below and above.get("kind", below["kind"]) != below["kind"]:
+    if "kind" in below and "kind" in above and above["kind"] != below["kind"]:
         return above
     return below | {key: merge(below.get(key), value) for key, value in above.items()}
 
 
 def combine(*layers: Table) -> Table:
-    """Later layers win. A budget replaces that of the layers below, whatever it was counted in."""
+    """Merge layers so that later ones win. A budget replaces any earlier budget, whatever that was counted in."""
     table: Table = {}
     for layer in layers:
-        if isinstance(training := layer.get("training"), dict) and any(training.get(key) for key in BUDGET_KEYS):
-            layer = layer | {"training": dict.fromkeys(BUDGET_KEYS) | training}
+        training = layer.get("training")
+        if isinstance(training, dict) and any(training.get(key) for key in BUDGET_KEYS):
+            no_budget = dict.fromkeys(BUDGET_KEYS)
+            layer = layer | {"training": no_budget | training}
         table = merge(table, layer)
     return table
 
 
 def resolve(*layers: Table) -> Config:
+    """Lay the layers over the defaults, and validate the result as a neural model's configuration."""
     return resolve_as(Config, *layers)
 
 
 def resolve_as(schema: type[Schema], *layers: Table) -> Schema:
+    """Lay the layers over the defaults of `schema`, and validate the result. A fault raises a `SeqlensError`."""
     table = combine(schema().model_dump(), *layers)
     try:
         return schema.model_validate(table)
     except ValidationError as error:
-        raise SeqlensError(_explain(error, schema, table)) from None
+        raise SeqlensError(_describe_error(error, schema, table)) from None
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value of a nested table with its dotted key."""
     for key, value in table.items():
-        yield from flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def changed_keys(old: Settings, new: Settings) -> list[str]:
-    before, after = dict(flatten(old.model_dump())), dict(flatten(new.model_dump()))
+    """Return the dotted keys whose values differ between two configurations."""
+    before = dict(flatten(old.model_dump()))
+    after = dict(flatten(new.model_dump()))
     return [key for key in before | after if before.get(key) != after.get(key)]
 
 
-def _explain(error: ValidationError, schema: type[Settings], table: Table) -> str:
-    first = error.errors()[0]
-    key = ".".join(map(str, first["loc"]))
-    if first["type"] == "extra_forbidden":
-        return _explain_unknown_key([str(name) for name in first["loc"]], schema, table)
-    if first["type"] == "value_error":
-        reason = str(first["ctx"]["error"])
+def _describe_error(error: ValidationError, schema: type[Settings], table: Table) -> str:
+    fault = error.errors()[0]
+    path = [str(name) for name in fault["loc"]]
+    key = ".".join(path)
+    if fault["type"] == "extra_forbidden":
+        return _describe_unknown_key(path, schema, table)
+    if fault["type"] == "value_error":
+        reason = str(fault["ctx"]["error"])
         return f"{key}: {reason}" if key else reason
-    return f"{key} cannot be {first['input']!r}. {first['msg'].replace('Input should', 'It should')}."
+    expected = fault["msg"].replace("Input should", "It should")
+    return f"{key} cannot be {fault['input']!r}. {expected}."
 
 
-def _explain_unknown_key(path: list[str], schema: type[Settings], table: Table) -> str:
-    """Offer the nearest key that the chosen kinds have, in any table."""
-    holder = table
-    for name in path[:-1]:
-        holder = holder[name]
-    given = next((key for key, _ in flatten({path[-1]: holder.pop(path[-1])})), path[-1])
-    key = ".".join([*path[:-1], given])
+def _describe_unknown_key(path: list[str], schema: type[Settings], table: Table) -> str:
+    """Name an unknown key, and offer the nearest key that the chosen kinds have, in any table."""
+    *parents, name = path
+    parent_table = look_up(table, *parents)
+    # An unknown table is named by the first key that was set in it.
+    unknown = dict(flatten({name: parent_table.pop(name)}))
+    given = next(iter(unknown), name)
+    key = ".".join([*parents, given])
+
     try:
-        known = schema.model_validate(table)
+        without_key = schema.model_validate(table)
     except ValidationError:
-        known = schema()
-    keys = [name.removesuffix(".kind") for name, _ in flatten(known.model_dump())]
-    elsewhere = [name for name in keys if name.endswith(f".{given}")]
-    kind = f" (its kind is {holder['kind']})" if "kind" in holder else ""
-    advice = f"Did you mean {' or '.join(elsewhere)}?" if elsewhere else suggest(key, keys)
-    return f"There is no option {key}{kind}. {advice}"
+        without_key = schema()
+    known_keys = [known.removesuffix(".kind") for known, _ in flatten(without_key.model_dump())]
+    in_other_tables = [known for known in known_keys if known.endswith(f".{given}")]
+    if in_other_tables:
+        advice = f"Did you mean {' or '.join(in_other_tables)}?"
+    else:
+        advice = suggest(key, known_keys)
+    if "kind" in parent_table:
+        return f"There is no option {key} (its kind is {parent_table['kind']}). {advice}"
+    return f"There is no option {key}. {advice}"

@@ -1,4 +1,4 @@
-"""`seqlens.demo`: the main job on the CMU pronouncing dictionary."""
+"""`seqlens.demo`: training, scoring and explaining a model of the CMU pronouncing dictionary."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +13,22 @@ _WORDS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Demo:
+    """The result of `demo`."""
+
     model: Model
-    scores: dict[str, Any]  # on the test words, which chose nothing
+    scores: dict[str, Any]  # on the test words, which had no part in training or in choosing the model
     samples: list[tuple[str, str, str]]  # an unseen word, the model's pronunciation and the dictionary's
 
 
 def demo(out: str | Path = "runs/demo", *, minutes: float = 2, overwrite: bool = False, device: str = "auto") -> Demo:
-    """Learn to pronounce English words. A demo that is in `out` already is resumed, unless `overwrite` is set."""
+    """Train a model that pronounces English words, and score it on words that it has not seen.
+
+    Args:
+        out: The folder for the model. A demo that is there already is resumed.
+        minutes: The budget for training.
+        overwrite: Whether to replace a demo in `out`, in place of resuming it.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+    """
     splits = cmudict_splits()
     resume = not overwrite and Path(out).exists()
     model = train(
@@ -31,5 +40,7 @@ def demo(out: str | Path = "runs/demo", *, minutes: float = 2, overwrite: bool =
         overwrite=overwrite,
         device=device,
     )
+    scores = model.evaluate(splits["test"])
     words, references = zip(*splits["test"][:_WORDS_SHOWN], strict=True)
-    return Demo(model, model.evaluate(splits["test"]), list(zip(words, model.predict(words), references, strict=True)))
+    samples = list(zip(words, model.predict(words), references, strict=True))
+    return Demo(model, scores, samples)

@@ -8,31 +8,42 @@ from typing import NamedTuple
 import numpy as np
 
 from seqlens.analysis.geometry import nearest
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text
-from seqlens.data.readers import Columns, Data, ReadOptions, open_data
+from seqlens.core.interface import by_interface
+from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.workflows.diagnostics import Diagnostics
+from seqlens.workflows.inputs import Input, warn_of
 from seqlens.workflows.load import as_model
-from seqlens.workflows.model import Input, Model, warn_of
+from seqlens.workflows.model import Model
 
-_PLOT_INCHES = 9, 6
+_PLOT_INCHES = (9, 6)
 
 
 class Neighbour(NamedTuple):
-    row: int  # in `vectors`, from 0
+    """One of the rows nearest to a query."""
+
+    row: int  # its index in `Embedding.vectors`, from 0
     text: str
     cosine: float
 
 
 class Embedding:
-    """`vectors` and `texts` have a row for each row of the data. One that gave no vector has NaN."""
+    """The vectors of some data.
+
+    Attributes:
+        vectors: An array of [rows, width]. A row that gave no vector is NaN.
+        texts: The input of each row, with tabs between its parts.
+    """
 
     def __init__(self, model: Model, examples: Sequence[Example], vectors: np.ndarray) -> None:
-        self._model, self.vectors = model, vectors
+        self.vectors = vectors
         self.texts = ["\t".join(filter(None, example.input)) for example in examples]
+        self._model = model
         self._labels = [example.target if example.target != example.source else None for example in examples]
-        self._rows = np.isfinite(vectors).any(axis=1).nonzero()[0]
+        self._rows = _rows_with_vectors(vectors)
         if not len(self._rows):
             raise SeqlensError("The model could read none of the inputs.")
 
@@ -40,35 +51,49 @@ class Embedding:
         return f"<Embedding of {len(self.texts):,} inputs in {self.vectors.shape[1]:,} dimensions>"
 
     def save(self, path: str | Path) -> None:
-        """As a .npy file of float32."""
+        """Write the vectors as a .npy file of float32."""
         content = io.BytesIO()
         np.save(content, self.vectors)
         write_bytes(Path(path).expanduser(), content.getvalue())
 
+    @entry_point
     def neighbours(self, queries: Iterable[Input] | None = None, count: int = 5) -> list[list[Neighbour]]:
-        """The nearest rows to each query, or without queries, to each row."""
+        """Find the nearest rows by cosine similarity.
+
+        Args:
+            queries: The inputs to find neighbours for. By default each row is a query, and is not its own neighbour.
+            count: The number of neighbours for each query.
+
+        Returns:
+            For each query, its neighbours from the nearest on. A query that gave no vector has none.
+        """
         if count < 1:
-            raise SeqlensError(f"--neighbours must be at least 1, not {count}.")
-        asked = self.vectors if queries is None else self._model.embed(queries)
-        found: list[list[Neighbour]] = [[] for _ in asked]
-        if len(readable := np.isfinite(asked).any(axis=1).nonzero()[0]):
-            places, cosines = nearest(asked[readable], self.vectors[self._rows], count, skip_own=queries is None)
-            for query, rows, values in zip(readable, self._rows[places].tolist(), cosines.tolist(), strict=True):
-                found[query] = [Neighbour(row, self.texts[row], each) for row, each in zip(rows, values, strict=True)]
-        return found
+            raise SeqlensError(f"{by_interface('--neighbours', '`count`')} must be at least 1, not {count}.")
+        query_vectors = self.vectors if queries is None else self._model.embed(queries)
+        neighbours: list[list[Neighbour]] = [[] for _ in query_vectors]
+        readable = _rows_with_vectors(query_vectors)
+        if not len(readable):
+            return neighbours
+        indices, cosines = nearest(query_vectors[readable], self.vectors[self._rows], count, skip_own=queries is None)
+        for query, rows, row_cosines in zip(readable, self._rows[indices].tolist(), cosines.tolist(), strict=True):
+            for row, cosine in zip(rows, row_cosines, strict=True):
+                neighbours[query].append(Neighbour(row, self.texts[row], cosine))
+        return neighbours
 
     def plot(self, path: str | Path) -> None:
-        """The first two principal components, as SVG or PNG. Targets that recur, such as labels, give the colours."""
+        """Draw the first two principal components into an SVG or PNG file. Labels in the data give the colours."""
         from seqlens.report.figures.embeddings import plot_vectors
         from seqlens.report.figures.style import new_axes, report_style, to_png, to_svg
 
         path = check_plot_path(path)
+        texts = [self.texts[row] for row in self._rows]
         labels = [self._labels[row] for row in self._rows]
-        labels = labels if len(set(labels)) <= len(labels) / 2 else [None] * len(labels)
+        if len(set(labels)) > len(labels) / 2:  # targets that seldom recur are no labels
+            labels = [None] * len(labels)
         with report_style():
             axes = new_axes(*_PLOT_INCHES, left=0.25)
             axes.figure.set_facecolor("white")
-            plot_vectors(axes, self.vectors[self._rows], [self.texts[row] for row in self._rows], labels)
+            plot_vectors(axes, self.vectors[self._rows], texts, labels)
             if path.suffix.lower() == ".svg":
                 write_text(path, to_svg(axes))
             else:
@@ -76,20 +101,40 @@ class Embedding:
 
 
 def check_plot_path(path: str | Path) -> Path:
+    """Refuse a path for a plot that names no known format, before the vectors are computed."""
     if Path(path).suffix.lower() not in (".svg", ".png"):
-        raise SeqlensError(f"--plot {path} must end in .svg or .png.")
+        raise SeqlensError(f"{by_interface('--plot', 'The path')} {path} must end in .svg or .png.")
     return Path(path).expanduser()
 
 
+@entry_point
 def embed(model: Model | str | Path, data: Data, *, reading: ReadOptions | None = None) -> Embedding:
-    """The vectors of a table's sources, or of a file's lines. `Model.embed` takes a list of strings."""
+    """Compute a vector for each source of a table, or for each line of a file. For a list, use `Model.embed`.
+
+    Args:
+        model: A model with an encoder, or its path.
+        data: A path, a list of two paths, or a list of examples. It needs no targets.
+        reading: How to read the files, where that is not recognised.
+
+    Returns:
+        The vectors, with one row for each row of the data.
+    """
     model = as_model(model)
-    are_texts = isinstance(data, list | tuple) and len(data) > 2 and all(isinstance(item, str) for item in data)
-    if model.columns.own_target and not are_texts:  # read as pairs, so that any labels can colour the plot
-        labelled = Columns(model.columns.source, "label", usual=model.columns.usual)
-        dataset = open_data(data, reading or ReadOptions(), remembered=labelled, need_target=False)
-    else:
-        dataset = model.open(data, reading, need_target=False)
+    dataset = _open(model, data, reading)
+    # A skipped row stays, as an empty input, so that the vectors line up with the data.
     examples = [row if isinstance(row, Example) else Example("", line=row.line) for row in dataset.rows()]
     warn_of(dataset)
     return Embedding(model, examples, model.vectors(examples, Diagnostics(dataset.unit)))
+
+
+def _open(model: Model, data: Data, reading: ReadOptions | None) -> Dataset:
+    is_list_of_texts = isinstance(data, list | tuple) and len(data) > 2 and all(isinstance(item, str) for item in data)
+    if is_list_of_texts or not model.info.task.is_text_only:
+        return model.open(data, reading, need_target=False)
+    # The model reads one column, but the data is read as pairs, so that any labels can colour the plot.
+    labelled = Columns(model.columns.source, "label", usual=model.columns.usual)
+    return open_data(data, reading or ReadOptions(), remembered=labelled, need_target=False)
+
+
+def _rows_with_vectors(vectors: np.ndarray) -> np.ndarray:
+    return np.isfinite(vectors).any(axis=1).nonzero()[0]

@@ -1,32 +1,30 @@
-"""A trained model, as users meet it."""
+"""`seqlens.Model`: a trained model as users meet it, whatever its kind."""
 
-import os
 import secrets
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
+from seqlens.core.interface import command, option, read_option
 from seqlens.core.log import log
-from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, why_left_out
-from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, clean_text, input_parts, open_data, wanted_input
-from seqlens.inference import generate as generation
-from seqlens.inference.language_models import VariationalModel
-from seqlens.inference.predictor import NeuralPredictor
+from seqlens.core.predictor import Embedder, Generator, Predictor, Scorer, SearchOptions, TextModel, why_left_out
+from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, clean_text, open_data
+from seqlens.data.task_spec import TaskSpec
 from seqlens.metrics.evaluation import Evaluation, evaluate
-from seqlens.search.constraints import Sampling
 from seqlens.workflows.diagnostics import Diagnostics
+from seqlens.workflows.inputs import Input, parse_inputs, warn_of, with_prefix
 
-Input = str | Path | tuple[str, str] | tuple[str, str, str]
 _SCORED_AT_ONCE = 5000
-_FILLING_BEAM = 15
-_MOST_SAMPLES, _MOST_GENERATED = 10_000, 1_000_000
+_FILL_BEAM = 15
+_MAX_SAMPLES = 10_000
+_MAX_GENERATED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -34,33 +32,40 @@ class ModelInfo:
     """Where a model came from, and what is known of it beside its answers."""
 
     path: Path  # its folder, or its name on a hub
-    summary: str  # what it is, in a line
-    facts: dict[str, str]  # for the report
-    columns: Columns | None = None  # of the training data; the default for later data
+    summary: str  # what it is, in one line
+    facts: dict[str, str]  # labelled lines for the report
+    task: TaskSpec = field(default_factory=TaskSpec)
+    columns: Columns | None = None  # those of the training data, which are the default for later data
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
-    is_external: bool = False  # trained elsewhere, and probably slow to decode
-    is_audio: bool = False  # its sources are the paths of audio files
+    is_external: bool = False  # whether it was trained elsewhere, and so is probably slow to decode
     parameters: int | None = None
 
 
 class Model:
-    """What `seqlens.train` and `seqlens.load` return."""
+    """A trained model, from `seqlens.train`, `seqlens.load` or `seqlens.wrap`. Several threads may use one at once.
+
+    An input is a string. For a model that reads features or two sources it is a tuple of strings, or one string with
+    tabs between the parts. For a model of pictures, clips or sounds it is a path.
+
+    Attributes:
+        path: The model's folder, or its name on the Hugging Face hub.
+        validation: The scores that `train` ended with. A loaded model has None.
+    """
 
     def __init__(self, predictor: Predictor, info: ModelInfo, prefix: str = "") -> None:
-        self.predictor, self.info, self.path, self.prefix = predictor, info, info.path, prefix
-        self.validation: dict[str, Any] | None = None  # the scores that `train` ended with
+        self.predictor = predictor
+        self.info = info
+        self.path = info.path
+        self.prefix = prefix
+        self.validation: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         return f"<seqlens model {self.path}: {self.info.summary}>"
 
     @property
     def report(self) -> Path:
-        """Where `train` writes the report."""
+        """The path at which `train` writes the report."""
         return self.path / "report" / "report.html"
-
-    @property
-    def columns(self) -> Columns:
-        return self.info.columns or Columns()
 
     def predict(
         self,
@@ -70,10 +75,21 @@ class Model:
         length_penalty: float | None = None,
         batch_size: int | None = None,
     ) -> list[str]:
-        """The best output for each input. An input of several parts is a tuple, or has tabs between them."""
-        found = self.search(inputs, beam=beam, length_penalty=length_penalty, batch_size=batch_size)
-        return [prediction.text for prediction in found]
+        """Return the best output for each input.
 
+        Args:
+            inputs: The inputs.
+            beam: The number of hypotheses kept at each step, where 1 is greedy. By default it is the model's own.
+            length_penalty: Outputs are ranked by log p / length ** length_penalty. By default it is the model's own.
+            batch_size: The most inputs that are decoded together. It changes no output.
+
+        Returns:
+            One string for each input. It is empty if the input was empty or could not be read.
+        """
+        predictions = self.search(inputs, beam=beam, length_penalty=length_penalty, batch_size=batch_size)
+        return [prediction.text for prediction in predictions]
+
+    @entry_point
     def search(
         self,
         inputs: Iterable[Input],
@@ -83,12 +99,25 @@ class Model:
         length_penalty: float | None = None,
         batch_size: int | None = None,
     ) -> list[Prediction]:
-        """Like `predict`, with the `nbest` best candidates and each token's confidence and source position."""
-        diagnostics = Diagnostics("input")
-        found = self.answer(self.parse(inputs), SearchOptions(beam, nbest, length_penalty, batch_size), diagnostics)
-        diagnostics.warn()
-        return found
+        """Return the best candidates for each input, with their scores and the confidence of each token.
 
+        Args:
+            inputs: The inputs.
+            beam: As for `predict`.
+            nbest: The most candidates for each input.
+            length_penalty: As for `predict`.
+            batch_size: As for `predict`.
+
+        Returns:
+            One `Prediction` for each input, with `.text`, `.candidates`, `.source_tokens`, `.unknown` and `.problem`.
+        """
+        options = SearchOptions(beam, nbest, length_penalty, batch_size)
+        diagnostics = Diagnostics("input")
+        predictions = self.answer(self.parse(inputs), options, diagnostics)
+        diagnostics.warn()
+        return predictions
+
+    @entry_point
     def evaluate(
         self,
         data: Data,
@@ -99,22 +128,44 @@ class Model:
         samples: int | None = None,
         reading: ReadOptions | None = None,
     ) -> dict[str, Any]:
-        """Scores in percent, the perplexity, and `by_length`. Rows with one source are several references."""
+        """Score the model's outputs against references. Rows with one input count as several references for it.
+
+        Args:
+            data: A path, a list of two paths, or a list of (source, target) pairs.
+            beam: As for `predict`.
+            length_penalty: As for `predict`.
+            batch_size: As for `predict`.
+            samples: For a variational autoencoder, the number of codes to draw for each text.
+            reading: How to read the files, where that is not recognised.
+
+        Returns:
+            The scores in percent by their names, with `perplexity`, the number of `examples` and the scores
+            `by_length`.
+        """
         options = SearchOptions(beam, 1, length_penalty, batch_size)
-        if samples is not None and not 1 <= samples <= _MOST_SAMPLES:
-            raise SeqlensError(f"--samples must be between 1 and {_MOST_SAMPLES:,}, not {samples}.")
-        if samples is not None and not isinstance(self.predictor, VariationalModel):
-            raise SeqlensError(f"--samples is for a variational autoencoder, and {self.path} is none. Leave it out.")
+        if samples is not None:
+            self._check_samples(samples)
         return self.evaluation(self.read(data, reading), options, samples).as_json()
 
+    @entry_point
     def score(self, data: Data, *, reading: ReadOptions | None = None) -> list[float | None]:
-        """The natural log-probability of each row's target; None for a row that could not be scored."""
+        """Return the natural log-probability that the model gives each row's target.
+
+        Args:
+            data: A path, a list of two paths, or a list of (source, target) pairs.
+            reading: How to read the files, where that is not recognised.
+
+        Returns:
+            One number for each row, the end token included, or None for a row that could not be scored.
+        """
         return list(self.scores(data, reading))
 
+    @entry_point
     def embed(self, inputs: Iterable[Input]) -> np.ndarray:
-        """A vector for each input, as [inputs, width]. An input that is empty or cannot be read has NaN."""
+        """Return a vector for each input, as [inputs, width]. The row of an empty or unreadable input is NaN."""
         return self.vectors(self.parse(inputs), Diagnostics("input"))
 
+    @entry_point
     def generate(
         self,
         count: int = 1,
@@ -126,74 +177,104 @@ class Model:
         top_p: float | None = None,
         seed: int | None = None,
     ) -> list[str]:
-        """Random texts that start with `prefix`. All but a language model and a VAE need an input `text` to answer."""
-        given = None if text is None else self.prefixed(self.parse([text])[0])
-        sampling, seed = Sampling(temperature, top_k, top_p), secrets.randbits(32) if seed is None else seed % 2**32
-        return _texts(generation.sample(self._writer(count), count, given, clean_text(prefix), sampling, seed))
+        """Draw outputs at random.
 
-    def interpolate(self, first: Input, last: Input, count: int = 7) -> list[str]:
-        """What an autoencoder writes for `count` codes, from that of one text to that of another."""
-        start, end = map(self.prefixed, self.parse([first, last]))
-        return _texts(generation.interpolate(self._writer(count), start, end, count))
-
-    def fill(self, texts: Iterable[str], *, beam: int | None = None) -> list[str]:
-        """Each text with a token in place of each lone underscore."""
-        if not self.columns.own_target:
-            raise SeqlensError(f"{self.path} learned from pairs. Only a model of text alone can fill gaps.")
-        return _texts(
-            generation.fill(
-                self._writer(1),
-                [example.source for example in self.parse(texts)],
-                _FILLING_BEAM if beam is None else beam,
-            )
+        Args:
+            count: The number of outputs.
+            prefix: The text that every output starts with.
+            text: The input to answer. Only a language model and a variational autoencoder need none.
+            temperature: The logits are divided by this, so a lower value gives likelier outputs.
+            top_k: Each token is drawn from the k likeliest.
+            top_p: Each token is drawn from the fewest whose probabilities sum to this.
+            seed: Equal seeds give equal outputs. By default each call gives new ones.
+        """
+        _check_count(count)
+        source = None
+        if text is not None:
+            source = self.prefixed(self.parse([text])[0])
+        if seed is None:
+            seed = secrets.randbits(32)
+        predictions = self._generator().sample(
+            count,
+            source,
+            prefix=clean_text(prefix),
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            seed=seed % 2**32,
         )
+        return _generated_texts(predictions)
 
-    # What follows is internal.
+    @entry_point
+    def interpolate(self, first: Input, last: Input, count: int = 7) -> list[str]:
+        """Return what an autoencoder writes for evenly spaced codes between those of two inputs.
 
-    def vectors(self, examples: Sequence[Example], diagnostics: Diagnostics) -> np.ndarray:
-        if not isinstance(self.predictor, Embedder):
-            raise SeqlensError(f"{self.path} has no encoder, so it gives no vectors.")
-        rows = [row for row, example in enumerate(examples) if example.source]
-        found = self.predictor.embed([self.prefixed(examples[row]) for row in rows])
-        vectors = np.full((len(examples), found.shape[1]), np.nan, dtype=np.float32)
-        vectors[rows] = found
-        for row in (row for row in rows if not np.isfinite(vectors[row]).any()):
-            diagnostics.problem(examples[row].line, why_left_out(self.predictor, examples[row]))
-        return vectors
+        Args:
+            first: The input whose code comes first.
+            last: The input whose code comes last.
+            count: The number of codes, both ends included.
+        """
+        _check_count(count)
+        start, end = map(self.prefixed, self.parse([first, last]))
+        return _generated_texts(self._generator().interpolate(start, end, count))
+
+    @entry_point
+    def fill(self, texts: Iterable[str], *, beam: int | None = None) -> list[str]:
+        """Return each text with a token in place of each gap. Only a model of text alone can do this.
+
+        Args:
+            texts: Texts in which an underscore between spaces marks a gap.
+            beam: The number of hypotheses kept at each step. By default it is 15.
+        """
+        if not self.info.task.is_text_only:
+            raise SeqlensError(f"{self.path} learned from pairs. Only a model of text alone can fill gaps.")
+        if beam is None:
+            beam = _FILL_BEAM
+        sources = [example.source for example in self.parse(texts)]
+        return _generated_texts(self._generator().fill(sources, beam))
+
+    # What follows is internal: the steps of the methods above, which the commands and other workflows also use.
+
+    @property
+    def columns(self) -> Columns:
+        """The columns of the training data, or those of plain pairs where they are not known."""
+        return self.info.columns or Columns()
 
     def parse(self, inputs: Iterable[Input]) -> list[Example]:
-        if isinstance(inputs, str):
-            raise SeqlensError(f"Give a list of inputs, not one string: [{inputs[:40]!r}].")
-        examples, parts = [], input_parts(self.columns)
-        for number, given in enumerate(inputs, 1):
-            given = os.fspath(given) if isinstance(given, os.PathLike) else given
-            cells = (given.rsplit("\t", len(parts) - 1) if isinstance(given, str) else given) if given else [""]
-            if not (isinstance(cells, list | tuple) and all(isinstance(cell, str) for cell in cells)):
-                raise SeqlensError(f"Input {number} is {given!r}, not text.")
-            if any(map(clean_text, cells)) and len(cells) != len(parts):
-                wanted = wanted_input(parts) if parts[1:] else "one string"
-                raise SeqlensError(f"Input {number} is {given!r}, but this model takes {wanted}.")
-            fields: dict[str, Any] = dict(zip(parts, map(clean_text, cells), strict=False))
-            examples.append(Example(**fields, line=number))
-        return examples
-
-    def answer(self, examples: Sequence[Example], options: SearchOptions, diagnostics: Diagnostics) -> list[Prediction]:
-        """An empty source gets an empty answer."""
-        found = iter(self.predictor.search([self.prefixed(e) for e in examples if e.source], options))
-        predictions = [next(found) if example.source else Prediction([]) for example in examples]
-        diagnostics.note(examples, predictions)
-        return predictions
+        """Turn inputs into examples with the parts that this model reads. The prefix is not added."""
+        return parse_inputs(inputs, self.columns)
 
     def prefixed(self, example: Example) -> Example:
         return with_prefix(example, self.prefix)
 
+    def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
+        """Open data, looking for the columns that the model was trained on."""
+        reading = reading or ReadOptions()
+        if "second_source" in reading.columns and self.columns.second_source is None:
+            raise SeqlensError(f"{self.path} reads one source. Give one {read_option('source')}.")
+        if reading.features is not None and self.columns.features is None:
+            raise SeqlensError(f"{self.path} was trained without features. Leave {read_option('features')} out.")
+        return open_data(data, reading, remembered=self.info.columns, need_target=need_target)
+
     def read(self, data: Data, reading: ReadOptions | None, need_target: bool = True) -> list[Example]:
+        """Read all examples of some data, add the prefix, and log the reader's notes."""
         dataset = self.open(data, reading, need_target)
         examples = [self.prefixed(example) for example in dataset]
         warn_of(dataset)
         return examples
 
+    @entry_point
+    def answer(self, examples: Sequence[Example], options: SearchOptions, diagnostics: Diagnostics) -> list[Prediction]:
+        """Add the prefix to each example and search for its outputs. An empty source gets an empty prediction."""
+        rows = [row for row, example in enumerate(examples) if example.source]
+        results = self.predictor.search([self.prefixed(examples[row]) for row in rows], options)
+        answered = dict(zip(rows, results, strict=True))
+        predictions = [answered.get(row) or Prediction([]) for row in range(len(examples))]
+        diagnostics.note(examples, predictions)
+        return predictions
+
     def evaluation(self, examples: Sequence[Example], options: SearchOptions, samples: int | None = None) -> Evaluation:
+        """Evaluate examples that have their prefix already, and log what went amiss."""
         evaluation = evaluate(self.predictor, examples, options, samples, self.prefix)
         diagnostics = Diagnostics("line")
         diagnostics.note_evaluation(self.predictor, examples, evaluation)
@@ -201,56 +282,69 @@ class Model:
         return evaluation
 
     def scores(self, data: Data, reading: ReadOptions | None) -> Iterator[float | None]:
+        """Yield what `score` returns, without holding all the data in memory."""
         if not isinstance(self.predictor, Scorer):
-            raise SeqlensError(f"{self.path} gives no probabilities. `seqlens evaluate` scores its outputs.")
+            advice = f"{command('evaluate', python='Model.evaluate')} scores its outputs."
+            raise SeqlensError(f"{self.path} gives no probabilities. {advice}")
         dataset = self.open(data, reading, need_target=True)
-        rows, diagnostics = dataset.rows(), Diagnostics(dataset.unit)
+        diagnostics = Diagnostics(dataset.unit)
+        rows = dataset.rows()
         while chunk := list(islice(rows, _SCORED_AT_ONCE)):
             examples = [self.prefixed(row) for row in chunk if isinstance(row, Example)]
-            diagnostics.unknown += Counter(token for e in examples for token in self.predictor.unknown(e))
-            found = zip(examples, self.predictor.token_log_probs(examples), strict=True)
+            diagnostics.note_unknown(self.predictor, examples)
+            results = zip(examples, self.predictor.token_log_probs(examples), strict=True)
             for row in chunk:
-                example, log_probs = next(found) if isinstance(row, Example) else (None, None)
-                if log_probs is None and example is not None:
+                if not isinstance(row, Example):  # the reader skipped it
+                    yield None
+                    continue
+                example, log_probs = next(results)
+                if log_probs is None:
                     diagnostics.problem(example.line, why_left_out(self.predictor, example))
-                yield None if log_probs is None else sum(log_probs)
+                    yield None
+                else:
+                    yield sum(log_probs)
         warn_of(dataset)
         diagnostics.warn()
 
-    def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
-        reading = reading or ReadOptions()
-        if "second_source" in reading.columns and self.columns.second_source is None:
-            raise SeqlensError(f"{self.path} reads one source. Give one --source.")
-        if reading.features is not None and self.columns.features is None:
-            raise SeqlensError(f"{self.path} was trained without features. Leave --features out.")
-        return open_data(data, reading, remembered=self.info.columns, need_target=need_target)
+    def vectors(self, examples: Sequence[Example], diagnostics: Diagnostics) -> np.ndarray:
+        """Add the prefix to each example and return what `embed` does."""
+        if not isinstance(self.predictor, Embedder):
+            raise SeqlensError(f"{self.path} has no encoder, so it gives no vectors.")
+        rows = [row for row, example in enumerate(examples) if example.source]
+        embedded = self.predictor.embed([self.prefixed(examples[row]) for row in rows])
+        vectors = np.full((len(examples), embedded.shape[1]), np.nan, dtype=np.float32)
+        vectors[rows] = embedded
+        for row in rows:
+            if not np.isfinite(vectors[row]).any():
+                diagnostics.problem(examples[row].line, why_left_out(self.predictor, examples[row]))
+        return vectors
 
-    def _writer(self, count: int) -> NeuralPredictor:
-        if not 1 <= count <= _MOST_GENERATED:
-            raise SeqlensError(f"--count must be between 1 and {_MOST_GENERATED:,}, not {count}.")
-        if not isinstance(self.predictor, NeuralPredictor):
+    def _check_samples(self, samples: int) -> None:
+        if not 1 <= samples <= _MAX_SAMPLES:
+            raise SeqlensError(f"{option('samples')} must be between 1 and {_MAX_SAMPLES:,}, not {samples}.")
+        if not (isinstance(self.predictor, TextModel) and self.predictor.estimates_likelihood):
+            raise SeqlensError(
+                f"{option('samples')} is for a variational autoencoder, and {self.path} is none. Leave it out."
+            )
+
+    def _generator(self) -> Generator:
+        if not isinstance(self.predictor, Generator):
             raise SeqlensError(f"{self.path} cannot generate: only a network that seqlens trained can.")
         return self.predictor
 
 
-def _texts(predictions: Sequence[Prediction]) -> list[str]:
-    if problem := next((prediction.problem for prediction in predictions if prediction.problem), None):
-        raise SeqlensError(f"The model cannot read its input: {problem}.")
-    if cut_off := sum(candidate.truncated for prediction in predictions for candidate in prediction.candidates[:1]):
-        log.warning("Texts cut off at the length limit, which follows from the training data: %d.", cut_off)
+def _check_count(count: int) -> None:
+    if not 1 <= count <= _MAX_GENERATED:
+        raise SeqlensError(f"{option('count')} must be between 1 and {_MAX_GENERATED:,}, not {count}.")
+
+
+def _generated_texts(predictions: Sequence[Prediction]) -> list[str]:
+    truncated = 0
+    for prediction in predictions:
+        if prediction.problem:
+            raise SeqlensError(f"The model cannot read its input: {prediction.problem}.")
+        if prediction.candidates and prediction.candidates[0].truncated:
+            truncated += 1
+    if truncated:
+        log.warning("Texts cut off at the length limit, which follows from the training data: %d.", truncated)
     return [prediction.text for prediction in predictions]
-
-
-def check_prefix(prefix: str, columns: Columns) -> None:
-    if prefix and (columns.files or columns.own_target):
-        reads = "files, which can have no text before them" if columns.files else "texts that are their own targets"
-        raise SeqlensError(f"This model reads {reads}. Leave --prefix out.")
-
-
-def with_prefix(example: Example, prefix: str) -> Example:
-    return replace(example, source=prefix + example.source) if prefix else example
-
-
-def warn_of(dataset: Dataset) -> None:
-    for note in dataset.notes():
-        log.warning("%s", note)

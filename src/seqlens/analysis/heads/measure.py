@@ -36,7 +36,7 @@ from seqlens.analysis.layers import (
 )
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import SITES, LayerId, Site
-from seqlens.core.runtime import parallel_map
+from seqlens.core.parallel import parallel_map
 from seqlens.core.trace import Trace
 
 FEW_AT_A_STEP = 10  # a query step that fewer examples reach is thin

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from seqlens.core.errors import Unreadable
-from seqlens.data.quiet import ignoring_warnings
+from seqlens.core.quiet import ignoring_warnings
 
 _DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "F")  # more than 8 bits a pixel
 _MAX_REASON_LENGTH = 100
@@ -32,7 +32,7 @@ def unreadable_as(kind: str, path: str) -> Iterator[None]:
 
 def open_picture(path: str) -> Image.Image:
     """Open a picture upright and in RGB. If it is transparent, it is laid on a background."""
-    with unreadable_as("a picture", path), Image.open(path) as file, ignoring_warnings("PIL", Warning):
+    with unreadable_as("a picture", path), Image.open(path) as file, ignoring_warnings(package="PIL"):
         picture = ImageOps.exif_transpose(file)
         if picture.mode in _DEEP_MODES:
             picture = _scale_to_8_bits(picture)

@@ -1,4 +1,4 @@
-"""Read files as people save them, and give examples. docs/data.md has the rules. Nothing here imports torch.
+"""Read files as people save them, and give examples. docs/guide/data.md has the rules. Nothing here imports torch.
 
 `open_data` in `open.py` is the entry point, and `options.py` holds its options. A file passes through these modules:
 

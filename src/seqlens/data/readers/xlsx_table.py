@@ -9,7 +9,7 @@ from typing import Any
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError, missing_extra, suggest
 from seqlens.core.interface import read_option
-from seqlens.data.quiet import ignoring_warnings
+from seqlens.core.quiet import ignoring_warnings
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.lines import TOO_LONG
 from seqlens.data.readers.streams import ByteSource
@@ -38,7 +38,7 @@ class XlsxTable(Table):
             raise missing_extra(f"Reading {source.name}", "xlsx") from None
         self.name = source.name
         try:
-            with ignoring_warnings("openpyxl", Warning):  # about styles and extensions, which do not touch the text
+            with ignoring_warnings(package="openpyxl"):  # about styles and extensions, which do not touch the text
                 book = openpyxl.load_workbook(_read_archive(source), read_only=True, data_only=True)
                 if sheet is None:
                     self._title, self._rows = _read_likeliest_sheet(book.worksheets)

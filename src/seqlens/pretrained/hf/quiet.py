@@ -2,13 +2,14 @@
 
 import logging
 import threading
-import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 from transformers.utils import logging as transformers_logging
+
+from seqlens.core.quiet import ignoring_warnings
 
 _is_quiet = ContextVar("is_quiet", default=False)
 
@@ -82,21 +83,11 @@ class _SharedFilters:
                 self._undo.close()
 
     def _install(self) -> None:
-        # `catch_warnings` would put a whole list back, and so undo what other threads have changed in the meantime.
-        ignore = ("ignore", None, _QuietWarning, None, 0)
-        filters: list[object] = warnings.filters  # type: ignore[assignment]
-        filters.insert(0, ignore)
-        self._undo.callback(_discard, filters, ignore)
-
+        self._undo.enter_context(ignoring_warnings(_QuietWarning))
         # A logger's own filters do not see the records of its children, but those of its handlers do.
         for handler in [*logging.getLogger("transformers").handlers, *logging.getLogger().handlers]:
             handler.addFilter(_should_log)
             self._undo.callback(handler.removeFilter, _should_log)
-
-
-def _discard(filters: list[object], entry: object) -> None:
-    with suppress(ValueError):  # the host may have reset the filters
-        filters.remove(entry)
 
 
 _filters = _SharedFilters()

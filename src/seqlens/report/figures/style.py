@@ -6,11 +6,9 @@ every figure is drawn inside `report_style()`, which admits one thread at a time
 """
 
 import io
-import re
 import threading
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -18,6 +16,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
+
+from seqlens.core.quiet import ignoring_warnings
 
 # The light theme of page.css, by the names of its variables.
 COLOURS = {
@@ -71,7 +71,8 @@ _HOST_SETTINGS = (
     "toolbar",
     "webagg.",
 )
-_MISSING_GLYPH = re.compile(r"Glyph \d+ .*missing from|Matplotlib currently does not support")
+# Matplotlib's font may lack characters. That does no harm, since in an SVG it only measures the text.
+_MISSING_GLYPH = r"Glyph \d+ .*missing from|Matplotlib currently does not support"
 _drawing_lock = threading.RLock()
 
 
@@ -82,7 +83,7 @@ def report_style() -> Iterator[None]:
     Other threads wait here for their turn. A thread of the host that draws at the same moment does not wait, and sees
     the report's style until the block ends.
     """
-    with _drawing_lock, _report_rc_params(), _ignore_missing_glyphs():
+    with _drawing_lock, _report_rc_params(), ignoring_warnings(UserWarning, message=_MISSING_GLYPH):
         yield
 
 
@@ -111,23 +112,6 @@ def _report_rc_params() -> Iterator[None]:
 def _raw_items(params: matplotlib.RcParams) -> dict[Any, Any]:
     # Iterating over RcParams in the usual way swaps the warnings filters, and makes Matplotlib choose a backend.
     return dict(dict.items(params))
-
-
-@contextmanager
-def _ignore_missing_glyphs() -> Iterator[None]:
-    """Silence warnings about characters that Matplotlib's font lacks. In an SVG, that font only measures the text.
-
-    One filter is added and later removed. `warnings.catch_warnings` would put the whole list back, and so drop the
-    filters that another thread has added meanwhile.
-    """
-    filters: Any = warnings.filters
-    ignore = ("ignore", _MISSING_GLYPH, UserWarning, None, 0)
-    filters.insert(0, ignore)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # the host may have reset the filters
-            filters.remove(ignore)
 
 
 def new_axes(width: float, height: float, left: float = 0.65, bottom: float = 0.5, top: float = 0.3) -> Axes:

@@ -13,7 +13,8 @@ from seqlens.data.readers import Data, ReadOptions, open_data
 from seqlens.metrics.alignment import GoldLinks, alignment_scores
 from seqlens.phrases.config import AlignmentConfig
 from seqlens.workflows.align import learned_links, model_links
-from seqlens.workflows.model import Model, warn_of
+from seqlens.workflows.inputs import warn_of
+from seqlens.workflows.model import Model
 
 _MIN_PAIRS_TO_LEARN_FROM = 5000
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, group_references
 from seqlens.core.interface import command, option
@@ -24,6 +25,7 @@ from seqlens.workflows.model import Model
 _SHOWN_EXAMPLES = 3
 
 
+@entry_point
 def compare(
     models: Sequence[Model | str | Path],
     test: Data | None = None,

@@ -6,14 +6,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES
 from seqlens.core.interface import option
 from seqlens.data.readers import Data, ReadOptions
+from seqlens.inference.ensemble import EnsemblePredictor
 from seqlens.metrics.evaluation import Evaluation
+from seqlens.workflows.inputs import Input
 from seqlens.workflows.load import as_model
-from seqlens.workflows.model import Input, Model
+from seqlens.workflows.model import Model
 
 # Imported on use, since Matplotlib would delay the first training step.
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ _DECODED_AGAIN_EXTERNAL = 32  # examples that a pretrained or wrapped model deco
 _PAGE_BYTES = 6_000_000  # which base64 makes 8 MB
 
 
+@entry_point
 def explain(
     model: Model | str | Path,
     data: Data,
@@ -82,10 +86,12 @@ def explain(
         _check_held_out(held_out, needs_examples=bool(requested) or all_heads)
 
     model = as_model(model)
+    if isinstance(model.predictor, EnsemblePredictor):
+        raise SeqlensError("An ensemble has no attention of its own. Explain its models one at a time.")
     user_examples = [model.prefixed(example) for example in model.parse(texts) if example.source]
     examples = model.read(data, reading, need_target=False)
 
-    default_held_out = _DEFAULT_HELD_OUT_AUDIO if model.info.is_audio else _DEFAULT_HELD_OUT
+    default_held_out = _DEFAULT_HELD_OUT_AUDIO if model.info.task.is_audio else _DEFAULT_HELD_OUT
     if held_out is None:
         held_out = default_held_out
     decoded_again = _DECODED_AGAIN_EXTERNAL if model.info.is_external else held_out

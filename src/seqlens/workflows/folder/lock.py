@@ -1,4 +1,4 @@
-"""Taking a folder for a run: one writer at a time, and nothing lost that the user did not give up."""
+"""Taking a folder for a run: one writer at a time, and nothing is lost that the user did not give up."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -8,41 +8,30 @@ from filelock import FileLock, Timeout
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import PARTIAL_SUFFIX, output_folder
-from seqlens.data.corpus import ATTACHMENT_FILE_NAMES, FILE_NAMES
-from seqlens.data.media.loader import BACKBONE_FILES
-from seqlens.data.tokens.media import BACKBONE_FOLDER
+from seqlens.core.interface import option
 from seqlens.report.save import report_files
 from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.methods import METHODS
 
 
 @contextmanager
-def claim(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
+def lock_folder(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
+    """Hold a folder for one run, after checking that the run would replace nothing without leave.
+
+    A folder that was made here is removed again if the run ends before it has saved anything.
+    """
     path = output_folder(folder.path)
     existed = path.exists()
-    first_restart = ModelFolder(folder.restarts_folder / "1")
-    written = [folder.config_file, *run_files(folder), *[folder.restarts_folder] * (not first_restart.is_ours())]
-    if not folder.is_ours() and (foreign := [file for file in written if file.exists()]):
-        raise SeqlensError(
-            f"{path} is not a seqlens model folder, and a run would replace {foreign[0]}. Choose another --out."
-        )
-    lock = FileLock(path / ".seqlens.lock")
+    _refuse_other_files(folder)
+    lock = _acquire(path)
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise SeqlensError(f"Another run is writing to {path}. Wait for it, or choose another --out.") from None
-    except OSError as error:
-        raise SeqlensError(f"Cannot write to {path}: {error.strerror}. Choose another --out.") from error
-    try:
-        trained = folder.weights_file, folder.checkpoint_file, first_restart.checkpoint_file
-        if any(file.exists() for file in trained) and not (resume or overwrite):
+        is_trained = folder.holds_a_run() or _first_restart(folder).checkpoint_file.exists()
+        if is_trained and not (resume or overwrite):
             raise SeqlensError(
-                f"{path} already holds a model. Add --resume to go on with it or --overwrite to replace it, "
-                "or choose another --out."
+                f"{path} already holds a model. Add {option('resume', True)} to go on with it or "
+                f"{option('overwrite', True)} to replace it, or choose another {option('out')}."
             )
-        for parent in {file.parent for file in run_files(folder)}:
-            for partial in parent.glob(f".*{PARTIAL_SUFFIX}"):  # what a killed run was writing
-                partial.unlink()
+        _remove_partial_files(folder)
         yield
     finally:
         lock.release()
@@ -52,30 +41,57 @@ def claim(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[None]:
                 path.rmdir()
 
 
-def clear(folder: ModelFolder, inputs: Collection[Path]) -> None:
-    """Remove what an earlier run wrote, unless it is among the resolved paths that this one reads."""
+def run_files(folder: ModelFolder) -> list[Path]:
+    """List all that a run of any method writes beside config.json, in an order that is safe to delete in."""
+    files: list[Path] = []
+    for method in METHODS.values():
+        files += method.files(folder)
+    files += report_files(folder.report_folder)
+    return list(dict.fromkeys(files))
+
+
+def clear_folder(folder: ModelFolder, inputs: Collection[Path]) -> None:
+    """Remove what an earlier run wrote, except for the resolved paths that this run reads."""
     for file in run_files(folder):
         if file.resolve() not in inputs:
             file.unlink(missing_ok=True)
 
 
-def corpus_files(folder: ModelFolder) -> list[Path]:
-    return [folder.checkpoint_folder / name for name in reversed(ATTACHMENT_FILE_NAMES + FILE_NAMES)]
+def _first_restart(folder: ModelFolder) -> ModelFolder:
+    return ModelFolder(folder.restarts_folder / "1")
 
 
-def run_files(folder: ModelFolder) -> list[Path]:
-    """All that a run writes beside config.json, in an order that is safe to delete in."""
-    return [
-        folder.checkpoint_file,
-        *corpus_files(folder),
-        folder.weights_file,
-        folder.tokenizers_file,
-        *(folder.path / BACKBONE_FOLDER / name for name in BACKBONE_FILES),
-        folder.metrics_file,
-        folder.held_out_file,
-        folder.feature_weights_file,
-        folder.phrase_table_file,
-        folder.reordering_table_file,
-        folder.arpa_file,
-        *report_files(folder.report_folder),
-    ]
+def _refuse_other_files(folder: ModelFolder) -> None:
+    """Refuse a folder that is not a model's, if it has a file of a name that a run would write."""
+    if folder.is_ours():
+        return
+    written = [folder.config_file, *run_files(folder)]
+    if not _first_restart(folder).is_ours():
+        written.append(folder.restarts_folder)
+    for file in written:
+        if file.exists():
+            raise SeqlensError(
+                f"{folder.path} is not a seqlens model folder, and a run would replace {file}. "
+                f"Choose another {option('out')}."
+            )
+
+
+def _acquire(path: Path) -> FileLock:
+    lock = FileLock(path / ".seqlens.lock")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise SeqlensError(
+            f"Another run is writing to {path}. Wait for it, or choose another {option('out')}."
+        ) from None
+    except OSError as error:
+        raise SeqlensError(f"Cannot write to {path}: {error.strerror}. Choose another {option('out')}.") from error
+    return lock
+
+
+def _remove_partial_files(folder: ModelFolder) -> None:
+    """Remove the temporary files that a killed run was writing."""
+    for parent in {file.parent for file in run_files(folder)}:
+        for partial in parent.glob(f".*{PARTIAL_SUFFIX}"):
+            partial.unlink()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import safetensors.numpy
+import torch
 
 from seqlens.core.files import replacing, write_bytes, write_json
 from seqlens.phrases.config import PhraseConfig
@@ -16,32 +17,52 @@ from seqlens.phrases.search.features import first_weights
 from seqlens.phrases.system import System
 from seqlens.phrases.table.extraction import Bitext
 from seqlens.phrases.table.moses import moses_text
-from seqlens.workflows.folder.layout import ModelFolder, Provenance
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.model import Model, ModelInfo
+
+_GZIP_LEVEL = 1  # the fastest
+_MAX_WEIGHT = 1e6
+_LANGUAGE_MODEL_UNITS = {
+    "language": "words",
+    "targets": "the targets alone",
+    "class": "word classes",
+    "bilingual": "linked words",
+}
 
 
 def save_system(folder: ModelFolder, system: System, text: Bitext) -> None:
-    """model.safetensors comes last, so a folder that has it is whole."""
+    """Write the tables with untuned weights. model.safetensors comes last, so a folder that has it is whole."""
     write_json(folder.tokenizers_file, system.as_json())
+    _save_arpa(folder, system)
+    _save_moses_tables(folder, system, text)
+    save_weights(folder, first_weights(system.language_models), finished=False)
+    arrays = {name: np.ascontiguousarray(array) for name, array in system.as_arrays().items()}
+    arrays["checksum"] = np.array([system.checksum()])
+    write_bytes(folder.weights_file, safetensors.numpy.save(arrays))
+
+
+def _save_arpa(folder: ModelFolder, system: System) -> None:
+    lines = arpa_text(system.language_models["language_model"], system.target_spellings)
     with replacing(folder.arpa_file) as file:
-        file.writelines(map(str.encode, arpa_text(system.language_models["language_model"], system.target_spellings)))
+        file.writelines(map(str.encode, lines))
+
+
+def _save_moses_tables(folder: ModelFolder, system: System, text: Bitext) -> None:
+    chunks = moses_text(system.table, text, list(system.source_words), system.target_spellings)
     with (
         replacing(folder.phrase_table_file) as phrase_file,
         replacing(folder.reordering_table_file) as reordering_file,
-        gzip.GzipFile("", "wb", 1, phrase_file, mtime=0) as phrases,
-        gzip.GzipFile("", "wb", 1, reordering_file, mtime=0) as reorderings,
+        gzip.GzipFile("", "wb", _GZIP_LEVEL, phrase_file, mtime=0) as phrases,
+        gzip.GzipFile("", "wb", _GZIP_LEVEL, reordering_file, mtime=0) as reorderings,
     ):
-        for phrase_lines, reordering_lines in moses_text(
-            system.table, text, list(system.source_words), system.target_spellings
-        ):
+        for phrase_lines, reordering_lines in chunks:
             phrases.write(phrase_lines.encode())
             reorderings.write(reordering_lines.encode())
-    save_weights(folder, first_weights(system.language_models), finished=False)
-    arrays = {name: np.ascontiguousarray(array) for name, array in system.as_arrays().items()}
-    write_bytes(folder.weights_file, safetensors.numpy.save(arrays | {"checksum": np.array([system.checksum()])}))
 
 
 def read_system(folder: ModelFolder, config: PhraseConfig) -> System:
+    """Read the tables, and check them against their checksum."""
     folder.require_weights()
     with folder.reading(folder.weights_file):
         arrays = safetensors.numpy.load_file(folder.weights_file)
@@ -56,44 +77,49 @@ def read_system(folder: ModelFolder, config: PhraseConfig) -> System:
 
 
 def save_weights(folder: ModelFolder, weights: Mapping[str, float], finished: bool) -> None:
+    """Write the weights of the features, and whether their tuning ran to its end."""
     write_json(folder.feature_weights_file, {"weights": dict(weights), "finished": finished})
 
 
 def read_weights(folder: ModelFolder, system: System) -> tuple[dict[str, float], bool]:
-    """The weights, and whether their tuning ran to its end."""
+    """Return the weights of the features, and whether their tuning ran to its end."""
     with folder.reading(folder.feature_weights_file):
         saved = json.loads(folder.feature_weights_file.read_bytes())
         weights = {name: float(saved["weights"][name]) for name in first_weights(system.language_models)}
-        if not all(math.isfinite(weight) and abs(weight) <= 1e6 for weight in weights.values()):
+        if not all(math.isfinite(weight) and abs(weight) <= _MAX_WEIGHT for weight in weights.values()):
             raise ValueError("a weight is not a number within a million of zero")
         return weights, bool(saved["finished"])
 
 
-def open_phrase_model(folder: ModelFolder) -> Model:
+def open_model(folder: ModelFolder, device: torch.device) -> Model:
+    """Load a phrase-based model. It runs on the CPU, whatever the device."""
     config, provenance = folder.read_config(PhraseConfig)
     return phrase_model(folder, read_system(folder, config), provenance)
 
 
 def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) -> Model:
+    """Make a `Model` of tables that are in memory, with the weights that the folder holds."""
     facts = system_facts(system) | {"Training pairs": f"{provenance.pairs:,}"}
-    info = ModelInfo(folder.path, "phrase-based", facts, provenance.columns, folder.read_history())
-    return Model(PhrasePredictor(system, read_weights(folder, system)[0]), info)
+    info = ModelInfo(folder.path, "phrase-based", facts, columns=provenance.columns, history=folder.read_history())
+    weights, _ = read_weights(folder, system)
+    return Model(PhrasePredictor(system, weights), info)
 
 
 def system_facts(system: System) -> dict[str, str]:
-    config, writing = system.config, system.writing
-    rounds = {"Model 1": config.alignment.model1, "Model 2": config.alignment.model2, "HMM": config.alignment.hmm}
-    over = {"language": "words", "targets": "the targets alone", "class": "word classes", "bilingual": "linked words"}
+    """Describe a phrase-based model in a few labelled lines, for the start of a run and for the report."""
+    config = system.config
+    source_tokens = f"{len(system.source_words):,} {system.writing.source_units}"
+    target_tokens = f"{len(system.target_words):,} {system.writing.target_units}"
+    iterations = {"Model 1": config.alignment.model1, "Model 2": config.alignment.model2, "HMM": config.alignment.hmm}
+    aligners = [name for name, count in iterations.items() if count]
+    language_models = []
+    for name, model in system.language_models.items():
+        units = _LANGUAGE_MODEL_UNITS[name.removesuffix("_model")]
+        language_models.append(f"{model.sizes.sum():,} n-grams up to {len(model.sizes)} over {units}")
     return {
-        "Tokens": (
-            f"source {len(system.source_words):,} {writing.source_units}, "
-            f"target {len(system.target_words):,} {writing.target_units}"
-        ),
-        "Alignment": ", ".join([*(name for name, count in rounds.items() if count), config.alignment.symmetrize]),
+        "Tokens": f"source {source_tokens}, target {target_tokens}",
+        "Alignment": ", ".join([*aligners, config.alignment.symmetrize]),
         "Phrase table": f"{len(system.table.counts):,} pairs of up to {config.table.longest} tokens",
-        "Language models": ", ".join(
-            f"{model.sizes.sum():,} n-grams up to {len(model.sizes)} over {over[name.removesuffix('_model')]}"
-            for name, model in system.language_models.items()
-        ),
+        "Language models": ", ".join(language_models),
         "Search": f"stacks of {config.search.beam}, jumps of up to {config.search.distortion} tokens",
     }

@@ -1,13 +1,13 @@
-"""A model and its training in a few lines, for the start of a run and for the report."""
+"""A neural model and its training in a few labelled lines, for the start of a run and for the report."""
 
 from torch import nn
 
-from seqlens.data.tokens import Tokenizer
+from seqlens.data.tokens import Tokenizer, Tokenizers
 from seqlens.models.network import Network
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
 from seqlens.training.distributed import Distributed
 from seqlens.training.updater import compute_type
-from seqlens.workflows.folder.layout import ModelSpec
+from seqlens.workflows.folder.spec import ModelSpec
 
 
 def count_parameters(module: nn.Module) -> int:
@@ -15,31 +15,51 @@ def count_parameters(module: nn.Module) -> int:
 
 
 def model_facts(spec: ModelSpec, network: Network) -> dict[str, str]:
-    config, tokenizers, training = spec.config, spec.tokenizers, spec.config.training
-    tokens = f"source {_tokens(tokenizers.source)}, target {_tokens(tokenizers.target)}"
-    tokens += ", one vocabulary" * (tokenizers.source is tokenizers.target)
-    tokens += f", {len(tokenizers.features):,} features" * bool(tokenizers.features)
-    batch = f"{training.batch_tokens:,} tokens" + f" and {training.batch_size} pairs" * bool(training.batch_size)
+    """Describe the tokens, the network and the way it is trained."""
+    training = spec.config.training
+    regularisation = (
+        f"dropout {spec.config.model.dropout:g}, label smoothing {training.label_smoothing:g}, "
+        f"weight decay {training.weight_decay:g}"
+    )
+    if training.l2:
+        regularisation += f", L2 {training.l2:g}"
+    batch = f"{training.batch_tokens:,} tokens"
+    if training.batch_size:
+        batch += f" and {training.batch_size} pairs"
     return {
-        "Tokens": tokens,
-        "Network": config.model.describe(),
+        "Tokens": _describe_tokens(spec.tokenizers),
+        "Network": spec.config.model.describe(),
         "Parameters": f"{count_parameters(network):,}",
-        "Regularisation": (
-            f"dropout {config.model.dropout:g}, label smoothing {training.label_smoothing:g}, "
-            f"weight decay {training.weight_decay:g}" + f", L2 {training.l2:g}" * bool(training.l2)
-        ),
+        "Regularisation": regularisation,
         "Optimiser": f"{training.optimizer.title()} at {training.learning_rate:.2g}, batches of up to {batch}",
     }
 
 
 def run_facts(training: TrainingConfig, distributed: Distributed) -> dict[str, str]:
-    budgets = [f"{getattr(training, key):,.10g} {key}" for key in BUDGET_KEYS if getattr(training, key)]
+    """Describe the budget and the device of a run."""
     precision = str(compute_type(training, distributed.device)).removeprefix("torch.")
-    return {
-        "Budget": budgets[0] if budgets else "until validation stops improving",
-        "Device": f"{distributed.device}, {precision}" + f", {distributed.size} processes" * (distributed.size > 1),
-    }
+    device = f"{distributed.device}, {precision}"
+    if distributed.size > 1:
+        device += f", {distributed.size} processes"
+    return {"Budget": _describe_budget(training), "Device": device}
 
 
-def _tokens(tokenizer: Tokenizer) -> str:
+def _describe_budget(training: TrainingConfig) -> str:
+    for unit in BUDGET_KEYS:
+        amount = getattr(training, unit)
+        if amount:
+            return f"{amount:,.10g} {unit}"
+    return "until validation stops improving"
+
+
+def _describe_tokens(tokenizers: Tokenizers) -> str:
+    parts = [f"source {_describe_vocabulary(tokenizers.source)}", f"target {_describe_vocabulary(tokenizers.target)}"]
+    if tokenizers.source is tokenizers.target:
+        parts.append("one vocabulary")
+    if tokenizers.features:
+        parts.append(f"{len(tokenizers.features):,} features")
+    return ", ".join(parts)
+
+
+def _describe_vocabulary(tokenizer: Tokenizer) -> str:
     return f"{len(tokenizer.vocabulary):,} {tokenizer.config.describe()}"

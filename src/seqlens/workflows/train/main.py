@@ -1,72 +1,32 @@
 """`seqlens.train`: from pairs to a model folder, a score and a report."""
 
-import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from seqlens.core.errors import SeqlensError, suggest
-from seqlens.core.log import log
+from seqlens.core.entry import entry_point
+from seqlens.core.errors import SeqlensError
+from seqlens.core.interface import command, option
+from seqlens.core.log import log, only_errors
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.data.tasks import Task
 from seqlens.training.callbacks import require_tensorboard
-from seqlens.training.distributed import Distributed, init_distributed
-from seqlens.training.process import tuned_process
-from seqlens.workflows.config import combine, file_layer, preset_layer, settings_layer
+from seqlens.training.distributed import init_distributed
+from seqlens.training.process import tuned_for_training
+from seqlens.workflows.config import Table, combine, file_layer, settings_layer
 from seqlens.workflows.explain.main import explain_examples
 from seqlens.workflows.folder.layout import ModelFolder
-from seqlens.workflows.folder.lock import claim
+from seqlens.workflows.folder.lock import lock_folder
+from seqlens.workflows.methods import find_method
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.neural import best_of_restarts, fit, restarts_of
-from seqlens.workflows.train.options import Request, Run
-from seqlens.workflows.train.prepare import TrainData, prepare, read_material
+from seqlens.workflows.train.data import TrainData, read_train_data
+from seqlens.workflows.train.options import TrainOptions
 
 
-class Method(Protocol):
-    """Making one checks all that can be checked without the data. Calling it fills the folder."""
-
-    def __call__(self, material: TrainData, distributed: Distributed) -> Model: ...
-
-
-def _neural(run: Run) -> Method:
-    run.request.check()
-
-    def train(material: TrainData, distributed: Distributed) -> Model:
-        if (restarts := restarts_of(run)) > 1:
-            return best_of_restarts(run, restarts, material, distributed, _train_once)
-        return _train_once(run, material, distributed)
-
-    return train
-
-
-def _train_once(run: Run, material: TrainData, distributed: Distributed) -> Model:
-    prepared = distributed.run_on_main(
-        lambda: prepare(run.request, material, run.folder, distributed, run.base, run.resume)
-    )
-    return fit(prepared, material, run.folder, distributed, run.started, run.report, run.tensorboard)
-
-
-def _phrase_based(run: Run) -> Method:
-    from seqlens.workflows.train.phrases import PhraseTraining  # needs Numba
-
-    return PhraseTraining(run)
-
-
-_METHODS: dict[str, Callable[[Run], Method]] = {"neural": _neural, "phrase-based": _phrase_based}
-
-
-def choose_method(run: Run) -> Method:
-    """By the configuration's key `method`. A run that is resumed need not name it again."""
-    usual = run.folder.method() if run.resume and run.folder.is_ours() else "neural"
-    name = str(combine(preset_layer(run.request.preset), run.request.layer).get("method", usual))
-    if name not in _METHODS:
-        raise SeqlensError(f"There is no method {name}. {suggest(name, _METHODS)}")
-    return _METHODS[name](run)
-
-
+@entry_point
 def train(
     data: Data | Task,
     *,
@@ -89,56 +49,105 @@ def train(
     reading: ReadOptions | None = None,
     started: float | None = None,
 ) -> Model:
-    """Train a model in the folder `out` and return it, with its validation scores in `.validation`.
+    """Train a model, save it in a folder, score it and write its report.
 
-    The arguments are the flags of `seqlens train`. `settings` maps dotted keys to values, as `--set` does.
-    `data` may be a `seqlens.task`, which generates new pairs as training goes on.
-    `started` is the `time.monotonic()` from which `minutes` count, by default that of the call.
+    Without `minutes`, `steps` or `epochs`, a network trains until its validation score stops improving.
+
+    Args:
+        data: A path, a list of two paths, a list of (source, target) pairs, or a `seqlens.task` that generates pairs.
+        out: The folder for the model.
+        valid: The validation data. By default a part of `data` is held out.
+        preset: The kind of model. `auto` chooses one from the data and the budget.
+        config: A TOML file of configuration keys, which override the preset.
+        settings: Dotted configuration keys with their values, which override the file.
+        minutes: A budget in minutes, for the whole call.
+        steps: A budget in training steps.
+        epochs: A budget in passes over the data.
+        seed: The seed of the initial weights, the order of the data and dropout.
+        resume: Whether to go on with the run in `out`.
+        overwrite: Whether to replace a model in `out`.
+        init: The folder of a model to start from.
+        report: Whether to write the report.
+        tensorboard: Whether to write TensorBoard's logs into the folder.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
+        prefix: Text to put before each source. The folder does not remember it.
+        reading: How to read the files, where that is not recognised.
+        started: The `time.monotonic()` from which `minutes` count. By default they count from the call.
+
+    Returns:
+        The model, with its validation scores in `.validation`.
     """
-    started = time.monotonic() if started is None else started
+    if started is None:
+        started = time.monotonic()
     if resume and overwrite:
-        raise SeqlensError("--resume goes on with a run and --overwrite replaces it. Give only one.")
+        raise SeqlensError(
+            f"{option('resume')} goes on with a run and {option('overwrite')} replaces it. Give only one."
+        )
     if tensorboard:
         require_tensorboard()
-    flags = {"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed}
-    flag_layer = {"training": {key: value for key, value in flags.items() if value is not None}}
-    request = Request.of(preset, file_layer(config) if config else {}, settings_layer(settings), flag_layer)
+    overrides = _overrides(config, settings, minutes=minutes, steps=steps, epochs=epochs, seed=seed)
+    # A configuration file that was printed from a preset names it. The argument overrides that.
+    preset_in_file = str(overrides.pop("preset", "auto"))
+    if preset == "auto":
+        preset = preset_in_file
     folder = ModelFolder(out)
-    base = None if init is None else _initial_folder(init, folder)
-    run = Run(request, folder, base, resume, report, tensorboard, started)
-    method = choose_method(run)
+    init_folder = _init_folder(init, folder)
 
-    with init_distributed(device) as distributed, tuned_process(distributed.device), ExitStack() as stack:
+    with ExitStack() as stack:
+        distributed = stack.enter_context(init_distributed(device))
+        options = TrainOptions(
+            folder, preset, overrides, init_folder, resume, report, tensorboard, started, distributed
+        )
+        method = find_method(options.method)
+        method.check(options)
+
+        stack.enter_context(tuned_for_training(distributed.device))
         if distributed.is_main:
-            stack.enter_context(claim(folder, resume, overwrite))
+            stack.enter_context(lock_folder(folder, resume, overwrite))
         else:
-            stack.callback(log.setLevel, log.level)
-            log.setLevel(logging.ERROR)
-        material = read_material(data, valid, reading or ReadOptions(), prefix, run.columns())
-        model = method(material, distributed)
+            stack.enter_context(only_errors())
+        train_data = read_train_data(data, valid, reading or ReadOptions(), prefix, options.task)
+        model = method.train(options, train_data)
         model.prefix = prefix
         if distributed.is_main:
             _warn_of_stale_export(folder)
-            evaluation = model.evaluation(material.data.valid, SearchOptions())
-            model.validation = evaluation.as_json()
-            if report:
-                explain_examples(model, material.data.valid, evaluation=evaluation).save(folder.report_folder)
+            _score_and_report(model, options, train_data)
         return model
 
 
-def _warn_of_stale_export(folder: ModelFolder) -> None:
-    exported = [file.stat().st_mtime for file in folder.export_folder.glob("*")]
-    if exported and max(exported) < folder.weights_file.stat().st_mtime:
-        log.warning("%s holds an earlier model. Run `seqlens export` again.", folder.export_folder)
+def _overrides(config: str | Path | None, settings: Mapping[str, Any] | Iterable[str], **training: Any) -> Table:
+    """Combine the configuration file, the settings and the arguments that stand for keys of the `training` table."""
+    from_file = file_layer(config) if config else {}
+    from_arguments = {key: value for key, value in training.items() if value is not None}
+    return combine(from_file, settings_layer(settings), {"training": from_arguments})
 
 
-def _initial_folder(init: str | Path, out: ModelFolder) -> ModelFolder:
+def _init_folder(init: str | Path | None, out: ModelFolder) -> ModelFolder | None:
+    if init is None:
+        return None
     folder = ModelFolder(init)
     if not folder.is_ours():
         raise SeqlensError(
-            f"--init takes a folder that `seqlens train` wrote, and {init} is none. "
+            f"{option('init')} takes a folder that {command('train')} wrote, and {init} is none. "
             "seqlens cannot fine-tune a Hugging Face model."
         )
     if folder.path.resolve() == out.path.resolve():
-        raise SeqlensError("--init and --out are the same folder. Choose another --out, so that the model is kept.")
+        raise SeqlensError(
+            f"{option('init')} and {option('out')} are the same folder. "
+            f"Choose another {option('out')}, so that the model is kept."
+        )
     return folder
+
+
+def _warn_of_stale_export(folder: ModelFolder) -> None:
+    export_times = [file.stat().st_mtime for file in folder.export_folder.glob("*")]
+    if export_times and max(export_times) < folder.weights_file.stat().st_mtime:
+        log.warning("%s holds an earlier model. Run %s again.", folder.export_folder, command("export"))
+
+
+def _score_and_report(model: Model, options: TrainOptions, data: TrainData) -> None:
+    evaluation = model.evaluation(data.splits.valid, SearchOptions())
+    model.validation = evaluation.as_json()
+    if options.report:
+        explanation = explain_examples(model, data.splits.valid, evaluation=evaluation)
+        explanation.save(options.folder.report_folder)

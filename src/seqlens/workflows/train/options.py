@@ -1,119 +1,98 @@
-"""What the user asked for, as far as it can be understood before the data is read."""
+"""What `train` was asked for, as far as that can be understood before the data is read."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.readers import Columns
-from seqlens.data.tokens import SEGMENTERS
-from seqlens.models.config import ENCODERS
-from seqlens.workflows.config import Config, Table, combine, preset_layer, resolve
+from seqlens.data.task_spec import TaskSpec
+from seqlens.training.distributed import Distributed
+from seqlens.workflows.config import Config, Table, combine, look_up, preset_layer, resolve, task_of
 from seqlens.workflows.folder.layout import ModelFolder
 
 
 @dataclass(frozen=True)
-class Request:
-    """`layer` holds the configuration file, the settings and the flags."""
+class TrainOptions:
+    """The arguments of `train`, apart from the data.
 
-    preset: str
-    layer: Table
+    Attributes:
+        folder: Where the model is written.
+        preset: The name of the preset.
+        overrides: The layer above the preset: the configuration file, the settings, the budget and the seed.
+        init: The model to start from.
+        resume: Whether to go on with the run in `folder`, if there is one.
+        report: Whether a report follows, for which a budget in minutes must leave time.
+        tensorboard: Whether to write TensorBoard's logs.
+        started: The `time.monotonic()` from which a budget in minutes counts.
+        distributed: The device, and the processes that train together.
+    """
 
-    @classmethod
-    def of(cls, preset: str, *layers: Table) -> "Request":
-        """A file that `seqlens presets` printed names its preset, which a preset given beside it overrides."""
-        layer = combine(*layers)
-        named = str(layer.pop("preset", "auto"))
-        return cls(named if preset == "auto" else preset, layer)
-
-    def check(self) -> None:
-        """Refuse an unknown preset or table before the data is read. The rest may depend on the data."""
-        preset_layer(self.preset)
-        resolve({key: table for key, table in self.layer.items() if key not in ("model", "tokens")})
-
-    def over(self, *lower: Table) -> Config:
-        layers = *lower, preset_layer(self.preset), self.layer
-        return resolve(*(map(_on_both_sides, layers) if self.own_target else layers))
-
-    def fits(self, lower: Table) -> bool:
-        try:
-            self.over(lower)
-        except SeqlensError:
-            return False
-        return True
-
-    def alone(self, table: str, *lower: Table) -> Config:
-        """With only this table of each layer, for what must be known before the others can be settled."""
-        return resolve(*({table: layer.get(table, {})} for layer in (*lower, preset_layer(self.preset), self.layer)))
-
-    def sets(self, table: str, key: str) -> bool:
-        """Whether the user changed this from the preset's value."""
-        return self._value(table, key) != Request(self.preset, {})._value(table, key)
-
-    @property
-    def own_target(self) -> bool:
-        encoder = self._kind("model", "encoder")
-        return self._value("targets") == "sources" or (encoder in ENCODERS and not ENCODERS[encoder].reads_tokens)
-
-    def columns(self) -> Columns | None:
-        """What to look for in a table, unless that is plain pairs. Columns of other names are taken in their order."""
-        source, target, encoder = (
-            self._kind("tokens", "source"),
-            self._kind("tokens", "target"),
-            self._kind("model", "encoder"),
-        )
-        label = "label" if target == "labels" else "target"
-        if self.own_target:
-            return Columns("text", None, own_target=True)
-        if encoder in ENCODERS and ENCODERS[encoder].reads_two:
-            first, second, label = (
-                ("story", "question", "answer") if source == "story" else ("premise", "hypothesis", label)
-            )
-            return Columns(first, label, second_source=second)
-        if source in SEGMENTERS and SEGMENTERS[source].units == "files":
-            return Columns(source, "caption" if label == "target" else label, files=True)
-        return Columns("text", label) if label == "label" else None
-
-    def _value(self, *path: str) -> Any:
-        value: Any = combine(preset_layer(self.preset), self.layer)
-        for name in path:
-            value = value.get(name) if isinstance(value, dict) else None
-        return value
-
-    def _kind(self, *path: str) -> str:
-        value = self._value(*path)
-        return str(value.get("kind") if isinstance(value, dict) else value)
-
-
-def _on_both_sides(layer: Table) -> Table:
-    """Of one text, the tokens need to be set only once."""
-    tokens = layer.get("tokens")
-    if not isinstance(tokens, dict) or len(tokens) != 1 or not tokens.keys() <= {"source", "target"}:
-        return layer
-    return layer | {"tokens": dict.fromkeys(("source", "target"), *tokens.values())}
-
-
-@dataclass(frozen=True)
-class Run:
-    request: Request
     folder: ModelFolder
-    base: ModelFolder | None  # to fine-tune
+    preset: str
+    overrides: Table
+    init: ModelFolder | None
     resume: bool
     report: bool
     tensorboard: bool
     started: float
+    distributed: Distributed
 
     @property
-    def goes_on(self) -> bool:
+    def continues_run(self) -> bool:
+        """Whether the folder holds an earlier run that is to be resumed."""
         return self.resume and self.folder.is_ours()
 
-    def columns(self) -> Columns | None:
-        """What to look for in the data. Without a preset, a model that is resumed or fine-tuned says so itself."""
-        earlier = self.folder if self.goes_on else self.base
-        if (asked := self.request.columns()) or earlier is None or self.request.preset != "auto":
+    @property
+    def method(self) -> str:
+        """The name of the method. A run that is resumed need not name it again."""
+        default = self.folder.method() if self.continues_run else "neural"
+        return str(self._asked.get("method", default))
+
+    @cached_property
+    def task(self) -> TaskSpec:
+        """What the model reads and writes. If the options do not say, the resumed or fine-tuned model does."""
+        asked = task_of(self._asked)
+        earlier = self.folder if self.continues_run else self.init
+        if earlier is None or self.preset != "auto" or asked != TaskSpec():
             return asked
-        columns = earlier.columns()
-        return (
-            columns
-            if columns.own_target or columns.files or columns.second_source
-            else Request(earlier.preset(), {}).columns()
-        )
+        return earlier.task()
+
+    @property
+    def _asked(self) -> Table:
+        return combine(preset_layer(self.preset), self.overrides)
+
+    def resolve(self, *defaults: Table) -> Config:
+        """Lay the preset and the overrides over some default layers, and return the whole configuration."""
+        layers = [*defaults, preset_layer(self.preset), self.overrides]
+        if self.task.is_text_only:
+            layers = [_with_tokens_on_both_sides(layer) for layer in layers]
+        return resolve(*layers)
+
+    def is_valid_over(self, defaults: Table) -> bool:
+        """Return whether `resolve` would accept these defaults."""
+        try:
+            self.resolve(defaults)
+        except SeqlensError:
+            return False
+        return True
+
+    def resolve_table(self, name: str, *defaults: Table) -> Config:
+        """Resolve only one table, such as `training`, which must be known before the others can be settled."""
+        layers = [*defaults, preset_layer(self.preset), self.overrides]
+        return resolve(*({name: layer.get(name, {})} for layer in layers))
+
+    def overrides_key(self, *path: str) -> bool:
+        """Return whether the user changed a key from the preset's value."""
+        return look_up(self._asked, *path) != look_up(preset_layer(self.preset), *path)
+
+    def with_overrides(self, layer: Table) -> "TrainOptions":
+        """Return the same options with one more layer on top."""
+        return replace(self, overrides=combine(self.overrides, layer))
+
+
+def _with_tokens_on_both_sides(layer: Table) -> Table:
+    """Where a text is its own target, tokens that are set for one side hold for both."""
+    tokens = layer.get("tokens")
+    if not isinstance(tokens, dict) or tokens.keys() not in ({"source"}, {"target"}):
+        return layer
+    (segmenter,) = tokens.values()
+    return layer | {"tokens": {"source": segmenter, "target": segmenter}}

@@ -26,7 +26,7 @@ _VIEWS: list[Callable[[NeuralPredictor, ViewData], Section | None]] = [
 
 def view_sections(model: Predictor, data: ViewData) -> list[Section]:
     """Return the section of every view that applies to the model. None applies to an ensemble."""
-    if not isinstance(model, NeuralPredictor) or len(model.networks) > 1:
+    if not isinstance(model, NeuralPredictor):
         return []
     sections = [view(model, data) for view in _VIEWS]
     return [section for section in sections if section is not None]

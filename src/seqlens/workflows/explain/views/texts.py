@@ -10,12 +10,11 @@ from seqlens.core.constants import END, SPECIAL_LABELS
 from seqlens.core.examples import Example
 from seqlens.core.predictor import TextModel
 from seqlens.core.sections import Figure, Finding, Section, Table
-from seqlens.inference import generate as generation
+from seqlens.inference.generate import LIKELIEST
 from seqlens.inference.language_models import ACTIVE_VARIANCE, LanguageModel, VariationalModel
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.figures.style import COLOURS
 from seqlens.report.sections.heatmaps import ShadedText, shaded
-from seqlens.search.constraints import Sampling
 from seqlens.workflows.explain.views.base import ViewData
 
 _NUM_SHOWN = 8
@@ -49,7 +48,7 @@ def samples(model: NeuralPredictor, data: ViewData) -> Section | None:
     count = _NUM_SHOWN // len(_TEMPERATURES)
     rows = []
     for temperature in _TEMPERATURES:
-        predictions = generation.sample(model, count, None, "", Sampling(temperature), seed=int(10 * temperature))
+        predictions = model.sample(count, temperature=temperature, seed=int(10 * temperature))
         rows += [[prediction.text, f"{temperature:g}"] for prediction in predictions]
     table = Table("Drawn at random", ["Text", "Temperature"], rows, note="“seqlens generate” draws more.", wide=True)
     return Section("Samples", "What it writes", blocks=[table])
@@ -91,13 +90,13 @@ def latent_space(model: NeuralPredictor, data: ViewData) -> Section | None:
 
 
 def _reconstruction_table(model: VariationalModel, examples: Sequence[Example]) -> Table:
-    predictions = model.search(examples, generation.LIKELIEST)
+    predictions = model.search(examples, LIKELIEST)
     rows = [[example.source, prediction.text] for example, prediction in zip(examples, predictions, strict=True)]
     return Table("Texts, written again from their codes", ["Text", "Likeliest output"], rows, text_columns=2, wide=True)
 
 
 def _interpolation_table(model: VariationalModel, first: Example, last: Example) -> Table:
-    predictions = generation.interpolate(model, first, last, _INTERPOLATION_STEPS)
+    predictions = model.interpolate(first, last, _INTERPOLATION_STEPS)
     rows = [[first.source, "given"]]
     for step, prediction in enumerate(predictions):
         rows.append([prediction.text, f"{step / (len(predictions) - 1):.0%}"])

@@ -1,4 +1,4 @@
-"""Hide the warnings of one library for the length of a call, in a way that is safe from several threads."""
+"""Hiding a library's warnings for the length of a call, in a way that is safe from several threads."""
 
 import re
 import warnings
@@ -8,14 +8,20 @@ from typing import Any, cast
 
 
 @contextmanager
-def ignoring_warnings(package: str, category: type[Warning] = UserWarning) -> Iterator[None]:
-    """Ignore the warnings of a category that a package raises within this block.
+def ignoring_warnings(category: type[Warning] = Warning, *, package: str = "", message: str = "") -> Iterator[None]:
+    """Ignore some warnings within this block.
 
     `warnings.catch_warnings` saves and restores all the filters, so two threads that overlap in it can leave an
     "ignore" behind for good. This adds one filter and takes that one away again.
+
+    Args:
+        category: The class of the warnings.
+        package: The package that raises them. By default that is any.
+        message: A regular expression that their text starts with.
     """
+    module = rf"{package}\b" if package else ""
+    entry = ("ignore", re.compile(message), category, re.compile(module), 0)
     filters = cast(list[Any], warnings.filters)
-    entry = ("ignore", None, category, re.compile(rf"{package}\b"), 0)
     filters.insert(0, entry)
     try:
         yield

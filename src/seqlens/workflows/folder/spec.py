@@ -1,0 +1,81 @@
+"""What a model folder says of its model, apart from the weights."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import psutil
+import torch
+from torch.overrides import TorchFunctionMode
+
+from seqlens.core.entry import is_out_of_memory
+from seqlens.core.errors import SeqlensError
+from seqlens.core.torch_state import seeded
+from seqlens.data.readers import Columns
+from seqlens.data.tokens import Tokenizers
+from seqlens.models.network import Network
+from seqlens.workflows.config import Config
+
+_GIGABYTE = 1e9
+
+
+class Provenance(NamedTuple):
+    """How a model of any method was made. config.json holds this beside the configuration."""
+
+    preset: str
+    columns: Columns  # those of the training data, which are the default for later data
+    fingerprint: str  # a hash of the training and validation examples
+    pairs: int  # the number of training examples, or 0 if a task generated them
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All of a neural model except its weights."""
+
+    config: Config
+    tokenizers: Tokenizers
+    provenance: Provenance
+
+    def build(self, copies: int = 1) -> Network:
+        """Build the network on the CPU with its initial weights, which depend on the seed alone.
+
+        Args:
+            copies: How many tensors as large as the weights must fit into the memory. A network for which they do
+                not is refused before its weights are filled in.
+        """
+        memory = psutil.virtual_memory().total + psutil.swap_memory().total
+        tokenizers = self.tokenizers
+        try:
+            with seeded(self.config.training.seed, torch.device("cpu")), _AllocationLimit(memory // copies):
+                return Network(
+                    self.config.model, tokenizers.source_size, tokenizers.target_size, tokenizers.media_shape
+                )
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise SeqlensError(
+                f"The network is too large for this machine's {memory / _GIGABYTE:.0f} GB of memory: "
+                f"{self.config.model.describe()}. Choose a smaller width, fewer layers or a smaller vocabulary."
+            ) from None
+
+
+class _AllocationLimit(TorchFunctionMode):
+    """Raises a MemoryError once this thread has asked for too many bytes of empty tensors.
+
+    The system lends more memory than it has, and kills the process when that is written to. Modules make their
+    weights empty and fill them afterwards, so this is the last moment for a message.
+    """
+
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__()
+        self._bytes_left = max_bytes
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if function is torch.empty:
+            self._bytes_left -= result.nbytes
+            if self._bytes_left < 0:
+                raise MemoryError
+        return result

@@ -1,0 +1,67 @@
+"""The table of methods: the ways to make a model, as the configuration key `method` names them.
+
+All methods share the readers, the folder and its lock, the final scores and the report.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from seqlens.core.errors import SeqlensError, suggest
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.model import Model
+
+if TYPE_CHECKING:
+    from seqlens.workflows.train.data import TrainData
+    from seqlens.workflows.train.options import TrainOptions
+
+
+@dataclass(frozen=True)
+class Method:
+    """One way to make a model. Its modules are imported on use, since they may need an extra such as Numba.
+
+    Attributes:
+        trainer: The module with the functions `check_options` and `train_model`.
+        loader: The module with the function `open_model`.
+        files: Lists what a run writes beside config.json and the report, in an order that is safe to delete in.
+    """
+
+    trainer: str
+    loader: str
+    files: Callable[[ModelFolder], list[Path]]
+
+    def check(self, options: "TrainOptions") -> None:
+        """Refuse whatever can be refused before the data is read."""
+        import_module(self.trainer).check_options(options)
+
+    def train(self, options: "TrainOptions", data: "TrainData") -> Model:
+        """Fill the folder that the options name, and return its model."""
+        return import_module(self.trainer).train_model(options, data)
+
+    def open(self, folder: ModelFolder, device: torch.device) -> Model:
+        """Load the model from a folder that this method wrote."""
+        return import_module(self.loader).open_model(folder, device)
+
+
+METHODS = {
+    "neural": Method(
+        trainer="seqlens.workflows.train.neural",
+        loader="seqlens.workflows.folder.neural",
+        files=ModelFolder.neural_files,
+    ),
+    "phrase-based": Method(
+        trainer="seqlens.workflows.train.phrases",
+        loader="seqlens.workflows.folder.phrases",
+        files=ModelFolder.phrase_files,
+    ),
+}
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise SeqlensError(f"There is no method {name}. {suggest(name, METHODS)}")
+    return METHODS[name]

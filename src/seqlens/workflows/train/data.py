@@ -1,0 +1,132 @@
+"""Reading the data of a run, and splitting it into training and validation examples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
+from seqlens.core.interface import by_interface, option
+from seqlens.core.log import log
+from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
+from seqlens.data.splits import DataSplits
+from seqlens.data.task_spec import TaskSpec
+from seqlens.data.tasks import Task
+from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.folder.spec import Provenance
+from seqlens.workflows.inputs import check_prefix, warn_of, with_prefix
+
+# How many pairs of a generated task are drawn to choose the tokens, and to validate.
+_GENERATED_SAMPLE = 2000
+_GENERATED_VALID = 500
+
+
+@dataclass(frozen=True)
+class TrainData:
+    """The data of a run.
+
+    Attributes:
+        splits: The training and the validation examples, each with the prefix before its source.
+        columns: The columns that were read.
+        is_held_out: Whether the validation examples were taken from the training data.
+        files: The resolved paths that were read, which the run must not replace.
+        generator: The task that generates the training pairs, if any. `splits` then has only a sample of them.
+        prefix: The text before each source.
+    """
+
+    splits: DataSplits
+    columns: Columns
+    is_held_out: bool
+    files: list[Path]
+    generator: Task | None = None
+    prefix: str = ""
+
+    def provenance(self, preset: str) -> Provenance:
+        """Return what config.json records of this data."""
+        return Provenance(preset, self.columns, self.splits.fingerprint, self.splits.size)
+
+    def save_held_out(self, folder: ModelFolder) -> None:
+        """Save the held-out examples, if any. The prefix is taken off, since whatever reads them puts it on again."""
+        if not self.is_held_out:
+            return
+        examples = [replace(example, source=example.source.removeprefix(self.prefix)) for example in self.splits.valid]
+        folder.save_held_out(examples, self.files)
+
+    def check_unchanged(self, saved: Provenance, folder: ModelFolder) -> None:
+        """Refuse to resume a run on other data than it was started with."""
+        if self.splits.fingerprint != saved.fingerprint:
+            raise cannot_resume(f"The data is not what {folder.path} was trained and validated on.")
+
+
+def cannot_resume(reason: str) -> SeqlensError:
+    """Make the error for a run that is resumed with other data or settings than it was started with."""
+    same = by_interface("command", "arguments")
+    return SeqlensError(f"{reason} Resume with the same {same}, or start anew with {option('overwrite', True)}.")
+
+
+@dataclass(frozen=True)
+class _Prefixed:
+    """Puts a prefix before each source of a dataset. Unlike a generator, it can be gone through many times."""
+
+    dataset: Dataset
+    prefix: str
+
+    def __iter__(self) -> Iterator[Example]:
+        if not self.prefix:
+            return iter(self.dataset)
+        return (with_prefix(example, self.prefix) for example in self.dataset)
+
+
+def read_train_data(
+    data: Data | Task, valid: Data | None, reading: ReadOptions, prefix: str, task: TaskSpec
+) -> TrainData:
+    """Read the data that `train` was given, in the columns that the task calls for, and log what was found."""
+    check_prefix(prefix, task)
+    if not isinstance(data, Task):
+        return _read_examples(data, valid, reading, prefix, task)
+    if not task.reads_plain_pairs:
+        raise SeqlensError("A task generates plain pairs, which this model does not read. Choose another preset.")
+    return _sample_generator(data, valid, reading, prefix)
+
+
+def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix: str, task: TaskSpec) -> TrainData:
+    train_set = open_data(data, reading, remembered=task.columns)
+    usual_names = task.columns.names if task.columns else {}
+    columns = replace(train_set.columns, usual=usual_names)
+    valid_examples = None
+    valid_name = None
+    if valid is not None:
+        valid_set = open_data(valid, reading, remembered=columns)
+        valid_examples = list(_Prefixed(valid_set, prefix))
+        valid_name = valid_set.name
+        warn_of(valid_set)
+    splits = DataSplits(_Prefixed(train_set, prefix), valid_examples, train_set.name, valid_name, task.reads_files)
+    warn_of(train_set)
+
+    kind = "Texts" if task.is_text_only else "Pairs"
+    purpose = "held out to validate" if valid is None else "to validate"
+    log.info(f"{kind}: {splits.size:,} to train on, {len(splits.valid):,} {purpose}")
+    if splits.overlap:
+        log.warning(
+            f"{splits.overlap:,} of the validation inputs are also in the training data, "
+            "so the validation score may be too high."
+        )
+    files = _paths_in(data) + _paths_in(valid)
+    return TrainData(splits, columns, is_held_out=valid is None, files=files, prefix=prefix)
+
+
+def _sample_generator(generator: Task, valid: Data | None, reading: ReadOptions, prefix: str) -> TrainData:
+    is_held_out = valid is None
+    if valid is None:
+        valid = list(generator.pairs(_GENERATED_VALID, "validation"))
+    sample = open_data([*generator.pieces(), *generator.pairs(_GENERATED_SAMPLE, "sample")], ReadOptions())
+    valid_examples = list(_Prefixed(open_data(valid, reading), prefix))
+    splits = DataSplits(_Prefixed(sample, prefix), valid_examples, generator.kind)
+    log.info(f"Pairs: {generator.kind}, generated as they are needed; {len(splits.valid):,} to validate")
+    return TrainData(splits, sample.columns, is_held_out, files=_paths_in(valid), generator=generator, prefix=prefix)
+
+
+def _paths_in(data: Data | None) -> list[Path]:
+    """Return the resolved paths of the one or two files that some data names."""
+    items = data[:2] if isinstance(data, list | tuple) else [data]
+    return [Path(item).resolve() for item in items if isinstance(item, str | Path)]
