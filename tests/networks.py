@@ -31,7 +31,7 @@ def _pairs_of_stacks():
     """Pair the three usual encoders with every decoder, and the other encoders with every other one."""
     for (row, encoder), (column, decoder) in product(enumerate(ENCODERS), enumerate(DECODERS)):
         usual = encoder in ("recurrent", "transformer", "feedforward")
-        summary_unread = ENCODERS[encoder].reads_two and decoder in ("transformer", "feedforward")
+        summary_unread = ENCODERS[encoder].reads_two_sources and decoder in ("transformer", "feedforward")
         refused = summary_unread or (encoder, decoder) == ("none", "feedforward")
         if not usual and (refused or row % 2 != column % 2):
             continue

@@ -20,7 +20,7 @@ from seqlens.analysis.heads.measure import measure_heads
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES, HookPoint
 from seqlens.core.runtime import tune_process
-from seqlens.workflows.explain.measure import Plan, measurements_of
+from seqlens.workflows.explain.measure import ExplainOptions, trace_and_measure_heads
 
 _T5 = "google-t5/t5-small"
 _T5_PREFIX = "translate English to French: "
@@ -83,7 +83,9 @@ def _shares(job: Job) -> Figures:
     examples = model.read(find_multi30k(job.workspace.data, "valid"), None)[:_TIMED_PAIRS]
     plain_seconds = _time_plain_passes(model, examples)
     start = time.perf_counter()
-    heads = measurements_of(model.predictor, examples, Plan(sites=SITES, prefix=_T5_PREFIX), merge_words=True).heads
+    heads = trace_and_measure_heads(
+        model.predictor, examples, ExplainOptions(sites=SITES, prefix=_T5_PREFIX), merge_words=True
+    ).heads
     seconds = time.perf_counter() - start
     return {
         "Heads": len(heads),

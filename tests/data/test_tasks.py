@@ -6,7 +6,7 @@ import torch
 from helpers import shared_data
 
 import seqlens
-from seqlens.data.corpus import DrawnCorpus
+from seqlens.data.corpus import GeneratedCorpus
 from seqlens.data.tasks.escan import WORDS
 from seqlens.workflows.folder.layout import ModelFolder
 
@@ -91,7 +91,7 @@ def test_training_draws_new_pairs_and_a_short_run_is_the_start_of_a_long_one(tmp
     torch.testing.assert_close(weights("twice", 6), weights("once", 6), atol=0, rtol=0)
     folder = ModelFolder(tmp_path / "once")
     assert folder.read_history()[-1]["learning_rate"] == pytest.approx(0.1 * 0.9997**5)
-    corpus, lengths = DrawnCorpus(task, folder.read_spec().tokenizers, seed=1), []
+    corpus, lengths = GeneratedCorpus(task, folder.read_spec().tokenizers, seed=1), []
     for epoch in range(3):
         corpus.begin_epoch(epoch)
         lengths.append(corpus.source_lengths.tolist())

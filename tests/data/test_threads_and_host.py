@@ -14,7 +14,7 @@ from seqlens.data.augment import with_variants
 from seqlens.data.batching import shuffled_batches
 from seqlens.data.media.loader import MediaLoader
 from seqlens.data.readers import open_data
-from seqlens.data.splits import DataSplits, Profile
+from seqlens.data.splits import DataSplits, DataStatistics
 from seqlens.data.tasks import TASKS
 from seqlens.data.tokens import Tokenizers, TokensConfig
 
@@ -90,7 +90,7 @@ def test_the_global_random_states_are_left_alone():
     python_state = random.getstate()
     numpy_state = np.random.get_state(legacy=False)
     splits = DataSplits(EXAMPLES, None, "examples")
-    Profile.of(splits.sample, splits.size)
+    DataStatistics.of(splits.sample, splits.size)
     list(with_variants(splits, splits.sample, 1, seed=0))
     shuffled_batches(np.arange(1, 50), np.arange(1, 50), 100, None, [0])
     for kind in TASKS:

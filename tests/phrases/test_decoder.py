@@ -8,11 +8,11 @@ from seqlens.core.examples import Example
 from seqlens.phrases.build import Corpus, build_system
 from seqlens.phrases.config import DecoderConfig, PhraseConfig
 from seqlens.phrases.language.model import END, score_word
-from seqlens.phrases.search.features import DISTORTION, first_weights
+from seqlens.phrases.search.features import DISTORTION, initial_weights
 from seqlens.phrases.search.future_cost import FutureCosts, fill_future_costs, future_cost
 from seqlens.phrases.search.options import collect_options
 from seqlens.phrases.text.punctuation import FREE, WALL, reordering_constraints
-from seqlens.phrases.text.tokenizer import Writing
+from seqlens.phrases.text.tokenizer import PhraseTokenizer
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def system():
         )
     tables = {"table": {"longest": 3, "translations": 2}, "language_model": {"order": 3, "classes": 3}}
     config = PhraseConfig.model_validate(tables | {"tokens": {"source": "words", "target": "words"}})
-    return build_system(Corpus.of(examples, Writing.learn(examples, config.tokens)), config, None, None)[0]
+    return build_system(Corpus.of(examples, PhraseTokenizer.learn(examples, config.tokens)), config, None, None)[0]
 
 
 def phrases_of(system, source):
@@ -92,7 +92,7 @@ def features_of(derivation, words, automaton):
 @pytest.mark.parametrize("limit", [0, 2, 3, 6])
 @pytest.mark.parametrize("sentence", ["s0", "s1 s0 s2", "s0 new s3 s0", "s0 s0 s1 s0", "s1 s0 ; s2 s0", "s1 ( s2 ) s3"])
 def test_an_unpruned_search_equals_exhaustive_search(system, sentence, limit):
-    weights = np.array([*first_weights(system.language_models).values()])
+    weights = np.array([*initial_weights(system.language_models).values()])
     weights += np.random.default_rng(len(sentence) + limit).normal(0, 0.2, len(weights))
     source, words = system.encode([sentence.split()], system.outputs()), len(sentence.split())
     best = {}
@@ -110,7 +110,7 @@ def test_an_unpruned_search_equals_exhaustive_search(system, sentence, limit):
 
 
 def test_punctuation_never_leads_the_narrowest_search_into_a_dead_end(system):
-    weights = np.array([*first_weights(system.language_models).values()])
+    weights = np.array([*initial_weights(system.language_models).values()])
     weights[DISTORTION] = 1  # jumps wherever it may
     spellings = ["s0", '"', "s1", "s2", "."]
     sentences = [[spellings[word] for word in words] for words in random_sentences(200, 5, 14, seed=5)]
@@ -124,7 +124,7 @@ def test_punctuation_never_leads_the_narrowest_search_into_a_dead_end(system):
 
 
 def test_the_future_score_is_that_of_the_best_cover_of_the_gaps(system):
-    weights = np.array([*first_weights(system.language_models).values()])
+    weights = np.array([*initial_weights(system.language_models).values()])
     source = system.encode([["s0", "s1", "s0", "s0", "s2", "s0", "s1"]], system.outputs())
     options = collect_options(source, system.table, system.lm_tokens, system.decoder.automaton, weights, 3, 20)
 
@@ -142,7 +142,7 @@ def test_the_future_score_is_that_of_the_best_cover_of_the_gaps(system):
 
 
 def test_a_sentence_is_translated_the_same_alone_and_among_others(system):
-    weights = np.array([*first_weights(system.language_models).values()])
+    weights = np.array([*initial_weights(system.language_models).values()])
     sentences = [[f"s{word}" for word in words] for words in random_sentences(12, 5, 90, seed=4)]
     source = system.encode([*sentences, []], system.outputs())
     together = system.decoder.decode(source, weights, beam=5, nbest=3)

@@ -5,7 +5,7 @@ from seqlens.core.examples import Example
 from seqlens.phrases.config import PhraseTokensConfig
 from seqlens.phrases.escaping import escape, unescape
 from seqlens.phrases.text.punctuation import reordering_constraints
-from seqlens.phrases.text.tokenizer import Writing
+from seqlens.phrases.text.tokenizer import PhraseTokenizer
 from seqlens.phrases.text.tokens import choose_units, tokenize
 
 
@@ -48,18 +48,18 @@ def test_splitting_loses_nothing_but_spaces_and_escaping_nothing_at_all(text):
     ],
 )
 def test_case_and_spacing_come_back(texts):
-    writing = Writing.learn(
+    tokenizer = PhraseTokenizer.learn(
         [Example("A source.", text) for text in texts], PhraseTokensConfig(source="words", target="words")
     )
     for text in texts:
-        tokens = writing.target_tokens(text)
-        assert writing.detokenize(tokens, "A source.", ["A", "source", "."], [None] * len(tokens))[1] == text
+        tokens = tokenizer.target_tokens(text)
+        assert tokenizer.detokenize(tokens, "A source.", ["A", "source", "."], [None] * len(tokens))[1] == text
 
 
 def test_only_capitals_that_are_owed_to_the_place_are_taken_off():
     examples = [Example("See it.", "The cat is in Paris."), Example("See it.", "Paris has the cat.")]
-    writing = Writing.learn(examples, PhraseTokensConfig(target="words"))
-    assert [writing.target_tokens(text) for text in ("The cat", "Paris is", "THE PARIS CAT")] == [
+    tokenizer = PhraseTokenizer.learn(examples, PhraseTokensConfig(target="words"))
+    assert [tokenizer.target_tokens(text) for text in ("The cat", "Paris is", "THE PARIS CAT")] == [
         ["the", "cat"],
         ["Paris", "is"],
         ["the", "Paris", "cat"],

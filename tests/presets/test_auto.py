@@ -6,7 +6,7 @@ from helpers import described, reversal_pairs, shared_data
 import seqlens
 from seqlens.core.examples import Example
 from seqlens.data.readers import ReadOptions, open_data
-from seqlens.data.splits import Profile
+from seqlens.data.splits import DataStatistics
 from seqlens.data.task_spec import TaskSpec
 from seqlens.presets.auto import Machine, choose
 from seqlens.training.config import TrainingConfig
@@ -18,7 +18,9 @@ WORDS = [word for word, _ in reversal_pairs(5000)]
 
 def chosen(pairs, size=None, machine=LAPTOP, **budget):
     examples = [pair if isinstance(pair, Example) else Example(*pair) for pair in pairs]
-    return resolve(choose(Profile.of(examples, size or len(examples)), TrainingConfig(**budget), machine, TaskSpec()))
+    return resolve(
+        choose(DataStatistics.of(examples, size or len(examples)), TrainingConfig(**budget), machine, TaskSpec())
+    )
 
 
 def sentences(count):

@@ -11,7 +11,7 @@ from PIL import Image
 import seqlens
 from seqlens.core.constants import END
 from seqlens.core.errors import Unreadable
-from seqlens.data.media.images import on_canvas, open_picture
+from seqlens.data.media.images import fit_to_canvas, open_picture
 from seqlens.data.media.video import open_clip
 from seqlens.workflows.folder.layout import ModelFolder
 
@@ -62,7 +62,7 @@ def test_pictures_of_any_mode_and_orientation_look_the_same(tmp_path):
     for file in tmp_path.iterdir():
         assert np.array_equal(open_picture(str(file)), plain.convert("RGB")), file.name
     large = plain.resize((60, 40), Image.Resampling.NEAREST).convert("RGB")
-    canvas = on_canvas(large, 16, 12, 1)[..., 0]
+    canvas = fit_to_canvas(large, 16, 12, 1)[..., 0]
     assert canvas[:2, :5].max() < 60 and canvas[3:].min() > 200
 
 

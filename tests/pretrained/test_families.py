@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import seqlens
 from seqlens.analysis.heads.measure import measure_heads
-from seqlens.analysis.interventions.hooks import hooks_for
+from seqlens.analysis.interventions.hooks import intervention_hooks
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.examples import Example
 from seqlens.core.hooks import NO_HOOKS
@@ -95,7 +95,7 @@ def test_greedy_outputs_are_the_librarys_own(case):
 @torch.no_grad()
 def test_an_edit_is_the_same_step_by_step_as_in_one_pass(case):
     intervention = Intervention.parse("keep position,input.input")
-    hooks = hooks_for(intervention, intervention.heads(case.measurements.heads), case.measurements.fits)
+    hooks = intervention_hooks(intervention, intervention.heads(case.measurements.heads), case.measurements.fits)
     batch, stepped = next(case.model.batches(case.examples[:3])), []
     with case.model.model.get_output_embeddings().register_forward_hook(lambda _, __, logits: stepped.append(logits)):
         found = case.model.generate(batch, torch.full((3,), 4), SearchOptions(1, 1, 1.0), hooks)

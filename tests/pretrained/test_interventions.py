@@ -8,7 +8,7 @@ from pretrained.hand_built import copies, planted_model
 
 import seqlens
 from seqlens.analysis.interventions.ablation import gate_gradients
-from seqlens.analysis.interventions.hooks import hooks_for
+from seqlens.analysis.interventions.hooks import intervention_hooks
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES, Hooks
@@ -16,7 +16,7 @@ from seqlens.data.tokens import Tokenizers
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.network import Network
 from seqlens.search.config import SearchConfig
-from seqlens.workflows.explain.measure import Plan, measurements_of
+from seqlens.workflows.explain.measure import ExplainOptions, trace_and_measure_heads
 
 PAIRS = [Example(*pair) for pair in reversal_pairs(12)]
 
@@ -81,10 +81,10 @@ def log_probs(model, hooks, examples=PAIRS):
 @torch.no_grad()
 def test_our_own_networks_are_edited_alike_when_forced_and_when_decoding(preset, settings):
     model = untrained(preset, settings)
-    measurements = measurements_of(model, PAIRS, Plan(sites=SITES), False)
+    measurements = trace_and_measure_heads(model, PAIRS, ExplainOptions(sites=SITES), False)
 
     def hooks(text):
-        return hooks_for(
+        return intervention_hooks(
             intervention := Intervention.parse(text), intervention.heads(measurements.heads), measurements.fits
         )
 

@@ -10,7 +10,7 @@ from pretrained.tiny import auto_class, write_sounds
 
 import seqlens
 from seqlens.analysis.heads.measure import measure_heads
-from seqlens.analysis.subwords import merged
+from seqlens.analysis.subwords import merge_subwords
 from seqlens.core.examples import Example
 from seqlens.workflows.align import attention_links
 
@@ -65,4 +65,4 @@ def test_t5_links_words_of_the_hansards_trial_pairs_as_people_do():
 
 def test_bytes_are_shown_as_the_characters_that_they_spell():
     [pairs] = published("facebook/bart-base").predictor.batches([Example("中文 مرحبا, ʃɑ̃ naïve")])
-    assert merged(pairs.source, 0)[1] == ["<s>", "中", "文", "مرحبا", ",", "ʃɑ̃", "naïve", "</s>"]
+    assert merge_subwords(pairs.source, 0)[1] == ["<s>", "中", "文", "مرحبا", ",", "ʃɑ̃", "naïve", "</s>"]

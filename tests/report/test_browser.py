@@ -6,7 +6,7 @@ from report.copier import HISTORY, HOSTILE, Copier, words
 
 from seqlens.core.examples import Example
 from seqlens.workflows.explain.explanation import build_explanation
-from seqlens.workflows.explain.measure import Plan
+from seqlens.workflows.explain.measure import ExplainOptions
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 TEXTS = [Example("hello"), Example("go on"), *map(Example, HOSTILE), Example("long " * 103), Example("a" * 601)]
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
 @pytest.fixture(scope="module")
 def explanation():
     examples = [*words(60), *(Example(text[:10], text) for text in HOSTILE[:-1])]
-    plan = Plan(held_out=40, decoded_again=40, page_bytes=6_000_000)
+    plan = ExplainOptions(held_out=40, decoded_again=40, page_bytes=6_000_000)
     return build_explanation(Copier(), examples, texts=TEXTS, plan=plan, history=HISTORY, title=HOSTILE[1])
 
 

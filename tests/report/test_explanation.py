@@ -18,7 +18,7 @@ from seqlens.core.interface import command_line
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
 from seqlens.workflows.explain.explanation import build_explanation
-from seqlens.workflows.explain.measure import Plan
+from seqlens.workflows.explain.measure import ExplainOptions
 
 
 def saved_page(explanation, folder):
@@ -125,7 +125,9 @@ def test_unusual_models_and_data_get_a_report_that_says_so(tmp_path, model, exam
 
 def test_long_examples_keep_the_page_small(tmp_path):
     examples = [Example(text := "".join(each.source for each in words(80)[half::2])[:500], text) for half in (0, 1)]
-    page = saved_page(build_explanation(Copier((noise, noise)), examples, plan=Plan(page_bytes=100_000)), tmp_path)
+    page = saved_page(
+        build_explanation(Copier((noise, noise)), examples, plan=ExplainOptions(page_bytes=100_000)), tmp_path
+    )
     for shown in page_data(page)["maps"]:
         assert 10 < shown["layers"]["cross.0"]["weights"]["rows"] < len(shown["outputs"]["labels"])
     assert len(page) < 350_000
@@ -133,7 +135,7 @@ def test_long_examples_keep_the_page_small(tmp_path):
 
 def test_references_are_followed_on_request_and_few_inputs_are_decoded():
     model = Copier()
-    summary = build_explanation(model, words(200), plan=Plan(along_references=True)).summary
+    summary = build_explanation(model, words(200), plan=ExplainOptions(along_references=True)).summary
     assert (summary["traced_along"], summary["traced_examples"], summary["scores"]["examples"]) == (
         "references",
         200,

@@ -43,7 +43,7 @@ def angle_degrees(left: Float[Tensor, "row width"], right: Float[Tensor, "row wi
 
 
 def nearest(
-    queries: np.ndarray, vectors: np.ndarray, count: int, skip_own: bool = False
+    queries: np.ndarray, vectors: np.ndarray, count: int, exclude_self: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Find the nearest neighbours of each query by cosine similarity.
 
@@ -64,14 +64,14 @@ def nearest(
         vectors = vectors - mean
     queries = _normalize(queries)
     vectors = _normalize(vectors)
-    num_candidates = len(vectors) - 1 if skip_own else len(vectors)
+    num_candidates = len(vectors) - 1 if exclude_self else len(vectors)
     count = min(count, num_candidates)
 
     neighbours = []
     neighbour_cosines = []
     for start in range(0, len(queries), _QUERIES_PER_CHUNK):
         cosines = queries[start : start + _QUERIES_PER_CHUNK] @ vectors.T
-        if skip_own:
+        if exclude_self:
             rows = np.arange(len(cosines))
             cosines[rows, start + rows] = -np.inf
         top = np.argpartition(-cosines, max(count - 1, 0), axis=1)[:, :count]

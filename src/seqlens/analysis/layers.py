@@ -19,8 +19,8 @@ from seqlens.core.trace import AttentionTrace, Tokens, Trace
 # How position is counted: from the start, from the end of the source, or relative to the source's length.
 PositionScheme = Literal["start", "end", "relative"]
 POSITION_SCHEMES: tuple[PositionScheme, ...] = get_args(PositionScheme)
-PARTS_OF_SOURCE = 24  # the relative position of the last source token
-_MAX_RELATIVE_POSITION = 4 * PARTS_OF_SOURCE  # an output may be longer than its source
+RELATIVE_POSITION_STEPS = 24  # the relative position of the last source token
+_MAX_RELATIVE_POSITION = 4 * RELATIVE_POSITION_STEPS  # an output may be longer than its source
 
 # The two sequences of tokens that a model reads.
 Stream = Literal["source", "decoder"]
@@ -61,7 +61,7 @@ class AttentionLayer:
     example_indices: Int[Tensor, " batch"]
 
     @property
-    def place(self) -> LayerId:
+    def layer_id(self) -> LayerId:
         return self.attention.site, self.attention.layer
 
     @property
@@ -156,5 +156,5 @@ def stream_positions(tokens_seen: TokensSeen) -> dict[Stream, TokenPositions]:
 def _relative_positions(
     from_start: Int[Tensor, "batch time"], last_position: Int[Tensor, "batch 1"]
 ) -> Int[Tensor, "batch time"]:
-    scaled = PARTS_OF_SOURCE * from_start / last_position.clamp(min=1)
+    scaled = RELATIVE_POSITION_STEPS * from_start / last_position.clamp(min=1)
     return scaled.round().long().clamp(max=_MAX_RELATIVE_POSITION)

@@ -11,7 +11,7 @@ CONTINUED = "⋯"  # labels a token that holds only later bytes of a character
 _LETTER = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]", regex.V1)
 
 
-def merged(tokens: Tokens, row: int) -> tuple[list[int], list[str]]:
+def merge_subwords(tokens: Tokens, row: int) -> tuple[list[int], list[str]]:
     """Merge the tokens of one row of a batch into words. Punctuation and special tokens stand alone.
 
     Returns:

@@ -10,7 +10,7 @@ from seqlens.cli.flags import (
     OutputFile,
     Paths,
     Prefix,
-    Reading,
+    ReadFlags,
     SourceLanguage,
     TargetLanguage,
 )
@@ -34,7 +34,7 @@ def align(
     source_language: SourceLanguage = None,
     target_language: TargetLanguage = None,
     device: Device = "auto",
-    reading: Reading = ReadOptions(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Link the words of each pair. A link i-j joins source word i to target word j, counted between spaces from 0.
 

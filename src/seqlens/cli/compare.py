@@ -1,6 +1,6 @@
 """The `seqlens compare` command, which puts several models side by side."""
 
-from seqlens.cli.flags import Device, Paths, Prefix, Reading, SourceLanguage, TargetLanguage
+from seqlens.cli.flags import Device, Paths, Prefix, ReadFlags, SourceLanguage, TargetLanguage
 from seqlens.core.files import output_folder
 from seqlens.data.readers import ReadOptions
 
@@ -19,7 +19,7 @@ def compare(
     source_language: SourceLanguage = None,
     target_language: TargetLanguage = None,
     device: Device = "auto",
-    reading: Reading = ReadOptions(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Put models side by side: score, significance, size, speed, score by length and attention.
 

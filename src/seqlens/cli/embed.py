@@ -1,6 +1,6 @@
 """The `seqlens embed` command, which turns inputs into vectors."""
 
-from seqlens.cli.flags import DataPaths, Joining, OutputFile, Reading, Texts
+from seqlens.cli.flags import DataPaths, EnsembleFlags, OutputFile, ReadFlags, Texts
 from seqlens.cli.output import refuse_to_overwrite_inputs
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
@@ -19,8 +19,8 @@ def embed(
     plot: str | None = None,
     neighbours: int | None = None,
     text: Texts = None,
-    loading: Joining = Joining(),
-    reading: Reading = ReadOptions(),
+    loading: EnsembleFlags = EnsembleFlags(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Make a vector of each input: save them, find nearest neighbours, or plot them.
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from seqlens.cli.flags import DataPaths, Joining, Reading, Searching, Switch
+from seqlens.cli.flags import DataPaths, EnsembleFlags, ReadFlags, SearchFlags, Switch
 from seqlens.cli.output import score_table
 from seqlens.core.files import json_line
 from seqlens.data.readers import ReadOptions
@@ -15,9 +15,9 @@ def evaluate(
     *,
     json: Switch = False,
     samples: int | None = None,
-    searching: Searching = Searching(),
-    loading: Joining = Joining(),
-    reading: Reading = ReadOptions(),
+    searching: SearchFlags = SearchFlags(),
+    loading: EnsembleFlags = EnsembleFlags(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Score a model's outputs against references, overall and by source length.
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from seqlens.cli.flags import DataPaths, Loading, Reading, Switch, Texts
+from seqlens.cli.flags import DataPaths, LoadFlags, ReadFlags, Switch, Texts
 from seqlens.core.files import output_folder
 from seqlens.data.readers import ReadOptions
 
@@ -19,8 +19,8 @@ def explain(
     held_out: int | None = None,
     intervene: Texts = None,
     all_heads: Switch = False,
-    loading: Loading = Loading(),
-    reading: Reading = ReadOptions(),
+    loading: LoadFlags = LoadFlags(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Write a report on what each attention head does: report.html, summary.json and figures/.
 

@@ -32,7 +32,7 @@ Prefix = Annotated[
 
 @Parameter(name="*", group="Running the model")
 @dataclass(frozen=True, kw_only=True)
-class Loading:
+class LoadFlags:
     """The flags that say how a model is loaded."""
 
     prefix: Prefix = ""
@@ -55,7 +55,7 @@ class Loading:
 
 @Parameter(name="*", group="Running the model")
 @dataclass(frozen=True, kw_only=True)
-class Joining(Loading):
+class EnsembleFlags(LoadFlags):
     """The flags for loading, and --with for the commands that can run an ensemble."""
 
     others: Annotated[
@@ -68,7 +68,7 @@ class Joining(Loading):
 
 @Parameter(name="*", group="Search")
 @dataclass(frozen=True, kw_only=True)
-class Searching:
+class SearchFlags:
     """The flags of beam search. None leaves a choice to the model."""
 
     beam: Annotated[int | None, Parameter(help="Hypotheses kept at each step; 1 is greedy. Usually 5.")] = None
@@ -95,4 +95,4 @@ def _refuse_flags(type_: object, paths: list[str] | str) -> None:
 _PATH = Parameter(allow_leading_hyphen=True, validator=_refuse_flags)
 DataPath = Annotated[str, _PATH]
 DataPaths = Annotated[list[str], _PATH]
-Reading = Annotated[ReadOptions, Parameter(name="*", group="Reading data")]
+ReadFlags = Annotated[ReadOptions, Parameter(name="*", group="Reading data")]

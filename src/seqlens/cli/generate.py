@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from seqlens.cli.flags import Device, Loading, Texts
+from seqlens.cli.flags import Device, LoadFlags, Texts
 from seqlens.cli.output import one_line
 from seqlens.core.errors import SeqlensError
 
@@ -73,7 +73,7 @@ def generate(
     else:
         _refuse_unused_flags(flags, "sampling", used=flags.keys() - {"--beam"})
 
-    loaded = Loading(device=device).load(model)
+    loaded = LoadFlags(device=device).load(model)
     if fill:
         outputs = loaded.fill(fill, beam=beam)
     elif between:

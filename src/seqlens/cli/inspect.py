@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from seqlens.cli.flags import DataPaths, Reading, Switch
+from seqlens.cli.flags import DataPaths, ReadFlags, Switch
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line
 from seqlens.core.log import log
@@ -19,7 +19,7 @@ def inspect(
     /,
     *,
     dump: Switch = False,
-    reading: Reading = ReadOptions(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Show how a file is understood: its format, columns, first examples and skipped rows.
 

@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
-from seqlens.cli.flags import DataPath, Joining, OutputFile, Searching, Switch
+from seqlens.cli.flags import DataPath, EnsembleFlags, OutputFile, SearchFlags, Switch
 from seqlens.cli.output import file_or_standard_output, one_line, refuse_to_overwrite_inputs
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.data.readers import beside, read_inputs
+from seqlens.data.readers import read_inputs, resolve_source_path
 
 
 def predict(
@@ -20,8 +20,8 @@ def predict(
     output: OutputFile = None,
     json: Switch = False,
     encoding: str | None = None,
-    searching: Searching = Searching(),
-    loading: Joining = Joining(),
+    searching: SearchFlags = SearchFlags(),
+    loading: EnsembleFlags = EnsembleFlags(),
 ) -> None:
     """Write one line of output for each line of input.
 
@@ -53,7 +53,7 @@ def predict(
             # A line that cannot be read goes in as an empty input, so that it keeps its place in the output.
             examples = [item.example or Example("", line=item.line) for item in chunk]
             if loaded.columns.files:
-                examples = [beside(file, example) for example in examples]
+                examples = [resolve_source_path(file, example) for example in examples]
             predictions = loaded.answer(examples, options, diagnostics)
             for index, item in enumerate(chunk):
                 if item.problem:

@@ -1,6 +1,6 @@
 """The `seqlens reproduce` command, which runs the experiments of Aitken et al. 2021."""
 
-from seqlens.cli.flags import Device, Paths, Reading, Switch
+from seqlens.cli.flags import Device, Paths, ReadFlags, Switch
 from seqlens.data.readers import ReadOptions
 
 
@@ -13,7 +13,7 @@ def reproduce(
     jobs: int | None = None,
     train: bool = True,
     device: Device = "auto",
-    reading: Reading = ReadOptions(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Run the experiments of "Understanding How Encoder-Decoder Architectures Attend" (Aitken et al. 2021).
 

@@ -1,10 +1,12 @@
 """The `seqlens score` command, which prints the log-probability of given pairs."""
 
-from seqlens.cli.flags import DataPaths, Joining, Reading
+from seqlens.cli.flags import DataPaths, EnsembleFlags, ReadFlags
 from seqlens.data.readers import ReadOptions
 
 
-def score(model: str, data: DataPaths, /, *, loading: Joining = Joining(), reading: Reading = ReadOptions()) -> None:
+def score(
+    model: str, data: DataPaths, /, *, loading: EnsembleFlags = EnsembleFlags(), reading: ReadFlags = ReadOptions()
+) -> None:
     """Print the log-probability of each given pair. A row that cannot be scored gives an empty line.
 
     Parameters

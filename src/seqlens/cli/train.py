@@ -2,7 +2,7 @@
 
 import time
 
-from seqlens.cli.flags import DataPaths, Device, KeyValues, Paths, Prefix, Reading, Switch
+from seqlens.cli.flags import DataPaths, Device, KeyValues, Paths, Prefix, ReadFlags, Switch
 from seqlens.cli.output import score_line
 from seqlens.data.readers import ReadOptions
 
@@ -27,7 +27,7 @@ def train(
     tensorboard: Switch = False,
     device: Device = "auto",
     prefix: Prefix = "",
-    reading: Reading = ReadOptions(),
+    reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Train a model on pairs, print its validation score and write its report.
 

@@ -165,7 +165,7 @@ class Corpus:
 
 
 @final
-class DrawnCorpus(Corpus):
+class GeneratedCorpus(Corpus):
     """A corpus of pairs that are drawn from a generated task, afresh every few epochs.
 
     The pairs depend on the seed and the epoch alone, so resuming changes nothing. `prefix` goes before each source.

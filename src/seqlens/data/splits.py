@@ -167,7 +167,7 @@ def _held_out_bound(hashes: np.ndarray, name: str) -> np.uint64:
 
 
 @dataclass(frozen=True)
-class Side:
+class TextStatistics:
     """Statistics of the texts on one side of the data: the sources or the targets.
 
     Attributes:
@@ -187,11 +187,11 @@ class Side:
     decomposed_alphabet: int
 
     @staticmethod
-    def of(texts: Sequence[str]) -> "Side":
+    def of(texts: Sequence[str]) -> "TextStatistics":
         text = " ".join(texts)
         word_counts = Counter(split_at_spaces(text))
         alphabet = frozenset(text)
-        return Side(
+        return TextStatistics(
             characters=sum(map(len, texts)) / len(texts),
             words=word_counts.total() / len(texts),
             distinct_words=len(word_counts),
@@ -202,7 +202,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Profile:
+class DataStatistics:
     """Statistics of the training data, from which the `auto` preset chooses a model.
 
     Attributes:
@@ -213,17 +213,17 @@ class Profile:
     """
 
     examples: int
-    source: Side
-    target: Side
+    source: TextStatistics
+    target: TextStatistics
     copied: float
 
     @staticmethod
-    def of(sample: Sequence[Example], examples: int) -> "Profile":
+    def of(sample: Sequence[Example], examples: int) -> "DataStatistics":
         """Measure a sample of the data, which has `examples` examples in all."""
         measured = random.Random(0).sample(sample, min(len(sample), _MAX_EXAMPLES_MEASURED))
-        return Profile(
+        return DataStatistics(
             examples=examples,
-            source=Side.of([example.source for example in measured]),
-            target=Side.of([example.target or "" for example in measured]),
+            source=TextStatistics.of([example.source for example in measured]),
+            target=TextStatistics.of([example.target or "" for example in measured]),
             copied=copied_share(measured[:_MAX_EXAMPLES_ALIGNED]),
         )

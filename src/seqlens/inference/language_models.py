@@ -19,7 +19,7 @@ from seqlens.inference.constraints import Constraints
 from seqlens.inference.ensemble import EnsemblePredictor
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
-from seqlens.nn.bottlenecks import divergence
+from seqlens.nn.bottlenecks import kl_divergence
 
 # A unit of the code is active if its mean varies by more than this over the texts (Burda et al. 2016).
 ACTIVE_VARIANCE = 0.01
@@ -115,7 +115,7 @@ class VariationalModel(NeuralPredictor):
         with torch.inference_mode():
             posteriors = [self._posterior(forced.batch) for forced in self.forced_batches(examples)]
         means, log_variances = map(torch.cat, zip(*posteriors, strict=True))
-        return divergence(means, log_variances).mean(dim=0), means.var(dim=0, correction=0)
+        return kl_divergence(means, log_variances).mean(dim=0), means.var(dim=0, correction=0)
 
     def _default_samples(self, examples: Sequence[Example]) -> int:
         tokens = sum(len(self.tokenizers.encode_target(example)) for example in examples)
@@ -137,7 +137,7 @@ class VariationalModel(NeuralPredictor):
                 codes = mean[:, None] + (log_variance[:, None] / 2).exp() * noise
                 log_probs = torch.stack([self._log_probs_given(code, batch) for code in codes.unbind(1)], dim=1)
                 log_ratios = (noise.square() + log_variance[:, None] - codes.square()).sum(dim=2) / 2
-            yield _PosteriorSamples(rows, lengths, mean, divergence(mean, log_variance), log_probs, log_ratios)
+            yield _PosteriorSamples(rows, lengths, mean, kl_divergence(mean, log_variance), log_probs, log_ratios)
             progress.advance(len(rows))
 
     def _log_probs_given(self, code: Float[Tensor, "batch code"], batch: Batch) -> Float[Tensor, "batch target"]:

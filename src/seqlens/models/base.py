@@ -168,11 +168,11 @@ class EncoderConfig(StackConfig):
     """The base class for the settings of an encoder, `model.encoder`.
 
     Attributes:
-        reads_two: The encoder tells an example's two sources apart, and puts what it finds in its summary. Other
+        reads_two_sources: The encoder tells two sources apart, and puts what it finds in its summary. Other
             encoders read the two as one text.
     """
 
-    reads_two: ClassVar[bool] = False
+    reads_two_sources: ClassVar[bool] = False
 
     @property
     def needs_supports(self) -> bool:

@@ -96,7 +96,7 @@ class ModelConfig(Settings):
 
     @model_validator(mode="after")
     def _summary_is_not_bypassed(self) -> "ModelConfig":
-        if (self.bottleneck.narrows or self.encoder.reads_two) and not self.decoder.reads_summary:
+        if (self.bottleneck.narrows or self.encoder.reads_two_sources) and not self.decoder.reads_summary:
             part = "bottleneck" if self.bottleneck.narrows else f"{self.encoder.kind} encoder"
             raise ValueError(
                 f"what the {part} finds is in its summary, which this decoder ({self.decoder.describe()}) does not "
@@ -145,7 +145,7 @@ class ModelConfig(Settings):
         parts = [f"encoder {self.encoder.describe()}", f"decoder {self.decoder.describe()}"]
         if self.decoder.has_attention:
             parts.append(self.attention.describe())
-        elif self.encoder.reads_two:  # such an encoder may have attention of its own
+        elif self.encoder.reads_two_sources:  # such an encoder may have attention of its own
             parts.append("no cross-attention")
         else:
             parts.append("no attention")

@@ -108,7 +108,7 @@ class Variational(Bottleneck):
         code = mean
         if self.training:
             code = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-            kl_by_unit = divergence(mean, log_variance).mean(dim=0)
+            kl_by_unit = kl_divergence(mean, log_variance).mean(dim=0)
             kl = kl_by_unit.clamp(min=self.config.free_bits).sum()
             loss = ramp(0, self.config.anneal) * kl
             add_auxiliary_loss(AuxiliaryLoss("kl", loss.expand(len(mean), 1), step=0))
@@ -116,7 +116,7 @@ class Variational(Bottleneck):
         return memory._replace(summary=summary, code=mean, log_variance=log_variance)
 
 
-def divergence(
+def kl_divergence(
     mean: Float[Tensor, "batch code"], log_variance: Float[Tensor, "batch code"]
 ) -> Float[Tensor, "batch code"]:
     """Return KL(N(μ, σ²) ‖ N(0, 1)) = (μ² + σ² − 1 − log σ²) / 2 for each unit of a code."""

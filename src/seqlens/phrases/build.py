@@ -23,27 +23,27 @@ from seqlens.phrases.sentences import Sentences, Vocabulary, concat_sentences
 from seqlens.phrases.system import System
 from seqlens.phrases.table.extraction import Bitext
 from seqlens.phrases.table.scoring import build_table
-from seqlens.phrases.text.tokenizer import Writing
+from seqlens.phrases.text.tokenizer import PhraseTokenizer
 
 
 @dataclass(frozen=True)
 class Corpus:
     """The training pairs as word ids, with the tokenizer and the vocabularies that made them."""
 
-    writing: Writing
-    source_words: Vocabulary
-    target_words: Vocabulary
+    tokenizer: PhraseTokenizer
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
     source: Sentences
     target: Sentences
 
     @staticmethod
-    def of(examples: Iterable[Example], writing: Writing) -> "Corpus":
+    def of(examples: Iterable[Example], tokenizer: PhraseTokenizer) -> "Corpus":
         """Tokenise the examples and build both vocabularies. This iterates over `examples` twice."""
-        source_words = Vocabulary()
-        target_words = Vocabulary(RESERVED)
-        source = source_words.encode(writing.source_tokens(example.source) for example in examples)
-        target = target_words.encode(writing.target_tokens(example.target or "") for example in examples)
-        return Corpus(writing, source_words, target_words, source, target)
+        source_vocabulary = Vocabulary()
+        target_vocabulary = Vocabulary(RESERVED)
+        source = source_vocabulary.encode(tokenizer.source_tokens(example.source) for example in examples)
+        target = target_vocabulary.encode(tokenizer.target_tokens(example.target or "") for example in examples)
+        return Corpus(tokenizer, source_vocabulary, target_vocabulary, source, target)
 
 
 def build_system(
@@ -61,8 +61,8 @@ def build_system(
         The system, and the word-aligned pairs that the entries of its phrase table point into.
     """
     rows = _rows_within_limit(corpus, config.training.max_tokens)
-    source = CorpusSide(corpus.source.select(rows), list(corpus.source_words))
-    target = CorpusSide(corpus.target.select(rows), list(corpus.target_words))
+    source = CorpusSide(corpus.source.select(rows), list(corpus.source_vocabulary))
+    target = CorpusSide(corpus.target.select(rows), list(corpus.target_vocabulary))
     aligner, links = Aligner.train(source, target, config.alignment)
     bitext = Bitext.of(source.sentences, target.sentences, links)
     log.info(f"Word links: {len(links.source):,}")
@@ -71,9 +71,9 @@ def build_system(
     features = _language_model_features(corpus, bitext, config.language_model, more_text, arpa_model)
     system = System(
         config=config,
-        writing=corpus.writing,
-        source_words=corpus.source_words,
-        target_words=corpus.target_words,
+        tokenizer=corpus.tokenizer,
+        source_vocabulary=corpus.source_vocabulary,
+        target_vocabulary=corpus.target_vocabulary,
         aligner=aligner,
         table=table,
         language_models={name: feature.model for name, feature in features.items()},
@@ -123,7 +123,7 @@ def _language_model_features(
     arpa_model: LanguageModel | None,
 ) -> dict[str, _LanguageModelFeature]:
     """Estimate the language models that the configuration asks for, in parallel, and return them by feature name."""
-    vocab_size = len(corpus.target_words)
+    vocab_size = len(corpus.target_vocabulary)
     all_text = corpus.target
     if more_text is not None:
         all_text = concat_sentences(corpus.target, more_text)

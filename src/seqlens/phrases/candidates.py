@@ -32,7 +32,7 @@ class PhraseCandidate(Candidate):
     phrases: list[Phrase]  # in the order of the output
 
 
-def spell_candidates(
+def make_candidates(
     system: System, vocabulary: OutputVocabulary, source: str, source_tokens: Sequence[str], nbest: NBestList
 ) -> Iterator[PhraseCandidate]:
     """Yield one sentence's translations as text, best first.
@@ -52,7 +52,7 @@ def spell_candidates(
         tokens = [vocabulary.word(word_id) for word_id in word_ids.tolist()]
         phrases, source_positions = _segmentation(system, nbest, index)
         copied_from = _copied_from(tokens, source_tokens, source_positions)
-        tokens, text = system.writing.detokenize(tokens, source, source_tokens, copied_from)
+        tokens, text = system.tokenizer.detokenize(tokens, source, source_tokens, copied_from)
         if text in seen_texts:
             continue
         seen_texts.add(text)

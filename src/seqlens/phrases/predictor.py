@@ -12,7 +12,7 @@ from seqlens.core.links import Link
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.sections import Section
 from seqlens.phrases.alignment.aligner import CorpusSide
-from seqlens.phrases.candidates import spell_candidates
+from seqlens.phrases.candidates import make_candidates
 from seqlens.phrases.sections import phrase_section
 from seqlens.phrases.system import System
 from seqlens.phrases.text.tokens import tokenize
@@ -28,7 +28,7 @@ class PhrasePredictor:
 
     Args:
         system: The phrase table, the language models and the rest that training built.
-        weights: The weight of each feature by its name, in the order of `first_weights`.
+        weights: The weight of each feature by its name, in the order of `initial_weights`.
     """
 
     def __init__(self, system: System, weights: Mapping[str, float]) -> None:
@@ -37,11 +37,11 @@ class PhrasePredictor:
 
     @property
     def source_units(self) -> Units:
-        return self.system.writing.source_units
+        return self.system.tokenizer.source_units
 
     @property
     def target_units(self) -> Units:
-        return self.system.writing.target_units
+        return self.system.tokenizer.target_units
 
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
         """Translate the examples' sources, and return one prediction for each, in order."""
@@ -73,7 +73,7 @@ class PhrasePredictor:
                 problem = f"it has {len(tokens):,} tokens, and the limit is {MAX_TOKENS:,}"
                 predictions.append(Prediction([], problem=problem))
                 continue
-            candidates: list[Candidate] = list(spell_candidates(system, vocabulary, example.source, tokens, nbest))
+            candidates: list[Candidate] = list(make_candidates(system, vocabulary, example.source, tokens, nbest))
             unknown = [token for token in tokens if not system.knows(token)]
             predictions.append(Prediction(candidates, tokens, unknown))
         return predictions

@@ -20,7 +20,7 @@ from seqlens.phrases.search.options import SourceBatch
 from seqlens.phrases.sentences import Sentences, Vocabulary
 from seqlens.phrases.table.scoring import PhraseTable
 from seqlens.phrases.text.punctuation import FREE, reordering_constraints
-from seqlens.phrases.text.tokenizer import Writing
+from seqlens.phrases.text.tokenizer import PhraseTokenizer
 from seqlens.phrases.text.tokens import tokenize
 
 ArrayGroup = TypeVar("ArrayGroup", PhraseTable, LanguageModel, Parameters)
@@ -61,9 +61,9 @@ class System:
     """
 
     config: PhraseConfig
-    writing: Writing
-    source_words: Vocabulary
-    target_words: Vocabulary
+    tokenizer: PhraseTokenizer
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
     aligner: Aligner
     table: PhraseTable
     language_models: dict[str, LanguageModel]  # by the name of their feature; the one over words comes first
@@ -78,18 +78,18 @@ class System:
         return Decoder(self.table, self.lm_tokens, automaton, self.config.table.longest, self.config.search)
 
     @cached_property
-    def target_spellings(self) -> list[str]:
+    def target_words_by_id(self) -> list[str]:
         """The words of the target vocabulary, by id."""
-        return list(self.target_words)
+        return list(self.target_vocabulary)
 
     def outputs(self) -> OutputVocabulary:
         """Return a fresh output vocabulary, for encoding some sources and then spelling their translations."""
-        return OutputVocabulary(self.target_words, self.target_spellings)
+        return OutputVocabulary(self.target_vocabulary, self.target_words_by_id)
 
     def split(self, text: str) -> list[str]:
         """Tokenise a source, keeping its case. An unknown compound is cut at its hyphens if all its parts are known."""
         tokens = []
-        for token in tokenize(text, self.writing.source_units):
+        for token in tokenize(text, self.tokenizer.source_units):
             parts = token.split("-")
             if len(parts) > 1 and not self.knows(token) and all(map(self.knows, parts)):
                 tokens += parts
@@ -99,7 +99,7 @@ class System:
 
     def knows(self, token: str) -> bool:
         """Return whether a source token occurred in the training data."""
-        return self.writing.normalize_source(token) in self.source_words
+        return self.tokenizer.normalize_source(token) in self.source_vocabulary
 
     def encode(self, sentences: Sequence[Sequence[str]], vocabulary: OutputVocabulary) -> SourceBatch:
         """Turn tokenised sources into the decoder's input.
@@ -111,15 +111,17 @@ class System:
         # Each distinct token is looked up once. `tokens.words` then carries the results to its occurrences.
         distinct = Vocabulary()
         tokens = distinct.encode(sentences)
-        unknown_id = len(self.source_words)
-        source_ids = [self.source_words.get(self.writing.normalize_source(token), unknown_id) for token in distinct]
+        unknown_id = len(self.source_vocabulary)
+        source_ids = [
+            self.source_vocabulary.get(self.tokenizer.normalize_source(token), unknown_id) for token in distinct
+        ]
 
         output_ids = np.array([vocabulary[token] for token in distinct], np.int32)
         in_target_vocabulary = output_ids < len(self.lm_copy_tokens)
         copy_tokens = self.lm_copy_tokens[np.where(in_target_vocabulary, output_ids, UNKNOWN)]
         copy_tokens[:, 0] = output_ids  # the output is spelled from the first model's column
 
-        is_prose = self.writing.source_units == "words" and self.writing.target_units == "words"
+        is_prose = self.tokenizer.source_units == "words" and self.tokenizer.target_units == "words"
         letterless = np.array([is_prose and not any(map(str.isalpha, token)) for token in distinct], bool)
         constraints = np.full(len(tokens.words), FREE, np.int8)
         if is_prose and self.config.search.walls:
@@ -135,17 +137,17 @@ class System:
     def encode_references(self, texts: Sequence[str], vocabulary: OutputVocabulary) -> Sentences:
         """Tokenise and truecase reference translations, and give them the ids that the decoder's outputs have."""
         distinct = Vocabulary()
-        tokens = distinct.encode(map(self.writing.target_tokens, texts))
+        tokens = distinct.encode(map(self.tokenizer.target_tokens, texts))
         output_ids = np.array([vocabulary[token] for token in distinct])
         return tokens.map_words(output_ids)
 
     def as_json(self) -> dict[str, Any]:
         """Return the part of the system that is stored as JSON: the tokenizer and the vocabularies."""
         return {
-            "writing": self.writing.as_json(),
+            "writing": self.tokenizer.as_json(),
             "language_models": list(self.language_models),
-            "source": list(self.source_words),
-            "target": self.target_spellings,
+            "source": list(self.source_vocabulary),
+            "target": self.target_words_by_id,
             "stems": self.aligner.stems,
         }
 
@@ -179,9 +181,9 @@ class System:
         aligner_parameters = load_group(Parameters, "aligner")
         return System(
             config=config,
-            writing=Writing.from_json(saved["writing"]),
-            source_words=Vocabulary(saved["source"]),
-            target_words=Vocabulary(saved["target"]),
+            tokenizer=PhraseTokenizer.from_json(saved["writing"]),
+            source_vocabulary=Vocabulary(saved["source"]),
+            target_vocabulary=Vocabulary(saved["target"]),
             aligner=Aligner(config.alignment, saved["stems"], arrays["aligner.word_pairs"], aligner_parameters),
             table=load_group(PhraseTable, "table"),
             language_models={name: load_group(LanguageModel, name) for name in saved["language_models"]},

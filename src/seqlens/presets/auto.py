@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from seqlens.data.splits import Profile, Side
+from seqlens.data.splits import DataStatistics, TextStatistics
 from seqlens.data.task_spec import TaskSpec
 from seqlens.training.config import TrainingConfig
 
@@ -37,7 +37,7 @@ class Machine:
     flops: float  # the operations a second that training achieves
 
 
-def choose(profile: Profile, asked: TrainingConfig, machine: Machine, task: TaskSpec) -> Table:
+def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, task: TaskSpec) -> Table:
     """Choose the tokens, the network, the training and the search.
 
     Args:
@@ -89,7 +89,7 @@ def choose(profile: Profile, asked: TrainingConfig, machine: Machine, task: Task
     }
 
 
-def _choose_tokens(side: Side, examples: int, is_target: bool) -> Table:
+def _choose_tokens(side: TextStatistics, examples: int, is_target: bool) -> Table:
     """Choose symbols for a small closed vocabulary, subwords for enough running text, and otherwise characters."""
     are_labels = is_target and side.distinct_words <= 200 and side.novelty < 0.01
     is_closed = side.words >= 1.5 and side.distinct_words <= 1000 and side.novelty < 0.05
@@ -107,7 +107,7 @@ def _choose_tokens(side: Side, examples: int, is_target: bool) -> Table:
     return {"kind": "characters", "decompose": side.decomposed_alphabet < 0.6 * len(side.alphabet)}
 
 
-def _mean_length(side: Side, tokens: Table) -> float:
+def _mean_length(side: TextStatistics, tokens: Table) -> float:
     lengths = {"characters": side.characters, "symbols": side.words, "bpe": 1.3 * side.words}
     return lengths[tokens["kind"]]
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from seqlens.analysis.decomposition.terms import LayerMap
 from seqlens.analysis.heads.head import HeadId
 from seqlens.analysis.heads.word_pairs import Step
-from seqlens.analysis.subwords import merged
+from seqlens.analysis.subwords import merge_subwords
 from seqlens.core.hooks import LayerId
 from seqlens.core.trace import ForcedScores, Tokens, Trace
 from seqlens.report.format import visible
@@ -42,7 +42,7 @@ class Side:
     def from_tokens(tokens: Tokens, row: int) -> "Side":
         """Take one example out of a batch of tokens."""
         labels = tokens.labels[row]
-        groups, words = merged(tokens, row)
+        groups, words = merge_subwords(tokens, row)
         special = (~tokens.ordinary[row, : len(labels)]).tolist()
         if tokens.seconds is None:
             labels = [visible(label) for label in labels]
@@ -119,7 +119,7 @@ def _confidences(forced: Iterable[ForcedScores]) -> dict[int, list[float | None]
 
 
 def _mean_weights(heads: Mapping[HeadId, Step], layers: Sequence[LayerMap]) -> Float[Tensor, "query key"]:
-    by_layer = {layer_map.layer.place: layer_map.weights(_query_count(layer_map)) for layer_map in layers}
+    by_layer = {layer_map.layer.layer_id: layer_map.weights(_query_count(layer_map)) for layer_map in layers}
     of_heads = []
     for head, step in heads.items():
         weights = by_layer[head.site, head.layer][head.head]
@@ -136,13 +136,15 @@ def _packing_order(layers: Sequence[LayerMap], first_layer: LayerId) -> list[tup
     Weights come before terms, and cross-attention before the other sites. The exception is the layer that is shown
     first, whose terms come second of all.
     """
-    sites = [list(site_layers) for _, site_layers in groupby(layers, lambda layer_map: layer_map.layer.place[0])]
+    sites = [list(site_layers) for _, site_layers in groupby(layers, lambda layer_map: layer_map.layer.layer_id[0])]
     stages = [("weights", site_layers) for site_layers in sites]
 
-    shown_first = [layer_map for layer_map in layers if layer_map.planes and layer_map.layer.place == first_layer]
+    shown_first = [layer_map for layer_map in layers if layer_map.num_terms and layer_map.layer.layer_id == first_layer]
     stages.insert(1, ("terms", shown_first))
     for site_layers in sites:
-        others = [layer_map for layer_map in site_layers if layer_map.planes and layer_map.layer.place != first_layer]
+        others = [
+            layer_map for layer_map in site_layers if layer_map.num_terms and layer_map.layer.layer_id != first_layer
+        ]
         stages.append(("terms", others))
     return [(kind, stage_layers) for kind, stage_layers in stages if stage_layers]
 
@@ -182,7 +184,7 @@ def _query_count(layer_map: LayerMap) -> int:
 
 
 def _layer_name(layer_map: LayerMap) -> str:
-    site, layer = layer_map.layer.place
+    site, layer = layer_map.layer.layer_id
     return f"{site}.{layer}"
 
 

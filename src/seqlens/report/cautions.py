@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from seqlens.analysis.heads.head import Head
-from seqlens.analysis.heads.measure import FEW_AT_A_STEP
+from seqlens.analysis.heads.measure import FEW_EXAMPLES
 from seqlens.report.content import Content
 from seqlens.report.format import count, percent
 
@@ -24,7 +24,7 @@ def report_cautions(content: Content) -> list[str]:
     """Return a sentence or two for each thing that the reader of this report should beware of."""
     cautions = _about_outputs(content)
 
-    analysis = content.study
+    analysis = content.analysis
     if analysis is not None and analysis.left_out:
         left_out = count(analysis.left_out, "example")
         cautions.append(f"{left_out} could not be traced. The first is on {analysis.first_left_out}.")
@@ -82,6 +82,6 @@ def _about_shares(head: Head, examples: int) -> list[str]:
     if head.thin_steps > _MAX_THIN_STEPS:
         cautions.append(
             f"Every output step weighs the same in a share, and {percent(head.thin_steps)} of the steps are reached "
-            f"by fewer than {FEW_AT_A_STEP} examples. So a few long outputs sway the shares, usually towards context."
+            f"by fewer than {FEW_EXAMPLES} examples. So a few long outputs sway the shares, usually towards context."
         )
     return cautions

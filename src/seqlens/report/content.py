@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from seqlens.analysis.heads.alignment import Aligner
+from seqlens.analysis.heads.alignment import AlignmentHead
 from seqlens.analysis.heads.head import Head, HeadId
 from seqlens.analysis.heads.measure import HeadMeasurements
 from seqlens.analysis.heads.word_pairs import Step
@@ -31,7 +31,7 @@ class HeadAnalysis:
     follows_references: bool  # the decoder read the references while it was traced, not its own outputs
     left_out: int  # the number of examples that could not be traced
     first_left_out: str | None  # where the first of them is, and why it was left out
-    aligners: list[Aligner]  # the heads that link words best, from the best down
+    aligners: list[AlignmentHead]  # the heads that link words best, from the best down
     ablations: AblationResults | None
 
     @cached_property
@@ -92,7 +92,7 @@ class Content:
     prefix: str  # the text that the model reads before every source
     evaluation: Evaluation | None  # None if there were no references
     outcomes: list[Outcome]  # of every input that was decoded, apart from the user's own texts
-    study: HeadAnalysis | None  # None for a model that cannot be traced
+    analysis: HeadAnalysis | None  # None for a model that cannot be traced
     examples: list[ShownExample]
     errors: list[CommonError]
     history: Sequence[Mapping[str, Any]]  # the rows of metrics.jsonl
@@ -100,22 +100,22 @@ class Content:
 
     @property
     def heads(self) -> list[Head]:
-        if self.study is None:
+        if self.analysis is None:
             return []
-        return self.study.measurements.heads
+        return self.analysis.measurements.heads
 
     @property
     def traced(self) -> int:
         """The number of inputs that the heads were measured on."""
-        if self.study is None:
+        if self.analysis is None:
             return 0
-        return len(self.study.measurements.traced)
+        return len(self.analysis.measurements.traced)
 
     @property
     def ablations(self) -> AblationResults | None:
-        if self.study is None:
+        if self.analysis is None:
             return None
-        return self.study.ablations
+        return self.analysis.ablations
 
     @property
     def grids(self) -> dict[Site, list[list[Head]]]:
@@ -149,7 +149,7 @@ class Content:
     @cached_property
     def cover_example(self) -> ShownExample | None:
         """The first example that is short enough to be drawn whole in the opening picture."""
-        if self.study is None or not self.heads or self.study.first_head.site != "cross":
+        if self.analysis is None or not self.heads or self.analysis.first_head.site != "cross":
             return None
         for example in self.examples:
             if example.map is None:

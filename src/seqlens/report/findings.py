@@ -20,8 +20,8 @@ def report_findings(content: Content) -> list[Finding]:
 
     # A section that leads shows attention of another kind, so a lack of heads would be no news.
     has_other_attention = any(section.leads for section in content.sections)
-    if content.study is not None and (content.heads or not has_other_attention):
-        findings += head_findings(content.study)
+    if content.analysis is not None and (content.heads or not has_other_attention):
+        findings += head_findings(content.analysis)
 
     findings.append(_score_by_length(content))
     findings.append(_commonest_error(content))

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from seqlens.analysis.heads.head import LABELS, Head, HeadId, resting_place
+from seqlens.analysis.heads.head import LABELS, Head, HeadId, strongest_sink
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.predictor import Units
 
@@ -172,7 +172,7 @@ def describe_head(head: Head) -> str:
     if head.label in RELIANCE:
         sentences.append(f"Its choices {RELIANCE[head.label]}.")
 
-    sink = resting_place(patterns)
+    sink = strongest_sink(patterns)
     if sink.weight > _NOTABLE_WEIGHT:
         sentence = f"{percent(sink.weight)} of its weight rests on {sink.place}"
         if sink.by_norm is not None:

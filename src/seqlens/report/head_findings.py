@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from seqlens.analysis.heads.head import Head, resting_place
+from seqlens.analysis.heads.head import Head, strongest_sink
 from seqlens.analysis.interventions.ablation import AblationResults
 from seqlens.core.sections import Finding
 from seqlens.report.content import HeadAnalysis
@@ -46,7 +46,7 @@ def _movement(analysis: HeadAnalysis) -> Finding | None:
     if len(analysis.measurements.heads) > 1:
         subject = f"Its clearest head ({head_name(head)})"
     if head.label == "sink":
-        sink = resting_place(patterns)
+        sink = strongest_sink(patterns)
         return Finding(
             f"{subject} rests on {sink.place}.",
             f"That is {percent(sink.weight)} of the weight on average, so the maps say little about alignment.",
@@ -167,7 +167,7 @@ def _most_needed_head(ablations: AblationResults) -> Finding | None:
 
 def _sink_heads(heads: Sequence[Head]) -> Finding | None:
     """Say how many heads rest on a fixed place, and how much of their weight goes there."""
-    sinks = [resting_place(head.patterns) for head in heads if head.label == "sink"]
+    sinks = [strongest_sink(head.patterns) for head in heads if head.label == "sink"]
     if not sinks or len(heads) == 1:
         return None
     places = Counter(sink.place for sink in sinks)

@@ -43,7 +43,7 @@ def render_page(content: Content, figures: Mapping[str, str]) -> str:
         styles=_STYLES,
         scripts=_SCRIPTS,
         content=content,
-        analysis=content.study,
+        analysis=content.analysis,
         findings=report_findings(content),
         cautions=report_cautions(content),
         missing=missing,

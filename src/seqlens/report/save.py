@@ -52,8 +52,8 @@ def summary(content: Content) -> dict[str, Any]:
         scores = content.evaluation.as_json()
 
     traced_along = None
-    if content.study is not None:
-        traced_along = "references" if content.study.follows_references else "outputs"
+    if content.analysis is not None:
+        traced_along = "references" if content.analysis.follows_references else "outputs"
 
     from_sections: dict[str, Any] = {}
     for section in content.sections:

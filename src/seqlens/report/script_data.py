@@ -8,7 +8,7 @@ from torch import Tensor
 from seqlens.analysis.decomposition.terms import GROUPS, TERMS
 from seqlens.analysis.heads.head import Head
 from seqlens.analysis.interventions.ablation import AblationResults
-from seqlens.analysis.layers import PARTS_OF_SOURCE
+from seqlens.analysis.layers import RELATIVE_POSITION_STEPS
 from seqlens.report.attention_data import TERM_STEP, PackedMap, weight_bytes
 from seqlens.report.content import Content, HeadAnalysis
 from seqlens.report.format import describe_head, head_name, intervention_name, visible
@@ -19,7 +19,7 @@ _SIGNIFICANT_DIGITS = 4
 
 def script_data(content: Content) -> dict[str, Any]:
     """Return the heads, the effects of interventions and the attention maps, in a form that JSON can hold."""
-    analysis = content.study
+    analysis = content.analysis
     if analysis is None or not content.heads:
         return {"heads": [], "maps": [None] * len(content.examples), "cover": None}
 
@@ -42,7 +42,7 @@ def script_data(content: Content) -> dict[str, Any]:
         "terms": TERMS,
         "groups": GROUPS,
         "termStep": TERM_STEP,
-        "partsOfSource": PARTS_OF_SOURCE,
+        "partsOfSource": RELATIVE_POSITION_STEPS,
     }
 
 

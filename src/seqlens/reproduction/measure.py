@@ -9,7 +9,7 @@ from seqlens.core.predictor import SearchOptions
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import evaluate
 from seqlens.reproduction.results import Measurements
-from seqlens.workflows.explain.measure import dynamics_of
+from seqlens.workflows.explain.measure import measure_dynamics
 from seqlens.workflows.model import Model
 
 _MAX_BLINDED_INPUTS = 1000  # these are decoded again with the decoder's inputs zeroed
@@ -55,7 +55,7 @@ def measure_model(
         bleu=bleu,
         paper_shares=paper_shares,
         shares=shares,
-        dynamics=dynamics_of(predictor, output_pairs, evaluation.inputs[:_MAX_BLINDED_INPUTS]),
+        dynamics=measure_dynamics(predictor, output_pairs, evaluation.inputs[:_MAX_BLINDED_INPUTS]),
         partners=dict(partners),
     )
 

@@ -28,7 +28,7 @@ class TrainState(BaseModel):
     halvings: int = 0  # how often stalls have halved the learning rate, which only a run without a budget heeds
     history: list[dict[str, Any]] = []  # a row for each validation, as in metrics.jsonl
 
-    def reopen(self) -> None:
+    def reopen_for_new_budget(self) -> None:
         """Let the run go on under a new budget, which works out afresh how much of it is used."""
         self.fraction = 0
         self.stalls = 0

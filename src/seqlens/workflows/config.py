@@ -100,7 +100,7 @@ def _task(targets: object, encoder: str, source_tokens: str, target_tokens: str)
     elif target_tokens == "labels":
         target = "label"
 
-    if encoder in ENCODERS and ENCODERS[encoder].reads_two:
+    if encoder in ENCODERS and ENCODERS[encoder].reads_two_sources:
         if source_tokens == "story":
             return TaskSpec("story", target)
         return TaskSpec("pair", target)

@@ -74,7 +74,9 @@ class Embedding:
         readable = _rows_with_vectors(query_vectors)
         if not len(readable):
             return neighbours
-        indices, cosines = nearest(query_vectors[readable], self.vectors[self._rows], count, skip_own=queries is None)
+        indices, cosines = nearest(
+            query_vectors[readable], self.vectors[self._rows], count, exclude_self=queries is None
+        )
         for query, rows, row_cosines in zip(readable, self._rows[indices].tolist(), cosines.tolist(), strict=True):
             for row, cosine in zip(rows, row_cosines, strict=True):
                 neighbours[query].append(Neighbour(row, self.texts[row], cosine))
@@ -82,7 +84,7 @@ class Embedding:
 
     def plot(self, path: str | Path) -> None:
         """Draw the first two principal components into an SVG or PNG file. Labels in the data give the colours."""
-        from seqlens.report.figures.embeddings import plot_vectors
+        from seqlens.report.figures.embeddings import draw_vectors
         from seqlens.report.figures.style import new_axes, report_style, to_png, to_svg
 
         path = check_plot_path(path)
@@ -93,7 +95,7 @@ class Embedding:
         with report_style():
             axes = new_axes(*_PLOT_INCHES, left=0.25)
             axes.figure.set_facecolor("white")
-            plot_vectors(axes, self.vectors[self._rows], texts, labels)
+            draw_vectors(axes, self.vectors[self._rows], texts, labels)
             if path.suffix.lower() == ".svg":
                 write_text(path, to_svg(axes))
             else:

@@ -12,7 +12,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.interface import option
 from seqlens.core.log import log
-from seqlens.data.readers import Columns, Dataset, clean_text, input_parts, wanted_input
+from seqlens.data.readers import Columns, Dataset, clean_text, describe_input, input_parts
 from seqlens.data.task_spec import TaskSpec
 
 Input = str | Path | tuple[str, str] | tuple[str, str, str]
@@ -30,7 +30,7 @@ def parse_inputs(inputs: Iterable[Input], columns: Columns) -> list[Example]:
             raise SeqlensError(f"Input {number} is {given!r}, not text.")
         texts = [clean_text(cell) for cell in cells]
         if any(texts) and len(texts) != len(parts):
-            wanted = wanted_input(parts) if len(parts) > 1 else "one string"
+            wanted = describe_input(parts) if len(parts) > 1 else "one string"
             raise SeqlensError(f"Input {number} is {given!r}, but this model takes {wanted}.")
         fields: dict[str, Any] = dict(zip(parts, texts, strict=False))
         examples.append(Example(**fields, line=number))

@@ -82,7 +82,7 @@ class LayerMap:
         return self.layer.num_heads, num_queries, self._num_keys
 
     @property
-    def planes(self) -> int:
+    def num_terms(self) -> int:
         """The number of terms that the weights can be rebuilt from.
 
         It is 0 unless components were fitted and the weights are the softmax of a bilinear score.
@@ -121,4 +121,4 @@ def example_maps(
     for trace in traces:
         layers = list(attention_layers(trace))
         for row in range(len(trace.indices)):
-            yield trace, row, [LayerMap(layer, row, fits.get(layer.place)) for layer in layers]
+            yield trace, row, [LayerMap(layer, row, fits.get(layer.layer_id)) for layer in layers]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from seqlens.analysis.dynamics.activations import Activations
 from seqlens.analysis.dynamics.readouts import centre_readouts
-from seqlens.analysis.dynamics.results import Clouds, Cluster, Entry
+from seqlens.analysis.dynamics.results import Clouds, Cluster, DictionaryEntry
 from seqlens.analysis.dynamics.states import FlatStates, FlatTokens
 from seqlens.analysis.geometry import EPSILON, principal_plane
 from seqlens.core.trace import Readouts
@@ -21,7 +21,7 @@ _POINTS_PER_TOKEN = 60
 
 
 def project_clouds(
-    activations: Activations, readouts: Readouts, dictionary: Sequence[Entry], from_side: bool = False
+    activations: Activations, readouts: Readouts, dictionary: Sequence[DictionaryEntry], from_side: bool = False
 ) -> Clouds | None:
     """Project the commonest source tokens and the readouts onto the principal plane of those tokens' input components.
 

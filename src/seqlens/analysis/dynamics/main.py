@@ -7,7 +7,7 @@ from seqlens.analysis.dynamics.activations import Activations, CrossAttention, c
 from seqlens.analysis.dynamics.autonomy import measure_autonomy, measure_blinding
 from seqlens.analysis.dynamics.clouds import project_clouds
 from seqlens.analysis.dynamics.readouts import compare_readouts, implied_dictionary
-from seqlens.analysis.dynamics.results import Dynamics, Map, Paths
+from seqlens.analysis.dynamics.results import Dynamics, ExampleAttention, Paths
 from seqlens.analysis.dynamics.shifts import find_shifts
 from seqlens.analysis.dynamics.states import FlatTokens
 from seqlens.analysis.dynamics.tree import measure_tree
@@ -106,9 +106,9 @@ def _temporal_paths(activations: Activations) -> Paths | None:
     return Paths(encoder=encoder_points.tolist(), decoder=decoder_points.tolist(), variance=variance, attention=weights)
 
 
-def _first_example(attention: CrossAttention, outputs: FlatTokens) -> Map:
+def _first_example(attention: CrossAttention, outputs: FlatTokens) -> ExampleAttention:
     source = attention.keys.tokens
-    return Map(
+    return ExampleAttention(
         source=source.labels_of(source.ids[: source.lengths[0]]),
         outputs=outputs.labels_of(outputs.ids[: outputs.lengths[0]]),
         weights=attention.first_example_weights.tolist(),

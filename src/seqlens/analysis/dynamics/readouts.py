@@ -12,7 +12,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from seqlens.analysis.dynamics.activations import Activations
-from seqlens.analysis.dynamics.results import Entry, TwoReadouts
+from seqlens.analysis.dynamics.results import DictionaryEntry, TwoReadouts
 from seqlens.analysis.dynamics.states import FlatStates
 from seqlens.analysis.geometry import EPSILON, angle_degrees
 from seqlens.core.trace import Readouts
@@ -27,7 +27,7 @@ def centre_readouts(readouts: Float[Tensor, "token width"]) -> Float[Tensor, "to
     return readouts - readouts.mean(0)
 
 
-def implied_dictionary(values: FlatStates, readouts: Readouts) -> list[Entry]:
+def implied_dictionary(values: FlatStates, readouts: Readouts) -> list[DictionaryEntry]:
     """For the commonest source tokens, find what attending to each would output, whatever its position and context."""
     common_tokens = values.tokens.most_common[:_DICTIONARY_SIZE]
     if readouts.of_context is None or not common_tokens:
@@ -39,7 +39,7 @@ def implied_dictionary(values: FlatStates, readouts: Readouts) -> list[Entry]:
     nearest_outputs = (logits / readout_vectors.norm(dim=1).clamp(min=EPSILON)).argmax(1)
     angles = angle_degrees(input_components, readout_vectors[nearest_outputs]).tolist()
     return [
-        Entry(
+        DictionaryEntry(
             word=values.tokens.labels[token],
             count=count,
             translation=readouts.labels[top_outputs[row]],

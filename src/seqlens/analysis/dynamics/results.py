@@ -27,7 +27,7 @@ class Paths(Result):
     attention: Grid | None  # softmax(μ_q · μ_k), for plain dot-product attention
 
 
-class Map(Result):
+class ExampleAttention(Result):
     """The attention weights of one example, with the labels of its tokens."""
 
     source: list[str]
@@ -35,7 +35,7 @@ class Map(Result):
     weights: Grid
 
 
-class Entry(Result):
+class DictionaryEntry(Result):
     """One source token in the dictionary that a model's input components and readouts imply."""
 
     word: str
@@ -135,9 +135,9 @@ class Dynamics(Result):
     head: int | None  # the analysed head of the top cross-attention, where that has several
     exact_readouts: bool  # false where the readouts only approximate a non-linear output layer
     paths: Paths | None
-    example: Map | None
+    example: ExampleAttention | None
     on_last_state: list[float]  # the mean weight on the last encoder state, at each step
-    dictionary: list[Entry]
+    dictionary: list[DictionaryEntry]
     clouds: Clouds | None
     side_clouds: Clouds | None  # the same from the side, where the readouts of the state stand out
     autonomy: Autonomy

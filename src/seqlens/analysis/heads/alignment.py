@@ -38,7 +38,7 @@ _MIN_ASSOCIATION = 0.01  # where the words say nothing, the head that is nearest
 
 
 @dataclass(frozen=True)
-class Aligner:
+class AlignmentHead:
     """A head whose attention aligns words, and the kind of decoder step at which it does."""
 
     head: HeadId
@@ -56,7 +56,7 @@ def are_sentences(pairs: Sequence[Example], prefix: str = "") -> bool:
     return sorted(lengths)[len(lengths) // 2] >= _MIN_SENTENCE_WORDS
 
 
-def choose_aligners(traces: Iterable[Trace], pairs: Sequence[Example], prefix: str = "") -> list[Aligner]:
+def choose_aligners(traces: Iterable[Trace], pairs: Sequence[Example], prefix: str = "") -> list[AlignmentHead]:
     """Find the cross-attention heads that align words best, and return them with the best first.
 
     A head scores highly if its attention is close to one-to-one and falls on words that the text itself associates.
@@ -83,12 +83,12 @@ def choose_aligners(traces: Iterable[Trace], pairs: Sequence[Example], prefix: s
     aligners = []
     for row, score in zip(rows[is_chosen].tolist(), scores[is_chosen].tolist(), strict=True):
         head, step = candidates[row]
-        aligners.append(Aligner(head, step, score))
+        aligners.append(AlignmentHead(head, step, score))
     return aligners
 
 
 def word_links(
-    traces: Iterable[Trace], pairs: Sequence[Example], aligners: Sequence[Aligner], prefix: str = ""
+    traces: Iterable[Trace], pairs: Sequence[Example], aligners: Sequence[AlignmentHead], prefix: str = ""
 ) -> Iterator[tuple[int, set[Link]]]:
     """Yield the index of each traced pair and its (source word, target word) links.
 
@@ -111,7 +111,7 @@ def _candidates(trace: Trace) -> list[tuple[HeadId, Step]]:
     """List every cross-attention head at both kinds of step, in the order of `_word_attention`."""
     heads = []
     for layer in attention_layers(trace, CROSS):
-        heads += [HeadId(*layer.place, head) for head in range(layer.num_heads)]
+        heads += [HeadId(*layer.layer_id, head) for head in range(layer.num_heads)]
     return [(head, step) for step, head in product(STEPS, heads)]
 
 

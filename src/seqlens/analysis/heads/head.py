@@ -82,7 +82,7 @@ class Head:
         It is None if the head is no sink and has no lead. Shares would not do in place of the lead: they count terms
         that cancel, and a prefix among the top keys makes any head look positional.
         """
-        if resting_place(self.patterns).weight > SINK_WEIGHT:
+        if strongest_sink(self.patterns).weight > SINK_WEIGHT:
             return "sink"
         if self.terms.lead is None:
             return None
@@ -116,7 +116,7 @@ class AttentionSink(NamedTuple):
     value_norm: float | None = None  # its mean ‖value‖ over that of ordinary tokens
 
 
-def resting_place(patterns: AttentionPatterns) -> AttentionSink:
+def strongest_sink(patterns: AttentionPatterns) -> AttentionSink:
     """Return the fixed place that takes the most of a head's weight, however little that is."""
     sinks = [
         AttentionSink(

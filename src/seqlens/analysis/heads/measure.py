@@ -39,7 +39,7 @@ from seqlens.core.hooks import SITES, LayerId, Site
 from seqlens.core.parallel import parallel_map
 from seqlens.core.trace import Trace
 
-FEW_AT_A_STEP = 10  # a query step that fewer examples reach is thin
+FEW_EXAMPLES = 10  # a query step that fewer examples reach is thin
 MAX_FITTED_TOKENS = 4096  # in each stream: the first that occur. Any later token has no input component
 _CPU = torch.device("cpu")  # where all traces are
 
@@ -91,7 +91,7 @@ def measure_heads(
     if second_passes:
         for trace in traces:
             layers = list(attention_layers(trace, sites))
-            parallel_map(lambda layer: second_passes[layer.place].add(layer), layers, _CPU)
+            parallel_map(lambda layer: second_passes[layer.layer_id].add(layer), layers, _CPU)
 
     heads_by_layer = parallel_map(_SecondPass.heads, list(second_passes.values()), _CPU)
     fits = {}
@@ -121,8 +121,8 @@ def _run_first_pass(
             groups[stream] = occurrences[stream].add(positions[stream], tokens.mask, folds)
         layers = list(attention_layers(trace, sites))
         if not first_passes:
-            first_passes = {layer.place: _FirstPass(layer, occurrences) for layer in layers}
-        jobs = [partial(first_passes[layer.place].add, layer, groups, words) for layer in layers]
+            first_passes = {layer.layer_id: _FirstPass(layer, occurrences) for layer in layers}
+        jobs = [partial(first_passes[layer.layer_id].add, layer, groups, words) for layer in layers]
         parallel_map(call, jobs, _CPU)
     return first_passes, traced
 
@@ -132,7 +132,7 @@ class _FirstPass:
 
     def __init__(self, layer: AttentionLayer, occurrences: Mapping[Stream, Occurrences]) -> None:
         attention = layer.attention
-        self.layer_id = layer.place
+        self.layer_id = layer.layer_id
         self.num_heads = layer.num_heads
         self.is_bilinear = attention.bilinear
         self.is_softmax = attention.softmax
@@ -258,7 +258,7 @@ class _SecondPass:
         from_start = POSITION_SCHEMES.index("start")
         examples_at_step = self._query_occurrences.position_counts(FOLDS)[from_start]
         examples_at_step = examples_at_step[examples_at_step > 0]
-        return float((examples_at_step < FEW_AT_A_STEP).double().mean())
+        return float((examples_at_step < FEW_EXAMPLES).double().mean())
 
 
 def _missing_from_fit(unseen: UnseenCounts, scheme: int) -> MissingFromFit:

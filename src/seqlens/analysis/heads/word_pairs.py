@@ -9,7 +9,7 @@ from torch import Tensor
 
 from seqlens.analysis.layers import AttentionLayer, Stream
 from seqlens.analysis.stats import zero_pad_to
-from seqlens.analysis.subwords import merged
+from seqlens.analysis.subwords import merge_subwords
 from seqlens.core.trace import Tokens, Trace
 
 _PAIRS_PER_HEAD = 8
@@ -95,7 +95,7 @@ class WordVocabulary:
         word_numbers = torch.zeros_like(ids)  # within each row, from 1; the padding keeps 0
         for row, labels in enumerate(tokens.labels):
             if self._merge_words:
-                word_of_token, words = merged(tokens, row)
+                word_of_token, words = merge_subwords(tokens, row)
             else:
                 word_of_token = list(range(len(labels)))
                 words = labels

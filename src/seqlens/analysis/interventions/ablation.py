@@ -14,7 +14,7 @@ from torch import Tensor
 
 from seqlens.analysis.heads.head import HeadId
 from seqlens.analysis.heads.measure import HeadMeasurements
-from seqlens.analysis.interventions.hooks import hooks_for
+from seqlens.analysis.interventions.hooks import intervention_hooks
 from seqlens.analysis.interventions.spec import STANDARD_INTERVENTIONS, Intervention
 from seqlens.analysis.layers import FOLDS
 from seqlens.analysis.stats import bootstrap_counts, confidence_interval
@@ -24,7 +24,7 @@ from seqlens.core.log import log, with_progress
 from seqlens.core.predictor import Traceable
 from seqlens.metrics.scores import METRICS
 
-VERIFIED_HEADS = 10  # this many of the highest-ranked heads are removed, one at a time
+NUM_HEADS_REMOVED = 10  # this many of the highest-ranked heads are removed, one at a time
 _CHANGED_OUTPUTS_KEPT = 2
 _MAX_BOOTSTRAP_BLOCKS = 1000  # up to this many examples, each is a block of its own
 
@@ -129,7 +129,7 @@ def run_ablations(
         heads_to_remove = list(gradients)
     else:
         removal_runner = runner
-        heads_to_remove = list(gradients)[:VERIFIED_HEADS]
+        heads_to_remove = list(gradients)[:NUM_HEADS_REMOVED]
     removals = {}
     for head in with_progress(heads_to_remove, "Removing heads"):
         removals[head] = removal_runner.effect(Intervention("remove", where=str(head)))
@@ -165,7 +165,7 @@ class AblationRunner:
     def effect(self, intervention: Intervention) -> Effect:
         """Run the model under an intervention, and measure what changes."""
         heads = intervention.heads(self._measurements.heads)
-        hooks = hooks_for(intervention, heads, self._measurements.fits)
+        hooks = intervention_hooks(intervention, heads, self._measurements.fits)
 
         scores = self._score_targets(hooks)
         loss_changes = scores.losses - self._baseline.losses

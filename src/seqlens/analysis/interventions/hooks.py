@@ -16,7 +16,7 @@ from seqlens.analysis.layers import STREAMS_OF_SITE, stream_positions
 from seqlens.core.hooks import HookPoint, Hooks, LayerId
 
 
-def hooks_for(intervention: Intervention, heads: Iterable[HeadId], fits: Mapping[LayerId, LayerFit]) -> Hooks:
+def intervention_hooks(intervention: Intervention, heads: Iterable[HeadId], fits: Mapping[LayerId, LayerFit]) -> Hooks:
     """Build the hooks that apply an intervention to some heads.
 
     Args:

@@ -47,7 +47,7 @@ def is_grey(picture: Image.Image) -> bool:
     return bool(np.ptp(pixels, axis=2).max() <= _GREY_TOLERANCE)
 
 
-def on_canvas(picture: Image.Image, height: int, width: int, channels: int, enlarges: bool = False) -> np.ndarray:
+def fit_to_canvas(picture: Image.Image, height: int, width: int, channels: int, enlarges: bool = False) -> np.ndarray:
     """Fit a picture onto a canvas: in its own proportions, at the top left, and padded with its median colour.
 
     Args:

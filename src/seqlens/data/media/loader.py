@@ -15,7 +15,7 @@ from PIL import Image
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
-from seqlens.data.media.images import is_grey, on_canvas, open_picture, unreadable_as
+from seqlens.data.media.images import fit_to_canvas, is_grey, open_picture, unreadable_as
 from seqlens.data.media.video import open_clip
 
 if TYPE_CHECKING:
@@ -102,7 +102,9 @@ class MediaLoader:
         if isinstance(pictures, np.ndarray):
             raise Unreadable(f"{path} holds features, and this model reads frames")
         enlarges = bool(self.backbone)
-        return np.stack([on_canvas(picture, self.height, self.width, self.channels, enlarges) for picture in pictures])
+        return np.stack(
+            [fit_to_canvas(picture, self.height, self.width, self.channels, enlarges) for picture in pictures]
+        )
 
     def key(self, example: Example) -> Hashable:
         return example.source

@@ -23,9 +23,9 @@
 
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.dataset import Dataset, Skipped
-from seqlens.data.readers.inputs import InputLine, Inputs, input_parts, read_inputs, wanted_input
+from seqlens.data.readers.inputs import InputLine, Inputs, describe_input, input_parts, read_inputs
 from seqlens.data.readers.lines import read_text
-from seqlens.data.readers.open import Data, beside, open_data
+from seqlens.data.readers.open import Data, open_data, resolve_source_path
 from seqlens.data.readers.options import Columns, Format, ReadOptions
 
 __all__ = [
@@ -37,11 +37,11 @@ __all__ = [
     "Inputs",
     "ReadOptions",
     "Skipped",
-    "beside",
     "clean_text",
+    "describe_input",
     "input_parts",
     "open_data",
     "read_inputs",
     "read_text",
-    "wanted_input",
+    "resolve_source_path",
 ]

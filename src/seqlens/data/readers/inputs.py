@@ -32,7 +32,7 @@ def input_parts(columns: Columns) -> list[str]:
     return parts
 
 
-def wanted_input(parts: list[str]) -> str:
+def describe_input(parts: list[str]) -> str:
     """Describe a line with these parts for a message: "the source, a tab and the features"."""
     return ", a tab and ".join(f"the {part.replace('_', ' ')}" for part in parts)
 
@@ -81,7 +81,7 @@ class Inputs:
         else:
             first_missing = [*cells, ""].index("")
             fault = f"no {self._parts[first_missing].replace('_', ' ')}"
-        return InputLine(line, problem=f"{fault}: this model needs {wanted_input(self._parts)}")
+        return InputLine(line, problem=f"{fault}: this model needs {describe_input(self._parts)}")
 
 
 def read_inputs(

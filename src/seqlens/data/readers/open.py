@@ -73,10 +73,10 @@ def open_data(
     table = None
     if items and isinstance(items[0], str | os.PathLike):
         table = items[0]
-    return MappedDataset(dataset, replace(dataset.columns, files=True), partial(beside, table))
+    return MappedDataset(dataset, replace(dataset.columns, files=True), partial(resolve_source_path, table))
 
 
-def beside(table: str | os.PathLike[str] | None, example: Example) -> Example:
+def resolve_source_path(table: str | os.PathLike[str] | None, example: Example) -> Example:
     """Return the example with the absolute path of the file that its source names.
 
     The file is looked for beside the `table` that lists it, and then in the working directory. If it is in neither

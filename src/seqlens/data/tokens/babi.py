@@ -21,7 +21,7 @@ _LIST_ITEM = re.compile(r"[^\s,;]+")
 _MAX_SUPPORTS = 16
 
 
-def sentences_of(story: str) -> list[str]:
+def split_sentences(story: str) -> list[str]:
     """Return the sentences of a story: its lines or, if it has only one line, what stands between full stops."""
     parts = story.split("\n") if "\n" in story else _AFTER_SENTENCE.split(story)
     return list(filter(None, map(str.strip, parts)))
@@ -40,7 +40,7 @@ class Supports:
         """Return the age of each supporting sentence, in the order in which the example lists them."""
         if not example.supports:
             return ()
-        count = len(sentences_of(example.source))
+        count = len(split_sentences(example.source))
         numbers = [int(item) for item in _LIST_ITEM.findall(example.supports) if item.isdecimal()]
         return tuple(count + 1 - number for number in numbers)
 
@@ -66,7 +66,7 @@ class Story(Segmenter):
 
     def split(self, text: str) -> list[str]:
         tokens = []
-        for sentence in sentences_of(text.lower())[-self.sentences :]:
+        for sentence in split_sentences(text.lower())[-self.sentences :]:
             tokens.append(_BREAK)
             tokens += _WORD.findall(sentence)
         return tokens[1:]  # No break stands before the first sentence.
@@ -102,7 +102,7 @@ def _check_supports(example: Example, name: str) -> None:
     """Raise an error unless each of an example's supports is the number of a sentence in its story."""
     if not example.supports:
         return
-    count = len(sentences_of(example.source))
+    count = len(split_sentences(example.source))
     sentence_numbers = {str(number) for number in range(1, count + 1)}
     if not sentence_numbers.issuperset(_LIST_ITEM.findall(example.supports)):
         raise SeqlensError(

@@ -54,12 +54,12 @@ class PatchGrid(Segmenter):
     def join(self, tokens: Sequence[str]) -> str:
         return " ".join(tokens)
 
-    def keep_in(self, folder: Path) -> None:
+    def save_files(self, folder: Path) -> None:
         is_saved = (folder / BACKBONE_FOLDER / BACKBONE_FILES[-1]).exists()
         if self.attachment.backbone and not is_saved:
             copy_backbone(self.attachment.backbone, folder / BACKBONE_FOLDER)
 
-    def find_in(self, folder: Path) -> None:
+    def use_files_in(self, folder: Path) -> None:
         if self.attachment.backbone:
             self.attachment = replace(self.attachment, backbone=str(folder.resolve() / BACKBONE_FOLDER))
 

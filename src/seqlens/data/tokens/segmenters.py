@@ -78,11 +78,11 @@ class Segmenter(ABC):
         """Return the tokens that new text may need, even if the training text did not."""
         return ()
 
-    def keep_in(self, folder: Path) -> None:  # noqa: B027
+    def save_files(self, folder: Path) -> None:  # noqa: B027
         """Write any files that the segmenter needs into a model's folder."""
 
-    def find_in(self, folder: Path) -> None:  # noqa: B027
-        """Make the segmenter use the files that `keep_in` wrote into a model's folder."""
+    def use_files_in(self, folder: Path) -> None:  # noqa: B027
+        """Make the segmenter use the files that `save_files` wrote into a model's folder."""
 
 
 class SegmenterConfig(Part, ABC):

@@ -25,7 +25,7 @@ class ConditionalEncoderConfig(EncoderConfig):
     """One cell reads the first source, and another reads the second from there (Rocktäschel et al. 2016)."""
 
     kind: str = "conditional"
-    reads_two: ClassVar[bool] = True
+    reads_two_sources: ClassVar[bool] = True
     cell: Annotated[CellConfig, CELLS] = LSTMConfig()
     hidden: PositiveInt = 128
     """Width of each cell's state."""

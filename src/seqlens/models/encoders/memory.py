@@ -24,7 +24,7 @@ class MemoryEncoderConfig(EncoderConfig):
     """The second source is a question, which attends to the first's sentences. For `tokens.source=story`."""
 
     kind: str = "memories"
-    reads_two: ClassVar[bool] = True
+    reads_two_sources: ClassVar[bool] = True
     hops: PositiveInt = 3
     """How many times the question attends to the sentences."""
     lookup: Literal["soft", "supervised"] = "soft"

@@ -58,7 +58,7 @@ ORIENTATION_AFTER = _NAMES.index("monotone_after")  # add an orientation to this
 LANGUAGE_MODELS = _NAMES.index("language_model")  # add the index of a language model to this
 
 
-def first_weights(language_models: Iterable[str]) -> dict[str, float]:
+def initial_weights(language_models: Iterable[str]) -> dict[str, float]:
     """Return the weights that tuning starts from, in the order of a vector, for a system with these language models."""
     names = [*_PHRASE_FEATURES, *_REORDERING_FEATURES, *language_models]
     return {name: _FEATURES[name].initial_weight for name in names}

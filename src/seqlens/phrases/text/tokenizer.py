@@ -15,7 +15,7 @@ _MAX_SUBSAMPLE = 20_000  # examples from which the units and the spacing are lea
 
 
 @dataclass(frozen=True)
-class Writing:
+class PhraseTokenizer:
     """Tokenises both sides, and turns the decoder's tokens back into text.
 
     Where the units are words, sources are lowercased and targets are truecased. Symbols and characters stay as they
@@ -28,7 +28,7 @@ class Writing:
     spacing: Detokenizer
 
     @staticmethod
-    def learn(sample: Sequence[Example], config: PhraseTokensConfig) -> "Writing":
+    def learn(sample: Sequence[Example], config: PhraseTokensConfig) -> "PhraseTokenizer":
         """Choose the units of each side, and learn the case and the spacing of the targets."""
         stride = 1 + len(sample) // _MAX_SUBSAMPLE
         subsample = sample[::stride]
@@ -37,12 +37,12 @@ class Writing:
         source_units = _resolve_units(config.source, sources)
         target_units = _resolve_units(config.target, targets)
         if target_units != "words":
-            return Writing(source_units, target_units, Truecaser.learn([], []), Detokenizer.learn([]))
+            return PhraseTokenizer(source_units, target_units, Truecaser.learn([], []), Detokenizer.learn([]))
 
         source_styles = [case_style(tokenize(example.source, source_units)) for example in sample]
         tokenized_targets = [tokenize(example.target or "", "words") for example in sample]
         truecaser = Truecaser.learn(source_styles, tokenized_targets)
-        return Writing(source_units, target_units, truecaser, Detokenizer.learn(targets))
+        return PhraseTokenizer(source_units, target_units, truecaser, Detokenizer.learn(targets))
 
     def normalize_source(self, token: str) -> str:
         """Return a source token as the source vocabulary holds it."""
@@ -88,10 +88,10 @@ class Writing:
         return asdict(self)
 
     @staticmethod
-    def from_json(saved: dict[str, Any]) -> "Writing":
+    def from_json(saved: dict[str, Any]) -> "PhraseTokenizer":
         truecaser = Truecaser(**saved["casing"])
         detokenizer = Detokenizer(**saved["spacing"])
-        return Writing(saved["source_units"], saved["target_units"], truecaser, detokenizer)
+        return PhraseTokenizer(saved["source_units"], saved["target_units"], truecaser, detokenizer)
 
 
 def _resolve_units(configured: Tokens, texts: Sequence[str]) -> Units:

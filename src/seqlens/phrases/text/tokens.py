@@ -7,7 +7,7 @@ from itertools import chain
 import regex
 
 from seqlens.core.predictor import Units
-from seqlens.data.splits import Side
+from seqlens.data.splits import TextStatistics
 
 # The scripts that put no spaces between words. Each of their characters is a token.
 UNSPACED_SCRIPT = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -64,7 +64,7 @@ def choose_units(texts: Sequence[str]) -> Units:
     Single words that seldom recur are cut into characters. A small closed set, such as phonemes, is cut into symbols.
     Everything else is cut into words.
     """
-    side = Side.of(texts)
+    side = TextStatistics.of(texts)
     if side.words < _SINGLE_WORD_LENGTH:
         is_unspaced = regex.search(UNSPACED_SCRIPT, "".join(side.alphabet))
         if side.novelty > _OPEN_VOCABULARY_NOVELTY and not is_unspaced:

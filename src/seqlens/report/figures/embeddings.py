@@ -36,7 +36,7 @@ class _Extent(NamedTuple):
         return self.right < other.left - _GAP_INCHES or other.right + _GAP_INCHES < self.left
 
 
-def plot_vectors(axes: Axes, vectors: np.ndarray, texts: Sequence[str], labels: Sequence[str | None]) -> None:
+def draw_vectors(axes: Axes, vectors: np.ndarray, texts: Sequence[str], labels: Sequence[str | None]) -> None:
     """Draw a point for each vector.
 
     Args:

@@ -12,7 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
 from seqlens.analysis.decomposition.terms import GROUPS
-from seqlens.analysis.interventions.ablation import VERIFIED_HEADS, Effect
+from seqlens.analysis.interventions.ablation import NUM_HEADS_REMOVED, Effect
 from seqlens.report.content import Content
 from seqlens.report.figures.style import COLOURS, legend_above, new_axes
 from seqlens.report.format import SITE_NAMES, head_name, intervention_name, signed
@@ -91,9 +91,9 @@ def draw_shares(content: Content) -> Axes | None:
 
 def draw_temporal_paths(content: Content) -> Axes | None:
     """Draw the temporal components of the first head's keys and queries, as two paths through time."""
-    if content.study is None or not content.heads:
+    if content.analysis is None or not content.heads:
         return None
-    head = content.study.first_head
+    head = content.analysis.first_head
     axes = new_axes(3, 3, left=0.25)
     paths = [("Keys", head.paths.keys, COLOURS["muted"]), ("Queries", head.paths.queries, COLOURS["accent"])]
     for name, points, colour in paths:
@@ -108,7 +108,7 @@ def draw_temporal_paths(content: Content) -> Axes | None:
 def draw_attention(content: Content) -> Axes | None:
     """Draw the attention map that opens the report, with the source across and the output down."""
     example = content.cover_example
-    if content.study is None or example is None or example.map is None:
+    if content.analysis is None or example is None or example.map is None:
         return None
     source = [_shorten(label) for label in example.map.source.labels]
     outputs = [_shorten(label) for label in example.map.outputs.labels]
@@ -129,7 +129,7 @@ def draw_attention(content: Content) -> Axes | None:
         if len(label.get_text()) > 2:
             label.set_rotation(90)
     axes.set_yticks(np.arange(len(outputs)) + 0.5, outputs)
-    axes.set(ylim=(len(outputs), 0), xlabel=content.study.cover_name.capitalize())
+    axes.set(ylim=(len(outputs), 0), xlabel=content.analysis.cover_name.capitalize())
     return axes
 
 
@@ -145,7 +145,7 @@ def draw_importance(content: Content) -> Axes | None:
     if content.ablations is None:
         return None
     removals = list(content.ablations.removals.values())
-    return _draw_loss_changes(removals[:VERIFIED_HEADS])
+    return _draw_loss_changes(removals[:NUM_HEADS_REMOVED])
 
 
 def _draw_loss_changes(effects: Sequence[Effect]) -> Axes:

@@ -12,7 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from seqlens.analysis.dynamics.results import Clouds, Drift, Grid, Map, Paths, Points, Tree
+from seqlens.analysis.dynamics.results import Clouds, Drift, ExampleAttention, Grid, Paths, Points, Tree
 from seqlens.report.figures.style import COLOURS
 from seqlens.report.format import visible
 
@@ -71,7 +71,7 @@ def draw_weights(axes: Axes, weights: Grid) -> None:
     axes.spines["bottom"].set_visible(False)
 
 
-def draw_example(axes: Axes, example: Map) -> None:
+def draw_example(axes: Axes, example: ExampleAttention) -> None:
     """Draw the attention weights on one example, labelled with its tokens."""
     draw_weights(axes, example.weights)
     axes.set(xlabel="", ylabel="")

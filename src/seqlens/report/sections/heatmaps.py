@@ -56,12 +56,12 @@ class Overlays:
     veils: Sequence[tuple[str, str]]  # each word, with the data URL of the picture that does the dimming
 
 
-def shaded(kind: str, items: Sequence[ShadedText | ShadedGrid | Overlays]) -> Partial:
+def heatmap_block(kind: str, items: Sequence[ShadedText | ShadedGrid | Overlays]) -> Partial:
     """Return a block that shows these heatmaps. `kind` is a CSS class, by which assets/shading.css lays them out."""
     return Partial("shading.html.j2", {"kind": kind, "cases": items}, _STYLES)
 
 
-def picture_address(pixels: np.ndarray, side: int = _PICTURE_PIXELS) -> str:
+def picture_data_url(pixels: np.ndarray, side: int = _PICTURE_PIXELS) -> str:
     """Return a data URL of a picture, shrunk to at most `side` pixels. `pixels` are bytes: height, width, channel."""
     is_grey = pixels.shape[2] == 1
     if is_grey:
@@ -71,7 +71,7 @@ def picture_address(pixels: np.ndarray, side: int = _PICTURE_PIXELS) -> str:
     return _data_url(picture, "jpeg")
 
 
-def veil_address(weights: np.ndarray) -> str:
+def veil_data_url(weights: np.ndarray) -> str:
     """Return a data URL of a translucent picture that dims the cells of a grid, the more the less weight they have.
 
     It has one pixel for each cell, which the browser enlarges smoothly. The strongest cell is left clear.

@@ -24,7 +24,7 @@ from seqlens.report.sections.alignment import alignment_sections
 from seqlens.report.sections.states import dynamics_sections
 from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.explain.measure import (
-    Plan,
+    ExplainOptions,
     analyze_heads,
     check_interventions,
     dynamics_for_report,
@@ -40,7 +40,7 @@ from seqlens.workflows.explain.sample import (
 from seqlens.workflows.explain.views import view_sections
 from seqlens.workflows.explain.views.base import ViewData
 
-_QUICK_PLAN = Plan()
+_QUICK_PLAN = ExplainOptions()
 
 
 class Explanation:
@@ -106,7 +106,7 @@ def build_explanation(
     *,
     texts: Sequence[Example] = (),
     limit: int = 1000,
-    plan: Plan = _QUICK_PLAN,
+    plan: ExplainOptions = _QUICK_PLAN,
     evaluation: Evaluation | None = None,
     history: Sequence[Mapping[str, Any]] = (),
     facts: Mapping[str, str] | None = None,
@@ -163,7 +163,7 @@ def build_explanation(
         prefix=plan.prefix,
         evaluation=sample.evaluation,
         outcomes=sample.outcomes,
-        study=head_analysis,
+        analysis=head_analysis,
         examples=shown,
         errors=common_errors(sample.outcomes),
         history=history,
@@ -172,7 +172,7 @@ def build_explanation(
     return Explanation(content)
 
 
-def _check_request(model: Predictor, examples: Sequence[Example], limit: int, plan: Plan) -> None:
+def _check_request(model: Predictor, examples: Sequence[Example], limit: int, plan: ExplainOptions) -> None:
     if limit < 1:
         raise SeqlensError(f"{option('limit')} must be at least 1, not {limit}.")
     if not examples:
@@ -203,7 +203,11 @@ def _sampled_inputs(sample: Sample, examples: Sequence[Example], limit: int) -> 
 
 
 def _with_attention_maps(
-    model: Traceable, shown: list[ShownExample], answered: list[Outcome], head_analysis: HeadAnalysis, plan: Plan
+    model: Traceable,
+    shown: list[ShownExample],
+    answered: list[Outcome],
+    head_analysis: HeadAnalysis,
+    plan: ExplainOptions,
 ) -> list[ShownExample]:
     """Trace the shown examples that have an output along that output, and give each its packed attention maps."""
     if not head_analysis.measurements.heads:

@@ -21,7 +21,7 @@ from seqlens.workflows.model import Model
 # Imported on use, since Matplotlib would delay the first training step.
 if TYPE_CHECKING:
     from seqlens.workflows.explain.explanation import Explanation
-    from seqlens.workflows.explain.measure import Plan
+    from seqlens.workflows.explain.measure import ExplainOptions
 
 _DEFAULT_HELD_OUT = 128
 _DEFAULT_HELD_OUT_AUDIO = 16  # one sound costs Whisper as much as twenty sentences cost T5
@@ -75,7 +75,7 @@ def explain(
         SeqlensError: If an argument is invalid, or the model can read none of the examples.
     """
     from seqlens.analysis.interventions.spec import Intervention
-    from seqlens.workflows.explain.measure import Plan
+    from seqlens.workflows.explain.measure import ExplainOptions
 
     if isinstance(interventions, str):
         interventions = [interventions]
@@ -95,7 +95,7 @@ def explain(
     if held_out is None:
         held_out = default_held_out
     decoded_again = _DECODED_AGAIN_EXTERNAL if model.info.is_external else held_out
-    plan = Plan(
+    plan = ExplainOptions(
         sites=SITES,
         along_references=_follows_references(model, examples, along),
         scored=max(held_out, default_held_out),
@@ -116,7 +116,7 @@ def explain_examples(
     *,
     limit: int = 1000,
     texts: Sequence[Example] = (),
-    plan: Plan | None = None,
+    plan: ExplainOptions | None = None,
     evaluation: Evaluation | None = None,
 ) -> Explanation:
     """Explain a model on examples that have been read already. The arguments are those of `build_explanation`.
@@ -124,7 +124,7 @@ def explain_examples(
     Without `plan`, this gives the quick report: cross-attention alone, and no interventions.
     """
     from seqlens.workflows.explain.explanation import build_explanation
-    from seqlens.workflows.explain.measure import Plan
+    from seqlens.workflows.explain.measure import ExplainOptions
 
     # A path that does not exist is a name, such as that of a Hugging Face model.
     title = model.path.resolve().name if model.path.exists() else model.path.as_posix()
@@ -133,7 +133,7 @@ def explain_examples(
         examples,
         texts=texts,
         limit=limit,
-        plan=plan or Plan(prefix=model.prefix),
+        plan=plan or ExplainOptions(prefix=model.prefix),
         evaluation=evaluation,
         history=model.info.history,
         facts=model.info.facts,

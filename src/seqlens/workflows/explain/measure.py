@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seqlens.analysis.dynamics.main import analyze_dynamics
 from seqlens.analysis.dynamics.results import Dynamics
-from seqlens.analysis.heads.alignment import Aligner, are_sentences, choose_aligners
+from seqlens.analysis.heads.alignment import AlignmentHead, are_sentences, choose_aligners
 from seqlens.analysis.heads.head import HeadId
 from seqlens.analysis.heads.measure import HeadMeasurements, measure_heads
 from seqlens.analysis.interventions.ablation import run_ablations
@@ -31,7 +31,7 @@ _MIN_DYNAMICS_EXAMPLES = 20
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExplainOptions:
     """How much an explanation measures. The defaults give the quick report that follows training.
 
     Attributes:
@@ -59,7 +59,7 @@ class Plan:
     page_bytes: int = 1_500_000
 
 
-def check_interventions(model: Traceable, examples: Sequence[Example], plan: Plan) -> None:
+def check_interventions(model: Traceable, examples: Sequence[Example], plan: ExplainOptions) -> None:
     """Refuse interventions that the model cannot carry out, before the long work and not after it."""
     if not plan.interventions:
         return
@@ -69,7 +69,7 @@ def check_interventions(model: Traceable, examples: Sequence[Example], plan: Pla
     is_bilinear = {}
     for layer in attention_layers(trace):
         for head in range(layer.num_heads):
-            is_bilinear[HeadId(*layer.place, head)] = layer.attention.bilinear
+            is_bilinear[HeadId(*layer.layer_id, head)] = layer.attention.bilinear
     for intervention in plan.interventions:
         intervention.check(is_bilinear)
 
@@ -82,7 +82,7 @@ def _first_trace(model: Traceable, examples: Sequence[Example]) -> Trace | None:
     return None
 
 
-def trace_examples(model: Traceable, examples: Sequence[Example], plan: Plan) -> Iterator[Trace]:
+def trace_examples(model: Traceable, examples: Sequence[Example], plan: ExplainOptions) -> Iterator[Trace]:
     """Yield the traces of the examples with the prefix marked, and log the progress."""
     if not examples:
         return
@@ -92,15 +92,17 @@ def trace_examples(model: Traceable, examples: Sequence[Example], plan: Plan) ->
         progress.advance(len(trace.indices))
 
 
-def measurements_of(model: Traceable, examples: Sequence[Example], plan: Plan, merge_words: bool) -> HeadMeasurements:
+def trace_and_measure_heads(
+    model: Traceable, examples: Sequence[Example], plan: ExplainOptions, merge_words: bool
+) -> HeadMeasurements:
     """Trace the examples and measure every head. The traces are cached between the two passes."""
     traces = TraceCache(lambda: trace_examples(model, examples, plan))
     return measure_heads(traces, plan.sites, merge_words)
 
 
-def analyze_heads(model: Traceable, sample: Sample, plan: Plan, merge_words: bool) -> HeadAnalysis:
+def analyze_heads(model: Traceable, sample: Sample, plan: ExplainOptions, merge_words: bool) -> HeadAnalysis:
     """Measure the heads. If the plan holds examples out, also find the heads that align words and run the ablations."""
-    measurements = measurements_of(model, sample.to_trace, plan, merge_words)
+    measurements = trace_and_measure_heads(model, sample.to_trace, plan, merge_words)
     traced = set(measurements.traced)
     left_out = [example for index, example in enumerate(sample.to_trace) if index not in traced]
     first_left_out = None
@@ -125,14 +127,14 @@ def analyze_heads(model: Traceable, sample: Sample, plan: Plan, merge_words: boo
     return HeadAnalysis(measurements, sample.follows_references, len(left_out), first_left_out, aligners, ablations)
 
 
-def _find_aligners(model: Traceable, pairs: Sequence[Example], prefix: str) -> list[Aligner]:
+def _find_aligners(model: Traceable, pairs: Sequence[Example], prefix: str) -> list[AlignmentHead]:
     reads_files = isinstance(model, Predictor) and model.source_units == "files"
     if reads_files or not are_sentences(pairs, prefix):
         return []
     return choose_aligners(model.trace(pairs, sites=CROSS), pairs, prefix)
 
 
-def dynamics_of(
+def measure_dynamics(
     model: NeuralPredictor, to_trace: Sequence[Example], to_score: Sequence[Example], head: int = 0
 ) -> Dynamics:
     """Find a network's readouts and analyse its hidden states. The arguments are those of `analyze_dynamics`."""
@@ -160,7 +162,7 @@ def dynamics_for_report(
         return None
     to_trace = [sample.to_trace[row] for row in rows]
     to_score = [sample.to_score[row] for row in rows[:num_decoded]]
-    return dynamics_of(model, to_trace, to_score, _top_layer_head(head_analysis))
+    return measure_dynamics(model, to_trace, to_score, _top_layer_head(head_analysis))
 
 
 def _rows_within_budget(model: NeuralPredictor, examples: Sequence[Example]) -> list[int]:

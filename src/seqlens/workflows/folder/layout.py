@@ -125,7 +125,7 @@ class ModelFolder:
     def save_spec(self, spec: ModelSpec) -> None:
         """Write config.json and the tokenizers of a neural model."""
         self.save_config(spec.config, spec.provenance)
-        spec.tokenizers.source.segmenter.keep_in(self.path)
+        spec.tokenizers.source.segmenter.save_files(self.path)
         write_json(self.tokenizers_file, spec.tokenizers.as_json())
 
     def read_spec(self) -> ModelSpec:
@@ -133,7 +133,7 @@ class ModelFolder:
         config, provenance = self.read_config(Config)
         with self.reading(self.tokenizers_file):
             tokenizers = Tokenizers.from_json(config.tokens, json.loads(self.tokenizers_file.read_bytes()))
-        tokenizers.source.segmenter.find_in(self.path)
+        tokenizers.source.segmenter.use_files_in(self.path)
         return ModelSpec(config, tokenizers, provenance)
 
     def require_weights(self) -> None:

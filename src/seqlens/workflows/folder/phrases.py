@@ -13,7 +13,7 @@ from seqlens.core.files import replacing, write_bytes, write_json
 from seqlens.phrases.config import PhraseConfig
 from seqlens.phrases.language.arpa import arpa_text
 from seqlens.phrases.predictor import PhrasePredictor
-from seqlens.phrases.search.features import first_weights
+from seqlens.phrases.search.features import initial_weights
 from seqlens.phrases.system import System
 from seqlens.phrases.table.extraction import Bitext
 from seqlens.phrases.table.moses import moses_text
@@ -36,20 +36,20 @@ def save_system(folder: ModelFolder, system: System, text: Bitext) -> None:
     write_json(folder.tokenizers_file, system.as_json())
     _save_arpa(folder, system)
     _save_moses_tables(folder, system, text)
-    save_weights(folder, first_weights(system.language_models), finished=False)
+    save_weights(folder, initial_weights(system.language_models), finished=False)
     arrays = {name: np.ascontiguousarray(array) for name, array in system.as_arrays().items()}
     arrays["checksum"] = np.array([system.checksum()])
     write_bytes(folder.weights_file, safetensors.numpy.save(arrays))
 
 
 def _save_arpa(folder: ModelFolder, system: System) -> None:
-    lines = arpa_text(system.language_models["language_model"], system.target_spellings)
+    lines = arpa_text(system.language_models["language_model"], system.target_words_by_id)
     with replacing(folder.arpa_file) as file:
         file.writelines(map(str.encode, lines))
 
 
 def _save_moses_tables(folder: ModelFolder, system: System, text: Bitext) -> None:
-    chunks = moses_text(system.table, text, list(system.source_words), system.target_spellings)
+    chunks = moses_text(system.table, text, list(system.source_vocabulary), system.target_words_by_id)
     with (
         replacing(folder.phrase_table_file) as phrase_file,
         replacing(folder.reordering_table_file) as reordering_file,
@@ -85,7 +85,7 @@ def read_weights(folder: ModelFolder, system: System) -> tuple[dict[str, float],
     """Return the weights of the features, and whether their tuning ran to its end."""
     with folder.reading(folder.feature_weights_file):
         saved = json.loads(folder.feature_weights_file.read_bytes())
-        weights = {name: float(saved["weights"][name]) for name in first_weights(system.language_models)}
+        weights = {name: float(saved["weights"][name]) for name in initial_weights(system.language_models)}
         if not all(math.isfinite(weight) and abs(weight) <= _MAX_WEIGHT for weight in weights.values()):
             raise ValueError("a weight is not a number within a million of zero")
         return weights, bool(saved["finished"])
@@ -108,8 +108,8 @@ def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) ->
 def system_facts(system: System) -> dict[str, str]:
     """Describe a phrase-based model in a few labelled lines, for the start of a run and for the report."""
     config = system.config
-    source_tokens = f"{len(system.source_words):,} {system.writing.source_units}"
-    target_tokens = f"{len(system.target_words):,} {system.writing.target_units}"
+    source_tokens = f"{len(system.source_vocabulary):,} {system.tokenizer.source_units}"
+    target_tokens = f"{len(system.target_vocabulary):,} {system.tokenizer.target_units}"
     iterations = {"Model 1": config.alignment.model1, "Model 2": config.alignment.model2, "HMM": config.alignment.hmm}
     aligners = [name for name, count in iterations.items() if count]
     language_models = []

@@ -6,7 +6,7 @@ from seqlens.core.device import useful_flops
 from seqlens.core.errors import SeqlensError
 from seqlens.core.interface import option, read_option, setting
 from seqlens.core.log import log
-from seqlens.data.splits import DataSplits, Profile
+from seqlens.data.splits import DataSplits, DataStatistics
 from seqlens.data.tokens import Tokenizers
 from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
@@ -104,7 +104,7 @@ def _auto_layer(options: TrainOptions, splits: DataSplits) -> Table:
     training = options.resolve_table("training", {"training": {"batch_tokens": auto.USUAL_BATCH}}).training
     flops = options.distributed.size * useful_flops(device, compute_type(training, device))
     machine = auto.Machine(gpu=device.type != "cpu", flops=flops)
-    layer = auto.choose(Profile.of(splits.sample, splits.size), training, machine, options.task)
+    layer = auto.choose(DataStatistics.of(splits.sample, splits.size), training, machine, options.task)
     if options.preset != "auto":  # another preset describes its own network
         layer["model"] = {"dropout": layer["model"]["dropout"]}
     return layer

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from seqlens.core.log import log
-from seqlens.data.corpus import Corpus, DrawnCorpus, has_corpus
+from seqlens.data.corpus import Corpus, GeneratedCorpus, has_corpus
 from seqlens.inference.build import build_predictor
 from seqlens.models.network import Network
 from seqlens.training.budget import choose_budget
@@ -88,7 +88,7 @@ def _run_trainer(options: TrainOptions, data: TrainData, spec: ModelSpec, networ
 
 def _open_corpus(options: TrainOptions, data: TrainData, spec: ModelSpec, stack: ExitStack) -> Corpus:
     if data.generator:
-        return DrawnCorpus(data.generator, spec.tokenizers, spec.config.training.seed, data.prefix)
+        return GeneratedCorpus(data.generator, spec.tokenizers, spec.config.training.seed, data.prefix)
     if has_corpus(options.folder.checkpoint_folder):
         return Corpus(options.folder.checkpoint_folder)
     # This process is on a machine that does not share the main process's disk.
@@ -105,7 +105,7 @@ def _restore_checkpoint(options: TrainOptions, spec: ModelSpec, updater: Updater
         state = folder.read_checkpoint(into=tensors)
         saved_config, _ = folder.read_config(Config)
         if spec.config.training.budget != saved_config.training.budget:
-            state.reopen()
+            state.reopen_for_new_budget()
         # The checkpoint goes first, so that a crash in between cannot pair a finished run with its larger budget.
         folder.save_checkpoint(state, tensors)
         folder.save_spec(spec)

@@ -15,12 +15,12 @@ from seqlens.core.log import log
 from seqlens.data.readers import read_inputs
 from seqlens.metrics.scores import METRICS, applicable_metrics
 from seqlens.phrases.build import Corpus, build_system
-from seqlens.phrases.candidates import spell_candidates
+from seqlens.phrases.candidates import make_candidates
 from seqlens.phrases.config import PhraseConfig
 from seqlens.phrases.language.arpa import read_arpa
-from seqlens.phrases.search.features import first_weights
+from seqlens.phrases.search.features import initial_weights
 from seqlens.phrases.system import System
-from seqlens.phrases.text.tokenizer import Writing
+from seqlens.phrases.text.tokenizer import PhraseTokenizer
 from seqlens.phrases.tuning.rounds import tuning_rounds
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
 from seqlens.workflows.folder.lock import clear_folder
@@ -86,16 +86,16 @@ def _config(options: TrainOptions) -> PhraseConfig:
 
 def _build_tables(options: TrainOptions, data: TrainData) -> System:
     config = _config(options)
-    corpus = Corpus.of(data.splits, Writing.learn(data.splits.sample, config.tokens))
+    corpus = Corpus.of(data.splits, PhraseTokenizer.learn(data.splits.sample, config.tokens))
     more_text = None
     if config.language_model.text:
         lines = _nonempty_lines(config.language_model.text)
-        more_text = corpus.target_words.encode(map(corpus.writing.target_tokens, lines))
+        more_text = corpus.target_vocabulary.encode(map(corpus.tokenizer.target_tokens, lines))
         log.info(f"More target text: {more_text.size:,} lines")
     given_model = None
     if config.language_model.arpa:
         path = config.language_model.arpa
-        given_model = read_arpa(_lines(path), path, corpus.target_words)
+        given_model = read_arpa(_lines(path), path, corpus.target_vocabulary)
     system, bitext = build_system(corpus, config, more_text, given_model)
     for label, fact in system_facts(system).items():
         log.info("%s: %s", label, fact)
@@ -129,7 +129,7 @@ def _reopen_tables(options: TrainOptions, data: TrainData) -> System:
 def _tune_weights(options: TrainOptions, system: System, valid: list[Example]) -> None:
     """Run rounds of MERT and save the best weights. Tuning always starts over, so that a stop changes nothing."""
     folder = options.folder
-    weights = first_weights(system.language_models)
+    weights = initial_weights(system.language_models)
     inputs, references = _tuning_set(system, valid)
     metric = "bleu" if "bleu" in applicable_metrics(references) else "chrf"
     minutes = system.config.training.minutes
@@ -137,7 +137,7 @@ def _tune_weights(options: TrainOptions, system: System, valid: list[Example]) -
     history: list[dict[str, Any]] = []
     round_started = time.monotonic()
     for step, (round_weights, outputs) in enumerate(_decoded_rounds(system, inputs, references)):
-        score = METRICS[metric](outputs, references, system.writing.target_units)
+        score = METRICS[metric](outputs, references, system.tokenizer.target_units)
         is_best = all(score > row["valid_score"] for row in history)
         if is_best:
             weights = round_weights
@@ -163,7 +163,7 @@ def _decoded_rounds(
     if not inputs:
         return
     config = system.config
-    initial = first_weights(system.language_models)
+    initial = initial_weights(system.language_models)
     outputs = system.outputs()
     sentences = [system.split(example.source) for example in inputs]
     sources = system.encode(sentences, outputs)
@@ -173,7 +173,7 @@ def _decoded_rounds(
     for weights, translations in rounds:
         texts = []
         for example, tokens, translation in zip(inputs, sentences, translations, strict=True):
-            best = next(spell_candidates(system, outputs, example.source, tokens, translation))
+            best = next(make_candidates(system, outputs, example.source, tokens, translation))
             texts.append(best.text)
         yield dict(zip(initial, weights.tolist(), strict=True)), texts
 
@@ -183,7 +183,7 @@ def _tuning_set(system: System, valid: list[Example]) -> tuple[list[Example], li
 
     def is_short(example: Example) -> bool:
         source = system.split(example.source)
-        target = system.writing.target_tokens(example.target or "")
+        target = system.tokenizer.target_tokens(example.target or "")
         return max(len(source), len(target)) <= system.config.training.max_tokens
 
     tuning = system.config.tuning

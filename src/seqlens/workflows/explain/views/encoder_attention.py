@@ -9,13 +9,13 @@ from torch import Tensor
 
 from seqlens.core.examples import Example
 from seqlens.core.sections import Finding, Section
-from seqlens.data.tokens.babi import Story, Supports, sentences_of
+from seqlens.data.tokens.babi import Story, Supports, split_sentences
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.encoders.conditional import ConditionalEncoderConfig
 from seqlens.models.encoders.memory import MemoryEncoderConfig
 from seqlens.report.format import count, percent
 from seqlens.report.outcomes import Outcome
-from seqlens.report.sections.heatmaps import ShadedGrid, shaded
+from seqlens.report.sections.heatmaps import ShadedGrid, heatmap_block
 from seqlens.workflows.explain.views.base import ViewData, case_of
 
 _NUM_SHOWN = 8
@@ -33,7 +33,7 @@ def memory_hops(model: NeuralPredictor, data: ViewData) -> Section | None:
     grids = {}
     for row, weights in _encoder_attention(model, [outcome.example for outcome in shown]):
         grids[row] = _story_grid(shown[row], weights, max_sentences=segmenter.sentences)
-    blocks = [shaded("hops", [grids[row] for row in sorted(grids)])]
+    blocks = [heatmap_block("hops", [grids[row] for row in sorted(grids)])]
     lead = "The weight that each hop gives to each sentence of the story, or to none. Supporting facts are green."
     findings, summary = _supports_found(model, data.examples)
     return Section("Hops", "What each hop reads", lead, blocks, findings, summary, leads=True)
@@ -42,7 +42,7 @@ def memory_hops(model: NeuralPredictor, data: ViewData) -> Section | None:
 def _story_grid(outcome: Outcome, weights: Float[Tensor, "hop age"], max_sentences: int) -> ShadedGrid:
     """Lay out the weights of one story. A sentence's age is 1 if it is the last, and age 0 stands for no sentence."""
     example = outcome.example
-    sentences = sentences_of(example.source)[-max_sentences:]
+    sentences = split_sentences(example.source)[-max_sentences:]
     supporting_ages = Supports().ages(example)
     labels = []
     row_weights = []
@@ -115,7 +115,7 @@ def word_by_word_attention(model: NeuralPredictor, data: ViewData) -> Section | 
             note = ""
             weights = weights[1:]  # the first query is the delimiter's
         grids[row] = ShadedGrid(case_of(outcome, note), rows, columns, weights[: len(rows), : len(columns)].tolist())
-    blocks = [shaded("words", [grids[row] for row in sorted(grids)])]
+    blocks = [heatmap_block("words", [grids[row] for row in sorted(grids)])]
     lead = "The weight on each word of the first source (columns), as the second is read (rows)."
     return Section("Attention", "Where it looks back", lead, blocks, leads=True)
 

@@ -8,7 +8,7 @@ from seqlens.core.sections import Section, Table
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.format import percent
 from seqlens.report.outcomes import Outcome
-from seqlens.report.sections.heatmaps import ShadedText, shaded
+from seqlens.report.sections.heatmaps import ShadedText, heatmap_block
 from seqlens.workflows.explain.sample import with_output_as_target
 from seqlens.workflows.explain.views.base import ViewData, case_of
 
@@ -27,7 +27,7 @@ def word_importance(model: NeuralPredictor, data: ViewData) -> Section | None:
         "Each word was left out in turn. It is blue as far as that lowers the odds of the model’s label, and red as "
         "far as it raises them. Words that can stand in for each other both look unimportant."
     )
-    return Section("Words", "Which words decide", lead, [shaded("texts", texts)])
+    return Section("Words", "Which words decide", lead, [heatmap_block("texts", texts)])
 
 
 def _shade_words(model: NeuralPredictor, outcome: Outcome) -> ShadedText:

@@ -10,7 +10,7 @@ from seqlens.core.sections import Section
 from seqlens.data.media.loader import MediaLoader
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.outcomes import Outcome
-from seqlens.report.sections.heatmaps import Case, Overlays, ShadedGrid, picture_address, shaded, veil_address
+from seqlens.report.sections.heatmaps import Case, Overlays, ShadedGrid, heatmap_block, picture_data_url, veil_data_url
 from seqlens.workflows.explain.sample import with_output_as_target
 from seqlens.workflows.explain.views.base import ViewData, case_of
 
@@ -30,17 +30,17 @@ def visual_attention(model: NeuralPredictor, data: ViewData) -> Section | None:
     if media_shape.is_clip:
         strips = [_film_strip(model, loader, outcome) for outcome in shown]
         lead = "The frames that the model read, and under them each word’s attention, relative to its strongest frame."
-        return Section("Frames", "When it looks", lead, [shaded("frames", strips)], leads=True)
+        return Section("Frames", "When it looks", lead, [heatmap_block("frames", strips)], leads=True)
     overlays = [_picture_overlays(model, loader, outcome) for outcome in shown]
     lead = (
         "The picture as the model read it. For each word, it is dimmed wherever attention was weaker than at its peak."
     )
-    return Section("Pictures", "Where it looks", lead, [shaded("pictures", overlays)], leads=True)
+    return Section("Pictures", "Where it looks", lead, [heatmap_block("pictures", overlays)], leads=True)
 
 
 def _film_strip(model: NeuralPredictor, loader: MediaLoader, outcome: Outcome) -> ShadedGrid:
     words, weights = _attention_by_word(model, outcome)
-    thumbnails = [picture_address(frame, _THUMBNAIL_PIXELS) for frame in _frames(loader, outcome)]
+    thumbnails = [picture_data_url(frame, _THUMBNAIL_PIXELS) for frame in _frames(loader, outcome)]
     frame_numbers = [str(frame + 1) for frame in range(weights.shape[1])]
     relative_weights = weights / weights.max(axis=1, keepdims=True, initial=_MIN_PEAK_WEIGHT)
     return ShadedGrid(_caption(outcome), words, frame_numbers, relative_weights.tolist(), pictures=thumbnails)
@@ -48,8 +48,8 @@ def _film_strip(model: NeuralPredictor, loader: MediaLoader, outcome: Outcome) -
 
 def _picture_overlays(model: NeuralPredictor, loader: MediaLoader, outcome: Outcome) -> Overlays:
     words, weights = _attention_by_word(model, outcome)
-    picture = picture_address(_frames(loader, outcome)[0])
-    veils = [(word, veil_address(grid)) for word, grid in zip(words, weights, strict=True)]
+    picture = picture_data_url(_frames(loader, outcome)[0])
+    veils = [(word, veil_data_url(grid)) for word, grid in zip(words, weights, strict=True)]
     return Overlays(_caption(outcome), picture, loader.width / loader.height, veils)
 
 

@@ -14,7 +14,7 @@ from seqlens.inference.generate import LIKELIEST
 from seqlens.inference.language_models import ACTIVE_VARIANCE, LanguageModel, VariationalModel
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.figures.style import COLOURS
-from seqlens.report.sections.heatmaps import ShadedText, shaded
+from seqlens.report.sections.heatmaps import ShadedText, heatmap_block
 from seqlens.workflows.explain.views.base import ViewData
 
 _NUM_SHOWN = 8
@@ -38,7 +38,7 @@ def surprisal(model: NeuralPredictor, data: ViewData) -> Section | None:
             tokens.append((label, -log_prob / _DARKEST_SURPRISAL, f"{-log_prob:.1f} nats"))
         texts.append(ShadedText(None, tokens))
     lead = "The darker a token, the less the model expected it after those before."
-    return Section("Surprise", "What surprises it", lead, [shaded("texts", texts)])
+    return Section("Surprise", "What surprises it", lead, [heatmap_block("texts", texts)])
 
 
 def samples(model: NeuralPredictor, data: ViewData) -> Section | None:

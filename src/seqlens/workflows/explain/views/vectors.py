@@ -7,7 +7,7 @@ import numpy as np
 from seqlens.analysis.geometry import nearest
 from seqlens.core.sections import Figure, Section, Table
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.report.figures.embeddings import plot_vectors
+from seqlens.report.figures.embeddings import draw_vectors
 from seqlens.report.format import source_text
 from seqlens.workflows.explain.views.base import ViewData
 
@@ -32,7 +32,7 @@ def nearest_neighbours(model: NeuralPredictor, data: ViewData) -> Section | None
     if model.target_units == "labels":
         labels = [example.target for example in examples]
 
-    draw = partial(plot_vectors, vectors=vectors, texts=texts, labels=labels)
+    draw = partial(draw_vectors, vectors=vectors, texts=texts, labels=labels)
     figure = Figure("vectors", "The inputs in two dimensions", draw, wide=True, tall=True)
     lead = f"Each of {len(texts):,} inputs is a vector of {vectors.shape[1]:,} numbers. “seqlens embed” writes them."
     return Section("Vectors", "What its vectors hold", lead, [figure, _neighbour_table(vectors, texts)])
@@ -40,13 +40,13 @@ def nearest_neighbours(model: NeuralPredictor, data: ViewData) -> Section | None
 
 def _encodes_text_as_vector(model: NeuralPredictor) -> bool:
     config = model.network.config
-    if config.encoder.reads_two or not config.encoder.reads_tokens:
+    if config.encoder.reads_two_sources or not config.encoder.reads_tokens:
         return False
     return config.bottleneck.narrows or not config.decoder.has_attention
 
 
 def _neighbour_table(vectors: np.ndarray, texts: list[str]) -> Table:
-    neighbours, cosines = nearest(vectors[:_NUM_QUERIES], vectors, _NUM_NEIGHBOURS, skip_own=True)
+    neighbours, cosines = nearest(vectors[:_NUM_QUERIES], vectors, _NUM_NEIGHBOURS, exclude_self=True)
     rows = []
     for query in range(len(neighbours)):
         query_text = texts[query]
