@@ -18,6 +18,7 @@ SUITES = {
     "speed": ("speed.throughput", "Training, decoding and start-up, beside the peers"),
     "score": ("speed.time_to_score", "Time to the score that the best peer reaches in five minutes"),
     "scale": ("speed.scale", "Time and memory of training on large generated corpora"),
+    "tuning": ("speed.tuning", "The Python API, with and without the command line's tuning of the process"),
     "gpu": ("speed.gpu", "Training and decoding on a CUDA GPU"),
     "quality": ("quality.suite", "Test scores with default options"),
     "mechanisms": ("mechanisms.suite", "Cells, attention mechanisms and output layers"),

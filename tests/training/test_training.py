@@ -143,7 +143,7 @@ def test_a_model_is_never_replaced_unasked_or_by_a_run_that_cannot_start(tmp_pat
         with pytest.raises(SeqlensError):
             train(tmp_path, impossible, steps=3, overwrite=True)
     (tmp_path / "checkpoint" / "state.safetensors").unlink()
-    with pytest.raises(SeqlensError, match="--init"):
+    with pytest.raises(SeqlensError, match="use `init="):
         train(tmp_path, steps=3, resume=True)
     assert weights(tmp_path) == before
     train(tmp_path, steps=3, overwrite=True, valid=tmp_path / "held-out.jsonl")
@@ -222,7 +222,7 @@ def test_what_has_no_effect_or_is_outdated_is_named(tmp_path, caplog):
     assert "model.attention has no effect" in caplog.text and "ctranslate2 holds an earlier model" in caplog.text
     with pytest.raises(SeqlensError, match="`samples` is for a variational"):
         model.evaluate(PAIRS, samples=5)
-    with pytest.raises(SeqlensError, match=r"tokens\.target=labels"):
+    with pytest.raises(SeqlensError, match=r".tokens\.target.: .labels."):
         seqlens.train(PAIRS, out=tmp_path / "other", settings="model.output=label")
 
 
