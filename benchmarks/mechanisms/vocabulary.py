@@ -15,7 +15,7 @@ from benchmarks.common.processes import peak_gigabytes
 from benchmarks.common.rows import Figures, Job
 from seqlens.core.constants import END
 from seqlens.core.runtime import tune_process
-from seqlens.data.batching import shuffled_batches
+from seqlens.data.batching import like_length_batches
 from seqlens.data.corpus import FILE_NAMES, Corpus
 from seqlens.data.partitions import Partitions
 from seqlens.models.network import Network
@@ -87,7 +87,7 @@ def time_steps(output: str, corpus: Corpus, words: int, steps: int) -> list[floa
     with tuned_for_training(device):
         network = Network(config.model, vocabulary_size, vocabulary_size)
         network.output.fit_to_data(corpus.sample())
-        batches = shuffled_batches(corpus.source_lengths, corpus.target_lengths, _BATCH_TOKENS, None, [0])
+        batches = like_length_batches(corpus.source_lengths, corpus.target_lengths, _BATCH_TOKENS, None, [0])
         partitions = None
         if output == "sampled":
             partitions = Partitions(corpus, batches, config.model.output.local, vocabulary_size)

@@ -7,7 +7,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.data import splits
 from seqlens.data.augment import copied_share, with_variants
-from seqlens.data.batching import shuffled_batches
+from seqlens.data.batching import like_length_batches
 from seqlens.data.corpus import Corpus, write_corpus
 from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizers, TokensConfig
@@ -53,12 +53,12 @@ def test_an_epoch_has_every_example_once_in_batches_with_little_padding():
     sources = chance.integers(5, 30, 20_000)
     targets = sources + chance.integers(-3, 4, len(sources))
     sources[17] = 5000
-    batches = shuffled_batches(sources, targets, 1000, None, (1, 0))
+    batches = like_length_batches(sources, targets, 1000, None, (1, 0))
     assert sorted(np.concatenate(batches)) == list(range(len(sources)))
     assert [list(rows) for rows in batches if len(rows) * np.maximum(sources, targets)[rows].max() > 1000] == [[17]]
     padded = sum(len(rows) * (sources[rows].max() + targets[rows].max()) for rows in batches)
     assert padded < 1.05 * (sources.sum() + targets.sum())
-    next_epoch = shuffled_batches(sources, targets, 1000, None, (1, 1))
+    next_epoch = like_length_batches(sources, targets, 1000, None, (1, 1))
     assert {frozenset(rows) for rows in batches} & {frozenset(rows) for rows in next_epoch} == {frozenset([17])}
 
 

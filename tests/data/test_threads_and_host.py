@@ -11,7 +11,7 @@ from PIL import Image
 from seqlens.core.examples import Example
 from seqlens.core.quiet import ignoring_warnings
 from seqlens.data.augment import with_variants
-from seqlens.data.batching import shuffled_batches
+from seqlens.data.batching import like_length_batches
 from seqlens.data.media.loader import MediaLoader
 from seqlens.data.readers import open_data
 from seqlens.data.splits import DataSplits, DataStatistics
@@ -92,7 +92,7 @@ def test_the_global_random_states_are_left_alone():
     splits = DataSplits(EXAMPLES, None, "examples")
     DataStatistics.of(splits.sample, splits.size)
     list(with_variants(splits, splits.sample, 1, seed=0))
-    shuffled_batches(np.arange(1, 50), np.arange(1, 50), 100, None, [0])
+    like_length_batches(np.arange(1, 50), np.arange(1, 50), 100, None, [0])
     for kind in TASKS:
         list(TASKS[kind]().pairs(3))
     assert random.getstate() == python_state

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import pickle
 import re
 from types import SimpleNamespace
 
@@ -9,10 +10,12 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from compatibility.store import FOLDERS, examples_of
 from helpers import ROOT, SMALL, reversal_pairs, set_flags
 
 import seqlens
 from seqlens import SeqlensError
+from seqlens.core.errors import Interrupted
 
 WORDS = ["abc", "hgfe"]
 PAIRS = reversal_pairs(60)
@@ -20,6 +23,7 @@ MODES = {
     "no_grad": torch.no_grad,
     "inference_mode": torch.inference_mode,
     "autocast": lambda: torch.autocast("cpu", torch.bfloat16),
+    "default device": lambda: torch.device("meta"),
 }
 
 
@@ -74,6 +78,31 @@ def test_loading_predicting_and_explaining_inside_a_mode_give_the_usual_results(
     assert inside == use()
 
 
+def test_figures_are_drawn_under_autocast(tmp_path):
+    model = seqlens.load(FOLDERS / "1-vae", device="cpu")
+    texts = [example.source for example in examples_of(model)]
+    with MODES["autocast"]():
+        seqlens.embed(model, texts).plot(tmp_path / "inside.svg")
+        assert seqlens.explain(model, texts).save(tmp_path).exists()
+    seqlens.embed(model, texts).plot(tmp_path / "usual.svg")
+    assert (tmp_path / "inside.svg").read_text() == (tmp_path / "usual.svg").read_text()
+
+
+def test_another_default_dtype_is_named_as_the_cause(tmp_path):
+    torch.set_default_dtype(torch.float64)
+    try:
+        with pytest.raises(SeqlensError, match=r"default dtype is torch\.float64"):
+            train(tmp_path)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_an_interruption_can_leave_a_process_pool():
+    stop = Interrupted(2, "Stopped.")
+    copy = pickle.loads(pickle.dumps(stop))
+    assert (str(copy), copy.signal) == (str(stop), 2)
+
+
 @pytest.mark.parametrize("hidden", [10**6, 10**12])
 def test_a_network_too_large_for_any_memory_is_refused_and_leaves_no_folder(hidden, tmp_path):
     with pytest.raises(SeqlensError, match="too large for this machine"):
@@ -83,11 +112,12 @@ def test_a_network_too_large_for_any_memory_is_refused_and_leaves_no_folder(hidd
 
 def test_a_network_whose_weights_fit_but_whose_training_does_not_is_refused(trained, monkeypatch, tmp_path):
     weights = (trained.path / "model.safetensors").stat().st_size
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2 * weights))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=15 * weights))
     monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(total=0))
     assert seqlens.load(trained.path, device="cpu").predict(["abc"]) == ["CBA"]
     with pytest.raises(SeqlensError, match="too large for this machine"):
-        train(tmp_path)
+        train(tmp_path, {"training.optimizer": "soap"})
+    assert train(tmp_path, {"training.optimizer": "adam"}).validation
 
 
 def test_running_out_of_memory_in_a_search_is_a_message(trained, monkeypatch):
@@ -124,6 +154,6 @@ def test_no_message_of_the_library_spells_a_flag():
     found = {}
     for file in package.rglob("*.py"):
         # A report is read long after the call, and names commands.
-        if file.relative_to(package).parts[0] not in ("cli", "report") and file.name != "interface.py":
+        if file.relative_to(package).parts[0] not in ("cli", "report") and file.name != "option_names.py":
             found[str(file.relative_to(package))] = spelled_flags(ast.parse(file.read_text(encoding="utf-8")))
     assert {file: flags for file, flags in found.items() if flags} == {}

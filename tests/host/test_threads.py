@@ -59,6 +59,17 @@ def test_an_export_answers_four_threads(tmp_path):
     assert in_threads(lambda _: exported.predict(sources, beam=1)) == [model.predict(sources, beam=1)] * THREADS
 
 
+def test_opening_an_export_leaves_the_thread_count(tmp_path):
+    folder = seqlens.export(FOLDERS / "1-transformer", out=tmp_path)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        seqlens.ExportedModel(folder)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(threads)
+
+
 def test_explaining_in_one_thread_changes_no_answer_in_the_others(trained, pairs_file):
     words = ["abc", "hgfe", "badge"]
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import command_line
+from seqlens.core.option_names import command_line
 from seqlens.search.constraints import Sampling
 
 

@@ -94,7 +94,7 @@ def features_of(derivation, words, automaton):
 def test_an_unpruned_search_equals_exhaustive_search(system, sentence, limit):
     weights = np.array([*initial_weights(system.language_models).values()])
     weights += np.random.default_rng(len(sentence) + limit).normal(0, 0.2, len(weights))
-    source, words = system.encode([sentence.split()], system.outputs()), len(sentence.split())
+    source, words = system.encode([sentence.split()], system.new_output_vocabulary()), len(sentence.split())
     best = {}
     for derivation in derivations([*phrases_of(system, source)], set(range(words)), 0, limit):
         if respects(derivation, source.constraints):
@@ -114,7 +114,7 @@ def test_punctuation_never_leads_the_narrowest_search_into_a_dead_end(system):
     weights[DISTORTION] = 1  # jumps wherever it may
     spellings = ["s0", '"', "s1", "s2", "."]
     sentences = [[spellings[word] for word in words] for words in random_sentences(200, 5, 14, seed=5)]
-    found = system.decoder.decode(system.encode(sentences, system.outputs()), weights, beam=1, nbest=1)
+    found = system.decoder.decode(system.encode(sentences, system.new_output_vocabulary()), weights, beam=1, nbest=1)
     for tokens, each in zip(sentences, found, strict=True):
         ends = each.source_starts + np.where(each.entries < 0, 1, system.table.lengths[each.entries, 0])
         assert sorted(word for span in zip(each.source_starts, ends, strict=True) for word in range(*span)) == [
@@ -125,7 +125,7 @@ def test_punctuation_never_leads_the_narrowest_search_into_a_dead_end(system):
 
 def test_the_future_score_is_that_of_the_best_cover_of_the_gaps(system):
     weights = np.array([*initial_weights(system.language_models).values()])
-    source = system.encode([["s0", "s1", "s0", "s0", "s2", "s0", "s1"]], system.outputs())
+    source = system.encode([["s0", "s1", "s0", "s0", "s2", "s0", "s1"]], system.new_output_vocabulary())
     options = collect_options(source, system.table, system.lm_tokens, system.decoder.automaton, weights, 3, 20)
 
     def best(start, end):
@@ -144,7 +144,7 @@ def test_the_future_score_is_that_of_the_best_cover_of_the_gaps(system):
 def test_a_sentence_is_translated_the_same_alone_and_among_others(system):
     weights = np.array([*initial_weights(system.language_models).values()])
     sentences = [[f"s{word}" for word in words] for words in random_sentences(12, 5, 90, seed=4)]
-    source = system.encode([*sentences, []], system.outputs())
+    source = system.encode([*sentences, []], system.new_output_vocabulary())
     together = system.decoder.decode(source, weights, beam=5, nbest=3)
     for row, found in enumerate(together):
         (alone,) = system.decoder.decode(source.select(np.array([row])), weights, beam=5, nbest=3)

@@ -74,7 +74,7 @@ class Copier(TraceableBase):
 
     def greedy(self, pairs, hooks, limits):
         whole = TokenBatch(pairs.indices, pairs.source, pairs.source, pairs.source, pairs.source.mask)
-        choices = self.forced(whole, hooks).choices.tolist()
+        choices = self.score_batch(whole, hooks).choices.tolist()
         return ["".join(chr(token - 4) for token in row if token > END) for row in choices]
 
 

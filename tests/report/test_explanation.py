@@ -14,7 +14,7 @@ from report.copier import HISTORY, HOSTILE, Copier, words
 import seqlens
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import command_line
+from seqlens.core.option_names import command_line
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
 from seqlens.workflows.explain.explanation import build_explanation

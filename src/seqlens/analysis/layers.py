@@ -34,6 +34,7 @@ CROSS: tuple[Site, ...] = ("cross",)
 
 # Even and odd examples form two folds. Each fold is measured with components that were fitted on the other.
 FOLDS = (0, 1)
+HELD_OUT_FOLD = 0  # interventions run on this fold, with the components that were fitted on the other
 
 _MIN_TOTAL_WEIGHT = 1e-30
 

@@ -28,8 +28,8 @@ from seqlens.cli.reproduce import reproduce
 from seqlens.cli.score import score
 from seqlens.cli.train import train
 from seqlens.core.errors import Interrupted, SeqlensError, suggest
-from seqlens.core.interface import command_line
 from seqlens.core.log import log
+from seqlens.core.option_names import command_line
 from seqlens.core.runtime import tune_process
 
 app = App(

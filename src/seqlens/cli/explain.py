@@ -40,8 +40,8 @@ def explain(
         The targets that the decoder is fed while it is measured. By default these are the model's own outputs, but
         a pretrained model is fed the references if there are any.
     held_out
-        How many examples to test interventions on: 128 by default, or 16 for sound. With 0 the interventions are
-        skipped, which is quicker.
+        How many examples to test interventions on: 128 by default, or 16 for sound. With 0 the interventions and
+        the search for heads that align words are skipped, which is quicker.
     intervene
         One more intervention, such as "keep position in cross.2" or "remove encoder.0.3". May be repeated.
     all_heads

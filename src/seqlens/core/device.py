@@ -5,7 +5,7 @@ from functools import cache
 import torch
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 
 # Rough figures for training a small model, in floating-point operations a second.
 _CUDA_FLOPS = 2e12

@@ -18,7 +18,7 @@ _ALLOCATION_FAILURES = ("can't allocate memory", "not enough memory", "out of me
 def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Make a public function behave the same wherever it is called from.
 
-    NumPy scalars among the arguments become Python numbers, the caller's autograd mode and autocast are suspended,
+    NumPy scalars among the arguments become Python numbers, the caller's modes of torch are suspended,
     and running out of memory raises a `SeqlensError`.
     """
 
@@ -30,11 +30,12 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
             with _default_torch_modes():
                 return function(*args, **kwargs)
         except (MemoryError, RuntimeError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise SeqlensError(
-                "There is not enough memory for this. Use a smaller network, batch or beam, or shorter inputs."
-            ) from error
+            if is_out_of_memory(error):
+                raise SeqlensError(
+                    "There is not enough memory for this. Use a smaller network, batch or beam, or shorter inputs."
+                ) from error
+            _blame_default_dtype(error)
+            raise
 
     return call
 
@@ -54,16 +55,35 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, RuntimeError) and any(words in str(error) for words in _ALLOCATION_FAILURES)
 
 
+def _blame_default_dtype(error: Exception) -> None:
+    """Name an unusual default dtype as the cause of a failure. All threads share it, so it cannot be suspended."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.get_default_dtype() != torch.float32:
+        raise SeqlensError(
+            f"PyTorch's default dtype is {torch.get_default_dtype()}, and seqlens needs torch.float32. "
+            "Call torch.set_default_dtype(torch.float32) first."
+        ) from error
+
+
 @contextmanager
 def _default_torch_modes() -> Iterator[None]:
-    """Leave the caller's `no_grad`, `inference_mode` and `autocast`. These affect no other thread."""
-    with ExitStack() as modes:
-        if "torch" in sys.modules:  # some entry points need no torch, and must not wait for its import
-            import torch
-
-            modes.enter_context(torch.inference_mode(False))
-            modes.enter_context(torch.enable_grad())
-            for device_type in ("cpu", "cuda", "mps"):
-                if torch.is_autocast_enabled(device_type):
-                    modes.enter_context(torch.autocast(device_type, enabled=False))
+    """Leave the caller's `no_grad`, `inference_mode`, `autocast` and default device. These affect no other thread."""
+    if "torch" not in sys.modules:  # some entry points need no torch, and must not wait for its import
         yield
+        return
+    import torch
+
+    threads = torch.get_num_threads()
+    with ExitStack() as modes:
+        modes.enter_context(torch.inference_mode(False))
+        modes.enter_context(torch.enable_grad())
+        for device_type in ("cpu", "cuda", "mps"):
+            if torch.is_autocast_enabled(device_type):
+                modes.enter_context(torch.autocast(device_type, enabled=False))
+        if torch.get_default_device().type != "cpu":
+            modes.enter_context(torch.device("cpu"))
+        try:
+            yield
+        finally:
+            if torch.get_num_threads() != threads:  # CTranslate2 sets the count of the OpenMP that it shares with torch
+                torch.set_num_threads(threads)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from seqlens.core.interface import by_interface, option
+from seqlens.core.option_names import by_interface, option
 
 
 class SeqlensError(Exception):
@@ -24,6 +24,11 @@ class Interrupted(KeyboardInterrupt):
         repeat = by_interface("run the same command", "make the same call")
         super().__init__(f"{message} To go on, {repeat} {how}.")
         self.signal = signal
+        self._arguments = (signal, message, how)
+
+    def __reduce__(self) -> tuple[type["Interrupted"], tuple[int, str, str]]:
+        """Let the exception be pickled, as it is on its way out of a process pool."""
+        return Interrupted, self._arguments
 
 
 class Unreadable(Exception):

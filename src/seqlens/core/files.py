@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 
 PARTIAL_SUFFIX = ".seqlens-partial"
 

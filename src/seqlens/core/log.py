@@ -48,7 +48,7 @@ def _print(record: logging.LogRecord) -> None:
     if record.levelno >= logging.WARNING:
         message = f"{record.levelname.lower()}: {message}"
     # A closed terminal or a full disk must not end a run.
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         # The stream is looked up each time, since a progress bar swaps it to keep messages above itself.
         print(message, file=sys.stderr, flush=True)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 
 if TYPE_CHECKING:
     import numpy as np

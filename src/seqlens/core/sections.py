@@ -63,4 +63,4 @@ class Section:
     blocks: Sequence[Block] = ()
     findings: Sequence[Finding] = ()
     summary: Mapping[str, Any] = field(default_factory=dict)  # keys to add to summary.json
-    leads: bool = False  # whether the section comes before the heads and the examples
+    comes_first: bool = False  # whether the section comes before the heads and the examples

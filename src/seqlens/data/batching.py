@@ -14,7 +14,7 @@ _SMALL_CORPUS_POOLS = 4
 _MIN_BATCHES_IN_A_POOL = 4
 
 
-def cut_batches(widths: np.ndarray, max_tokens: int, max_examples: int | None) -> Iterator[slice]:
+def cut_batches(widths: np.ndarray, batch_tokens: int, max_examples: int | None) -> Iterator[slice]:
     """Cut a sequence of examples into consecutive batches, and yield the slice of each.
 
     Args:
@@ -25,10 +25,10 @@ def cut_batches(widths: np.ndarray, max_tokens: int, max_examples: int | None) -
     """
     start = 0
     while start < len(widths):
-        max_size = min(max_examples or len(widths), max_tokens // int(widths[start]) + 1)
+        max_size = min(max_examples or len(widths), batch_tokens // int(widths[start]) + 1)
         padded_widths = np.maximum.accumulate(widths[start : start + max_size])
         padded_sizes = padded_widths * np.arange(1, len(padded_widths) + 1)
-        size = max(1, int(np.count_nonzero(padded_sizes <= max_tokens)))
+        size = max(1, int(np.count_nonzero(padded_sizes <= batch_tokens)))
         yield slice(start, start + size)
         start += size
 
@@ -41,8 +41,8 @@ def length_order(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.lexsort((np.where(targets % 2, sources, -sources), targets))
 
 
-def shuffled_batches(
-    sources: np.ndarray, targets: np.ndarray, max_tokens: int, max_examples: int | None, seed: Sequence[int]
+def like_length_batches(
+    sources: np.ndarray, targets: np.ndarray, batch_tokens: int, max_examples: int | None, seed: Sequence[int]
 ) -> list[np.ndarray]:
     """Return the rows of each batch of one epoch. A batch holds examples of like length, and the order is random.
 
@@ -57,7 +57,7 @@ def shuffled_batches(
     widths = np.maximum(sources, targets)
     shuffled = rng.permutation(np.arange(len(widths), dtype=np.uint32))
 
-    pools = np.array_split(shuffled, _count_pools(widths, max_tokens, max_examples))
+    pools = np.array_split(shuffled, _count_pools(widths, batch_tokens, max_examples))
     sorted_pools = []
     for index, pool in enumerate(pools):
         pool = pool[length_order(sources[pool], targets[pool])]
@@ -67,21 +67,21 @@ def shuffled_batches(
         sorted_pools.append(pool)
     order = np.concatenate(sorted_pools)
 
-    batches = [order[span] for span in cut_batches(widths[order], max_tokens, max_examples)]
+    batches = [order[span] for span in cut_batches(widths[order], batch_tokens, max_examples)]
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
 def random_batches(
-    sources: np.ndarray, targets: np.ndarray, max_tokens: int, max_examples: int | None, seed: Sequence[int]
+    sources: np.ndarray, targets: np.ndarray, batch_tokens: int, max_examples: int | None, seed: Sequence[int]
 ) -> list[np.ndarray]:
-    """Return the rows of each batch as `shuffled_batches` does, but without regard to length, which costs padding."""
+    """Return the rows of each batch as `like_length_batches` does, but whatever their lengths, which costs padding."""
     order = np.random.default_rng(seed).permutation(np.arange(len(sources), dtype=np.uint32))
     widths = np.maximum(sources, targets)
-    return [order[span] for span in cut_batches(widths[order], max_tokens, max_examples)]
+    return [order[span] for span in cut_batches(widths[order], batch_tokens, max_examples)]
 
 
 def bucket_by_length(
-    sources: Sequence[Sized], targets: Sequence[Sized], max_tokens: int, max_examples: int | None = None
+    sources: Sequence[Sized], targets: Sequence[Sized], batch_tokens: int, max_examples: int | None = None
 ) -> Iterator[list[int]]:
     """Yield the row numbers of batches of like length, in a fixed order. Examples over `MAX_TOKENS` are left out.
 
@@ -96,12 +96,12 @@ def bucket_by_length(
     widths = np.maximum(source_lengths, target_lengths)
     order = length_order(source_lengths, target_lengths)
     order = order[widths[order] - 1 <= MAX_TOKENS]
-    for span in cut_batches(widths[order], max_tokens, max_examples):
+    for span in cut_batches(widths[order], batch_tokens, max_examples):
         yield order[span].tolist()
 
 
-def _count_pools(widths: np.ndarray, max_tokens: int, max_examples: int | None) -> int:
-    mean_batch_size = max(1, min(max_examples or len(widths), int(max_tokens / widths.mean())))
+def _count_pools(widths: np.ndarray, batch_tokens: int, max_examples: int | None) -> int:
+    mean_batch_size = max(1, min(max_examples or len(widths), int(batch_tokens / widths.mean())))
     batch_count = len(widths) // mean_batch_size
     if batch_count < _SMALL_CORPUS_BATCHES:
         return max(1, min(_SMALL_CORPUS_POOLS, batch_count // _MIN_BATCHES_IN_A_POOL))

@@ -28,7 +28,7 @@ from seqlens.core.examples import Example
 from seqlens.core.files import replacing
 from seqlens.core.log import ProgressLog
 from seqlens.data.batching import cut_batches
-from seqlens.data.tasks import Task
+from seqlens.data.tasks import GeneratedTask
 from seqlens.data.tokens import Tokenizers
 from seqlens.data.tokens.segmenters import Attachment
 
@@ -171,7 +171,7 @@ class GeneratedCorpus(Corpus):
     The pairs depend on the seed and the epoch alone, so resuming changes nothing. `prefix` goes before each source.
     """
 
-    def __init__(self, task: Task, tokenizers: Tokenizers, seed: int, prefix: str = "") -> None:
+    def __init__(self, task: GeneratedTask, tokenizers: Tokenizers, seed: int, prefix: str = "") -> None:
         self._task = task
         self._tokenizers = tokenizers
         self._seed = seed

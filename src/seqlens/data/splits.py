@@ -14,7 +14,7 @@ import numpy as np
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.data.augment import copied_share
 from seqlens.data.tokens.segmenters import split_at_spaces
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import setting
+from seqlens.core.option_names import setting
 from seqlens.data.readers.lines import TextFile
 from seqlens.data.readers.streams import ByteSource
 

@@ -13,7 +13,7 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_json
-from seqlens.core.interface import command, option
+from seqlens.core.option_names import command, option
 from seqlens.data.readers import clean_text
 from seqlens.data.tokens import Tokenizer, Tokenizers, TokensConfig
 from seqlens.data.tokens.pipeline import TextPipeline
@@ -94,6 +94,7 @@ class ExportedModel:
         **options: Arguments for `ctranslate2.Translator`, such as `device` or `intra_threads`.
     """
 
+    @entry_point
     def __init__(self, path: str | Path, **options: Any) -> None:
         try:
             saved = json.loads(Path(path, TEXT_FILE).read_bytes())

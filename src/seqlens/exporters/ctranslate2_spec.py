@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.exporters.ctranslate2_folder import POSITIONS
 from seqlens.models.config import ModelConfig
 from seqlens.models.network import Network

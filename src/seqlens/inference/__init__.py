@@ -1,5 +1,8 @@
 """Text in, text out: networks joined with their tokenizers and the search.
 
-`base.py` searches and scores, and `generate.py` adds sampling and gap filling. On those stand `predictor.py` for one
-network and `ensemble.py` for several. `language_models.py` has the models of text alone.
+- `build.py` chooses the class of predictor for a network.
+- `base.py` searches and scores. `generate.py` adds sampling and gap filling, through `constraints.py`.
+- On those stand `predictor.py` for one network, `ensemble.py` for several, and `language_models.py` for text alone.
+- `traceable.py` runs a model with hooks, for the analyses. `recorder.py` is the hook that makes a trace, `hooked.py`
+  keeps hooks attached during a search, and `readouts.py` finds how the logits follow from the decoder's states.
 """

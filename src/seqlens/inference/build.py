@@ -14,7 +14,7 @@ from seqlens.search.config import SearchConfig
 
 def build_predictor(network: Network, tokenizers: Tokenizers, config: SearchConfig, task: TaskSpec) -> NeuralPredictor:
     """Wrap a network as a language model, a variational autoencoder or a plain predictor."""
-    if task.source == "none":
+    if not network.config.encoder.reads_tokens:
         return LanguageModel(network, tokenizers, config)
     if task.is_text_only and network.config.bottleneck.has_prior:
         return VariationalModel(network, tokenizers, config)

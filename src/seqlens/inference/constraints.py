@@ -13,7 +13,7 @@ from seqlens.core.batch import Batch
 from seqlens.core.constants import END, PAD, UNKNOWN
 from seqlens.core.steppable import Steppable
 from seqlens.data.tokens import Tokenizers
-from seqlens.search.constraints import FREE, GAP, ForcedTokens, Sampler, Sampling
+from seqlens.search.constraints import FREE, GAP_ID, ForcedTokens, Sampler, Sampling
 
 Pattern = Sequence[str | None]  # tokens, with None for a gap that the model fills
 
@@ -69,7 +69,7 @@ class Constraints:
             padded = pad_sequence(patterns, batch_first=True, padding_value=FREE).to(limits.device)
             fields["pattern"] = padded
             if self.reads_pattern:
-                source = padded.masked_fill(padded == GAP, UNKNOWN).masked_fill(padded == FREE, PAD)
+                source = padded.masked_fill(padded == GAP_ID, UNKNOWN).masked_fill(padded == FREE, PAD)
                 batch = Batch.of(source)
             limits = limits + limits.new_tensor([len(pattern) for pattern in patterns])
             # The wrapper does the banning, since a pattern may force a token that the model could not choose.
@@ -83,9 +83,9 @@ class Constraints:
 
     def _pattern_ids(self, row: int) -> list[int]:
         target = self.tokenizers.target
-        ids = [GAP if token is None else target.ids([token])[0] for token in self.pattern(row)]
+        ids = [GAP_ID if token is None else target.ids([token])[0] for token in self.pattern(row)]
         if self.ends_with_pattern:
             return [*ids, END]
         if not ids:
-            return [GAP]  # no text that a model learned from is empty, so its first token may not be the end
+            return [GAP_ID]  # no text that a model learned from is empty, so its first token may not be the end
         return [*ids, FREE]

@@ -9,15 +9,15 @@ from torch import Tensor
 from seqlens.core.constants import UNKNOWN
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.interface import option
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.core.predictor import SearchOptions, TextModel
 from seqlens.data.tokens.bpe import Subwords
 from seqlens.inference.base import PredictorBase
 from seqlens.inference.constraints import Constraints, Pattern
 from seqlens.search.constraints import Sampling
 
-GAP = "_"
+GAP_MARK = "_"
 # A beam without a length penalty. From a code that says little, greedy outputs often go round in circles.
 LIKELIEST = SearchOptions(length_penalty=0)
 
@@ -39,7 +39,7 @@ class GeneratingPredictor(PredictorBase):
         top_p: float | None = None,
         seed: int = 0,
     ) -> list[Prediction]:
-        """Draw outputs at random. Without a source, their codes are drawn from the prior, if the model has one."""
+        """Draw outputs at random. A model of text alone needs no source, and draws any code that it reads."""
         sampling = Sampling(temperature, top_k, top_p)
         codes = None
         if source is None:
@@ -102,13 +102,13 @@ class GeneratingPredictor(PredictorBase):
         """Split a text into tokens, with None for each gap. Where tokens are characters, any underscore is a gap."""
         segmenter = self.tokenizers.target.segmenter
         if not isinstance(segmenter, Subwords):
-            return [None if token == GAP else token for token in segmenter.split(text)]
+            return [None if token == GAP_MARK else token for token in segmenter.split(text)]
 
         # Subwords would join a gap with the space before it, so the stretches between gaps are split one by one.
         pattern: list[str | None] = []
         stretch: list[str] = []
         for word in text.split(" "):
-            if word == GAP:
+            if word == GAP_MARK:
                 pattern += [*segmenter.split(" ".join(stretch)), None]
                 stretch = []
             else:

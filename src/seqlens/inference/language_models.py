@@ -110,7 +110,7 @@ class VariationalModel(NeuralPredictor):
             "active_units": int((means.var(dim=0, correction=0) > ACTIVE_VARIANCE).sum()),
         }
 
-    def units(self, examples: Sequence[Example]) -> tuple[Float[Tensor, " code"], Float[Tensor, " code"]]:
+    def latent_statistics(self, examples: Sequence[Example]) -> tuple[Float[Tensor, " code"], Float[Tensor, " code"]]:
         """Return, for each unit of the code, its mean KL term and the variance of its mean over the texts."""
         with torch.inference_mode():
             posteriors = [self._posterior(forced.batch) for forced in self.forced_batches(examples)]

@@ -12,7 +12,7 @@ from seqlens.core.constants import END, PAD, SPECIAL_LABELS, START
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.hooks import Hooks
-from seqlens.core.interface import command
+from seqlens.core.option_names import command
 from seqlens.core.torch_state import recurrent_gradients
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces

@@ -18,6 +18,8 @@ from seqlens.core.trace import ForcedScores, Tokens, Trace
 from seqlens.inference.recorder import RECORDED, Recorder
 from seqlens.models.base import masked_mean
 
+# Where `decode` is given targets, an output may be this much longer than its target.
+_LENGTH_RATIO = 1.25
 _SPARE_STEPS = 4
 _LOGITS_IN_CHUNK = 1 << 20
 
@@ -105,9 +107,9 @@ class TraceableBase(ABC):
         return stack_vectors(vectors, len(examples))
 
     def force(self, examples: Sequence[Example], hooks: Hooks = NO_HOOKS) -> Iterator[ForcedScores]:
-        return (self.forced(batch, hooks) for batch in self.batches(examples))
+        return (self.score_batch(batch, hooks) for batch in self.batches(examples))
 
-    def forced(self, batch: TokenBatch, hooks: Hooks) -> ForcedScores:
+    def score_batch(self, batch: TokenBatch, hooks: Hooks) -> ForcedScores:
         """Score the targets of one batch."""
         scored = batch.scored
         logits = self.run(batch, hooks.with_tokens_seen(batch.tokens_seen), scored)
@@ -122,7 +124,7 @@ class TraceableBase(ABC):
         for batch in self.decoding_batches(examples):
             limits = None
             if all(examples[index].target is not None for index in batch.indices):
-                limits = batch.scored.sum(1) * 5 // 4 + _SPARE_STEPS
+                limits = (batch.scored.sum(1) * _LENGTH_RATIO).long() + _SPARE_STEPS
             with torch.no_grad():
                 texts = self.greedy(batch, hooks, limits)
             for index, text in zip(batch.indices, texts, strict=True):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import option
 from seqlens.core.links import Link
+from seqlens.core.option_names import option
 
 _GOLD_LINK = re.compile(
     r"(?P<source>[0-9]{1,9})(?P<separator>[-p?])(?P<target>[0-9]{1,9})(?:-(?P<label>[sp]))?", re.IGNORECASE

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.core.registry import Registry, Settings
 from seqlens.models.base import DecoderConfig, EncoderConfig
 from seqlens.models.decoders.bahdanau import BahdanauDecoderConfig

@@ -10,8 +10,8 @@ from jaxtyping import Int32, Int64
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import setting
 from seqlens.core.log import log
+from seqlens.core.option_names import setting
 from seqlens.phrases.alignment.aligner import Aligner, CorpusSide
 from seqlens.phrases.arrays import pack_pairs
 from seqlens.phrases.config import LanguageModelConfig, PhraseConfig

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
-from seqlens.core.interface import option, setting
+from seqlens.core.option_names import option, setting
 from seqlens.core.registry import Settings
 from seqlens.phrases.symmetrization import Symmetrization
 

@@ -7,8 +7,8 @@ import numpy as np
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Candidate, Example, Prediction
-from seqlens.core.interface import option
 from seqlens.core.links import Link
+from seqlens.core.option_names import option
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.sections import Section
 from seqlens.phrases.alignment.aligner import CorpusSide
@@ -58,7 +58,7 @@ class PhrasePredictor:
 
     def _search_chunk(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
         system = self.system
-        vocabulary = system.outputs()
+        vocabulary = system.new_output_vocabulary()
         sentences = [system.split(example.source) for example in examples]
         # A sentence that is too long is decoded as an empty one, so that the results stay in line with the examples.
         decodable = [tokens if len(tokens) <= MAX_TOKENS else [] for tokens in sentences]

@@ -82,7 +82,7 @@ class System:
         """The words of the target vocabulary, by id."""
         return list(self.target_vocabulary)
 
-    def outputs(self) -> OutputVocabulary:
+    def new_output_vocabulary(self) -> OutputVocabulary:
         """Return a fresh output vocabulary, for encoding some sources and then spelling their translations."""
         return OutputVocabulary(self.target_vocabulary, self.target_words_by_id)
 

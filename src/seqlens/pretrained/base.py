@@ -187,7 +187,7 @@ class ExternalPredictor(TraceableBase):
             most_attended = (weights.mean(1).cpu() * is_text[:, None]).argmax(-1)
             return weights
 
-        forced = self.forced(batch, Hooks(record_most_attended, ["cross"], ["weights"]))
+        forced = self.score_batch(batch, Hooks(record_most_attended, ["cross"], ["weights"]))
 
         candidates = []
         for row, output in enumerate(outputs):

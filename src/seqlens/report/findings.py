@@ -18,8 +18,8 @@ def report_findings(content: Content) -> list[Finding]:
     for section in content.sections:
         findings += section.findings
 
-    # A section that leads shows attention of another kind, so a lack of heads would be no news.
-    has_other_attention = any(section.leads for section in content.sections)
+    # A section that comes first shows attention of another kind, so a lack of heads would be no news.
+    has_other_attention = any(section.comes_first for section in content.sections)
     if content.analysis is not None and (content.heads or not has_other_attention):
         findings += head_findings(content.analysis)
 

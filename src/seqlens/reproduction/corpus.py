@@ -9,8 +9,8 @@ import regex
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line, replacing, write_text
-from seqlens.core.interface import option
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.data.readers import Data, Dataset, ReadOptions, open_data
 from seqlens.data.tasks import Pair
 from seqlens.workflows.inputs import warn_of

@@ -16,10 +16,10 @@ from seqlens.analysis.dynamics.readouts import distinctive_partners
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_text
-from seqlens.core.interface import command_line
+from seqlens.core.option_names import command_line
 from seqlens.core.runtime import tune_process
 from seqlens.data.readers import ReadOptions, open_data
-from seqlens.data.tasks import TASKS, Task
+from seqlens.data.tasks import TASKS, GeneratedTask
 from seqlens.reproduction.corpus import PreparedCorpus
 from seqlens.reproduction.experiments import TRANSLATION_MINUTES, settings_of
 from seqlens.reproduction.measure import measure_model
@@ -93,7 +93,7 @@ class Job:
             return history[-1]["step"] >= self.steps
         return history[-1]["seconds"] >= _MIN_FRACTION_OF_MINUTES * 60 * TRANSLATION_MINUTES
 
-    def _train(self, data: Task | Path, valid: Path | None) -> None:
+    def _train(self, data: GeneratedTask | Path, valid: Path | None) -> None:
         if self._is_trained():
             return
         minutes = None if self.steps else TRANSLATION_MINUTES

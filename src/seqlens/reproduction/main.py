@@ -11,8 +11,8 @@ from seqlens.core.device import choose_device
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import output_folder
-from seqlens.core.interface import by_interface, option
 from seqlens.core.log import log
+from seqlens.core.option_names import by_interface, option
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.reproduction.claims import claims
 from seqlens.reproduction.corpus import PreparedCorpus

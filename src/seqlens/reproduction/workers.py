@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pydantic import TypeAdapter
 
 from seqlens.core.errors import Interrupted, SeqlensError
-from seqlens.core.interface import by_interface
 from seqlens.core.log import log
+from seqlens.core.option_names import by_interface
 from seqlens.reproduction.job import Job
 from seqlens.training.process import deferred_signals
 

@@ -12,12 +12,12 @@ from torch import Tensor
 from seqlens.core.batch import Batch
 from seqlens.core.constants import END
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.core.steppable import Step, Steppable, Tree
 
 # A pattern holds token ids, and these two.
 FREE = -1  # any token
-GAP = -2  # any token but the end
+GAP_ID = -2  # any token but the end
 
 _LAST_RESORT = 1e4  # a move this many nats down is taken only if there is no other
 _MAX_TEMPERATURE = 100

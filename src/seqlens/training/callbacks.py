@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, final
 
 from seqlens.core.errors import missing_extra
-from seqlens.core.interface import option
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 
 if TYPE_CHECKING:
     from rich.progress import Progress

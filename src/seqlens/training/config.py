@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from seqlens.core.constants import MAX_TOKENS
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.core.registry import Settings
 
 BUDGET_KEYS = ("minutes", "steps", "epochs")

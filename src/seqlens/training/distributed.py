@@ -64,7 +64,7 @@ class Distributed:
 def init_distributed(device_name: str) -> Iterator[Distributed]:
     """Choose this process's device, and join the process group for the length of the block if torchrun made one."""
     device = choose_device(device_name)
-    world_size = int(os.environ.get("WORLD_SIZE", "1"))
+    world_size = int(os.environ.get("WORLD_SIZE") or 1)
     if world_size == 1:
         yield Distributed(device)
         return

@@ -1,4 +1,4 @@
-"""Settings of the process that hold while a run trains, and are undone when it ends."""
+"""Settings of the process that hold while a run trains."""
 
 import signal
 import threading
@@ -42,8 +42,8 @@ def deferred_signals() -> Iterator[StopRequest]:
 @contextmanager
 def tuned_for_training(device: torch.device) -> Iterator[None]:
     """Make training fast and reproducible within this block."""
-    # Setting the thread count also stops MKL from choosing its own. A validation sets it, and the steps before the
-    # first validation must round as those after it do.
+    # This keeps the thread count, but stops MKL from picking fewer threads by itself, which changes rounding. A
+    # validation has the same effect, so without this a resumed run would differ. PyTorch has no way to undo it.
     torch.set_num_threads(torch.get_num_threads())
     with ExitStack() as undo:
         undo.enter_context(flushed_denormals())

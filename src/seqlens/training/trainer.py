@@ -20,8 +20,8 @@ from typing import Any, Protocol
 from torch import Tensor
 
 from seqlens.core.errors import Interrupted, SeqlensError
-from seqlens.core.interface import setting
-from seqlens.data.batching import random_batches, shuffled_batches
+from seqlens.core.option_names import setting
+from seqlens.data.batching import like_length_batches, random_batches
 from seqlens.data.corpus import Corpus
 from seqlens.data.partitions import Partitions
 from seqlens.metrics.scores import LOWER_IS_BETTER
@@ -50,7 +50,7 @@ class Store(Protocol):
         """Save all that resuming needs: the state, and the tensors of `Updater.tensors`."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Trainer:
     """Trains one network until its budget is spent. Under torchrun, every process has a trainer of its own.
 
@@ -136,7 +136,7 @@ class Trainer:
         config = self.config
         corpus = self.corpus
         corpus.begin_epoch(self.state.epoch)
-        make_batches = random_batches if config.batching == "random" else shuffled_batches
+        make_batches = random_batches if config.batching == "random" else like_length_batches
         seed = (config.seed, self.state.epoch)
         self._batches = make_batches(
             corpus.source_lengths, corpus.target_lengths, config.batch_tokens, config.batch_size, seed
@@ -187,7 +187,7 @@ class Trainer:
             callback.on_step(status)
 
     def _validate(self) -> None:
-        """Score the model, save its weights if they are the best so far, and add a row to the history."""
+        """Score the model, save its weights if its score or its loss sets a record, and add a row to the history."""
         state = self.state
         self._require_finite(self.updater.weights_are_finite())
         start_seconds = self._update_clock()

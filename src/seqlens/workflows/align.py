@@ -12,9 +12,9 @@ from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import command, option
 from seqlens.core.links import Link, Linker, Links
 from seqlens.core.log import ProgressLog, log
+from seqlens.core.option_names import command, option
 from seqlens.core.predictor import Traceable, why_left_out
 from seqlens.core.registry import Settings
 from seqlens.data.readers import Data, Dataset, ReadOptions, open_data
@@ -175,7 +175,10 @@ def attention_links(model: Model, pairs: Sequence[Example]) -> list[set[Link]]:
         advice = f"{command('explain')} shows its heads."
         raise SeqlensError(f"{model.path} reads files, which have no words to link. {advice}")
     if not isinstance(predictor, Traceable):
-        raise SeqlensError(f"{model.path} has no attention to take links from. Leave {option('model')} out.")
+        raise SeqlensError(
+            f"{model.path} has no attention to take links from, or is loaded as part of an ensemble, which has none of "
+            f"its own. Leave {option('model')} out."
+        )
 
     shuffled_rows = random.Random(0).sample(range(len(pairs)), len(pairs))
     sample_rows = shuffled_rows[:_PAIRS_TO_CHOOSE_HEADS]

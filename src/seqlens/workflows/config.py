@@ -13,7 +13,7 @@ from pydantic import ValidationError, model_validator
 
 from seqlens.core.entry import plain_scalar
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.core.interface import by_interface, setting
+from seqlens.core.option_names import by_interface, setting
 from seqlens.core.registry import Settings
 from seqlens.data.readers import read_text
 from seqlens.data.task_spec import TargetKind, TaskSpec

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import islice
 
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.interface import read_option
 from seqlens.core.log import log
+from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Predictor, Scorer
 from seqlens.data.readers.tally import Tally, excerpt
 from seqlens.metrics.evaluation import Evaluation
@@ -82,7 +82,7 @@ class Diagnostics:
             log.warning("The label %s (%s) was not among the training data's, so it counts as an error.", label, where)
         unlisted = len(self._unknown_labels.counts) - _MAX_LISTED
         if unlisted > 0:
-            log.warning("Nor were %d more labels. Check %s.", unlisted, read_option("target"))
+            log.warning("Nor were %d more labels. Check %s.", unlisted, reading_option("target"))
 
     def _warn_of_unknown_symbols(self) -> None:
         if not self.unknown:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.files import write_bytes
-from seqlens.core.interface import option
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.data.public import catalogue
 
 

@@ -12,7 +12,7 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text
-from seqlens.core.interface import by_interface
+from seqlens.core.option_names import by_interface
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.inputs import Input, warn_of
@@ -82,6 +82,7 @@ class Embedding:
                 neighbours[query].append(Neighbour(row, self.texts[row], cosine))
         return neighbours
 
+    @entry_point
     def plot(self, path: str | Path) -> None:
         """Draw the first two principal components into an SVG or PNG file. Labels in the data give the colours."""
         from seqlens.report.figures.embeddings import draw_vectors

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import option
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.data.readers import read_inputs
 from seqlens.metrics.alignment import GoldLinks, parse_gold
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import option
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.data.readers import Columns, Dataset, clean_text, describe_input, input_parts
 from seqlens.data.task_spec import TaskSpec
 

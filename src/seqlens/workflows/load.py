@@ -11,7 +11,7 @@ import torch
 from seqlens.core.device import choose_device
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, missing_extra
-from seqlens.core.interface import command, option
+from seqlens.core.option_names import command, option
 from seqlens.data.readers import Columns
 from seqlens.data.task_spec import TaskSpec
 from seqlens.workflows.folder.layout import ModelFolder

@@ -12,8 +12,8 @@ import numpy as np
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.interface import command, option, read_option
 from seqlens.core.log import log
+from seqlens.core.option_names import command, option, reading_option
 from seqlens.core.predictor import Embedder, Generator, Predictor, Scorer, SearchOptions, TextModel, why_left_out
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, clean_text, open_data
 from seqlens.data.task_spec import TaskSpec
@@ -251,9 +251,9 @@ class Model:
         """Open data, looking for the columns that the model was trained on."""
         reading = reading or ReadOptions()
         if "second_source" in reading.columns and self.columns.second_source is None:
-            raise SeqlensError(f"{self.path} reads one source. Give one {read_option('source')}.")
+            raise SeqlensError(f"{self.path} reads one source. Give one {reading_option('source')}.")
         if reading.features is not None and self.columns.features is None:
-            raise SeqlensError(f"{self.path} was trained without features. Leave {read_option('features')} out.")
+            raise SeqlensError(f"{self.path} was trained without features. Leave {reading_option('features')} out.")
         return open_data(data, reading, remembered=self.info.columns, need_target=need_target)
 
     def read(self, data: Data, reading: ReadOptions | None, need_target: bool = True) -> list[Example]:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.data.tasks import TASKS, Task
+from seqlens.data.tasks import TASKS, GeneratedTask
 from seqlens.workflows.config import resolve_as, settings_layer
 
 
-def task(name: str, settings: Mapping[str, Any] | Iterable[str] = ()) -> Task:
+def task(name: str, settings: Mapping[str, Any] | Iterable[str] = ()) -> GeneratedTask:
     """Make a generator of pairs, to give to `seqlens.train` or to draw from with `.pairs(count, seed)`.
 
     Args:

@@ -3,7 +3,7 @@ import pytest
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import command_line
+from seqlens.core.option_names import command_line
 from seqlens.data.readers import Columns, ReadOptions, open_data
 
 WORDS = "cat\tchat\ndog\tchien\nbird\toiseau\nfish\tpoisson\n"

@@ -25,6 +25,7 @@ from seqlens.analysis.heads.patterns import PatternSums
 from seqlens.analysis.heads.word_pairs import BatchWords, Step, WordPairCounts, WordPairs, WordVocabulary
 from seqlens.analysis.layers import (
     FOLDS,
+    HELD_OUT_FOLD,
     POSITION_SCHEMES,
     STREAMS_OF_SITE,
     AttentionLayer,
@@ -97,7 +98,7 @@ def measure_heads(
     fits = {}
     for layer_id, second_pass in second_passes.items():
         if second_pass.held_out_fits is not None:
-            fits[layer_id] = second_pass.held_out_fits[0]
+            fits[layer_id] = second_pass.held_out_fits[HELD_OUT_FOLD]
     return HeadMeasurements(list(chain.from_iterable(heads_by_layer)), sorted(traced), fits)
 
 

@@ -16,7 +16,7 @@ from seqlens.analysis.heads.head import HeadId
 from seqlens.analysis.heads.measure import HeadMeasurements
 from seqlens.analysis.interventions.hooks import intervention_hooks
 from seqlens.analysis.interventions.spec import STANDARD_INTERVENTIONS, Intervention
-from seqlens.analysis.layers import FOLDS
+from seqlens.analysis.layers import FOLDS, HELD_OUT_FOLD
 from seqlens.analysis.stats import bootstrap_counts, confidence_interval
 from seqlens.core.examples import Example
 from seqlens.core.hooks import NO_HOOKS, HookPoint, Hooks, LayerId
@@ -114,8 +114,8 @@ def run_ablations(
         requested: Interventions to run before the standard ones.
         all_heads: Remove every head in turn, and do so on all the traced examples.
     """
-    even_indices = [index for index in measurements.traced if index % len(FOLDS) == 0]
-    held_out = [examples[index] for index in even_indices[:num_held_out]]
+    held_out_indices = [index for index in measurements.traced if index % len(FOLDS) == HELD_OUT_FOLD]
+    held_out = [examples[index] for index in held_out_indices[:num_held_out]]
     log.info("Ranking the heads on %d held-out examples.", len(held_out))
     runner = AblationRunner(model, held_out, measurements, num_decoded)
     gradients = dict(sorted(gate_gradients(model, held_out).items(), key=lambda item: -item[1]))

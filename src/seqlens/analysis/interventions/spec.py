@@ -9,7 +9,7 @@ from seqlens.analysis.decomposition.terms import GROUPS, TERMS
 from seqlens.analysis.heads.head import LABELS, Head, HeadId
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.hooks import SITES
-from seqlens.core.interface import by_interface
+from seqlens.core.option_names import by_interface
 
 Action = Literal["keep", "drop", "remove"]
 _EVERYWHERE = "all"

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from seqlens.core import locks
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
@@ -27,7 +27,6 @@ _FILES_MEASURED = 500
 _ARRAYS_CACHED = 2048  # validation reads the same files again and again
 
 _backbones: dict[str, "Backbone"] = {}
-_backbones_lock = threading.Lock()  # transformers cannot load models from two threads at once
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class MediaLoader:
 
 def open_backbone(name: str) -> "Backbone":
     """Return the backbone with this name or folder. It is loaded once, and shared from then on."""
-    with _backbones_lock:
+    with locks.model_building:
         from seqlens.data.media.backbone import Backbone  # needs torch, which tokens alone do not
 
         if name not in _backbones:
@@ -135,7 +134,7 @@ def copy_backbone(name: str, folder: Path) -> None:
     """Save a backbone into a model's folder, so that the model needs no download."""
     open_backbone(name).save(*(folder / file for file in BACKBONE_FILES))
     # The caches may know another backbone by that folder's name.
-    with _backbones_lock:
+    with locks.model_building:
         _backbones.clear()
     _load_array.cache_clear()
 

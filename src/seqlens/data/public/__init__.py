@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import cache_folder, write_bytes
-from seqlens.core.interface import by_interface, option
 from seqlens.core.log import log
+from seqlens.core.option_names import by_interface, option
 
 _TIMEOUT_SECONDS = 60
 

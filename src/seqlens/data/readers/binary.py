@@ -3,7 +3,7 @@
 import re
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import read_option
+from seqlens.core.option_names import reading_option
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 _SIGNATURES = {
@@ -39,5 +39,5 @@ def refuse_binary(head: bytes, name: str) -> None:
     if len(control_bytes) > allowed:
         raise SeqlensError(
             f"{name} is not a text file. Give TSV, CSV, JSON Lines, xlsx or plain text. "
-            f"If it is UTF-16, pass {read_option('encoding', 'utf-16')}."
+            f"If it is UTF-16, pass {reading_option('encoding', 'utf-16')}."
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import by_interface, command, read_option
+from seqlens.core.option_names import by_interface, command, reading_option
 from seqlens.data.readers.header import fold_name
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.tally import counted, excerpt
@@ -76,26 +76,26 @@ class Layout:
         if matches:
             numbers = " and ".join(str(index + 1) for index in matches)
             raise SeqlensError(
-                f'{self.file}: columns {numbers} are all named "{choice}". Give {read_option(argument)} a number.'
+                f'{self.file}: columns {numbers} are all named "{choice}". Give {reading_option(argument)} a number.'
             )
         if number is not None:
             raise SeqlensError(
                 f"{self.file} has {counted(self.width, 'column')}, numbered from 1, "
-                f"so {read_option(argument, number)} is not among them. "
+                f"so {reading_option(argument, number)} is not among them. "
                 f"{command('inspect', python='seqlens.open_data(path).description')} shows how the file is read."
             )
         if not self.names:
             raise SeqlensError(
-                f'{self.file} is read without a header, so give {read_option(argument)} a number, not "{choice}".'
+                f'{self.file} is read without a header, so give {reading_option(argument)} a number, not "{choice}".'
             )
         raise SeqlensError(
             f'{self.file} has no column "{choice}". {self._suggest_name(str(choice))} '
-            f"If the file has no header, give {read_option(argument)} a number."
+            f"If the file has no header, give {reading_option(argument)} a number."
         )
 
     def missing_column_message(self, role: str) -> str:
         cause = f"no column named {role}" if self.names else f"no column left for the {role}"
-        return f"{self.file} has {cause}. Add one, or choose one with {read_option(role)}."
+        return f"{self.file} has {cause}. Add one, or choose one with {reading_option(role)}."
 
     def _suggest_name(self, wanted: str) -> str:
         names = [excerpt(name)[1:-1] for name in self.names[:_MAX_NAMES_LISTED] if name]
@@ -137,7 +137,8 @@ class _ColumnChooser:
         indices = list(self._chosen.values())
         if "features" in self._chosen and indices.count(self._chosen["features"]) > 1:
             raise SeqlensError(
-                f"{layout.file}: {read_option('features')} is the same column as the source or target. Choose another."
+                f"{layout.file}: {reading_option('features')} is the same column as the source or target. "
+                "Choose another."
             )
 
     def by_remembered_names(self) -> None:
@@ -194,7 +195,7 @@ class _ColumnChooser:
         if self._remembered.get("features") is not None and "features" not in self._chosen:
             raise SeqlensError(
                 f"The model was trained with features (column {self._remembered['features']}), and {file} has no such "
-                f"column. Add it, or choose it with {read_option('features')}."
+                f"column. Add it, or choose it with {reading_option('features')}."
             )
         if "second_source" not in self._chosen:  # Facts support the answer to a question, and there is none.
             self._chosen.pop("supports", None)

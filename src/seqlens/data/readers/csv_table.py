@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
-from seqlens.core.interface import read_option
+from seqlens.core.option_names import reading_option
 from seqlens.data.readers.lines import TOO_LONG, TextFile
 from seqlens.data.readers.table import Row, TextTable, sample_rows
 
@@ -66,7 +66,7 @@ class CsvTable(TextTable):
 
     def _quoted_rows(self) -> Iterator[Row]:
         parser = CsvParser(self.separator)
-        line_break_note = f"a quoted cell goes on over a line break. If not, pass {read_option('quoting', False)}."
+        line_break_note = f"a quoted cell goes on over a line break. If not, pass {reading_option('quoting', False)}."
         for number, record, well_quoted in parser.records(self.file):
             if record is None:
                 yield number, TOO_LONG
@@ -84,14 +84,14 @@ class CsvTable(TextTable):
         if _follows_spreadsheet_quoting(self.file):
             self.guesses.append(
                 "the quotes around cells are taken for a spreadsheet's, and removed. "
-                f"If they are part of the text, pass {read_option('quoting', False)}."
+                f"If they are part of the text, pass {reading_option('quoting', False)}."
             )
             return True
         for line, cells in sample_rows(self._literal_rows()):
             if any(map(_is_in_quotes, cells)):
                 self.guesses.append(
                     f"quotes around cells, as on line {line}, are kept as text, since the file as a whole is "
-                    f"not quoted as a spreadsheet would. To remove them, pass {read_option('quoting', True)}."
+                    f"not quoted as a spreadsheet would. To remove them, pass {reading_option('quoting', True)}."
                 )
                 break
         return False

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import read_option
+from seqlens.core.option_names import reading_option
 from seqlens.data.readers.binary import refuse_binary
 from seqlens.data.readers.cleaning import SURROGATE
 from seqlens.data.readers.stray_bytes import StrayByteReader, are_strays, has_invalid_bytes, original_bytes
@@ -69,7 +69,7 @@ def checked_encoding(encoding: str) -> str:
         "a".encode(encoding)  # Unlike a look-up, this refuses codecs that are not for text, such as base64.
     except (LookupError, ValueError):
         raise SeqlensError(
-            f"{read_option('encoding', encoding)} is not a known encoding. "
+            f"{reading_option('encoding', encoding)} is not a known encoding. "
             "Examples: utf-8, utf-16, cp1252, cp1251, shift_jis, gbk."
         ) from None
     return codecs.lookup(encoding).name
@@ -92,7 +92,7 @@ class Decoder:
         self._source = source
         self._requested = requested
         self._notes = notes
-        self._encoding_option = read_option("encoding")
+        self._encoding_option = reading_option("encoding")
         self._codec = requested or "utf-8"  # the codec of `pieces`
         self._mark = b""
         self._strays = StrayByteReader()

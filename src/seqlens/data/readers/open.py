@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import read_option
+from seqlens.core.option_names import reading_option
 from seqlens.data.readers.dataset import Dataset, MappedDataset
 from seqlens.data.readers.in_memory import MemoryDataset
 from seqlens.data.readers.lines import TextFile
@@ -97,7 +97,7 @@ def _open_texts(items: Sequence[object], options: ReadOptions, remembered: Colum
     """Open one column of text, in which each source is its own target."""
     if options.columns.keys() - {"source"}:
         raise SeqlensError(
-            f"This model learns from one column of text. Choose it with one {read_option('source')}, and no other."
+            f"This model learns from one column of text. Choose it with one {reading_option('source')}, and no other."
         )
     if _are_texts(items):
         items = [(item,) if isinstance(item, str) else item for item in items]

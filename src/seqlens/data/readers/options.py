@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Literal
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import by_interface
+from seqlens.core.option_names import by_interface
 
 Format = Literal["tsv", "csv", "jsonl", "json", "xlsx", "bars", "scan", "babi", "label", "text"]
 

@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import read_option
+from seqlens.core.option_names import reading_option
 from seqlens.data.readers.dataset import Dataset, Skipped, why_skipped
 from seqlens.data.readers.header import is_known_name
 from seqlens.data.readers.lines import TOO_LONG, TextFile
@@ -36,7 +36,7 @@ class ParallelDataset(Dataset):
         elif header is None and look_like_names:
             self._notes.append(
                 f"{self.name}, line 1: {excerpt(f'{first_source}, {first_target}')} is read as an example. "
-                f"If it is a header, pass {read_option('header', True)}."
+                f"If it is a header, pass {reading_option('header', True)}."
             )
         if "\t" in first_source.strip() and "\t" in first_target.strip():
             self._notes.append(

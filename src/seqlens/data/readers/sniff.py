@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import get_args
 
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.core.interface import by_interface, read_option
+from seqlens.core.option_names import by_interface, reading_option
 from seqlens.data.readers.babi_table import BabiTable, are_stories
 from seqlens.data.readers.binary import ZIP_SIGNATURE
 from seqlens.data.readers.csv_table import SEPARATOR_HINT, SEPARATOR_NAMES, CsvParser, CsvTable
@@ -94,7 +94,7 @@ def _open_text_table(file: TextFile, lines: list[str], options: ReadOptions, nee
     if not known_table and _is_labelled(lines):
         labelled = LineTable(file, "label", options.header)
         labelled.guesses.append(
-            f"the first word of each line is read as its label. If it is not, pass {read_option('format')}."
+            f"the first word of each line is read as its label. If it is not, pass {reading_option('format')}."
         )
         return labelled
 
@@ -102,7 +102,7 @@ def _open_text_table(file: TextFile, lines: list[str], options: ReadOptions, nee
     if separator:
         table = CsvTable(file, separator, options.quoting)
         if separator != "\t" and not known_table and "source" not in lines[0].casefold():
-            table.guesses.append(f"read as {table.format_name}. If it is not, pass {read_option('format')}.")
+            table.guesses.append(f"read as {table.format_name}. If it is not, pass {reading_option('format')}.")
         return table
     if file.source.suffix == ".csv":
         return CsvTable(file, ",", options.quoting)
@@ -288,7 +288,7 @@ def _is_tab_separated(lines: list[str], rivals: list[_SeparatorScore]) -> bool:
 def _ambiguous_separator_error(name: str, first: str, second: str) -> SeqlensError:
     remedy = by_interface(
         f"--separator '{first}' or --separator '{second}'",  # A shell needs the quotes.
-        f"{read_option('separator', first)} or {read_option('separator', second)}",
+        f"{reading_option('separator', first)} or {reading_option('separator', second)}",
     )
     return SeqlensError(
         f"{name}: both {SEPARATOR_NAMES.get(first, first)} and {SEPARATOR_NAMES.get(second, second)} could "

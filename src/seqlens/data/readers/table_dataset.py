@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import by_interface, option, read_option
+from seqlens.core.option_names import by_interface, option, reading_option
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.columns import ROLES, Layout, as_number, choose_columns
 from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_SECOND_SOURCE, EMPTY_SOURCE, Dataset, Skipped, why_skipped
@@ -60,9 +60,9 @@ class TableDataset(Dataset):
     def description(self) -> str:
         lines = [f"File: {self.name}", *self._table.describe()]
         if self._header is not None:
-            lines.append(f"Header: line {self._header.line} ({read_option('header', False)} reads it as an example)")
+            lines.append(f"Header: line {self._header.line} ({reading_option('header', False)} reads it as an example)")
         elif self._table.may_have_header:
-            lines.append(f"Header: none ({read_option('header', True)} reads the first row as column names)")
+            lines.append(f"Header: none ({reading_option('header', True)} reads the first row as column names)")
         for role in ROLES:
             if role in self._indices:
                 topic = role.replace("_", " ").capitalize()
@@ -131,7 +131,7 @@ class TableDataset(Dataset):
         if self._header is not None and not skips.counts:
             return SeqlensError(
                 f"{self.name} has a header on line {self._header.line} and no examples below it. "
-                f"If that line is an example, pass {read_option('header', False)}."
+                f"If that line is an example, pass {reading_option('header', False)}."
             )
         return super()._no_examples_error(skips)
 
@@ -140,8 +140,8 @@ class TableDataset(Dataset):
         return SeqlensError(
             f"{self.name}, line {line}: found one column ({excerpt(max(cells, key=len))}), but training and scoring "
             "need a source and a target. Put a tab between them, or give the targets as a second file. "
-            f"For another separator pass {read_option('separator')}, "
-            f'and for "label text" lines {read_option("format", "label")}. '
+            f"For another separator pass {reading_option('separator')}, "
+            f'and for "label text" lines {reading_option("format", "label")}. '
             f"Text alone can train {option('preset', 'language-model')}, autoencoder or vae."
         )
 
@@ -157,7 +157,7 @@ class TableDataset(Dataset):
             if header.guessed:
                 yield (
                     f"{self.name}, line {header.line}: {_row_excerpt(header.names)} is read as a header. "
-                    f"If it is an example, pass {read_option('header', False)}."
+                    f"If it is an example, pass {reading_option('header', False)}."
                 )
         elif self._table.may_have_header and options.header is None:
             doubtful_line = doubtful_first_row(sample)
@@ -165,7 +165,7 @@ class TableDataset(Dataset):
                 cells = dict(sample)[doubtful_line]
                 yield (
                     f"{self.name}, line {doubtful_line}: {_row_excerpt(cells)} is read as an example. "
-                    f"If it names the columns, pass {read_option('header', True)}."
+                    f"If it names the columns, pass {reading_option('header', True)}."
                 )
 
     def _column_notes(self, body: Sample, options: ReadOptions) -> Iterator[str]:
@@ -189,7 +189,7 @@ class TableDataset(Dataset):
         if not is_deliberate and _are_row_numbers(sources):
             yield (
                 f"{self.name}: the source, {layout.describe(index)}, looks like row numbers. "
-                f"Check {read_option('source')}."
+                f"Check {reading_option('source')}."
             )
 
 

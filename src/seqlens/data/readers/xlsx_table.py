@@ -8,7 +8,7 @@ from typing import Any
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError, missing_extra, suggest
-from seqlens.core.interface import read_option
+from seqlens.core.option_names import reading_option
 from seqlens.core.quiet import ignoring_warnings
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.lines import TOO_LONG
@@ -56,7 +56,7 @@ class XlsxTable(Table):
         if sheet is None and other_titles:
             self._notes.append(
                 f'{self.name}: read the sheet "{self._title}", not {", ".join(other_titles)}. '
-                f"Choose another with {read_option('sheet')}."
+                f"Choose another with {reading_option('sheet')}."
             )
 
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:

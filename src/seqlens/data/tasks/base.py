@@ -13,7 +13,7 @@ Pair = tuple[str, str]
 LONGEST = 1000
 
 
-class Task(Part, ABC):
+class GeneratedTask(Part, ABC):
     """A rule that generates (source, target) pairs. Its fields are its settings."""
 
     shortest: int = Field(ge=1, le=LONGEST)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from pydantic import Field, field_validator, model_validator
 
 from seqlens.core.errors import suggest
-from seqlens.data.tasks.base import LONGEST, Pair, Task
+from seqlens.data.tasks.base import LONGEST, GeneratedTask, Pair
 
 _ACTIONS = {"walk": ["WALK"], "look": ["LOOK"], "run": ["RUN"], "jump": ["JUMP"], "turn": []}
 _TURNS = {"left": "LTURN", "right": "RTURN"}
@@ -68,7 +68,7 @@ def _all_sentences(words: tuple[str, ...], composed: bool, longest: int) -> list
     return sentences
 
 
-class ExtendedScan(Task):
+class ExtendedScan(GeneratedTask):
     """Commands to actions: "run twice . jump left ." gives "RUN RUN . LTURN JUMP ."."""
 
     kind: str = "escan"

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 
 from pydantic import Field
 
-from seqlens.data.tasks.base import LONGEST, Pair, Task
+from seqlens.data.tasks.base import LONGEST, GeneratedTask, Pair
 
 
 @cache
@@ -25,7 +25,7 @@ def _letter_sequences() -> Iterator[str]:
             yield "".join(letters)
 
 
-class OneToOne(Task):
+class OneToOne(GeneratedTask):
     """Each word has one translation: B A C gives 2 1 3."""
 
     kind: str = "one-to-one"

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, final
 
 from seqlens.core.examples import Example
-from seqlens.core.interface import read_option
 from seqlens.core.log import log
+from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Units
 from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
 
@@ -40,7 +40,7 @@ class LabelsConfig(SegmenterConfig):
         if len(counts) > max(_MANY_LABELS, counts.total() / 2):
             log.warning(
                 f"{name} has {len(counts):,} distinct labels in {counts.total():,} examples. "
-                f"If its labels are in another column, choose that with {read_option('target')}."
+                f"If its labels are in another column, choose that with {reading_option('target')}."
             )
 
     def build(self, learned: str) -> Segmenter:

@@ -58,7 +58,7 @@ class TextPipeline:
         examples: Sequence[Example],
         sources: Sequence[Sized],
         targets: Sequence[Sized],
-        max_tokens: int,
+        batch_tokens: int,
         max_examples: int | None = None,
     ) -> Iterator[list[int]]:
         """Yield the row numbers of each batch, leaving out examples that are too long or cannot be read.
@@ -71,10 +71,10 @@ class TextPipeline:
             max_examples: The most examples in a batch.
         """
         if self.tokenizers.media_shape is None:
-            yield from bucket_by_length(sources, targets, max_tokens, max_examples)
+            yield from bucket_by_length(sources, targets, batch_tokens, max_examples)
             return
         max_examples = min(max_examples or _MAX_MEDIA_IN_BATCH, _MAX_MEDIA_IN_BATCH)
-        for rows in bucket_by_length(sources, targets, max_tokens, max_examples):
+        for rows in bucket_by_length(sources, targets, batch_tokens, max_examples):
             readable = [row for row in rows if not self.rejection_reason(examples[row])]
             if readable:
                 yield readable

@@ -140,21 +140,23 @@ class Attention(nn.Module):
         elif beam > 1 and not seeks:
             key_values = map_tree(lambda tensor: tensor.repeat_interleave(beam, dim=0), key_values)
 
+        # There are three paths: PyTorch's fused kernel, a weighting that seeks its key and scores no others, and the
+        # plain one, which scores every key.
         can_fuse = self.score.bilinear and self.weighting.softmax and self.coverage is None
         if can_fuse and not need_weights and not hooks.wants("scores", "weights"):
-            heads = _fused_attention(queries, key_values)
+            head_outputs = _fused_attention(queries, key_values)
             weights = None
         elif seeks:
-            heads, weights, state = self._seek(queries, key_values, state or _State(), step)
+            head_outputs, weights, state = self._seek(queries, key_values, state or _State(), step)
         else:
             weigh = self._weigh if self.coverage is None else self._weigh_with_coverage
             weights, state = weigh(queries, key_values, hooks, state or _State(), step)
-            heads = weights @ key_values.values
-        heads = hooks("heads", heads, step)
+            head_outputs = weights @ key_values.values
+        head_outputs = hooks("heads", head_outputs, step)
 
         if shares_keys and weights is not None:  # back to a row for each hypothesis
             weights = weights.transpose(1, 2).flatten(0, 1).unsqueeze(2)
-        context = self.output(heads.transpose(1, 2).reshape(*states.shape[:2], -1))
+        context = self.output(head_outputs.transpose(1, 2).reshape(*states.shape[:2], -1))
         if self.gate is not None:
             context = context * self.gate(states).sigmoid()
         return AttentionOutput(context, weights, state)

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from seqlens.core.hooks import Site
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.core.registry import Settings
 from seqlens.nn.attention.base import ScoreConfig, WeightingConfig
 from seqlens.nn.attention.scores import SCORES, ScaledConfig

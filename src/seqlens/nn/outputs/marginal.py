@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from seqlens.core.batch import Memory
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import Hooks, Operands
-from seqlens.core.interface import by_interface
+from seqlens.core.option_names import by_interface
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention import AttentionInputs
 from seqlens.nn.attention.additive import Additive

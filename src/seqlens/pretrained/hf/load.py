@@ -1,12 +1,12 @@
 """Loading a model of transformers by its name or folder. Code that a repository ships is never run."""
 
-import threading
 from typing import Any
 
 import torch
 import transformers
 from torch import nn
 
+from seqlens.core import locks
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import HookPoint, Hooks, LayerId
 from seqlens.core.log import log
@@ -22,9 +22,6 @@ FAMILIES = {"t5": "T5", "bart": "BART", "marian": "Marian", "mbart": "mBART", "m
 _OPTIONAL_WEIGHTS = ("_bias", "embed_positions.weight")  # how the names end that a checkpoint may leave out
 _MIN_ORDINARY_TOKENS = 4  # without its files, a tokenizer is made from little but the special tokens
 
-# While it builds a model, transformers patches its own classes and torch, so only one thread may load at a time.
-_loading_lock = threading.Lock()
-
 
 def open_pretrained(
     name: str, device: torch.device, source_language: str | None = None, target_language: str | None = None
@@ -37,7 +34,7 @@ def open_pretrained(
         source_language: For Whisper and for models of many languages: the code of the language that it reads.
         target_language: The code of the language that it writes.
     """
-    with _loading_lock, quietly(), no_progress_bars():
+    with locks.model_building, quietly(), no_progress_bars():
         model_type = _read_model_type(name)
         log.info("Loading %s.", name)
         model, tokenizer, feature_extractor = _load_parts(name, is_audio=model_type == "whisper")

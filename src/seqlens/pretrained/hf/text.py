@@ -11,7 +11,7 @@ from seqlens.analysis.subwords import SPACE_MARK
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable, suggest
 from seqlens.core.examples import Example
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.core.trace import Token
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import Target, check_length

@@ -12,7 +12,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from seqlens.core.errors import SeqlensError, Unreadable, missing_extra, suggest
 from seqlens.core.examples import Example
-from seqlens.core.interface import option
+from seqlens.core.option_names import option
 from seqlens.core.predictor import Units
 from seqlens.core.trace import Token, Tokens
 from seqlens.inference.traceable import TokenBatch

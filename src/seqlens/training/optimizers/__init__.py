@@ -34,11 +34,10 @@ class Optimizer:
         self._weights: list[Tensor] = [weight for weight in network.parameters() if id(weight) not in sparse_tables]
         self._matrices = [weight for weight in self._weights if weight.ndim == 2]
 
-        embeddings = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
+        embeddings = _embedding_ids(network)
         groups: dict[tuple[type[UpdateRule], tuple[int, ...]], list[Tensor]] = defaultdict(list)
         for weight in self._weights:
-            is_hidden_matrix = weight.ndim == 2 and id(weight) not in embeddings
-            rule_class = OPTIMIZERS[config.optimizer] if is_hidden_matrix else Adam
+            rule_class = _rule_for(weight, embeddings, config)
             groups[rule_class, rule_class.group_key(weight)].append(weight)
         self._rules = [rule_class(weights, config, compute_type) for (rule_class, _), weights in groups.items()]
 
@@ -78,6 +77,21 @@ class Optimizer:
 
         for weight in self._weights:
             weight.grad = None
+
+
+def optimizer_state_bytes(network: nn.Module, config: TrainingConfig) -> int:
+    """Estimate the size of the state that an `Optimizer` for this network would allocate."""
+    embeddings = _embedding_ids(network)
+    return sum(_rule_for(weight, embeddings, config).state_copies * weight.nbytes for weight in network.parameters())
+
+
+def _embedding_ids(network: nn.Module) -> set[int]:
+    return {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
+
+
+def _rule_for(weight: Tensor, embeddings: set[int], config: TrainingConfig) -> type[UpdateRule]:
+    is_hidden_matrix = weight.ndim == 2 and id(weight) not in embeddings
+    return OPTIMIZERS[config.optimizer] if is_hidden_matrix else Adam
 
 
 def _grad_or_zeros(weight: Tensor) -> Tensor:

@@ -19,6 +19,8 @@ class UpdateRule(ABC):
             them, so they must be changed in place and must keep their names.
     """
 
+    state_copies = 2  # about how many tensors as large as a weight its state takes
+
     def __init__(self, weights: list[Tensor], config: TrainingConfig, compute_type: torch.dtype) -> None:
         self.weights = weights
         self.config = config

@@ -33,6 +33,8 @@ def orthogonalize(matrices: Float[Tensor, "count rows columns"]) -> Float[Tensor
 class Muon(UpdateRule):
     """Muon for a group of matrices that have one shape, up to transposition."""
 
+    state_copies = 1
+
     @staticmethod
     def group_key(weight: Tensor) -> tuple[int, ...]:
         return tuple(sorted(weight.shape))

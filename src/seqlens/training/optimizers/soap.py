@@ -26,6 +26,8 @@ _BASIS_EVERY = 20  # steps; the first bases come after a quarter of that
 class Soap(UpdateRule):
     """SOAP for a group of matrices. They are cut into blocks of one shape, and all blocks are updated as one batch."""
 
+    state_copies = 6  # two moments, and a covariance and a basis for each side
+
     @staticmethod
     def group_key(weight: Tensor) -> tuple[int, ...]:
         """Return the shape of the blocks that this matrix is cut into."""

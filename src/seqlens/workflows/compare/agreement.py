@@ -5,9 +5,9 @@ from importlib.util import find_spec
 
 from seqlens.analysis.heads.alignment import are_sentences
 from seqlens.core.examples import Example
-from seqlens.core.interface import option
 from seqlens.core.links import Linker
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.core.predictor import Traceable
 from seqlens.data.readers import Data, ReadOptions, open_data
 from seqlens.metrics.alignment import GoldLinks, alignment_scores

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from seqlens.core.entry import entry_point
 from seqlens.core.files import write_json, write_text
 from seqlens.report.comparison_data import ComparisonData
 from seqlens.report.figures.curves import draw_section_figures
@@ -40,6 +41,7 @@ class Comparison:
         """
         return self._data.as_json()
 
+    @entry_point
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write comparison.html, comparison.json, comparison.csv and the figures.
 
@@ -71,6 +73,7 @@ class Comparison:
     def __repr__(self) -> str:
         return f"<Comparison of {count(len(self._data.models), 'model')}>"
 
+    @entry_point
     def _repr_html_(self) -> str:
         page = html.escape(self._page)
         style = "width: 100%; height: 800px; border: 0"

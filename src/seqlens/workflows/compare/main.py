@@ -9,8 +9,8 @@ from typing import Any
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example, group_references
-from seqlens.core.interface import command, option
 from seqlens.core.log import log
+from seqlens.core.option_names import command, option
 from seqlens.core.predictor import SearchOptions, TextModel, Units
 from seqlens.data.readers import Data, ReadOptions, input_parts, open_data
 from seqlens.metrics.scores import applicable_metrics, main_metric

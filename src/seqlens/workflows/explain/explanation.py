@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.analysis.decomposition.terms import example_maps
+from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import by_interface, option
+from seqlens.core.option_names import by_interface, option
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.report.attention_data import pack_maps
@@ -71,6 +72,7 @@ class Explanation:
         """
         return self.summary["heads"]
 
+    @entry_point
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write report.html, summary.json and figures/*.svg.
 
@@ -85,6 +87,7 @@ class Explanation:
     def __repr__(self) -> str:
         return f"<Explanation of {len(self.heads)} attention heads on {self._content.traced} examples>"
 
+    @entry_point
     def _repr_html_(self) -> str:
         return (
             '<iframe title="seqlens report" sandbox="allow-scripts allow-downloads" '

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from seqlens.analysis.layers import HELD_OUT_FOLD
 from seqlens.core.examples import Example, InputKey, group_references, typical_outputs
 from seqlens.core.predictor import Predictor, SearchOptions
 from seqlens.metrics.evaluation import Evaluation, evaluate
@@ -69,7 +70,7 @@ def sample_along_references(
     first_with_input = {example.input: example for example in reversed(labelled)}
     to_trace = [first_with_input[key] for key in _sample_inputs(labelled, limit)]
     # The held-out half comes first, so that the examples that are shown had no part in their own components.
-    held_out_first = to_trace[::2] + to_trace[1::2]
+    held_out_first = to_trace[HELD_OUT_FOLD::2] + to_trace[1 - HELD_OUT_FOLD :: 2]
     decoded_inputs = [example.input for example in held_out_first[:num_decoded]]
     evaluation, outcomes = _decode_and_score(model, _with_inputs(labelled, decoded_inputs), prefix)
     return Sample(evaluation, _shuffled(outcomes), to_trace, to_score=to_trace, follows_references=True)

@@ -13,7 +13,7 @@ from torch import Tensor
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line, write_json, write_text
-from seqlens.core.interface import by_interface, command, option
+from seqlens.core.option_names import by_interface, command, option
 from seqlens.core.registry import Settings
 from seqlens.data.corpus import ATTACHMENT_FILE_NAMES, FILE_NAMES
 from seqlens.data.media.loader import BACKBONE_FILES

@@ -1,6 +1,6 @@
 """Taking a folder for a run: one writer at a time, and nothing is lost that the user did not give up."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -8,10 +8,9 @@ from filelock import FileLock, Timeout
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import PARTIAL_SUFFIX, output_folder
-from seqlens.core.interface import option
-from seqlens.report.save import report_files
+from seqlens.core.option_names import option
+from seqlens.workflows.folder.clear import run_files
 from seqlens.workflows.folder.layout import ModelFolder
-from seqlens.workflows.methods import METHODS
 
 
 @contextmanager
@@ -39,22 +38,6 @@ def lock_folder(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[
             with suppress(OSError):
                 Path(lock.lock_file).unlink(missing_ok=True)
                 path.rmdir()
-
-
-def run_files(folder: ModelFolder) -> list[Path]:
-    """List all that a run of any method writes beside config.json, in an order that is safe to delete in."""
-    files: list[Path] = []
-    for method in METHODS.values():
-        files += method.files(folder)
-    files += report_files(folder.report_folder)
-    return list(dict.fromkeys(files))
-
-
-def clear_folder(folder: ModelFolder, inputs: Collection[Path]) -> None:
-    """Remove what an earlier run wrote, except for the resolved paths that this run reads."""
-    for file in run_files(folder):
-        if file.resolve() not in inputs:
-            file.unlink(missing_ok=True)
 
 
 def _first_restart(folder: ModelFolder) -> ModelFolder:

@@ -8,6 +8,7 @@ import psutil
 import torch
 from torch.overrides import TorchFunctionMode
 
+from seqlens.core import locks
 from seqlens.core.entry import is_out_of_memory
 from seqlens.core.errors import SeqlensError
 from seqlens.core.torch_state import seeded
@@ -43,20 +44,32 @@ class ModelSpec:
             copies: How many tensors as large as the weights must fit into the memory. A network for which they do
                 not is refused before its weights are filled in.
         """
-        memory = psutil.virtual_memory().total + psutil.swap_memory().total
         tokenizers = self.tokenizers
         try:
-            with seeded(self.config.training.seed, torch.device("cpu")), _AllocationLimit(memory // copies):
+            with (
+                locks.model_building,
+                seeded(self.config.training.seed, torch.device("cpu")),
+                _AllocationLimit(total_memory() // copies),
+            ):
                 return Network(
                     self.config.model, tokenizers.source_size, tokenizers.target_size, tokenizers.media_shape
                 )
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
-            raise SeqlensError(
-                f"The network is too large for this machine's {memory / _GIGABYTE:.0f} GB of memory: "
-                f"{self.config.model.describe()}. Choose a smaller width, fewer layers or a smaller vocabulary."
-            ) from None
+            raise self.too_large() from None
+
+    def too_large(self) -> SeqlensError:
+        """Make the error for a network that does not fit into the memory."""
+        return SeqlensError(
+            f"The network is too large for this machine's {total_memory() / _GIGABYTE:.0f} GB of memory: "
+            f"{self.config.model.describe()}. Choose a smaller width, fewer layers or a smaller vocabulary."
+        )
+
+
+def total_memory() -> int:
+    """Return the bytes of this machine's memory, swap included."""
+    return psutil.virtual_memory().total + psutil.swap_memory().total
 
 
 class _AllocationLimit(TorchFunctionMode):

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from seqlens.core.device import useful_flops
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import option, read_option, setting
 from seqlens.core.log import log
+from seqlens.core.option_names import option, reading_option, setting
 from seqlens.data.splits import DataSplits, DataStatistics
 from seqlens.data.tokens import Tokenizers
 from seqlens.presets import auto
@@ -36,9 +36,11 @@ def configure_new(options: TrainOptions, data: TrainData, encoder_from: ModelSpe
         encoder_from: A model of text alone, which gives the source's tokens and the encoder.
     """
     defaults = _auto_layer(options, data.splits)
-    if "output" in defaults["model"] and (encoder_from or not options.is_valid_over(defaults)):
-        del defaults["model"]["output"]  # `auto` chose to copy, and a choice of the user's rules that out
-    if options.task.is_text_only or options.resolve_table("model", defaults).model.output.copies:
+    auto_chose_copying = "output" in defaults["model"]
+    # Copying needs a joint vocabulary, which an inherited encoder or a setting of the user's may rule out.
+    if auto_chose_copying and (encoder_from or not options.is_valid_over(defaults)):
+        del defaults["model"]["output"]
+    if options.task.is_text_only or options.model_config(defaults).output.copies:
         defaults["tokens"]["source"] = defaults["tokens"]["target"]
 
     if encoder_from is None:
@@ -72,9 +74,7 @@ def configure_fine_tuning(options: TrainOptions, data: TrainData, base: ModelSpe
     inherited["training"] = _fine_tuning_defaults(options, data, base)
     inherited["search"]["max_extra"] = None  # it is fitted anew, since these targets may be longer
 
-    usual_training = replace(options, overrides={}).resolve_table("training", inherited).training
-    lower_rate = {"training": {"learning_rate": usual_training.learning_rate * _FINE_TUNING_RATE_SHARE}}
-    config = replace(options, overrides=combine(lower_rate, options.overrides)).resolve(inherited)
+    config = _with_lower_rate(options, inherited).resolve(inherited)
 
     _check_same_network(config, base.config)
     _check_data(config, data.splits, base.tokenizers.source.segmenter.learned)
@@ -101,7 +101,7 @@ def configure_resumed(options: TrainOptions, data: TrainData, saved: ModelSpec) 
 def _auto_layer(options: TrainOptions, splits: DataSplits) -> Table:
     """Return what `auto` chooses for this data, budget and machine. It lies beneath every preset."""
     device = options.distributed.device
-    training = options.resolve_table("training", {"training": {"batch_tokens": auto.USUAL_BATCH}}).training
+    training = options.training_config({"training": {"batch_tokens": auto.USUAL_BATCH}})
     flops = options.distributed.size * useful_flops(device, compute_type(training, device))
     machine = auto.Machine(gpu=device.type != "cpu", flops=flops)
     layer = auto.choose(DataStatistics.of(splits.sample, splits.size), training, machine, options.task)
@@ -120,6 +120,14 @@ def _fine_tuning_defaults(options: TrainOptions, data: TrainData, base: ModelSpe
     return resolve(_auto_layer(options, data.splits)).training.model_dump()
 
 
+def _with_lower_rate(options: TrainOptions, defaults: Table) -> TrainOptions:
+    """Lower the learning rate that the defaults and the preset give. A rate that the user set stays."""
+    without_overrides = replace(options, overrides={})
+    usual_rate = without_overrides.training_config(defaults).learning_rate
+    lower_rate = {"training": {"learning_rate": usual_rate * _FINE_TUNING_RATE_SHARE}}
+    return replace(options, overrides=combine(lower_rate, options.overrides))
+
+
 def _check_same_inputs(options: TrainOptions, data: TrainData, base: ModelSpec) -> None:
     model = f"The {option('init')} model"
     if options.task.is_text_only != base.config.task.is_text_only:
@@ -128,7 +136,7 @@ def _check_same_inputs(options: TrainOptions, data: TrainData, base: ModelSpec) 
     if has_features != bool(base.tokenizers.features):
         how = "without" if has_features else "with"
         raise SeqlensError(
-            f"{model} was trained {how} features, so this data must be read {how} {read_option('features')}."
+            f"{model} was trained {how} features, so this data must be read {how} {reading_option('features')}."
         )
 
 
@@ -144,7 +152,14 @@ def _check_same_network(config: Config, base: Config) -> None:
 
 
 def _check_data(config: Config, splits: DataSplits, learned: str = "") -> None:
-    """Refuse data that the configuration cannot use. `learned` is the state of a source segmenter that is inherited."""
+    """Refuse data that the configuration cannot use.
+
+    Args:
+        config: The run's configuration.
+        splits: The data.
+        learned: In fine-tuning, what the base model's source segmenter has saved. For clips it says, for example,
+            how many features each frame must have.
+    """
     if config.model.output.kind == "label" and config.tokens.target.units != "labels":
         raise SeqlensError(f"model.output=label writes one token, so it needs {setting('tokens.target', 'labels')}.")
     config.tokens.source.check(splits.by_name(), learned)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import by_interface, option
 from seqlens.core.log import log
+from seqlens.core.option_names import by_interface, option
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
-from seqlens.data.tasks import Task
+from seqlens.data.tasks import GeneratedTask
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.inputs import check_prefix, warn_of, with_prefix
@@ -38,7 +38,7 @@ class TrainData:
     columns: Columns
     is_held_out: bool
     files: list[Path]
-    generator: Task | None = None
+    generator: GeneratedTask | None = None
     prefix: str = ""
 
     def provenance(self, preset: str) -> Provenance:
@@ -78,11 +78,11 @@ class _Prefixed:
 
 
 def read_train_data(
-    data: Data | Task, valid: Data | None, reading: ReadOptions, prefix: str, task: TaskSpec
+    data: Data | GeneratedTask, valid: Data | None, reading: ReadOptions, prefix: str, task: TaskSpec
 ) -> TrainData:
     """Read the data that `train` was given, in the columns that the task calls for, and log what was found."""
     check_prefix(prefix, task)
-    if not isinstance(data, Task):
+    if not isinstance(data, GeneratedTask):
         return _read_examples(data, valid, reading, prefix, task)
     if not task.reads_plain_pairs:
         raise SeqlensError("A task generates plain pairs, which this model does not read. Choose another preset.")
@@ -115,7 +115,7 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
     return TrainData(splits, columns, is_held_out=valid is None, files=files, prefix=prefix)
 
 
-def _sample_generator(generator: Task, valid: Data | None, reading: ReadOptions, prefix: str) -> TrainData:
+def _sample_generator(generator: GeneratedTask, valid: Data | None, reading: ReadOptions, prefix: str) -> TrainData:
     is_held_out = valid is None
     if valid is None:
         valid = list(generator.pairs(_GENERATED_VALID, "validation"))

@@ -5,24 +5,28 @@ import torch
 
 from seqlens.core.constants import SPECIAL_LABELS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import setting
 from seqlens.core.log import log
+from seqlens.core.option_names import setting
 from seqlens.data.corpus import Corpus
 from seqlens.data.tokens import Tokenizer
 from seqlens.data.word_vectors import read_vectors
 from seqlens.models.network import Network
 from seqlens.nn.embedding import TokenInputs
-from seqlens.workflows.folder.spec import ModelSpec
+from seqlens.training.config import TrainingConfig
+from seqlens.training.optimizers import optimizer_state_bytes
+from seqlens.training.optimizers.adam import sparse_weights
+from seqlens.workflows.folder.spec import ModelSpec, total_memory
 
-# Training holds the weights, their gradients, and at least two more such tensors for the optimiser and the average.
-_COPIES_IN_TRAINING = 4
+# Memory peaks while a checkpoint is saved. Its tensors are then there as themselves, as bytes, and as one joined file.
+_CHECKPOINT_COPIES = 3
 
 
-def new_network(spec: ModelSpec, device: torch.device) -> Network:
-    """Build a network to be trained on `device`, with any word vectors that the configuration names."""
-    copies = _COPIES_IN_TRAINING if device.type == "cpu" else 1
-    network = spec.build(copies)
+def new_network(spec: ModelSpec) -> Network:
+    """Build a network with any word vectors that the configuration names. One too large to train is refused."""
     training = spec.config.training
+    network = spec.build(copies=2 * _CHECKPOINT_COPIES)  # every optimiser's state is at least as large as the weights
+    if _CHECKPOINT_COPIES * _checkpoint_bytes(network, training) > total_memory():
+        raise spec.too_large()
     if training.source_vectors is not None:
         _load_vectors(spec, "source", training.source_vectors, network.source_inputs, spec.tokenizers.source)
     if training.target_vectors is not None:
@@ -35,6 +39,14 @@ def fit_parts_to_data(network: Network, spec: ModelSpec, corpus: Corpus) -> None
     features = [f"⟨{feature}⟩" for feature in spec.tokenizers.features]
     network.source_inputs.fit_to_data([*spec.tokenizers.source.tokens, *features])
     network.output.fit_to_data(corpus.sample())
+
+
+def _checkpoint_bytes(network: Network, training: TrainingConfig) -> int:
+    weights = sum(weight.nbytes for weight in network.parameters())
+    average = 0
+    if training.average:
+        average = weights - sum(table.nbytes for table in sparse_weights(network).values())
+    return weights + average + optimizer_state_bytes(network, training)
 
 
 def _load_vectors(spec: ModelSpec, side: str, path: str, inputs: TokenInputs, tokenizer: Tokenizer) -> None:

@@ -8,11 +8,11 @@ from typing import Any
 
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import command, option
 from seqlens.core.log import log, only_errors
+from seqlens.core.option_names import command, option
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Data, ReadOptions
-from seqlens.data.tasks import Task
+from seqlens.data.tasks import GeneratedTask
 from seqlens.training.callbacks import require_tensorboard
 from seqlens.training.distributed import init_distributed
 from seqlens.training.process import tuned_for_training
@@ -28,7 +28,7 @@ from seqlens.workflows.train.options import TrainOptions
 
 @entry_point
 def train(
-    data: Data | Task,
+    data: Data | GeneratedTask,
     *,
     out: str | Path,
     valid: Data | None = None,
@@ -86,7 +86,7 @@ def train(
     if tensorboard:
         require_tensorboard()
     overrides = _overrides(config, settings, minutes=minutes, steps=steps, epochs=epochs, seed=seed)
-    # A configuration file that was printed from a preset names it. The argument overrides that.
+    # A configuration file that was printed from a preset names it. Any argument but `auto` overrides that.
     preset_in_file = str(overrides.pop("preset", "auto"))
     if preset == "auto":
         preset = preset_in_file
@@ -96,7 +96,15 @@ def train(
     with ExitStack() as stack:
         distributed = stack.enter_context(init_distributed(device))
         options = TrainOptions(
-            folder, preset, overrides, init_folder, resume, report, tensorboard, started, distributed
+            folder=folder,
+            preset=preset,
+            overrides=overrides,
+            init=init_folder,
+            resume=resume,
+            report=report,
+            tensorboard=tensorboard,
+            started=started,
+            distributed=distributed,
         )
         method = find_method(options.method)
         method.check(options)

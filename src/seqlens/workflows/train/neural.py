@@ -81,7 +81,16 @@ def _run_trainer(options: TrainOptions, data: TrainData, spec: ModelSpec, networ
         if options.tensorboard and distributed.is_main:
             callbacks.append(stack.enter_context(tensorboard_callback(folder.tensorboard_folder, state.step)))
         trainer = Trainer(
-            training, corpus, updater, validator, budget, state, folder, distributed, callbacks, options.started
+            config=training,
+            corpus=corpus,
+            updater=updater,
+            validator=validator,
+            budget=budget,
+            state=state,
+            store=folder,
+            distributed=distributed,
+            callbacks=callbacks,
+            started=options.started,
         )
         trainer.run()
 

@@ -5,18 +5,20 @@ from functools import cached_property
 
 from seqlens.core.errors import SeqlensError
 from seqlens.data.task_spec import TaskSpec
+from seqlens.models.config import ModelConfig
+from seqlens.training.config import TrainingConfig
 from seqlens.training.distributed import Distributed
 from seqlens.workflows.config import Config, Table, combine, look_up, preset_layer, resolve, task_of
 from seqlens.workflows.folder.layout import ModelFolder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TrainOptions:
     """The arguments of `train`, apart from the data.
 
     Attributes:
         folder: Where the model is written.
-        preset: The name of the preset.
+        preset: The name of the preset. It is `auto` if none was given.
         overrides: The layer above the preset: the configuration file, the settings, the budget and the seed.
         init: The model to start from.
         resume: Whether to go on with the run in `folder`, if there is one.
@@ -37,21 +39,26 @@ class TrainOptions:
     distributed: Distributed
 
     @property
-    def continues_run(self) -> bool:
-        """Whether the folder holds an earlier run that is to be resumed."""
+    def resumes_config(self) -> bool:
+        """Whether the run is resumed from a folder with a config.json. That is written before the first step."""
         return self.resume and self.folder.is_ours()
+
+    @property
+    def resumes_weights(self) -> bool:
+        """Whether the run is resumed from a folder with weights or a checkpoint. Otherwise training starts anew."""
+        return self.resume and self.folder.holds_a_run()
 
     @property
     def method(self) -> str:
         """The name of the method. A run that is resumed need not name it again."""
-        default = self.folder.method() if self.continues_run else "neural"
+        default = self.folder.method() if self.resumes_config else "neural"
         return str(self._asked.get("method", default))
 
     @cached_property
     def task(self) -> TaskSpec:
         """What the model reads and writes. If the options do not say, the resumed or fine-tuned model does."""
         asked = task_of(self._asked)
-        earlier = self.folder if self.continues_run else self.init
+        earlier = self.folder if self.resumes_config else self.init
         if earlier is None or self.preset != "auto" or asked != TaskSpec():
             return asked
         return earlier.task()
@@ -75,8 +82,15 @@ class TrainOptions:
             return False
         return True
 
-    def resolve_table(self, name: str, *defaults: Table) -> Config:
-        """Resolve only one table, such as `training`, which must be known before the others can be settled."""
+    def training_config(self, *defaults: Table) -> TrainingConfig:
+        """Resolve only the table `training`, whose budget must be known before the rest can be chosen."""
+        return self._resolve_table("training", *defaults).training
+
+    def model_config(self, *defaults: Table) -> ModelConfig:
+        """Resolve only the table `model`, which must be known before the tokens can be settled."""
+        return self._resolve_table("model", *defaults).model
+
+    def _resolve_table(self, name: str, *defaults: Table) -> Config:
         layers = [*defaults, preset_layer(self.preset), self.overrides]
         return resolve(*({name: layer.get(name, {})} for layer in layers))
 

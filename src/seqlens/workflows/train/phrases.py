@@ -10,8 +10,8 @@ import numpy as np
 
 from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example, group_references
-from seqlens.core.interface import option, read_option
 from seqlens.core.log import log
+from seqlens.core.option_names import option, reading_option
 from seqlens.data.readers import read_inputs
 from seqlens.metrics.scores import METRICS, applicable_metrics
 from seqlens.phrases.build import Corpus, build_system
@@ -23,7 +23,7 @@ from seqlens.phrases.system import System
 from seqlens.phrases.text.tokenizer import PhraseTokenizer
 from seqlens.phrases.tuning.rounds import tuning_rounds
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
-from seqlens.workflows.folder.lock import clear_folder
+from seqlens.workflows.folder.clear import clear_folder
 from seqlens.workflows.folder.phrases import (
     phrase_model,
     read_system,
@@ -59,11 +59,11 @@ def train_model(options: TrainOptions, data: TrainData) -> Model:
     """Build or reopen the tables in the options' folder, and tune their weights unless that has finished."""
     if data.columns.features is not None or data.columns.second_source is not None:
         raise SeqlensError(
-            f"A phrase-based model reads no features and no second source. Leave {read_option('features')} out and "
-            f"give one {read_option('source')}, or choose another {option('preset')}."
+            f"A phrase-based model reads no features and no second source. Leave {reading_option('features')} out and "
+            f"give one {reading_option('source')}, or choose another {option('preset')}."
         )
     folder = options.folder
-    if options.resume and folder.holds_a_run():
+    if options.resumes_weights:
         system = _reopen_tables(options, data)
     else:
         system = _build_tables(options, data)
@@ -164,16 +164,16 @@ def _decoded_rounds(
         return
     config = system.config
     initial = initial_weights(system.language_models)
-    outputs = system.outputs()
+    vocabulary = system.new_output_vocabulary()
     sentences = [system.split(example.source) for example in inputs]
-    sources = system.encode(sentences, outputs)
-    encoded_references = [system.encode_references(texts, outputs) for texts in references]
+    sources = system.encode(sentences, vocabulary)
+    encoded_references = [system.encode_references(texts, vocabulary) for texts in references]
     start = np.array(list(initial.values()))
     rounds = tuning_rounds(system.decoder, sources, encoded_references, start, config.tuning, config.training.seed)
     for weights, translations in rounds:
         texts = []
         for example, tokens, translation in zip(inputs, sentences, translations, strict=True):
-            best = next(make_candidates(system, outputs, example.source, tokens, translation))
+            best = next(make_candidates(system, vocabulary, example.source, tokens, translation))
             texts.append(best.text)
         yield dict(zip(initial, weights.tolist(), strict=True)), texts
 

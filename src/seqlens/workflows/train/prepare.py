@@ -10,13 +10,15 @@ from pathlib import Path
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.interface import option, setting
 from seqlens.core.log import log
+from seqlens.core.option_names import option, setting
 from seqlens.data.augment import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.splits import DataSplits
+from seqlens.data.task_spec import TaskSpec
 from seqlens.models.network import Network
-from seqlens.workflows.folder.lock import clear_folder
+from seqlens.workflows.folder.clear import clear_folder
+from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.train.configure import configure_fine_tuning, configure_new, configure_resumed
 from seqlens.workflows.train.data import TrainData
@@ -27,38 +29,42 @@ from seqlens.workflows.train.transfer import copy_encoder
 
 def prepare(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
     """Return the specification of the model to train, and its network on the CPU."""
+    if options.resumes_weights:
+        return _prepare_resumed(options, data)
     if options.resume:
-        if options.folder.holds_a_run():
-            return _prepare_resumed(options, data)
         log.info("%s holds nothing to resume, so the run starts anew.", options.folder.path)
-    if options.init is None:
+    if options.init is None or _gives_only_encoder(options.init, options.task):
         return _prepare_new(options, data)
     return _prepare_fine_tuning(options, data)
 
 
+def _gives_only_encoder(init: ModelFolder, task: TaskSpec) -> bool:
+    """Return whether a model of text alone is to start a model of pairs, which can take only its encoder."""
+    return init.task().is_text_only and not task.is_text_only
+
+
 def _prepare_new(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
-    spec = configure_new(options, data)
-    network = new_network(spec, options.distributed.device)
+    """Prepare a new network. If there is an `init` model, the new one starts with its encoder."""
+    base = None
+    base_network = None
+    if options.init is not None:
+        base = options.init.read_spec()
+        base_network = options.init.read_network(base)
+    spec = configure_new(options, data, encoder_from=base)
+    network = new_network(spec)
     spec, corpus = _start_folder(options, data, spec)
     fit_parts_to_data(network, spec, corpus)
+    if base_network is not None:
+        copy_encoder(network, base_network)
     return spec, network
 
 
 def _prepare_fine_tuning(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
+    """Prepare to go on training the whole `init` model on new data."""
     assert options.init is not None
-    base = options.init.read_spec()
-    if base.config.task.is_text_only and not options.task.is_text_only:
-        # A model of text alone can give a model of pairs only its encoder. The rest is new.
-        spec = configure_new(options, data, encoder_from=base)
-        network = new_network(spec, options.distributed.device)
-        base_network = options.init.read_network(base)
-        spec, corpus = _start_folder(options, data, spec)
-        fit_parts_to_data(network, spec, corpus)
-        copy_encoder(network, base_network)
-    else:
-        spec = configure_fine_tuning(options, data, base)
-        network = options.init.read_network(spec)
-        spec, _ = _start_folder(options, data, spec)
+    spec = configure_fine_tuning(options, data, options.init.read_spec())
+    network = options.init.read_network(spec)
+    spec, _ = _start_folder(options, data, spec)
     return spec, network
 
 
@@ -77,7 +83,7 @@ def _prepare_resumed(options: TrainOptions, data: TrainData) -> tuple[ModelSpec,
     if has_checkpoint:
         return spec, spec.build()
     # A corpus without a checkpoint means that the run was killed during its very first save.
-    network = new_network(spec, options.distributed.device)
+    network = new_network(spec)
     fit_parts_to_data(network, spec, Corpus(folder.checkpoint_folder))
     return spec, network
 

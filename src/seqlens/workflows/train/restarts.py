@@ -13,8 +13,8 @@ from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.training.validation import Validator
 from seqlens.workflows.config import Config, resolve
+from seqlens.workflows.folder.clear import clear_folder, run_files
 from seqlens.workflows.folder.layout import ModelFolder
-from seqlens.workflows.folder.lock import clear_folder, run_files
 from seqlens.workflows.folder.neural import open_model
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.data import TrainData
@@ -26,9 +26,9 @@ _CLOSING_SHARE = 0.08  # of a budget in minutes, for the choice, the final score
 
 def count_restarts(options: TrainOptions) -> int:
     """Return how many runs to make. Once the choice is made, resuming goes on with the one model that was chosen."""
-    if options.continues_run and not options.folder.restarts_folder.exists():
+    if options.resumes_config and not options.folder.restarts_folder.exists():
         return 1
-    return options.resolve_table("training").training.restarts
+    return options.training_config().restarts
 
 
 def best_of_restarts(
@@ -38,7 +38,7 @@ def best_of_restarts(
 
     Each is an ordinary run in a folder of its own, so on resuming a stopped one goes on and a finished one is kept.
     """
-    training = options.resolve_table("training").training
+    training = options.training_config()
     sample = data.splits.sample
     judged = random.Random(0).sample(sample, min(len(sample), _MAX_JUDGED))
     folders = []
@@ -64,7 +64,7 @@ def best_of_restarts(
 
 def _restart_options(options: TrainOptions, index: int) -> TrainOptions:
     """Give one restart its own seed, folder and share of the minutes."""
-    training = options.resolve_table("training").training
+    training = options.training_config()
     overrides: dict[str, float] = {"seed": (training.seed + index) % 2**32}
     if training.minutes:
         overrides["minutes"] = training.minutes * (1 - _CLOSING_SHARE) / training.restarts

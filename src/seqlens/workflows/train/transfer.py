@@ -1,8 +1,8 @@
 """Starting a new model's encoder from a network that learned from text alone (Dai and Le 2015)."""
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.interface import option
 from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.models.config import ModelConfig
 from seqlens.models.decoders.plain import PlainDecoderConfig
 from seqlens.models.network import Network

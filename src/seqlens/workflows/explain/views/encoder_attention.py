@@ -36,7 +36,7 @@ def memory_hops(model: NeuralPredictor, data: ViewData) -> Section | None:
     blocks = [heatmap_block("hops", [grids[row] for row in sorted(grids)])]
     lead = "The weight that each hop gives to each sentence of the story, or to none. Supporting facts are green."
     findings, summary = _supports_found(model, data.examples)
-    return Section("Hops", "What each hop reads", lead, blocks, findings, summary, leads=True)
+    return Section("Hops", "What each hop reads", lead, blocks, findings, summary, comes_first=True)
 
 
 def _story_grid(outcome: Outcome, weights: Float[Tensor, "hop age"], max_sentences: int) -> ShadedGrid:
@@ -117,7 +117,7 @@ def word_by_word_attention(model: NeuralPredictor, data: ViewData) -> Section | 
         grids[row] = ShadedGrid(case_of(outcome, note), rows, columns, weights[: len(rows), : len(columns)].tolist())
     blocks = [heatmap_block("words", [grids[row] for row in sorted(grids)])]
     lead = "The weight on each word of the first source (columns), as the second is read (rows)."
-    return Section("Attention", "Where it looks back", lead, blocks, leads=True)
+    return Section("Attention", "Where it looks back", lead, blocks, comes_first=True)
 
 
 def _encoder_attention(

@@ -30,12 +30,12 @@ def visual_attention(model: NeuralPredictor, data: ViewData) -> Section | None:
     if media_shape.is_clip:
         strips = [_film_strip(model, loader, outcome) for outcome in shown]
         lead = "The frames that the model read, and under them each word’s attention, relative to its strongest frame."
-        return Section("Frames", "When it looks", lead, [heatmap_block("frames", strips)], leads=True)
+        return Section("Frames", "When it looks", lead, [heatmap_block("frames", strips)], comes_first=True)
     overlays = [_picture_overlays(model, loader, outcome) for outcome in shown]
     lead = (
         "The picture as the model read it. For each word, it is dimmed wherever attention was weaker than at its peak."
     )
-    return Section("Pictures", "Where it looks", lead, [heatmap_block("pictures", overlays)], leads=True)
+    return Section("Pictures", "Where it looks", lead, [heatmap_block("pictures", overlays)], comes_first=True)
 
 
 def _film_strip(model: NeuralPredictor, loader: MediaLoader, outcome: Outcome) -> ShadedGrid:

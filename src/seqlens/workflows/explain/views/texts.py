@@ -61,7 +61,7 @@ def latent_space(model: NeuralPredictor, data: ViewData) -> Section | None:
     examples = _select_texts(data, _TABLE_TEXT_CHARACTERS)
     if not examples:
         return None
-    divergences, variances = model.units(data.examples)
+    divergences, variances = model.latent_statistics(data.examples)
     order = divergences.argsort(descending=True)
     is_active = (variances > ACTIVE_VARIANCE)[order].tolist()
     figure = Figure(

@@ -39,7 +39,7 @@ def option(name: str, value: object = None, *, flag: str | None = None) -> str:
     return by_interface(_flag(flag or name, value), f"`{argument}`")
 
 
-def read_option(name: str, value: object = None) -> str:
+def reading_option(name: str, value: object = None) -> str:
     """Spell an option for reading a file: `--no-header` or `ReadOptions(header=False)`."""
     shown = "..." if value is None else _literal(value)
     return by_interface(_flag(name, value), f"`ReadOptions({name}={shown})`")
