@@ -11,4 +11,12 @@ def clean_text(text: str) -> str:
     if SURROGATE.search(text):
         # Two halves of a pair are joined; a lone half becomes U+FFFD.
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return normalize("NFC", text.replace("\0", "").lstrip("\ufeff").strip())
+    return normalize("NFC", trim(text.replace("\0", "").lstrip("\ufeff")))
+
+
+def trim(text: str) -> str:
+    """Remove the white space around a text of one line. A text of several lines, such as code, stays as it is."""
+    trimmed = text.strip()
+    if "\n" in trimmed:
+        return text
+    return trimmed

@@ -8,7 +8,10 @@ from typing import Literal
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import by_interface
 
-Format = Literal["tsv", "csv", "jsonl", "json", "xlsx", "bars", "scan", "babi", "label", "text"]
+Format = Literal[
+    "tsv", "csv", "jsonl", "json", "xlsx", "parquet", "arrow", "tmx", "xliff", "po",
+    "lexicon", "bars", "scan", "babi", "label", "text",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,7 @@ class ReadOptions:
         separator: The character between cells, or the word tab.
         quoting: Whether double quotes around a cell are a spreadsheet's, and so not part of the text.
         sheet: The sheet of a workbook: its name, or its number from 1.
+        keep_empty: Whether an empty target is an answer. If not, its row is skipped.
     """
 
     source: Sequence[str | int] | str | int | None = None
@@ -36,12 +40,13 @@ class ReadOptions:
     separator: str | None = None
     quoting: bool | None = None
     sheet: str | int | None = None
+    keep_empty: bool | None = None
 
     def __post_init__(self) -> None:
         # NumPy's integers and booleans become Python's, which the readers test for by type and by identity.
         for name in ("source", "target", "features", "sheet"):
             object.__setattr__(self, name, _with_python_integers(getattr(self, name)))
-        for name in ("header", "quoting"):
+        for name in ("header", "quoting", "keep_empty"):
             if getattr(self, name) in (True, False):
                 object.__setattr__(self, name, bool(getattr(self, name)))
 
@@ -83,6 +88,7 @@ class Columns:
         own_target: Whether each source is its own target, as for a language model.
         files: Whether each source is the path of a picture or a clip.
         usual: Column names by role, to try in a header that lacks the names above.
+        keep_empty: Whether an empty target is an answer.
     """
 
     source: str | int = 1
@@ -92,6 +98,7 @@ class Columns:
     own_target: bool = False
     files: bool = False
     usual: dict[str, str] = field(default_factory=dict, compare=False)
+    keep_empty: bool = False
 
     @property
     def names(self) -> dict[str, str]:

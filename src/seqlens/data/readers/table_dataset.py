@@ -8,7 +8,7 @@ from unicodedata import normalize
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import by_interface, option, reading_option
-from seqlens.data.readers.cleaning import clean_text
+from seqlens.data.readers.cleaning import clean_text, trim
 from seqlens.data.readers.columns import ROLES, Layout, as_number, choose_columns
 from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_SECOND_SOURCE, EMPTY_SOURCE, Dataset, Skipped, why_skipped
 from seqlens.data.readers.header import Header, doubtful_first_row, find_header
@@ -70,7 +70,7 @@ class TableDataset(Dataset):
         return "\n".join(lines)
 
     def _rows(self) -> Iterator[Example | Skipped]:
-        # The loop below runs for every row of every pass, so it uses local names and calls no helpers.
+        # The loop below runs for every row of every pass, so it uses local names.
         source_index = self._indices["source"]
         second_index = self._indices.get("second_source")
         target_index = self._indices.get("target")
@@ -101,8 +101,8 @@ class TableDataset(Dataset):
                 continue
 
             # A part that is needed and empty is "", and one that is not needed is None.
-            source = normalize("NFC", cells[source_index].strip())
-            target = None if target_index is None else normalize("NFC", cells[target_index].strip())
+            source = normalize("NFC", trim(cells[source_index]))
+            target = None if target_index is None else normalize("NFC", trim(cells[target_index]))
             features = None if features_index is None else normalize("NFC", cells[features_index].strip())
             if not target and not need_target:
                 target = None
@@ -116,7 +116,7 @@ class TableDataset(Dataset):
                 yield Skipped(line, "the header again")
             elif second_index is None:
                 yield Example(source, target, features, line)
-            elif second := normalize("NFC", cells[second_index].strip()):
+            elif second := normalize("NFC", trim(cells[second_index])):
                 supports = None
                 if supports_index is not None:
                     supports = cells[supports_index].strip() or None
