@@ -9,6 +9,7 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
 from seqlens.data.readers import read_inputs, resolve_source_path
+from seqlens.data.readers.tally import Tally
 
 
 def predict(
@@ -47,6 +48,7 @@ def predict(
 
     loaded = loading.load(model)
     diagnostics = Diagnostics("line")
+    joined_lines = Tally()
     inputs = read_inputs(file, loaded.columns, encoding)
     with file_or_standard_output(output) as sink:
         for chunk in inputs:
@@ -64,14 +66,19 @@ def predict(
             for example, prediction in zip(examples, predictions, strict=True):
                 if json or nbest:
                     lines.append(json_line(_as_json(example, prediction, with_nbest=bool(nbest))))
-                else:
-                    lines.append(one_line(prediction.text))
+                    continue
+                line = one_line(prediction.text)
+                if line != prediction.text:
+                    joined_lines.add("Outputs whose line breaks were written as spaces", example.line)
+                lines.append(line)
             sink.write("".join(line + "\n" for line in lines).encode())
             sink.flush()
 
     for note in inputs.notes():
         log.warning("%s", note)
     diagnostics.warn()
+    for what, count, where in joined_lines:
+        log.warning("%s: %d (%s). To keep the line breaks, pass --json.", what, count, where)
 
 
 def _as_json(example: Example, prediction: Prediction, with_nbest: bool) -> dict[str, Any]:

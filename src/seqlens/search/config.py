@@ -3,13 +3,18 @@
 import math
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.registry import Settings
 
 _RATIO_MARGIN = 1.5  # times the ratio of the mean lengths
 _SPARE_TOKENS = 5  # beyond what the training pair that is furthest above the ratio needs
+_LONG_SOURCE_MARGIN = 1.25  # times the length that 99% of the training sources are within
+_OUTLIER_MARGIN = 2  # times the length that 99.9% are within; a few sources beyond that teach nothing
+_SHORT_OUTPUT_QUANTILE = 0.002  # of the training pairs' ratios
+_SHORT_OUTPUT_MARGIN = 0.9
+_MIN_LENGTH_CORRELATION = 0.5
 
 
 class SearchConfig(Settings):
@@ -23,6 +28,10 @@ class SearchConfig(Settings):
     """An output is cut off after max_ratio × its source's tokens + max_extra. By default from the training data."""
     max_extra: NonNegativeInt | None = None
     """The tokens that an output may have beyond that ratio. By default from the training data."""
+    warn_source_tokens: PositiveInt | None = None
+    """An input with more tokens than this gets a warning. Training raises it to suit the data."""
+    warn_ratio: NonNegativeFloat | None = None
+    """An output with fewer tokens than this × its source's gets a warning. Training lowers it to suit the data."""
 
     def fitted(self, source_lengths: np.ndarray, target_lengths: np.ndarray) -> "SearchConfig":
         """Return a copy whose unset length limits are chosen so that every training pair is well within them."""
@@ -34,9 +43,36 @@ class SearchConfig(Settings):
         if extra is None:
             largest_excess = (target_lengths - np.float32(ratio) * source_lengths).max()
             extra = max(0, math.ceil(largest_excess)) + _SPARE_TOKENS
-        return self.model_copy(update={"max_ratio": ratio, "max_extra": extra})
+
+        # A model that is fine-tuned brings its bounds along, and has then seen the lengths of both sets of data.
+        warn_source_tokens = max(_longest_usual_source(source_lengths), self.warn_source_tokens or 0)
+        warn_ratio = _lowest_usual_ratio(source_lengths, target_lengths)
+        if self.warn_ratio is not None:
+            warn_ratio = min(warn_ratio, self.warn_ratio)
+        limits = {"max_ratio": ratio, "max_extra": extra}
+        return self.model_copy(update=limits | {"warn_source_tokens": warn_source_tokens, "warn_ratio": warn_ratio})
 
     def limit(self, source_length: int) -> int:
         """Return the most tokens that the output for a source of this length may have."""
         assert self.max_ratio is not None and self.max_extra is not None
         return min(math.ceil(self.max_ratio * source_length) + self.max_extra, MAX_TOKENS)
+
+
+def _longest_usual_source(lengths: np.ndarray) -> int:
+    """Return the length beyond which a source is far longer than those in training."""
+    most, nearly_all = np.quantile(lengths, [0.99, 0.999])
+    longest = min(lengths.max(), _OUTLIER_MARGIN * nearly_all)
+    return math.ceil(max(longest, _LONG_SOURCE_MARGIN * most))
+
+
+def _lowest_usual_ratio(source_lengths: np.ndarray, target_lengths: np.ndarray) -> float:
+    """Return the ratio of target to source tokens below which an output is far too short.
+
+    It is 0 where a longer source does not mean a longer target, as with labels, dates and most summaries.
+    """
+    if source_lengths.std() == 0 or target_lengths.std() == 0:
+        return 0.0
+    if np.corrcoef(source_lengths, target_lengths)[0, 1] < _MIN_LENGTH_CORRELATION:
+        return 0.0
+    lowest = np.quantile(target_lengths / source_lengths, _SHORT_OUTPUT_QUANTILE)
+    return round(_SHORT_OUTPUT_MARGIN * float(lowest), 3)

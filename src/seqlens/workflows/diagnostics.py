@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from seqlens.core.examples import Example, Prediction
+from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Predictor, Scorer
@@ -14,9 +15,16 @@ from seqlens.metrics.evaluation import Evaluation
 _MAX_LISTED = 5
 _MAX_TOKEN_CHARACTERS = 30
 
+# What can be amiss with an answer. Each is the start of a warning, which goes on with a count and the lines.
+_LONG_INPUT = "Inputs far longer than those in training, whose outputs are likely to be wrong or incomplete"
+_EMPTY_OUTPUT = "Empty outputs for inputs that are not empty"
+_SHORT_OUTPUT = "Outputs far too short for their inputs, so that a part is probably missing"
+_TRUNCATED = "Outputs cut off at the length limit, which follows from the training data"
+_UNKNOWN = "Symbols that training never showed were read as unknown"
+
 
 class Diagnostics:
-    """Collects unknown symbols, unknown labels and truncated outputs.
+    """Collects unknown symbols, unknown labels, and inputs and outputs of a doubtful length.
 
     Args:
         unit: What a message calls the place of an example, such as `line` or `input`.
@@ -26,20 +34,31 @@ class Diagnostics:
         self.unknown = Counter[str]()
         self._unit = unit
         self._unknown_labels = Tally(unit)
-        self._truncated = 0
-        self._truncated_lines: list[int] = []  # only the first few
+        self._unknown_places = Tally(unit)
+        self._doubts = Tally(unit)
 
     def note(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
         """Take note of the predictions for some examples."""
         for example, prediction in zip(examples, predictions, strict=True):
-            if prediction.unknown:
-                self.unknown.update(prediction.unknown)
+            self._count_unknown(prediction.unknown, example.line)
             if prediction.problem:
                 self.problem(example.line, prediction.problem)
             elif prediction.candidates and prediction.candidates[0].truncated:
-                self._truncated += 1
-                if len(self._truncated_lines) < _MAX_LISTED:
-                    self._truncated_lines.append(example.line)
+                self._doubts.add(_TRUNCATED, example.line)
+
+    def note_lengths(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], expected: ExpectedLengths
+    ) -> None:
+        """Take note of the answers in which a part of the input was probably lost. No score will show those."""
+        for example, prediction in zip(examples, predictions, strict=True):
+            if not prediction.candidates:
+                continue
+            if expected.input_is_too_long(prediction):
+                self._doubts.add(_LONG_INPUT, example.line)
+            if expected.output_is_missing(prediction):
+                self._doubts.add(_EMPTY_OUTPUT, example.line)
+            if expected.output_is_too_short(prediction):
+                self._doubts.add(_SHORT_OUTPUT, example.line)
 
     def note_evaluation(self, model: Predictor, examples: Sequence[Example], evaluation: Evaluation) -> None:
         """Take note of an evaluation of some examples, and of their references."""
@@ -55,7 +74,7 @@ class Diagnostics:
     def note_unknown(self, model: Scorer, examples: Sequence[Example]) -> None:
         """Count the tokens, of sources and targets, that are outside the model's vocabulary."""
         for example in examples:
-            self.unknown.update(model.unknown(example))
+            self._count_unknown(model.unknown(example), example.line)
 
     def problem(self, line: int, problem: str) -> None:
         """Warn at once of an example that got no result."""
@@ -65,7 +84,13 @@ class Diagnostics:
         """Log a warning for each kind of thing that was noted."""
         self._warn_of_unknown_labels()
         self._warn_of_unknown_symbols()
-        self._warn_of_truncation()
+        for doubt, count, where in self._doubts:
+            log.warning("%s: %d (%s).", doubt, count, where)
+
+    def _count_unknown(self, tokens: Sequence[str], line: int) -> None:
+        if tokens:
+            self.unknown.update(tokens)
+            self._unknown_places.add(_UNKNOWN, line)
 
     def _note_labels(self, model: Scorer, examples: Sequence[Example], references: list[list[str]]) -> None:
         labels = {example.target for example in examples}
@@ -85,25 +110,6 @@ class Diagnostics:
             log.warning("Nor were %d more labels. Check %s.", unlisted, reading_option("target"))
 
     def _warn_of_unknown_symbols(self) -> None:
-        if not self.unknown:
-            return
         commonest = [repr(token[:_MAX_TOKEN_CHARACTERS]) for token, _ in self.unknown.most_common(_MAX_LISTED)]
-        log.warning(
-            "Symbols that training never showed were read as unknown: %d in all, most often %s.",
-            self.unknown.total(),
-            ", ".join(commonest),
-        )
-
-    def _warn_of_truncation(self) -> None:
-        if not self._truncated:
-            return
-        unit = self._unit if self._truncated == 1 else f"{self._unit}s"
-        lines = [str(line) for line in self._truncated_lines]
-        if self._truncated > len(lines):
-            lines.append("...")
-        log.warning(
-            "Outputs cut off at the length limit, which follows from the training data: %d (%s %s).",
-            self._truncated,
-            unit,
-            ", ".join(lines),
-        )
+        for what, _, where in self._unknown_places:
+            log.warning("%s: %d in all, most often %s (%s).", what, self.unknown.total(), ", ".join(commonest), where)
