@@ -12,6 +12,7 @@ import numpy as np
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
+from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option, reading_option
 from seqlens.core.predictor import Embedder, Generator, Predictor, Scorer, SearchOptions, TextModel, why_left_out
@@ -39,6 +40,7 @@ class ModelInfo:
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
     is_external: bool = False  # whether it was trained elsewhere, and so is probably slow to decode
     parameters: int | None = None
+    lengths: ExpectedLengths = field(default_factory=ExpectedLengths)  # what training showed, for warnings
 
 
 class Model:
@@ -271,6 +273,7 @@ class Model:
         answered = dict(zip(rows, results, strict=True))
         predictions = [answered.get(row) or Prediction([]) for row in range(len(examples))]
         diagnostics.note(examples, predictions)
+        diagnostics.note_lengths(examples, predictions, self.info.lengths)
         return predictions
 
     def evaluation(self, examples: Sequence[Example], options: SearchOptions, samples: int | None = None) -> Evaluation:
