@@ -1,4 +1,4 @@
-"""The reader of JSON Lines and of JSON arrays. Each example is an object, or a list of cells."""
+"""The reader of JSON Lines and of JSON arrays. Each example is an object, a list of cells or a conversation."""
 
 import json
 import re
@@ -7,15 +7,15 @@ from itertools import islice
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
-from seqlens.data.readers.cleaning import clean_text
+from seqlens.data.readers.chat import is_lone_message
 from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.records import RecordColumns
 from seqlens.data.readers.table import SAMPLE_ROWS, Row, TextTable
 
 # Numbers stay as they are written: 1e5 and 1.50 are text like any other.
 JSON_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 _BETWEEN_ITEMS = re.compile(r"(?:[\s,]++|//[^\n]*+\n|```\w*+(?=\s))*+")  # commas, comments and Markdown fences
 _ARRAY_START = re.compile(r'\[(?=\s*[\[{\]"])|\{\s*"[^"]*"\s*:\s*\[(?=\s*[\[{])')  # either [ or {"key": [
-_MAX_NESTING = 4
 
 Item = tuple[int, object, str | None]  # the line, the value, and the reason why there is none
 
@@ -34,41 +34,20 @@ class JsonTable(TextTable):
         self._one_a_line = one_a_line
         self.format_name = "JSON Lines" if one_a_line else "JSON"
 
-        names: dict[str, str] = {}  # the first spelling of each key, by its folded form
         values = (value for _, value, _ in self._items() if value is not None)
-        for value in islice(values, SAMPLE_ROWS):
-            if isinstance(value, dict):
-                for key in _flatten(value):
-                    names.setdefault(_fold_key(key), clean_text(key))
-        self.names = list(names.values()) or None
+        self._columns = RecordColumns(islice(values, SAMPLE_ROWS))
+        self.names = self._columns.names
         self.may_have_header = self.names is None and header is not False
-        self._column_indices = {key: index for index, key in enumerate(names)}
 
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
         for line, value, fault in self._items():
             if value is None:
                 yield line, fault or []
             else:
-                yield line, self._cells(value, used)
+                yield line, self._columns.cells(value, used)
 
-    def _cells(self, value: object, used: Collection[int]) -> list[str] | str:
-        """Return the cells of one JSON value, or the reason why it has none."""
-        fields: list[object]
-        if self.names is None:
-            fields = value if isinstance(value, list) else [value]
-        elif isinstance(value, dict):
-            fields = [None] * len(self.names)
-            for key, field in _flatten(value).items():
-                index = self._column_indices.get(key)
-                if index is None:  # Folding is slow, and most keys need none.
-                    index = self._column_indices.get(_fold_key(key))
-                if index is not None:
-                    fields[index] = field
-        else:
-            return "not a JSON object"
-        if any(index < len(fields) and isinstance(fields[index], list | dict) for index in used):
-            return "a list where text is needed (join tokens with spaces; give each reference a row of its own)"
-        return [_cell_text(field) for field in fields]
+    def describe(self) -> list[str]:
+        return super().describe() + self._columns.describe()
 
     def _items(self) -> Iterator[Item]:
         if self._one_a_line:
@@ -105,7 +84,7 @@ class _JsonStream:
         while self._skip_to_item():
             if not closers:
                 start = _ARRAY_START.match(self._buffer, self._position)
-                if start:
+                if start and not starts_conversation(self._buffer, start.end()):
                     closers = "]" if start[0] == "[" else "]}"
                     self._move_to(start.end())
                     continue
@@ -162,35 +141,19 @@ class _JsonStream:
         self._position = position
 
 
+def starts_conversation(text: str, position: int) -> bool:
+    """Return whether the items of an array, from `position` on, are the messages of one example and not examples."""
+    gap = _BETWEEN_ITEMS.match(text, position)
+    try:
+        first_item, _ = JSON_DECODER.raw_decode(text, gap.end() if gap else position)
+    except (ValueError, RecursionError):
+        return False
+    return is_lone_message(first_item)
+
+
 def _strip_trailing_commas(line: str) -> str:
     """Remove a comma after the line and one after its last value, which people and other languages leave there."""
     line = line.removesuffix(",")
     if not line.endswith(("}", "]")):
         return line
     return line[:-1].rstrip().removesuffix(",") + line[-1]
-
-
-def _flatten(record: dict[str, object], depth: int = 1) -> dict[str, object]:
-    """Join nested keys with dots, so that {"translation": {"en": ...}} has the column translation.en."""
-    flat: dict[str, object] = {}
-    for key, value in record.items():
-        if isinstance(value, dict) and depth < _MAX_NESTING:
-            for inner_key, inner_value in _flatten(value, depth + 1).items():
-                flat[f"{key}.{inner_key}"] = inner_value
-        else:
-            flat[key] = value
-    return flat
-
-
-def _fold_key(key: str) -> str:
-    return clean_text(key).casefold()
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, str):
-        return clean_text(value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    if value is None:
-        return ""
-    return "[...]"  # a list or an object, in a column that is not used

@@ -35,6 +35,7 @@ class ByteSource:
             # A name that the locale could not decode holds surrogates, which could not be printed.
             self.name = os.fsencode(path).decode("utf-8", "replace")
         self._spool: IO[bytes] | None = None
+        self._unpacked: Path | None = None
 
     @property
     def suffix(self) -> str:
@@ -49,7 +50,7 @@ class ByteSource:
         with self._explaining_errors():
             # Opening a descriptor's path again does not rewind it on every system.
             is_descriptor = self.name.startswith(("/dev/fd/", "/dev/stdin"))
-            if self.path is not None and self.path.is_file() and not is_descriptor:
+            if self.path is not None and (self.path.is_file() or self.path.is_dir()) and not is_descriptor:
                 return self
         with self._explaining_errors(), self._open() as pipe:
             spool = tempfile.TemporaryFile()  # noqa: SIM115
@@ -61,6 +62,17 @@ class ByteSource:
                     break  # No text starts so, and a device of zeros would fill the disk.
         self._spool = spool
         return self
+
+    def unpacked(self) -> Path:
+        """Return the path of the decompressed content, for a reader that seeks. It may be that of a temporary copy."""
+        if self.path is not None and self._spool is None and self.head() == next(self._raw_blocks(), b""):
+            return self.path
+        if self._unpacked is None:
+            with self._explaining_errors(), tempfile.NamedTemporaryFile(delete=False) as copy:
+                weakref.finalize(self, Path(copy.name).unlink, missing_ok=True)
+                copy.writelines(self.blocks())
+            self._unpacked = Path(copy.name)
+        return self._unpacked
 
     def blocks(self) -> Iterator[bytes]:
         """Yield the decompressed content in blocks. From a pipe, each block comes as soon as it has arrived."""

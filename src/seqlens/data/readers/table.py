@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from seqlens.data.readers.lines import TOO_LONG, TextFile
 from seqlens.data.readers.tally import Tally
@@ -15,6 +16,30 @@ SAMPLE_CHARACTERS = 1_000_000
 SCAN_LINE = re.compile(r"\s*IN:(.*?)\sOUT:(.*)", re.DOTALL)
 
 
+@dataclass(frozen=True, slots=True)
+class Unusable:
+    """A cell that holds no text. If its column is used, the row is skipped for the `reason`. If not, it is `shown`."""
+
+    reason: str
+    shown: str = "[...]"
+
+
+UNTRANSLATED = Unusable("not translated", shown="")
+
+
+def usable_cells(cells: Sequence[str | Unusable], used: Collection[int]) -> list[str] | str:
+    """Return the text of the cells, or the reason why one of those at the indices `used` has none."""
+    texts = []
+    for index, cell in enumerate(cells):
+        if isinstance(cell, str):
+            texts.append(cell)
+        elif index in used:
+            return cell.reason
+        else:
+            texts.append(cell.shown)
+    return texts
+
+
 class Table(ABC):
     """The reader of one format. It gives rows of cells, and knows nothing of sources and targets.
 
@@ -24,6 +49,8 @@ class Table(ABC):
         names: The names of the columns, where the format itself gives them, as JSON objects do.
         may_have_header: Whether a row may hold the names of the columns.
         separator: What stands between cells, where the same inside a text would make its row too wide.
+        unit: What the number of a row counts.
+        names_are_languages: Whether each column is a language, named by its code, with the source language first.
     """
 
     name: str
@@ -31,6 +58,8 @@ class Table(ABC):
     names: list[str] | None = None
     may_have_header = False
     separator: str | None = None
+    unit = "line"
+    names_are_languages = False
 
     @abstractmethod
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
@@ -74,7 +103,7 @@ def sample_rows(rows: Iterator[Row], faults: Tally | None = None) -> Sample:
 
 
 class TextTable(Table):
-    """The base class of the readers of text files, which is all but the reader of workbooks."""
+    """The base class of the readers of text files, which is all but those of workbooks, Parquet and Arrow."""
 
     def __init__(self, file: TextFile) -> None:
         self.name = file.name

@@ -1,0 +1,125 @@
+"""The reader of pronouncing dictionaries, as CMU, Kaldi and the Montreal Forced Aligner (MFA) write them.
+
+READ  R EH1 D
+READ(2)  R IY1 D # a comment
+read<TAB>0.99<TAB>0.1<TAB>1.0<TAB>1.0<TAB>ɹ iː d
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from seqlens.data.readers.header import is_known_name
+from seqlens.data.readers.lines import TOO_LONG, TextFile
+from seqlens.data.readers.preview import mostly, share
+from seqlens.data.readers.table import Row, TextTable
+
+COMMENT = ";;;"
+VARIANT = re.compile(r"(?<=\S)\(\d+\)$")  # as in READ(2)
+_NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?|\.\d+")
+_FRACTION = re.compile(r"-?\d*\.\d+([eE][-+]?\d+)?|\de-\d+")
+_NUMBERS_AFTER_WORD = 4  # the probability of the pronunciation, and three numbers about silence
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One line of a dictionary.
+
+    Attributes:
+        word: The word as it is written, with any number of its variant.
+        phones: Its phones.
+        cells: How many tab-separated cells have text.
+        is_one_pronunciation: Whether the phones fill one cell, or a cell each. If not, the line has other columns.
+    """
+
+    word: str
+    phones: list[str]
+    cells: int
+    is_one_pronunciation: bool
+
+
+class EntryParser:
+    """Splits the lines of one dictionary. Its first lines show whether a digit or a # can be a phone."""
+
+    def __init__(self, first_lines: Sequence[str]) -> None:
+        rows = [line.partition(" #")[0].split()[1:] for line in first_lines if not line.startswith((COMMENT, "#"))]
+        rows = [row for row in rows if row]
+        self._symbols = {symbol for row in rows for symbol in row}
+        has_fractions = any(_FRACTION.fullmatch(row[0]) for row in rows)
+        self._has_numbers = has_fractions or share(_NUMBER.fullmatch(row[0]) for row in rows) >= 0.9
+
+    def parse(self, line: str) -> Entry | None:
+        """Return the entry on a line that is not blank, or None for a comment."""
+        line = line.strip()
+        if line.startswith(COMMENT):
+            return None
+        # CMU has words such as #HASH-MARK.
+        if line.startswith("#") and not mostly(symbol in self._symbols for symbol in line.split()[1:]):
+            return None
+        line = self._without_comment(line)
+        cells = [cell.strip() for cell in line.split("\t") if cell.strip()]
+        word, *rest = cells
+        if not rest or _FRACTION.fullmatch(word.split()[-1]):  # Before a tab, a word may have spaces.
+            word, *symbols = word.split()
+            rest = [" ".join(symbols), *rest]
+
+        symbols = " ".join(rest).split()
+        phones = symbols[self._count_numbers(symbols) :]
+        is_one_pronunciation = len(rest[-1].split()) >= len(phones) or len(rest) == len(symbols)
+        return Entry(word, phones, len(cells), is_one_pronunciation)
+
+    def _without_comment(self, line: str) -> str:
+        """Cut a line at a #, unless that stands between phones, as it does where it marks the end of a word."""
+        comment = re.search(r"\s#", line)
+        if comment is None:
+            return line
+        mark, *after = line[comment.start() :].split()
+        if mark == "#" and after and self._symbols.issuperset(set(after) - {"#"}):
+            return line
+        return line[: comment.start()]
+
+    def _count_numbers(self, symbols: list[str]) -> int:
+        """Return how many of the symbols after a word are probabilities. In SAMPA, a digit may be a phone."""
+        count = 0
+        for symbol in symbols[:_NUMBERS_AFTER_WORD]:
+            if not _FRACTION.fullmatch(symbol) and not (self._has_numbers and _NUMBER.fullmatch(symbol)):
+                break
+            count += 1
+        while 1 < count < _NUMBERS_AFTER_WORD and symbols[count - 1].isdecimal():
+            count -= 1
+        return count
+
+
+class LexiconTable(TextTable):
+    """A table with a row for each pronunciation: the word, and its phones with a space between them.
+
+    Args:
+        file: The lines.
+        first_lines: The first of them that are not blank.
+        header: Whether the first line names the columns, if the user has said.
+    """
+
+    format_name = "a pronouncing dictionary, without its comments, probabilities and numbers of variants"
+
+    def __init__(self, file: TextFile, first_lines: Sequence[str], header: bool | None) -> None:
+        super().__init__(file)
+        self._parser = EntryParser(first_lines)
+        self.names = ["word", "phones"]
+        if header is None:
+            header = any(all(map(is_known_name, line.split())) for line in first_lines[:1])
+        self.may_have_header = header
+
+    def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
+        for number, line in enumerate(self.file, 1):
+            if line is None:
+                yield number, TOO_LONG
+            elif not line.strip():
+                yield number, []
+            elif entry := self._parser.parse(line):
+                yield number, _cells(entry)
+
+
+def _cells(entry: Entry) -> list[str] | str:
+    if not entry.is_one_pronunciation:
+        return "more columns than a word and its phones (give each pronunciation a line of its own)"
+    return [VARIANT.sub("", entry.word), " ".join(entry.phones)]
