@@ -8,7 +8,8 @@ from helpers import SMALL, write_pairs
 from phrases.toy import QUICK, random_sentences, sentence_pairs
 
 import seqlens
-from seqlens.metrics.scores import METRICS
+from seqlens.core.examples import Example
+from seqlens.metrics.scoring import Scoring
 from seqlens.metrics.significance import resample
 
 
@@ -21,21 +22,23 @@ def network(toy_files, tmp_path_factory):
     return seqlens.train(toy_files[0], out=out, preset="lstm", settings=settings, steps=60, report=False, device="cpu")
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", ["accuracy", "row_accuracy", "token_accuracy", "edit_error", "bleu", "chrf"])
 def test_the_resampled_score_is_the_score_of_evaluate(metric):
     outputs, *references = (
         [" ".join(map(str, words)) for words in random_sentences(40, 2, 7, seed)] for seed in range(3)
     )
     references = [[first, second][: 1 + row % 2] for row, (first, second) in enumerate(zip(*references, strict=True))]
     outputs[:9] = [given[-1] for given in references[:9]]
-    found = resample(metric, outputs, references, "words")
-    assert found.score == pytest.approx(METRICS[metric](outputs, references, "words"))
+    scoring = Scoring([Example(str(row), text) for row, texts in enumerate(references) for text in texts], "words")
+    found = resample(scoring, metric, outputs)
+    assert found.score == pytest.approx(scoring.score(metric, outputs))
     assert found.interval[0] <= found.score < found.interval[1] and found.p_value(found) == 1
 
 
 def test_the_bootstrap_is_paired_and_seldom_cries_wolf():
     def resampled(right):
-        return resample("accuracy", np.where(right, "a", "b").tolist(), [["a"]] * len(right), "words")
+        scoring = Scoring([Example(str(row), "a") for row in range(len(right))], "words")
+        return resample(scoring, "accuracy", np.where(right, "a", "b").tolist())
 
     rng = np.random.default_rng(0)
     right = rng.random(400) < 0.5

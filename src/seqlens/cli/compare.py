@@ -32,8 +32,8 @@ def compare(
     test
         The test data, as one table or two files. Without it, the pairs that the models held out are used.
     metric
-        The score to rank and test by: accuracy, token_accuracy, edit_error, bleu or chrf. By default bleu for
-        sentences, else accuracy.
+        The score to rank and test by: accuracy, row_accuracy, token_accuracy, edit_error, bleu or chrf. By default
+        bleu for sentences, else accuracy.
     beam
         One beam for all the models. By default each has its own.
     limit

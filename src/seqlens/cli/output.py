@@ -10,7 +10,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.files import replacing
 
 _LINE_ENDS = str.maketrans("\r\n", "  ")
-_NOT_SCORES = ("examples", "by_length", "min_length", "max_length")
+_NOT_SCORES = ("examples", "by_length", "min_length", "max_length", "bleu_signature")
 
 
 def one_line(text: str) -> str:
@@ -55,7 +55,20 @@ def score_table(scores: Mapping[str, Any]) -> str:
     for row in rows:
         cells = [cell.rjust(width) for cell, width in zip(row, widths, strict=True)]
         lines.append("  ".join(cells).rstrip())
-    return "\n".join(lines)
+    return "\n".join([*lines, *score_notes(scores)])
+
+
+def score_notes(scores: Mapping[str, Any]) -> list[str]:
+    """Return the lines that go under some scores: what the two accuracies are, and how BLEU was computed."""
+    notes = []
+    if "row_accuracy" in scores:
+        notes.append(
+            "Some inputs repeat. accuracy counts each once and accepts any of its targets, and row_accuracy scores "
+            "each row against its own."
+        )
+    if "bleu_signature" in scores:
+        notes.append(f"BLEU signature: {scores['bleu_signature']}")
+    return notes
 
 
 def _score_names(scores: Mapping[str, Any]) -> list[str]:

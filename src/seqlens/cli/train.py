@@ -3,7 +3,7 @@
 import time
 
 from seqlens.cli.flags import DataPaths, Device, KeyValues, Paths, Prefix, ReadFlags, Switch
-from seqlens.cli.output import score_line
+from seqlens.cli.output import score_line, score_notes
 from seqlens.data.readers import ReadOptions
 
 
@@ -91,6 +91,8 @@ def train(
     if model.validation is None:  # under torchrun, only the main process has scores to print
         return
     print(f"Validation: {score_line(model.validation)}")
+    for note in score_notes(model.validation):
+        print(note)
     print(f"Model: {model.path}")
     if report:
         print(f"Report: {model.report}")

@@ -1,5 +1,6 @@
 """What goes into a model and what comes out of it, as text."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -49,6 +50,25 @@ def group_references(examples: Iterable[Example]) -> tuple[list[Example], list[l
     return inputs, [references for _, references in groups.values()]
 
 
+def group_rows(examples: Sequence[Example]) -> list[list[list[str]]]:
+    """Return the rows of each distinct input, in the order of `group_references`. A row is a list of its targets.
+
+    A row with several reference columns or files was read as one example for each, and those share its line. A line
+    that holds several inputs, as a whole JSON array may, says nothing about rows.
+    """
+    inputs_on_line = Counter(line for line, _ in {(example.line, example.input) for example in examples})
+    groups: dict[InputKey, dict[int, list[str]]] = {}
+    for position, example in enumerate(examples):
+        rows = groups.setdefault(example.input, {})
+        if example.target is None:
+            continue
+        row = -position
+        if example.line and inputs_on_line[example.line] == 1:
+            row = example.line
+        rows.setdefault(row, []).append(example.target)
+    return [list(rows.values()) for rows in groups.values()]
+
+
 @dataclass(frozen=True, slots=True)
 class Candidate:
     """One output of a search. Each list has an entry for each output token, without the end token.
@@ -81,12 +101,15 @@ class Prediction:
         source_tokens: The input's tokens, as a reader should see them.
         unknown: The source tokens that training never showed.
         problem: Why there are no candidates, if the model could not read the input.
+        twins: What was typed and what the model read in its place, for each unknown source symbol that has a known
+            twin.
     """
 
     candidates: list[Candidate]
     source_tokens: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     problem: str | None = None
+    twins: list[tuple[str, str]] = field(default_factory=list)
 
     @property
     def text(self) -> str:

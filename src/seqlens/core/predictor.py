@@ -69,11 +69,11 @@ class Predictor(Protocol):
 
     @property
     def source_units(self) -> Units:
-        """The units in which the length of a source is counted."""
+        """What the source's tokens count as. Lengths are in these units, if they suit the data."""
 
     @property
     def target_units(self) -> Units:
-        """The units in which the errors of an output are counted."""
+        """What the target's tokens count as. Errors are in these units, if they suit the data."""
 
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
         """Search for the best outputs.

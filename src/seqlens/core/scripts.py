@@ -13,7 +13,7 @@ _CHARACTERS_IN_A_WORD = {
 }
 _SCRIPT_PATTERNS = [(regex.compile(f"[{scripts}]"), length) for scripts, length in _CHARACTERS_IN_A_WORD.items()]
 _UNSPACED_SCRIPTS = "".join(_CHARACTERS_IN_A_WORD)
-_UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED_SCRIPTS}]")
+UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED_SCRIPTS}]")
 _SPACED_WORD = regex.compile(rf"[^\W{_UNSPACED_SCRIPTS}]+")
 
 _MIN_WORDS_BETWEEN_SPACES = 2.0  # Text that has been segmented has about 1.1, since its longer words count as two.
@@ -36,9 +36,21 @@ def lack_spaces(texts: Iterable[str]) -> bool:
     return words > _MIN_WORDS_BETWEEN_SPACES * runs
 
 
+def unspaced_share(texts: Iterable[str]) -> float:
+    """Return the share of the words of these texts that are in a script without spaces, segmented or not."""
+    text = " ".join(texts)
+    if text.isascii():
+        return 0.0
+    unspaced_words = _unspaced_words(text)
+    return unspaced_words / max(unspaced_words + len(_SPACED_WORD.findall(text)), 1)
+
+
+def _unspaced_words(text: str) -> float:
+    return sum(len(pattern.findall(text)) / length for pattern, length in _SCRIPT_PATTERNS)
+
+
 def _words_in_run(run: str) -> float:
     """Estimate the number of words in a run of characters that holds no space."""
-    if not _UNSPACED_CHARACTER.search(run):
+    if not UNSPACED_CHARACTER.search(run):
         return 1
-    unspaced_words = sum(len(pattern.findall(run)) / length for pattern, length in _SCRIPT_PATTERNS)
-    return max(1, unspaced_words + len(_SPACED_WORD.findall(run)))
+    return max(1, _unspaced_words(run) + len(_SPACED_WORD.findall(run)))

@@ -1,14 +1,18 @@
 """Evaluating a predictor on a set of examples, overall and by the length of the source."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from seqlens.core.examples import Example, Prediction, group_references
-from seqlens.core.predictor import Predictor, ReferenceNormalizer, Scorer, SearchOptions, TextModel
-from seqlens.metrics.scores import METRICS, applicable_metrics, split_units
+from seqlens.core.examples import Example, Prediction
+from seqlens.core.log import log
+from seqlens.core.predictor import Predictor, Scorer, SearchOptions, TextModel, Units
+from seqlens.metrics.bleu import Bleu
+from seqlens.metrics.scoring import Scoring
+from seqlens.metrics.units import length_units, split_units
 
 _NUM_LENGTH_BUCKETS = 5
 _MAX_LOG_PERPLEXITY = 700  # a little more would overflow a float
@@ -21,14 +25,36 @@ class Evaluation:
     `inputs`, `references` and `predictions` have one entry for each distinct input. A `TextModel` has no predictions.
     """
 
-    inputs: list[Example]
-    references: list[list[str]]
+    scoring: Scoring
     predictions: list[Prediction]
     scores: dict[str, float]
     by_length: list[dict[str, float]]  # for each bucket: min_length, max_length, examples and its scores
+    source_units: Units  # of those lengths
+
+    @property
+    def inputs(self) -> list[Example]:
+        return self.scoring.inputs
+
+    @property
+    def references(self) -> list[list[str]]:
+        return self.scoring.references
+
+    @cached_property
+    def bleu_signature(self) -> str | None:
+        """sacreBLEU's signature, or None if there is no BLEU."""
+        if "bleu" not in self.scores:
+            return None
+        return self.scoring.bleu_signature()
+
+    def signed(self, scores: Mapping[str, float]) -> dict[str, Any]:
+        """Return some of these scores as they are written in JSON, where BLEU never stands without its signature."""
+        if "bleu" not in scores:
+            return dict(scores)
+        return {**scores, "bleu_signature": self.bleu_signature}
 
     def as_json(self) -> dict[str, Any]:
-        return {**self.scores, "examples": len(self.inputs), "by_length": self.by_length}
+        by_length = list(map(self.signed, self.by_length))
+        return {**self.signed(self.scores), "examples": len(self.inputs), "by_length": by_length}
 
 
 def evaluate(
@@ -38,7 +64,7 @@ def evaluate(
     samples: int | None = None,
     prefix: str = "",
 ) -> Evaluation:
-    """Predict an output for each distinct input, and score the outputs by every metric that applies.
+    """Predict an output for each distinct input, score the outputs, and log what a reader of the scores should know.
 
     Args:
         predictor: The model to evaluate.
@@ -47,33 +73,57 @@ def evaluate(
         samples: For a `TextModel` whose likelihood has to be estimated, the number of samples to draw.
         prefix: A prefix that the sources begin with, which does not count towards their lengths.
     """
-    inputs, references = group_references(examples)
+    scoring = Scoring.of(predictor, examples)
     if isinstance(predictor, TextModel):
-        return Evaluation(inputs, references, [], predictor.likelihood(examples, samples), [])
-    if isinstance(predictor, ReferenceNormalizer):
-        references = [list(map(predictor.normalize_reference, texts)) for texts in references]
-    predictions = predictor.search(inputs, options)
-    metric_names = applicable_metrics(references, predictor.target_units)
+        return Evaluation(scoring, [], predictor.likelihood(examples, samples), [], predictor.source_units)
 
-    def score_rows(rows: Sequence[int]) -> dict[str, float]:
-        outputs = [predictions[row].text for row in rows]
-        their_references = [references[row] for row in rows]
-        return {name: METRICS[name](outputs, their_references, predictor.target_units) for name in metric_names}
-
-    scores = score_rows(range(len(inputs)))
+    scoring.warn()
+    predictions = predictor.search(scoring.inputs, options)
+    evaluation = score_predictions(scoring, predictions, predictor.source_units, prefix)
     if isinstance(predictor, Scorer):
         target_perplexity = perplexity(predictor, examples)
         if target_perplexity is not None:
-            scores["perplexity"] = target_perplexity
+            evaluation.scores["perplexity"] = target_perplexity
+    _log_notes(evaluation, predictor.target_units)
+    return evaluation
 
-    sources = [example.source.removeprefix(prefix) for example in inputs]
-    lengths = [len(split_units(source, predictor.source_units)) for source in sources]
+
+def score_predictions(
+    scoring: Scoring, predictions: list[Prediction], source_units: Units, prefix: str = ""
+) -> Evaluation:
+    """Score the predictions for `scoring.inputs` by every metric that applies, overall and by the source's length."""
+    outputs = [prediction.text for prediction in predictions]
+    statistics = {name: scoring.statistics(name, outputs) for name in scoring.applicable}
+
+    def score_part(indices: list[int]) -> dict[str, float]:
+        return {
+            name: scoring.metrics[name].from_totals(statistics[name][indices].sum(axis=0))
+            for name in scoring.applicable_to(indices)
+        }
+
+    sources = [example.source.removeprefix(prefix) for example in scoring.inputs]
+    source_units = length_units(sources, source_units)
+    lengths = [len(split_units(source, source_units)) for source in sources]
     by_length = []
     for rows in _length_buckets(lengths):
         bucket_lengths = [lengths[row] for row in rows]
         bucket = {"min_length": min(bucket_lengths), "max_length": max(bucket_lengths), "examples": len(rows)}
-        by_length.append({**bucket, **score_rows(rows)})
-    return Evaluation(inputs, references, predictions, scores, by_length)
+        by_length.append({**bucket, **score_part(rows)})
+    return Evaluation(scoring, predictions, score_part(list(range(len(outputs)))), by_length, source_units)
+
+
+def _log_notes(evaluation: Evaluation, token_units: Units) -> None:
+    """Say where a score is not the one that a user who checks it would compute."""
+    scoring = evaluation.scoring
+    if scoring.units != token_units and "edit_error" in evaluation.scores:
+        log.info("The edit error and the token accuracy count %s.", scoring.units)
+    if scoring.main_metric == "bleu" and "row_accuracy" in evaluation.scores and not scoring.bleu.by_row:
+        by_row = Bleu(scoring.bleu.tokenizer, scoring.bleu.lowercase, by_row=True)
+        log.info(
+            "BLEU counts a repeated input once, with all its references. Row by row it is %.2f (%s).",
+            by_row.score([prediction.text for prediction in evaluation.predictions], scoring.rows),
+            by_row.signature(scoring.rows),
+        )
 
 
 def perplexity(scorer: Scorer, examples: Sequence[Example]) -> float | None:

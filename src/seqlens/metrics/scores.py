@@ -1,130 +1,165 @@
-"""Corpus-level scores of outputs against references, in percent.
+"""The metrics. Each turns an output into a few counts, and the sum of those counts into a score in percent.
 
-Every metric takes the outputs, a list of references for each output, and the units that errors are counted in.
-`accuracy`, `token_accuracy` and `edit_error` compare an output with its nearest reference.
-BLEU and chrF are sacreBLEU's.
+So the counts of a test set are taken once, and serve for the whole set, for each part of it, and for the bootstrap.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from rapidfuzz.distance import Levenshtein
+import numpy as np
+from jaxtyping import Float64
 
 from seqlens.core.predictor import Units
+from seqlens.metrics.units import nearest_reference, split_units
 
-References = Sequence[Sequence[str]]  # the references of each output
-_BLEU_ORDER = 4
+Rows = Sequence[Sequence[str]]  # the rows of the data that share one input, each as its targets
+Statistics = Float64[np.ndarray, "output statistic"]
+Totals = Float64[np.ndarray, " statistic"]
 
-
-def split_units(text: str, units: Units) -> list[str]:
-    """Cut a text into the units that its length and its errors are counted in. A label or a file is one unit."""
-    if units in ("labels", "files"):
-        return [text]
-    if units == "characters":
-        return list(text)
-    return text.split()
+LOWER_IS_BETTER = frozenset({"edit_error", "perplexity"})
 
 
-def nearest_reference(output: str, references: Sequence[str], units: Units) -> tuple[str, int]:
-    """Return the reference with the smallest edit distance to the output, and that distance."""
-    tokens = split_units(output, units)
-    distances = [Levenshtein.distance(tokens, split_units(reference, units)) for reference in references]
-    smallest = min(distances)
-    return references[distances.index(smallest)], smallest
+class Metric(ABC):
+    """A corpus-level score of outputs against references."""
+
+    @abstractmethod
+    def statistics(self, outputs: Sequence[str], rows: Sequence[Rows]) -> Statistics:
+        """Return the counts of each output, given the rows of its input."""
+
+    @abstractmethod
+    def from_totals(self, totals: Totals) -> float:
+        """Return the score, given the sum of some outputs' counts."""
+
+    def score(self, outputs: Sequence[str], rows: Sequence[Rows]) -> float:
+        """Return the score of the outputs, given the rows of each one's input."""
+        return self.from_totals(self.statistics(outputs, rows).sum(axis=0))
+
+    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+        """Return the score of outputs that each have one row of references."""
+        return self.score(outputs, [[its_references] for its_references in references])
 
 
-def sentence_statistics(metric: str, output: str, references: Sequence[str], units: Units) -> tuple[int, int]:
-    """Return what one output adds to the numerator and denominator of `accuracy`, `token_accuracy` or `edit_error`."""
-    reference, edits = nearest_reference(output, references, units)
-    output_tokens = split_units(output, units)
-    reference_tokens = split_units(reference, units)
-    if metric == "token_accuracy":
+class _Ratio(Metric):
+    """A metric that divides one sum by another."""
+
+    @abstractmethod
+    def counts(self, output: str, rows: Rows) -> tuple[int, int]:
+        """Return what one output adds to the numerator and to the denominator."""
+
+    def statistics(self, outputs: Sequence[str], rows: Sequence[Rows]) -> Statistics:
+        counts = [self.counts(output, its_rows) for output, its_rows in zip(outputs, rows, strict=True)]
+        return np.array(counts, float).reshape(-1, 2)
+
+    def from_totals(self, totals: Totals) -> float:
+        numerator, denominator = totals
+        return float(100 * numerator / max(denominator, 1))
+
+
+class Accuracy(_Ratio):
+    """The share of inputs whose output is exactly one of their references, white space included."""
+
+    def counts(self, output: str, rows: Rows) -> tuple[int, int]:
+        return int(any(output in targets for targets in rows)), 1
+
+
+class RowAccuracy(_Ratio):
+    """The share of rows whose own target is the output. An input counts as often as it occurs."""
+
+    def counts(self, output: str, rows: Rows) -> tuple[int, int]:
+        return sum(output in targets for targets in rows), len(rows)
+
+
+class TokenAccuracy(_Ratio):
+    """The share of positions at which an output and its nearest reference agree, out of those that either has."""
+
+    def __init__(self, units: Units) -> None:
+        self._units: Units = units
+
+    def counts(self, output: str, rows: Rows) -> tuple[int, int]:
+        reference, _ = nearest_reference(output, _distinct_references(rows), self._units)
+        output_tokens = split_units(output, self._units)
+        reference_tokens = split_units(reference, self._units)
+        if not output_tokens and not reference_tokens:
+            return 1, 1  # to write nothing was one decision, and it was right
         matches = sum(a == b for a, b in zip(output_tokens, reference_tokens, strict=False))
         return matches, max(len(output_tokens), len(reference_tokens))
-    if metric == "edit_error":
-        return edits, len(reference_tokens)
-    return int(edits == 0), 1
 
 
-def _corpus_percent(metric: str, outputs: Sequence[str], references: References, units: Units) -> float:
-    numerator = 0
-    denominator = 0
-    for output, its_references in zip(outputs, references, strict=True):
-        count, total = sentence_statistics(metric, output, its_references, units)
-        numerator += count
-        denominator += total
-    return 100 * numerator / max(denominator, 1)
+class EditError(_Ratio):
+    """The insertions, deletions and substitutions per 100 units of the nearest references: WER or CER."""
+
+    def __init__(self, units: Units) -> None:
+        self._units: Units = units
+
+    def counts(self, output: str, rows: Rows) -> tuple[int, int]:
+        reference, edits = nearest_reference(output, _distinct_references(rows), self._units)
+        return edits, len(split_units(reference, self._units))
 
 
-def accuracy(outputs: Sequence[str], references: References, units: Units) -> float:
-    """Return the share of outputs that equal a reference. Spacing does not count among words or symbols."""
-    return _corpus_percent("accuracy", outputs, references, units)
+class SacrebleuMetric(Metric):
+    """One of sacreBLEU's metrics. Its own significance tests use the two private methods that are called here.
+
+    Args:
+        scorer: The metric, from `sacrebleu.metrics`.
+        by_row: Whether an output is scored once for each row of its input, against that row's references. Otherwise
+            it is scored once, against the references of all those rows.
+    """
+
+    def __init__(self, scorer: Any, by_row: bool) -> None:
+        self._scorer = scorer
+        self.by_row = by_row
+
+    def segments(self, rows: Rows) -> Rows:
+        """Return the references of each segment that sacreBLEU is given for one input."""
+        if self.by_row:
+            return rows
+        return [[target for targets in rows for target in targets]]
+
+    def statistics(self, outputs: Sequence[str], rows: Sequence[Rows]) -> Statistics:
+        starts = []
+        hypotheses: list[str] = []
+        references = []
+        for output, its_rows in zip(outputs, rows, strict=True):
+            starts.append(len(hypotheses))
+            for segment in self.segments(its_rows):
+                hypotheses.append(output)
+                references.append(_distinct_references([segment]))
+        counts = self._scorer._extract_corpus_statistics(hypotheses, reference_streams(references))
+        return np.add.reduceat(np.array(counts, float), starts)
+
+    def from_totals(self, totals: Totals) -> float:
+        return self._scorer._compute_score_from_stats(totals.tolist()).score
 
 
-def token_accuracy(outputs: Sequence[str], references: References, units: Units) -> float:
-    """Return the share of positions at which output and reference agree, out of the positions that either has."""
-    return _corpus_percent("token_accuracy", outputs, references, units)
+class Chrf(SacrebleuMetric):
+    """Corpus chrF with sacreBLEU's default settings. It counts characters, so it suits any script."""
+
+    def __init__(self, by_row: bool = False) -> None:
+        from sacrebleu.metrics import CHRF
+
+        super().__init__(CHRF(), by_row)
 
 
-def edit_error(outputs: Sequence[str], references: References, units: Units) -> float:
-    """Return the insertions, deletions and substitutions per 100 reference units: the word or character error rate."""
-    return _corpus_percent("edit_error", outputs, references, units)
-
-
-def bleu(outputs: Sequence[str], references: References, units: Units) -> float:
-    """Return sacreBLEU's corpus BLEU with its default settings. It has its own tokenizer, and ignores `units`."""
-    return sacrebleu_metric("bleu").corpus_score(list(outputs), reference_streams(references)).score
-
-
-def chrf(outputs: Sequence[str], references: References, units: Units) -> float:
-    """Return sacreBLEU's corpus chrF with its default settings. It counts characters, and ignores `units`."""
-    return sacrebleu_metric("chrf").corpus_score(list(outputs), reference_streams(references)).score
-
-
-def sacrebleu_metric(name: str) -> Any:
-    """Return a new sacreBLEU scorer for `bleu` or `chrf`."""
-    from sacrebleu.metrics import BLEU, CHRF
-
-    if name == "bleu":
-        return BLEU(force=True)  # `force` only silences a warning about text that was tokenised beforehand
-    return CHRF()
-
-
-def reference_streams(references: References) -> list[tuple[str | None, ...]]:
+def reference_streams(references: Sequence[Sequence[str]]) -> list[tuple[str | None, ...]]:
     """Transpose references for sacreBLEU: stream n has each output's n-th reference, or None if it has fewer."""
     return list(zip_longest(*references))
 
 
-METRICS: dict[str, Callable[[Sequence[str], References, Units], float]] = {
-    "accuracy": accuracy,
-    "token_accuracy": token_accuracy,
-    "edit_error": edit_error,
-    "bleu": bleu,
-    "chrf": chrf,
-}
-LOWER_IS_BETTER = frozenset({"edit_error", "perplexity"})
+def _distinct_references(rows: Rows) -> list[str]:
+    return list(dict.fromkeys(target for targets in rows for target in targets))
 
 
-def applicable_metrics(references: References, units: Units = "words") -> list[str]:
-    """Return the names of the metrics that mean something for these references.
+def _until_validation_moves(name: str) -> Any:
+    def score(outputs: Sequence[str], references: Sequence[Sequence[str]], units: Units) -> float:
+        from seqlens.core.examples import Example
+        from seqlens.metrics.scoring import Scoring
 
-    A label is only right or wrong. BLEU is always zero unless some reference holds a 4-gram of words.
-    """
-    if units == "labels":
-        return ["accuracy"]
-    names = list(METRICS)
-    if not any(map(_holds_a_4gram, references)):
-        names.remove("bleu")
-    return names
+        examples = [Example(str(row), text) for row, texts in enumerate(references) for text in texts]
+        return Scoring(examples, units).score(name, outputs)
+
+    return score
 
 
-def _holds_a_4gram(texts: Sequence[str]) -> bool:
-    return any(len(text.split()) >= _BLEU_ORDER for text in texts)
-
-
-def main_metric(applicable: Collection[str], units: Units) -> str:
-    """Choose the headline metric: BLEU for sentences, which rarely equal their reference, and otherwise accuracy."""
-    if "bleu" in applicable and units == "words":
-        return "bleu"
-    return "accuracy"
+METRICS = {name: _until_validation_moves(name) for name in ("accuracy", "token_accuracy", "edit_error", "bleu", "chrf")}

@@ -64,7 +64,6 @@ class ComparisonData:
 
     models: Sequence[ComparedModel]
     metric: str  # the score that ranks them
-    source_units: Units
     shown_rows: list[int]  # the inputs that the page shows as examples
     aligner: str | None  # says where the statistical word links came from
 
@@ -72,6 +71,11 @@ class ComparisonData:
     def baseline(self) -> ComparedModel:
         """The first model, which the others are tested against."""
         return self.models[0]
+
+    @property
+    def source_units(self) -> Units:
+        """What the lengths of the sources are counted in."""
+        return self.baseline.evaluation.source_units
 
     @property
     def ranked(self) -> list[ComparedModel]:
@@ -112,13 +116,13 @@ class ComparisonData:
         return {
             "name": model.name,
             "description": model.description,
-            "scores": model.evaluation.scores,
+            "scores": model.evaluation.signed(model.evaluation.scores),
             "interval": list(model.resampled.interval),
             "p_value": p_value,
             "parameters": model.parameters,
             "megabytes": model.megabytes,
             "inputs_per_second": model.inputs_per_second,
-            "by_length": model.evaluation.by_length,
+            "by_length": list(map(model.evaluation.signed, model.evaluation.by_length)),
             "attention": attention,
             "agreement": model.agreement,
         }

@@ -14,7 +14,6 @@ from seqlens.core.hooks import Site
 from seqlens.core.predictor import Units
 from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.metrics.scores import main_metric
 from seqlens.report.attention_data import PackedMap, Side
 from seqlens.report.format import head_name, source_text
 from seqlens.report.outcomes import CommonError, Outcome
@@ -136,10 +135,10 @@ class Content:
         if self.is_audio:
             return "edit_error"
         if self.evaluation is None:
-            return main_metric((), self.target_units)
+            return "accuracy"
         if "accuracy" not in self.evaluation.scores:
             return "perplexity"
-        return main_metric(self.evaluation.scores, self.target_units)
+        return self.evaluation.scoring.main_metric
 
     @property
     def merges_words(self) -> bool:

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.predictor import Units
-from seqlens.metrics.scores import nearest_reference, split_units
+from seqlens.metrics.units import nearest_reference, split_units
 
 _EXAMPLES_PER_GROUP = 5
 _MAX_COMMON_ERRORS = 10

@@ -17,7 +17,8 @@ from seqlens.analysis.geometry import EPSILON, principal_plane
 from seqlens.core.examples import Example
 from seqlens.core.hooks import HookPoint, Hooks
 from seqlens.core.predictor import Traceable, Units
-from seqlens.metrics.scores import token_accuracy
+from seqlens.metrics.scores import TokenAccuracy
+from seqlens.metrics.units import error_units
 
 
 def measure_autonomy(model: Traceable, examples: Sequence[Example], activations: Activations) -> Autonomy:
@@ -35,12 +36,14 @@ def measure_autonomy(model: Traceable, examples: Sequence[Example], activations:
 
 def measure_blinding(model: Traceable, examples: Sequence[Example], units: Units) -> Blinding:
     """Decode with and without the decoder's input embeddings, and score both against the examples' targets."""
-    references = [[example.target or ""] for example in examples]
+    targets = [example.target or "" for example in examples]
+    references = [[target] for target in targets]
+    token_accuracy = TokenAccuracy(error_units(targets, units))
     blind_outputs = model.decode(examples, Hooks(_zero_embeddings, sites={"decoder"}, names={"embeddings"}))
     usual_outputs = model.decode(examples)
     return Blinding(
-        usual=token_accuracy(usual_outputs, references, units),
-        without_decoder_inputs=token_accuracy(blind_outputs, references, units),
+        usual=token_accuracy(usual_outputs, references),
+        without_decoder_inputs=token_accuracy(blind_outputs, references),
     )
 
 

@@ -22,7 +22,7 @@ from seqlens.core.examples import Example
 from seqlens.core.hooks import NO_HOOKS, HookPoint, Hooks, LayerId
 from seqlens.core.log import log, with_progress
 from seqlens.core.predictor import Traceable
-from seqlens.metrics.scores import METRICS
+from seqlens.metrics.scores import Chrf
 
 NUM_HEADS_REMOVED = 10  # this many of the highest-ranked heads are removed, one at a time
 _CHANGED_OUTPUTS_KEPT = 2
@@ -208,7 +208,7 @@ class AblationRunner:
 
     def _chrf(self, outputs: list[str]) -> float:
         references = [[example.target or ""] for example in self._decoded_examples]
-        return METRICS["chrf"](outputs, references, "words")
+        return Chrf()(outputs, references)
 
 
 def gate_gradients(model: Traceable, examples: Sequence[Example]) -> dict[HeadId, float]:

@@ -2,18 +2,18 @@
 
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.core.examples import Example, group_references
+from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option
 from seqlens.core.predictor import SearchOptions, TextModel, Units
 from seqlens.data.readers import Data, ReadOptions, input_parts, open_data
-from seqlens.metrics.scores import applicable_metrics, main_metric
+from seqlens.metrics.scoring import Scoring
 from seqlens.report.comparison_data import ComparisonData
 from seqlens.workflows.compare.agreement import statistical_links
 from seqlens.workflows.compare.comparison import Comparison
@@ -23,6 +23,7 @@ from seqlens.workflows.load import as_model, is_pretrained, load
 from seqlens.workflows.model import Model
 
 _SHOWN_EXAMPLES = 3
+_UNITS_BY_PRECEDENCE: tuple[Units, ...] = ("files", "words", "symbols", "characters", "labels")
 
 
 @entry_point
@@ -47,8 +48,8 @@ def compare(
             against it with a paired bootstrap.
         test: The pairs to compare on, in any form that `seqlens.train` takes. Without them, the pairs that the models
             held out in training are used, and these must be the same for every model.
-        metric: The score to rank and test by: "accuracy", "token_accuracy", "edit_error", "bleu" or "chrf". The
-            default is BLEU for sentences and accuracy otherwise.
+        metric: The score to rank and test by: "accuracy", "row_accuracy", "token_accuracy", "edit_error", "bleu" or
+            "chrf". The default is BLEU for sentences and accuracy otherwise.
         beam: One beam size for all the models. By default each uses its own.
         limit: The largest number of inputs to measure attention on. Scores always use every input.
         extra: More pairs, such as the training data, for the word aligner that attention is compared with.
@@ -76,11 +77,14 @@ def compare(
     loaded = _open_models(models, device, prompting)
     _check_comparable(loaded)
     names = _distinct_names(loaded)
-    baseline = loaded[0].predictor
+    source_units = _shared_units(model.predictor.source_units for model in loaded)
+    target_units = _shared_units(model.predictor.target_units for model in loaded)
 
     examples = _read_test_examples(loaded, test, reading)
-    inputs, references = group_references(examples)
-    metric = _choose_metric(metric, references, baseline.target_units)
+    scoring = Scoring(examples, target_units)
+    metric = _choose_metric(metric, scoring)
+    scoring.warn()
+    inputs = scoring.inputs
     sample_rows = random.Random(0).sample(range(len(inputs)), min(limit, len(inputs)))
     shown_rows = _choose_shown_rows(inputs, sample_rows)
     aligner, links = statistical_links(names, loaded, inputs, sample_rows, extra, reading)
@@ -92,8 +96,8 @@ def compare(
         links=links,
         metric=metric,
         options=options,
-        source_units=baseline.source_units,
-        target_units=baseline.target_units,
+        source_units=source_units,
+        target_units=target_units,
     )
 
     measured = []
@@ -102,7 +106,7 @@ def compare(
         measured.append(measure_model(name, model, shared_test))
     if any(model.evaluation.references != measured[0].evaluation.references for model in measured):
         log.warning("Only some of the models write lower case. Each is scored in its own case, which favours those.")
-    return Comparison(ComparisonData(measured, metric, baseline.source_units, shown_rows, aligner))
+    return Comparison(ComparisonData(measured, metric, shown_rows, aligner))
 
 
 def _open_models(models: Sequence[Model | str | Path], device: str, prompting: dict[str, Any]) -> list[Model]:
@@ -169,12 +173,17 @@ def _read_test_examples(models: Sequence[Model], test: Data | None, reading: Rea
     return list(open_data(baseline_file, ReadOptions()))
 
 
-def _choose_metric(metric: str | None, references: Sequence[Sequence[str]], units: Units) -> str:
-    applicable = applicable_metrics(references, units)
+def _shared_units(units: Iterable[Units]) -> Units:
+    """Choose one of the models' units for all of them, in a way that does not depend on their order."""
+    return min(units, key=_UNITS_BY_PRECEDENCE.index)
+
+
+def _choose_metric(metric: str | None, scoring: Scoring) -> str:
     if metric is None:
-        return main_metric(applicable, units)
-    if metric not in applicable:
-        raise SeqlensError(f"{option('metric', metric)} does not apply to this data. {suggest(metric, applicable)}")
+        return scoring.main_metric
+    if metric not in scoring.applicable:
+        advice = suggest(metric, scoring.applicable)
+        raise SeqlensError(f"{option('metric', metric)} does not apply to this data. {advice}")
     return metric
 
 

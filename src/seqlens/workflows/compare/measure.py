@@ -9,9 +9,10 @@ from seqlens.analysis.heads.measure import measure_heads
 from seqlens.analysis.layers import CROSS
 from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.examples import Example, Prediction, typical_outputs
-from seqlens.core.predictor import ReferenceNormalizer, SearchOptions, Traceable, Units
+from seqlens.core.predictor import SearchOptions, Traceable, Units
 from seqlens.metrics.alignment import GoldLinks
-from seqlens.metrics.evaluation import evaluate
+from seqlens.metrics.evaluation import score_predictions
+from seqlens.metrics.scoring import Scoring
 from seqlens.metrics.significance import resample
 from seqlens.report.comparison_data import AttentionMap, AttentionSummary, ComparedModel
 from seqlens.workflows.compare.agreement import link_agreement
@@ -33,16 +34,16 @@ class SharedTest:
     links: Sequence[GoldLinks]  # the statistical word links of each sampled input, or none at all
     metric: str
     options: SearchOptions
-    # Lengths and errors are counted in the baseline's units, so that they can be compared.
+    # What every model's tokens are taken to count as, so that lengths and errors can be compared.
     source_units: Units
     target_units: Units
 
 
 def measure_model(name: str, model: Model, test: SharedTest) -> ComparedModel:
     """Decode the test set with one model, and measure all that the comparison shows of it."""
-    timed = _TimedPredictor(model, test)
-    evaluation = evaluate(timed, test.examples, test.options)
-    predictions = evaluation.predictions
+    predictions, seconds = _timed_search(model, test)
+    scoring = Scoring.of(model.predictor, test.examples, test.target_units)
+    evaluation = score_predictions(scoring, predictions, test.source_units)
     diagnostics = Diagnostics("line")
     diagnostics.note(test.inputs, predictions)
     diagnostics.warn()
@@ -59,37 +60,22 @@ def measure_model(name: str, model: Model, test: SharedTest) -> ComparedModel:
         description=model.info.summary,
         parameters=model.info.parameters,
         megabytes=_megabytes(model),
-        inputs_per_second=len(test.inputs) / timed.seconds,
+        inputs_per_second=len(test.inputs) / seconds,
         evaluation=evaluation,
-        resampled=resample(test.metric, outputs, evaluation.references, test.target_units),
+        resampled=resample(scoring, test.metric, outputs),
         attention=attention,
         agreement=agreement,
         attention_maps=[_attention_map(model, test.inputs[row], predictions[row]) for row in test.shown_rows],
     )
 
 
-class _TimedPredictor:
-    """Stands in for a model's predictor in `evaluate`. It adds the model's prefix, and times the search."""
-
-    def __init__(self, model: Model, test: SharedTest) -> None:
-        self._model = model
-        self.source_units = test.source_units
-        self.target_units = test.target_units
-        self.seconds = 0.0
-
-    def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
-        examples = [self._model.prefixed(example) for example in examples]
-        self._model.predictor.search(examples[:_WARM_UP_EXAMPLES], options)
-        started = time.perf_counter()
-        predictions = self._model.predictor.search(examples, options)
-        self.seconds = time.perf_counter() - started
-        return predictions
-
-    def normalize_reference(self, reference: str) -> str:
-        predictor = self._model.predictor
-        if isinstance(predictor, ReferenceNormalizer):
-            return predictor.normalize_reference(reference)
-        return reference
+def _timed_search(model: Model, test: SharedTest) -> tuple[list[Prediction], float]:
+    """Return the model's prediction for each input, and the seconds that they took after a warm-up."""
+    inputs = [model.prefixed(example) for example in test.inputs]
+    model.predictor.search(inputs[:_WARM_UP_EXAMPLES], test.options)
+    started = time.perf_counter()
+    predictions = model.predictor.search(inputs, test.options)
+    return predictions, time.perf_counter() - started
 
 
 def _megabytes(model: Model) -> float | None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from seqlens.core.errors import Interrupted, SeqlensError
-from seqlens.core.examples import Example, group_references
+from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option, reading_option
 from seqlens.data.readers import read_inputs
-from seqlens.metrics.scores import METRICS, applicable_metrics
+from seqlens.metrics.scoring import Scoring
 from seqlens.phrases.build import Corpus, build_system
 from seqlens.phrases.candidates import make_candidates
 from seqlens.phrases.config import PhraseConfig
@@ -130,14 +130,18 @@ def _tune_weights(options: TrainOptions, system: System, valid: list[Example]) -
     """Run rounds of MERT and save the best weights. Tuning always starts over, so that a stop changes nothing."""
     folder = options.folder
     weights = initial_weights(system.language_models)
-    inputs, references = _tuning_set(system, valid)
-    metric = "bleu" if "bleu" in applicable_metrics(references) else "chrf"
+    scoring = Scoring(valid, system.tokenizer.target_units)
+    indices = _tuning_set(system, scoring)
+    metric = "bleu" if "bleu" in scoring.applicable else "chrf"
+    about_metric = {"metric": metric}
+    if metric == "bleu" and indices:
+        about_metric["bleu_signature"] = scoring.bleu_signature(indices)
     minutes = system.config.training.minutes
 
     history: list[dict[str, Any]] = []
     round_started = time.monotonic()
-    for step, (round_weights, outputs) in enumerate(_decoded_rounds(system, inputs, references)):
-        score = METRICS[metric](outputs, references, system.tokenizer.target_units)
+    for step, (round_weights, outputs) in enumerate(_decoded_rounds(system, scoring, indices)):
+        score = scoring.score(metric, outputs, indices)
         is_best = all(score > row["valid_score"] for row in history)
         if is_best:
             weights = round_weights
@@ -145,7 +149,7 @@ def _tune_weights(options: TrainOptions, system: System, valid: list[Example]) -
 
         now = time.monotonic()
         seconds = round(now - options.started, 1)
-        history.append({"step": step, "seconds": seconds, "metric": metric, "valid_score": score, "best": is_best})
+        history.append({"step": step, "seconds": seconds, **about_metric, "valid_score": score, "best": is_best})
         folder.save_history(history)
         log.info(f"Tuning round {step}: {metric} {score:.2f} after {seconds:.0f} s")
 
@@ -157,11 +161,13 @@ def _tune_weights(options: TrainOptions, system: System, valid: list[Example]) -
 
 
 def _decoded_rounds(
-    system: System, inputs: list[Example], references: list[list[str]]
+    system: System, scoring: Scoring, indices: list[int]
 ) -> Iterator[tuple[dict[str, float], list[str]]]:
     """Yield the weights that each round of tuning tried, with the best outputs that they gave."""
-    if not inputs:
+    if not indices:
         return
+    inputs = [scoring.inputs[index] for index in indices]
+    references = [scoring.references[index] for index in indices]
     config = system.config
     initial = initial_weights(system.language_models)
     vocabulary = system.new_output_vocabulary()
@@ -178,22 +184,21 @@ def _decoded_rounds(
         yield dict(zip(initial, weights.tolist(), strict=True)), texts
 
 
-def _tuning_set(system: System, valid: list[Example]) -> tuple[list[Example], list[list[str]]]:
-    """Return a fixed sample of the validation inputs that are not too long, and the references of each."""
+def _tuning_set(system: System, scoring: Scoring) -> list[int]:
+    """Return the indices of a fixed sample of the validation inputs that are not too long."""
 
-    def is_short(example: Example) -> bool:
-        source = system.split(example.source)
-        target = system.tokenizer.target_tokens(example.target or "")
+    def is_short(index: int) -> bool:
+        source = system.split(scoring.inputs[index].source)
+        target = min(map(system.tokenizer.target_tokens, scoring.references[index]), key=len)
         return max(len(source), len(target)) <= system.config.training.max_tokens
 
     tuning = system.config.tuning
-    inputs, references = group_references(filter(is_short, valid))
-    if len(inputs) < _FEW_TO_TUNE_ON and tuning.rounds:
+    indices = list(filter(is_short, range(len(scoring.inputs))))
+    if len(indices) < _FEW_TO_TUNE_ON and tuning.rounds:
         log.warning(
-            f"Validation inputs to tune on: only {len(inputs)}. Some hundreds give weights that can be trusted."
+            f"Validation inputs to tune on: only {len(indices)}. Some hundreds give weights that can be trusted."
         )
-    rows = sorted(random.Random(0).sample(range(len(inputs)), min(len(inputs), tuning.sentences)))
-    return [inputs[row] for row in rows], [references[row] for row in rows]
+    return sorted(random.Random(0).sample(indices, min(len(indices), tuning.sentences)))
 
 
 def _lines(path: str) -> Iterator[str]:
