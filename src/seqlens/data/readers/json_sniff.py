@@ -13,6 +13,7 @@ _ARRAY = re.compile(_PREAMBLE + r'(?:\{\s*"[^"\n]*"\s*:\s*)?\[\s*(?:(?:\[\s*)?\{
 _OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _BEFORE_TAB = re.compile(r"[^\n]*[\]}] *\t *[^\s,\]}]")  # a TSV file whose sources are JSON
 _INDENTED = re.compile(_PREAMBLE + r'(?:\{|\[) *\n\s*["\[{]')
+_SPREAD_OVER_LINES = re.compile(_PREAMBLE + r'\{ *\n\s*"[^"\n]*"\s*:|\s*\[ *\n\s*"[^\n]*", *\n')
 _LINES_EXAMINED = 9
 
 
@@ -30,8 +31,19 @@ def json_format(preview: Preview) -> str | None:
 
 
 def has_value_a_line(preview: Preview) -> bool:
-    """Return whether most lines of a file are each a whole JSON object or array."""
-    return mostly(isinstance(_decode(line), dict | list) for line in preview.lines)
+    """Return whether most lines are each a record. Under a name that says JSON, any array or string will do."""
+    if preview.suffix in _SUFFIXES:
+        return mostly(line.lstrip().startswith(("{", "[", '"')) and _decode(line) is not None for line in preview.lines)
+    return mostly(map(_is_whole_record, preview.lines))
+
+
+def is_json_document(preview: Preview) -> bool:
+    """Return whether a file is one JSON value, or a series of indented ones, so that its lines mean nothing."""
+    if len(preview.lines) > 1 and _decode(preview.lines[0]) is not None:
+        return False
+    if preview.suffix in _SUFFIXES and preview.text.lstrip().startswith("["):
+        return True
+    return bool(_ARRAY.match(preview.text) or _SPREAD_OVER_LINES.match(preview.text))
 
 
 def has_message_a_line(preview: Preview) -> bool:
@@ -44,6 +56,12 @@ def _decode(line: str) -> object:
         return JSON_DECODER.decode(line)
     except (ValueError, RecursionError):
         return None
+
+
+def _is_whole_record(line: str) -> bool:
+    """Return whether a line is an object, or an array of texts or objects. An array of numbers is ordinary text."""
+    is_array = line.lstrip().startswith("[") and '"' in line
+    return (is_array or bool(_OBJECT.match(line))) and _decode(line) is not None
 
 
 def _is_array(start: str) -> bool:

@@ -16,7 +16,7 @@ from seqlens.data.readers.in_memory import MemoryDataset
 from seqlens.data.readers.lines import TextFile
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.parallel import ParallelDataset
-from seqlens.data.readers.sniff import open_table
+from seqlens.data.readers.sniff import open_table, refuse_as_parallel
 from seqlens.data.readers.streams import ByteSource
 from seqlens.data.readers.table_dataset import TableDataset
 
@@ -138,7 +138,7 @@ def _open_items(
         )
     if len(paths) == 2:
         return _open_parallel(ByteSource(paths[0]), ByteSource(paths[1]), options, remembered)
-    table = open_table(ByteSource(paths[0]).spooled(), options, need_target)
+    table = open_table(ByteSource(paths[0]).spooled(), options, need_target, remembered)
     return TableDataset(table, options, remembered, need_target)
 
 
@@ -161,4 +161,5 @@ def _open_parallel(
     for file in (sources, targets):
         if not file.spooled().head():
             raise SeqlensError(f"{file.name} is empty. It should hold one example a line.")
+    refuse_as_parallel(sources, targets, options)
     return ParallelDataset(TextFile(sources, options.encoding), TextFile(targets, options.encoding), options.header)

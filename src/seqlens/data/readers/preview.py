@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from seqlens.data.readers.lines import TextFile
-from seqlens.data.readers.options import ReadOptions
+from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.table import SAMPLE_CHARACTERS, SAMPLE_ROWS
 
 
@@ -15,13 +15,23 @@ class Preview:
         file: The text.
         options: The user's options.
         need_target: Whether the command needs targets. If not, the file may be running text.
+        remembered: The columns of the model's training data, if the file is read for a model.
     """
 
-    def __init__(self, file: TextFile, options: ReadOptions, need_target: bool) -> None:
+    def __init__(
+        self, file: TextFile, options: ReadOptions, need_target: bool, remembered: Columns | None = None
+    ) -> None:
         self.file = file
         self.options = options
         self.need_target = need_target
         self.suffix = file.source.suffix
+        self._remembered = remembered or Columns()
+
+    @property
+    def wanted_names(self) -> list[str]:
+        """The names of the columns that will be looked for: those in the options, and else those of the model."""
+        choices = self._remembered.names | self.options.columns
+        return [choice for choice in choices.values() if isinstance(choice, str) and not choice.isdecimal()]
 
     @cached_property
     def text(self) -> str:

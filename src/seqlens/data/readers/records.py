@@ -1,12 +1,18 @@
 """Lay records out as the rows of a table. A record is an object of JSON, or a row of Parquet or Arrow."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
+from itertools import repeat
+from typing import TypeGuard
 
 from seqlens.data.readers.chat import unpack_chat
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.table import Unusable, usable_cells
 
 _MAX_NESTING = 4
+_NAME_OF_TOKENS = re.compile(
+    r"(?:^|[\W_])(tokens|words|lemmas|phones|phonemes|graphemes|chars|characters|tags|upos|xpos)$", re.IGNORECASE
+)
 _LIST = Unusable("a list where text is needed (join tokens with spaces; give each reference a row of its own)")
 
 
@@ -48,7 +54,7 @@ class RecordColumns:
                     fields[index] = field
         else:
             return "not a JSON object"
-        return usable_cells([_cell(field) for field in fields], used)
+        return usable_cells(list(map(cell_of, fields, self.names or repeat(""))), used)
 
     def describe(self) -> list[str]:
         """Return a line on how chat messages are read, if there are any."""
@@ -69,14 +75,31 @@ def _flatten(record: Mapping[str, object], depth: int = 1) -> dict[str, object]:
                 flat[f"{key}.{inner_key}"] = inner_value
         else:
             flat[key] = value
+    if "translation.language" in flat:
+        _spread_languages(flat)
     return flat
+
+
+def _spread_languages(flat: dict[str, object]) -> None:
+    """Give each language a key, where Hugging Face lists the languages of a row beside their translations."""
+    languages = flat["translation.language"]
+    texts = flat.get("translation.translation")
+    if not _are_strings(languages) or not isinstance(texts, list):
+        return
+    del flat["translation.language"], flat["translation.translation"]
+    for language, text in zip(languages, texts, strict=False):
+        flat.setdefault(f"translation.{language}", text)
 
 
 def _fold_key(key: str) -> str:
     return clean_text(key).casefold()
 
 
-def _cell(value: object) -> str | Unusable:
+def cell_of(value: object, name: str = "") -> str | Unusable:
+    """Return the cell for a value of JSON, whose numbers are strings already.
+
+    A list of strings could be tokens or references. It is joined with spaces if the `name` of its column says tokens.
+    """
     if isinstance(value, str):
         return clean_text(value)
     if isinstance(value, bool):
@@ -85,4 +108,10 @@ def _cell(value: object) -> str | Unusable:
         return ""
     if isinstance(value, Unusable):
         return value
+    if _are_strings(value) and _NAME_OF_TOKENS.search(name):
+        return clean_text(" ".join(value))
     return _LIST
+
+
+def _are_strings(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)

@@ -12,12 +12,12 @@ from seqlens.data.readers.babi_table import BabiTable, are_stories
 from seqlens.data.readers.binary import binary_format
 from seqlens.data.readers.csv_table import SEPARATOR_HINT, CsvTable
 from seqlens.data.readers.encoding import checked_encoding
-from seqlens.data.readers.json_sniff import has_value_a_line, json_format
+from seqlens.data.readers.json_sniff import has_value_a_line, is_json_document, json_format
 from seqlens.data.readers.json_table import JsonTable
 from seqlens.data.readers.lexicon_sniff import is_lexicon
 from seqlens.data.readers.lexicon_table import LexiconTable
 from seqlens.data.readers.lines import TextFile
-from seqlens.data.readers.options import Format, ReadOptions
+from seqlens.data.readers.options import Columns, Format, ReadOptions
 from seqlens.data.readers.po_table import DECLARED_CHARSET, PoTable, is_catalogue
 from seqlens.data.readers.preview import Preview, mostly
 from seqlens.data.readers.refusals import refuse_annotated
@@ -36,7 +36,7 @@ _WORD = re.compile(r"[^\W\d_]{2,}")
 _NAMES = {"xlsx": "a workbook", "parquet": "Parquet", "arrow": "Arrow", "tmx": "TMX", "xliff": "XLIFF", "po": "PO"}
 
 
-def open_table(source: ByteSource, options: ReadOptions, need_target: bool) -> Table:
+def open_table(source: ByteSource, options: ReadOptions, need_target: bool, remembered: Columns | None = None) -> Table:
     """Return the reader for a file: that of the format in the options, or else of the one that its content shows."""
     format: str | None = options.format
     if format not in (None, *get_args(Format)):
@@ -53,7 +53,7 @@ def open_table(source: ByteSource, options: ReadOptions, need_target: bool) -> T
     if format in ("parquet", "arrow"):
         return ArrowTable(source.name, [source], format)
 
-    preview = Preview(TextFile(source, options.encoding), options, need_target)
+    preview = Preview(TextFile(source, options.encoding), options, need_target, remembered)
     if format is None and options.separator is not None:
         format = "csv"
     if format is None:
@@ -77,14 +77,13 @@ def refuse_as_parallel(sources: ByteSource, targets: ByteSource, options: ReadOp
         if format is not None:
             raise _not_parallel_error(f"{source.name} is {_NAMES[format]}")
         refuse_annotated(preview, parallel=True)
-        format = json_format(preview)
-        if format == "json" and not has_value_a_line(preview):
+        if is_json_document(preview):
             raise _not_parallel_error(f"{source.name} is JSON", may_be_text=True)
-        if format is not None:
+        if has_value_a_line(preview):
             json_files.append(source)
     # JSON on one side is a task, such as turning a request into a call. On both, it is mostly two sets of examples.
     if len(json_files) == 2:
-        raise _not_parallel_error(f"{sources.name} and {targets.name} are both JSON", may_be_text=True)
+        raise _not_parallel_error(f"{sources.name} and {targets.name} are both JSON Lines", may_be_text=True)
 
 
 def _not_parallel_error(finding: str, may_be_text: bool = False) -> SeqlensError:
@@ -178,8 +177,7 @@ def _in_declared_encoding(preview: Preview, declaration: re.Pattern[bytes]) -> T
 
 
 def _tmx_table(preview: Preview) -> TmxTable:
-    requested = [str(choice) for choice in preview.options.columns.values()]
-    return TmxTable(_in_declared_encoding(preview, DECLARED_ENCODING), requested)
+    return TmxTable(_in_declared_encoding(preview, DECLARED_ENCODING), preview.wanted_names)
 
 
 # The recognisers, in the order in which they are tried. Between the two groups come the refusals, and then JSON.
