@@ -41,7 +41,7 @@ def test_the_corpus_gives_back_its_examples_and_counts_those_too_long(tmp_path):
     tokenizers = Tokenizers.fit(TokensConfig(), EXAMPLES, EXAMPLES, joint=False)
     losses = write_corpus(tmp_path, EXAMPLES, tokenizers, max_tokens=5)
     kept, long = ([each for each in EXAMPLES if (len(each.source) > 5) == over] for over in (False, True))
-    assert (losses.too_long, losses.first_lines) == (len(long), [each.line for each in long[:5]])
+    assert (len(losses.long_lengths), losses.first_lines) == (len(long), [each.line for each in long[:5]])
     rows = [len(kept) - 1, 0, 7]
     batch = Corpus(tmp_path).batch(np.array(rows))
     assert batch.sources["source"].equal(pad([tokenizers.encode_source(kept[row]) for row in rows]))

@@ -52,12 +52,12 @@ class Omissions:
     """What tokenising could not keep.
 
     Attributes:
-        too_long: The number of examples that were left out for their length.
+        long_lengths: The tokens in the longer side of each example that was left out for its length.
         first_lines: The line numbers of the first few of those.
         unknown_tokens: The number of tokens that were written as the unknown token.
     """
 
-    too_long: int = 0
+    long_lengths: list[int] = field(default_factory=list)
     first_lines: list[int] = field(default_factory=list)
     unknown_tokens: int = 0
 
@@ -84,8 +84,9 @@ def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenize
         for example in examples:
             source = tokenizers.encode_source(example)
             target = tokenizers.encode_target(example)
-            if max(len(source), len(target)) - 1 > max_tokens:  # The end token does not count.
-                omissions.too_long += 1
+            length = max(len(source), len(target)) - 1  # The end token does not count.
+            if length > max_tokens:
+                omissions.long_lengths.append(length)
                 if len(omissions.first_lines) < _LINES_LISTED:
                     omissions.first_lines.append(example.line)
                 continue

@@ -1,13 +1,15 @@
 """Evaluating a predictor on a set of examples, overall and by the length of the source."""
 
 import math
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from seqlens.core.examples import Example, Prediction
+from seqlens.core.deadline import slices_until
+from seqlens.core.examples import Example, InputKey, Prediction
 from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, Scorer, SearchOptions, TextModel, Units
 from seqlens.metrics.bleu import Bleu
@@ -63,6 +65,7 @@ def evaluate(
     options: SearchOptions,
     samples: int | None = None,
     prefix: str = "",
+    deadline: float | None = None,
 ) -> Evaluation:
     """Predict an output for each distinct input, score the outputs, and log what a reader of the scores should know.
 
@@ -72,13 +75,18 @@ def evaluate(
         options: How to search for the outputs.
         samples: For a `TextModel` whose likelihood has to be estimated, the number of samples to draw.
         prefix: A prefix that the sources begin with, which does not count towards their lengths.
+        deadline: A time by `time.monotonic` at which the search ends. The scores are then those of a random sample.
     """
     scoring = Scoring.of(predictor, examples)
     if isinstance(predictor, TextModel):
         return Evaluation(scoring, [], predictor.likelihood(examples, samples), [], predictor.source_units)
 
     scoring.warn()
-    predictions = predictor.search(scoring.inputs, options)
+    found = _search_until(deadline, predictor, scoring.inputs, options)
+    if len(found) < len(scoring.inputs):
+        examples = [example for example in examples if example.input in found]
+        scoring = Scoring.of(predictor, examples)
+    predictions = [found[example.input] for example in scoring.inputs]
     evaluation = score_predictions(scoring, predictions, predictor.source_units, prefix)
     if isinstance(predictor, Scorer):
         target_perplexity = perplexity(predictor, examples)
@@ -86,6 +94,18 @@ def evaluate(
             evaluation.scores["perplexity"] = target_perplexity
     _log_notes(evaluation, predictor.target_units)
     return evaluation
+
+
+def _search_until(
+    deadline: float | None, predictor: Predictor, inputs: Sequence[Example], options: SearchOptions
+) -> dict[InputKey, Prediction]:
+    if deadline is not None:
+        inputs = random.Random(0).sample(inputs, len(inputs))
+    found: dict[InputKey, Prediction] = {}
+    for part in slices_until(deadline, len(inputs)):
+        predictions = predictor.search(inputs[part], options)
+        found.update(zip([example.input for example in inputs[part]], predictions, strict=True))
+    return found
 
 
 def score_predictions(

@@ -149,17 +149,3 @@ def reference_streams(references: Sequence[Sequence[str]]) -> list[tuple[str | N
 
 def _distinct_references(rows: Rows) -> list[str]:
     return list(dict.fromkeys(target for targets in rows for target in targets))
-
-
-def _until_validation_moves(name: str) -> Any:
-    def score(outputs: Sequence[str], references: Sequence[Sequence[str]], units: Units) -> float:
-        from seqlens.core.examples import Example
-        from seqlens.metrics.scoring import Scoring
-
-        examples = [Example(str(row), text) for row, texts in enumerate(references) for text in texts]
-        return Scoring(examples, units).score(name, outputs)
-
-    return score
-
-
-METRICS = {name: _until_validation_moves(name) for name in ("accuracy", "token_accuracy", "edit_error", "bleu", "chrf")}

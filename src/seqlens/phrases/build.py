@@ -11,7 +11,7 @@ from jaxtyping import Int32, Int64
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
-from seqlens.core.option_names import setting
+from seqlens.data.too_long import remedy_for_long_pairs, warn_of_long_pairs
 from seqlens.phrases.alignment.aligner import Aligner, CorpusSide
 from seqlens.phrases.arrays import pack_pairs
 from seqlens.phrases.config import LanguageModelConfig, PhraseConfig
@@ -88,13 +88,11 @@ def _rows_within_limit(corpus: Corpus, max_tokens: int) -> Int64[np.ndarray, " r
     """Return the indices of the pairs that are short enough to train on, and warn of the others."""
     longer_side = np.maximum(corpus.source.lengths, corpus.target.lengths)
     rows = np.flatnonzero(longer_side <= max_tokens)
-    too_long = f"a side of over {max_tokens:,} tokens"
-    advice = f"{setting('training.max_tokens')} raises the limit."
+    long_lengths = longer_side[longer_side > max_tokens].tolist()
     if not len(rows):
-        raise SeqlensError(f"Every training pair has {too_long}. {advice}")
-    left_out = corpus.source.size - len(rows)
-    if left_out:
-        log.warning(f"Left out of the phrase table: {left_out:,} pairs with {too_long}. {advice}")
+        remedy = remedy_for_long_pairs(long_lengths)
+        raise SeqlensError(f"Every training pair has a side of over {max_tokens:,} tokens. {remedy}")
+    warn_of_long_pairs(long_lengths, corpus.source.size, max_tokens)
     return rows
 
 

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, final
 
+from seqlens.core.log import log
+from seqlens.core.option_names import option
 from seqlens.training.config import TrainingConfig
 from seqlens.training.state import TrainState
 
@@ -107,6 +109,7 @@ class EpochBudget(Budget):
 class _LoopStart(NamedTuple):
     """Where a run stood when this process entered the training loop."""
 
+    step: int
     seconds: float
     fraction: float
 
@@ -121,7 +124,8 @@ class TimeBudget(Budget):
         closing_cost: Estimates the seconds of the work that follows training, from the seconds of one validation.
     """
 
-    _MAX_CLOSING_FRACTION = 0.3  # of the wall time
+    _MAX_START_FRACTION = 0.6  # of the wall time
+    _MAX_CLOSING_FRACTION = 0.3
     _MIN_TRAINING_PER_VALIDATION = 25  # seconds of training for each second of validation
     _MAX_SECONDS_BETWEEN_VALIDATIONS = 600  # unless validation is too slow for that
 
@@ -134,12 +138,14 @@ class TimeBudget(Budget):
 
     def fraction_used(self, state: TrainState, epoch_fraction: float) -> float:
         if self._start is None:
-            self._start = _LoopStart(state.seconds, state.fraction)
+            self._start = _LoopStart(state.step, state.seconds, state.fraction)
+            self._warn_of_slow_start(state)
         start = self._start
 
         closing_seconds = self._validation_seconds + self._closing_cost(self._validation_seconds)
         deadline = self.seconds - min(closing_seconds, self._MAX_CLOSING_FRACTION * self.seconds)
-        if state.seconds >= deadline:
+        step_seconds = (state.seconds - start.seconds) / max(state.step - start.step, 1)
+        if state.seconds + step_seconds >= deadline:  # a step on long texts takes seconds
             return 1
         # What is left of the schedule is spread over what is left of the time, so setting up uses none of it.
         return start.fraction + (1 - start.fraction) * (state.seconds - start.seconds) / (deadline - start.seconds)
@@ -168,6 +174,13 @@ class TimeBudget(Budget):
 
     def seconds_left(self, state: TrainState) -> float | None:
         return max(0, self.seconds - state.seconds)
+
+    def _warn_of_slow_start(self, state: TrainState) -> None:
+        if state.step == 0 and state.seconds > self._MAX_START_FRACTION * self.seconds:
+            log.warning(
+                f"Starting up and preparing the data took {state.seconds:.0f} of the budget's {self.seconds:g} "
+                f"seconds. The model will learn little, and the run may take longer. Raise {option('minutes')}."
+            )
 
 
 @final

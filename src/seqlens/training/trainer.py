@@ -209,7 +209,7 @@ class Trainer:
             "train_loss": train_losses.pop("nll", math.nan),
             **train_losses,
             "valid_loss": valid_loss,
-            "metric": self.validator.metric,
+            **self.validator.describe(),
             "valid_score": score,
             "learning_rate": self._learning_rate,
             "tokens_per_second": self._tokens_per_second,

@@ -2,15 +2,20 @@
 
 import math
 import random
+import time
 from collections.abc import Sequence
+from typing import Any
 
-from seqlens.core.examples import Example, group_references
+from seqlens.core.deadline import slices_until
+from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
-from seqlens.metrics.scores import METRICS
+from seqlens.metrics.scoring import Scoring
 
-_MAX_INPUTS = 2000
+MAX_INPUTS = 2000
+
+_DECODING_SHARE = 0.75  # of a validation's time; the loss and the score take the rest
 _GREEDY = SearchOptions(beam=1)
 
 
@@ -20,30 +25,63 @@ class Validator:
     Args:
         predictor: The predictor, whose network is the one being trained or its average.
         examples: The validation examples.
-        metric: The name of the score, from `METRICS`, or `perplexity`.
+        metric: The name of the score, from `Scoring.metrics`, or `perplexity`.
         max_inputs: The size of the sample.
-
-    Attributes:
-        share: The sample's share of the distinct inputs.
+        max_seconds: The time that a validation may take. The first one cuts the sample down to what fits in it.
     """
 
     def __init__(
-        self, predictor: NeuralPredictor, examples: Sequence[Example], metric: str, max_inputs: int = _MAX_INPUTS
+        self,
+        predictor: NeuralPredictor,
+        examples: Sequence[Example],
+        metric: str,
+        max_inputs: int = MAX_INPUTS,
+        max_seconds: float | None = None,
     ) -> None:
         self.metric = metric
         self._predictor = predictor
-        inputs, references = group_references(examples)
-        rows = random.Random(0).sample(range(len(inputs)), min(len(inputs), max_inputs))
-        self._inputs = [inputs[row] for row in rows]
-        self._references = [list(map(predictor.normalize_reference, references[row])) for row in rows]
-        self.share = len(rows) / len(inputs)
+        self._scoring = Scoring.of(predictor, examples)
+        self._max_seconds = max_seconds
+        num_inputs = len(self._scoring.inputs)
+        self._indices = random.Random(0).sample(range(num_inputs), num_inputs)[:max_inputs]
+
+    @property
+    def share(self) -> float:
+        """The sample's share of the distinct inputs."""
+        return len(self._indices) / len(self._scoring.inputs)
+
+    def describe(self) -> dict[str, Any]:
+        """Return what a row of metrics.jsonl says of how its score was measured."""
+        description = {"metric": self.metric, "valid_inputs": len(self._indices)}
+        if self.metric == "bleu":
+            description["bleu_signature"] = self._scoring.bleu_signature(self._indices)
+        return description
 
     def __call__(self) -> tuple[float, float]:
         """Return the score, and the mean loss of a target token."""
         self._predictor.network.eval()
-        loss = math.log(perplexity(self._predictor, self._inputs) or math.nan)
         if self.metric == "perplexity":
+            loss = self._loss()
             return math.exp(loss), loss
-        outputs = [prediction.text for prediction in self._predictor.search(self._inputs, _GREEDY)]
-        score = METRICS[self.metric](outputs, self._references, self._predictor.target_units)
-        return score, loss
+        outputs = self._decode()
+        return self._scoring.score(self.metric, outputs, self._indices), self._loss()
+
+    def _inputs(self) -> list[Example]:
+        return [self._scoring.inputs[index] for index in self._indices]
+
+    def _loss(self) -> float:
+        return math.log(perplexity(self._predictor, self._inputs()) or math.nan)
+
+    def _decode(self) -> list[str]:
+        deadline = None
+        if self._max_seconds is not None:
+            deadline = time.monotonic() + _DECODING_SHARE * self._max_seconds
+        inputs = self._inputs()
+        outputs = []
+        for part in slices_until(deadline, len(inputs)):
+            outputs += [prediction.text for prediction in self._predictor.search(inputs[part], _GREEDY)]
+
+        # Scores can be compared only on the same sample, so it is never cut again.
+        self._indices = self._indices[: len(outputs)]
+        self._max_seconds = None
+        return outputs

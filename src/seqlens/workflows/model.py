@@ -40,6 +40,7 @@ class ModelInfo:
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
     is_external: bool = False  # whether it was trained elsewhere, and so is probably slow to decode
     parameters: int | None = None
+    minutes: float | None = None  # its training budget, if that was in minutes
     lengths: ExpectedLengths = field(default_factory=ExpectedLengths)  # what training showed, for warnings
 
 
@@ -276,9 +277,15 @@ class Model:
         diagnostics.note_lengths(examples, predictions, self.info.lengths)
         return predictions
 
-    def evaluation(self, examples: Sequence[Example], options: SearchOptions, samples: int | None = None) -> Evaluation:
-        """Evaluate examples that have their prefix already, and log what went amiss."""
-        evaluation = evaluate(self.predictor, examples, options, samples, self.prefix)
+    def evaluation(
+        self,
+        examples: Sequence[Example],
+        options: SearchOptions,
+        samples: int | None = None,
+        deadline: float | None = None,
+    ) -> Evaluation:
+        """Evaluate examples that have their prefix already, and log what went amiss. The rest is as in `evaluate`."""
+        evaluation = evaluate(self.predictor, examples, options, samples, self.prefix, deadline)
         diagnostics = Diagnostics("line")
         diagnostics.note_evaluation(self.predictor, examples, evaluation)
         diagnostics.warn()

@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.lengths import ExpectedLengths
 from seqlens.inference.build import build_ensemble, build_predictor
 from seqlens.models.network import Network
 from seqlens.workflows.folder.layout import ModelFolder
@@ -60,4 +61,13 @@ def _model_info(network: Network, spec: ModelSpec, folder: ModelFolder) -> Model
         columns=spec.provenance.columns,
         history=folder.read_history(),
         parameters=count_parameters(network),
+        minutes=spec.config.training.minutes,
+        lengths=_expected_lengths(spec),
     )
+
+
+def _expected_lengths(spec: ModelSpec) -> ExpectedLengths:
+    search = spec.config.search
+    # An older folder did not record its lengths, but it never trained on a source beyond the limit.
+    max_source = search.warn_source_tokens or spec.config.training.max_tokens + 1
+    return ExpectedLengths(max_source, search.warn_ratio, spec.provenance.columns.keep_empty)

@@ -10,6 +10,7 @@ import safetensors.numpy
 import torch
 
 from seqlens.core.files import replacing, write_bytes, write_json
+from seqlens.core.lengths import ExpectedLengths
 from seqlens.phrases.config import PhraseConfig
 from seqlens.phrases.language.arpa import arpa_text
 from seqlens.phrases.predictor import PhrasePredictor
@@ -100,7 +101,15 @@ def open_model(folder: ModelFolder, device: torch.device) -> Model:
 def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) -> Model:
     """Make a `Model` of tables that are in memory, with the weights that the folder holds."""
     facts = system_facts(system) | {"Training pairs": f"{provenance.pairs:,}"}
-    info = ModelInfo(folder.path, "phrase-based", facts, columns=provenance.columns, history=folder.read_history())
+    info = ModelInfo(
+        path=folder.path,
+        summary="phrase-based",
+        facts=facts,
+        columns=provenance.columns,
+        history=folder.read_history(),
+        minutes=system.config.training.minutes,
+        lengths=ExpectedLengths(may_be_empty=provenance.columns.keep_empty),
+    )
     weights, _ = read_weights(folder, system)
     return Model(PhrasePredictor(system, weights), info)
 

@@ -10,19 +10,18 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log, only_errors
 from seqlens.core.option_names import command, option
-from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.data.tasks import GeneratedTask
 from seqlens.training.callbacks import require_tensorboard
 from seqlens.training.distributed import init_distributed
 from seqlens.training.process import tuned_for_training
 from seqlens.workflows.config import Table, combine, file_layer, settings_layer
-from seqlens.workflows.explain.main import explain_examples
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.lock import lock_folder
 from seqlens.workflows.methods import find_method
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.data import TrainData, read_train_data
+from seqlens.workflows.train.closing import score_and_report
+from seqlens.workflows.train.data import read_train_data
 from seqlens.workflows.train.options import TrainOptions
 
 
@@ -119,7 +118,7 @@ def train(
         model.prefix = prefix
         if distributed.is_main:
             _warn_of_stale_export(folder)
-            _score_and_report(model, options, train_data)
+            score_and_report(model, options, train_data)
         return model
 
 
@@ -151,11 +150,3 @@ def _warn_of_stale_export(folder: ModelFolder) -> None:
     export_times = [file.stat().st_mtime for file in folder.export_folder.glob("*")]
     if export_times and max(export_times) < folder.weights_file.stat().st_mtime:
         log.warning("%s holds an earlier model. Run %s again.", folder.export_folder, command("export"))
-
-
-def _score_and_report(model: Model, options: TrainOptions, data: TrainData) -> None:
-    evaluation = model.evaluation(data.splits.valid, SearchOptions())
-    model.validation = evaluation.as_json()
-    if options.report:
-        explanation = explain_examples(model, data.splits.valid, evaluation=evaluation)
-        explanation.save(options.folder.report_folder)

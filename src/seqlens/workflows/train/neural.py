@@ -1,6 +1,5 @@
 """The method `neural`: put a trainer together, run it, and return the model that validation chose."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,21 +13,19 @@ from seqlens.training.callbacks import console_callback, tensorboard_callback
 from seqlens.training.state import TrainState
 from seqlens.training.trainer import Trainer
 from seqlens.training.updater import Updater
-from seqlens.training.validation import Validator
+from seqlens.training.validation import MAX_INPUTS, Validator
 from seqlens.workflows.config import Config, resolve
 from seqlens.workflows.folder.neural import neural_model
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.folder.summary import model_facts, run_facts
 from seqlens.workflows.model import Model
+from seqlens.workflows.train.closing import closing_cost
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.prepare import prepare, tokenize
 from seqlens.workflows.train.restarts import best_of_restarts, count_restarts
 
-# What the final scores and the report cost, in greedy validations and in seconds. A budget in minutes leaves that over.
-_BEAM_VALIDATIONS = 2.5
-_REPORT_VALIDATIONS = 1.0
-_REPORT_SECONDS = 4.0
+_VALIDATION_SHARE = 0.04  # of a budget in minutes, for one validation
 
 
 def check_options(options: TrainOptions) -> None:
@@ -74,9 +71,8 @@ def _run_trainer(options: TrainOptions, data: TrainData, spec: ModelSpec, networ
         if state.fraction >= 1:
             return
 
-        predictor = build_predictor(updater.averaged, spec.tokenizers, spec.config.search, spec.config.task)
-        validator = Validator(predictor, data.splits.valid, training.metric)
-        budget = choose_budget(training, _closing_cost(validator, options.report))
+        validator = _make_validator(updater.averaged, spec, data, state)
+        budget = choose_budget(training, closing_cost(validator, options.report))
         callbacks = [stack.enter_context(console_callback())]
         if options.tensorboard and distributed.is_main:
             callbacks.append(stack.enter_context(tensorboard_callback(folder.tensorboard_folder, state.step)))
@@ -93,6 +89,19 @@ def _run_trainer(options: TrainOptions, data: TrainData, spec: ModelSpec, networ
             started=options.started,
         )
         trainer.run()
+
+
+def _make_validator(network: Network, spec: ModelSpec, data: TrainData, state: TrainState) -> Validator:
+    """Make a validator whose sample is that of the run so far, or else one that suits a budget in minutes."""
+    training = spec.config.training
+    predictor = build_predictor(network, spec.tokenizers, spec.config.search, spec.config.task)
+    max_inputs = MAX_INPUTS
+    max_seconds = None
+    if state.history:
+        max_inputs = state.history[-1].get("valid_inputs", MAX_INPUTS)
+    elif training.minutes:
+        max_seconds = _VALIDATION_SHARE * 60 * training.minutes
+    return Validator(predictor, data.splits.valid, training.metric, max_inputs, max_seconds)
 
 
 def _open_corpus(options: TrainOptions, data: TrainData, spec: ModelSpec, stack: ExitStack) -> Corpus:
@@ -127,13 +136,3 @@ def _restore_checkpoint(options: TrainOptions, spec: ModelSpec, updater: Updater
     else:
         log.info("The run has finished already. A larger budget would train it further.")
     return state
-
-
-def _closing_cost(validator: Validator, report: bool) -> Callable[[float], float]:
-    """Return a function from the seconds of one validation to the seconds of all that follows training."""
-    validations = _BEAM_VALIDATIONS / validator.share
-    fixed_seconds = 0.0
-    if report:
-        validations += _REPORT_VALIDATIONS
-        fixed_seconds = _REPORT_SECONDS
-    return lambda validation_seconds: validations * validation_seconds + fixed_seconds

@@ -16,6 +16,7 @@ from seqlens.data.augment import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
+from seqlens.data.too_long import remedy_for_long_pairs, warn_of_long_pairs
 from seqlens.models.network import Network
 from seqlens.workflows.folder.clear import clear_folder
 from seqlens.workflows.folder.layout import ModelFolder
@@ -111,12 +112,9 @@ def tokenize(folder: Path, spec: ModelSpec, splits: DataSplits) -> Corpus:
     training = spec.config.training
     examples = with_variants(splits, splits.sample, training.copy_variants, training.seed)
     omitted = write_corpus(folder, examples, spec.tokenizers, training.max_tokens)
-    if omitted.too_long:
-        lines = ", ".join(map(str, omitted.first_lines))
-        log.warning(
-            f"Left out of training: {omitted.too_long:,} pairs with a side of over {training.max_tokens:,} tokens "
-            f"(first on lines {lines}). {setting('training.max_tokens')} raises the limit."
-        )
+    corpus = Corpus(folder)
+    num_pairs = len(corpus) + len(omitted.long_lengths)
+    warn_of_long_pairs(omitted.long_lengths, num_pairs, training.max_tokens, omitted.first_lines)
     if omitted.unknown_tokens:
         message = f"{omitted.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown."
         segmenters = [spec.config.tokens.source, spec.config.tokens.target]
@@ -125,7 +123,7 @@ def tokenize(folder: Path, spec: ModelSpec, splits: DataSplits) -> Corpus:
             log.info(message)
         else:
             log.warning(message)
-    return Corpus(folder)
+    return corpus
 
 
 def _check_lengths(spec: ModelSpec, splits: DataSplits) -> None:
@@ -136,9 +134,10 @@ def _check_lengths(spec: ModelSpec, splits: DataSplits) -> None:
 
     limit = spec.config.training.max_tokens
     if all(longer_side(example) > limit for example in splits):
+        remedy = remedy_for_long_pairs(list(map(longer_side, splits.sample)))
         raise SeqlensError(
-            f"Every training pair has a side of over {limit:,} tokens. Raise the limit with "
-            f"{setting('training.max_tokens')}, or use larger tokens, as with {setting('tokens.source', 'bpe')}."
+            f"Every training pair has a side of over {limit:,} tokens. {remedy} "
+            f"Larger tokens also help, as with {setting('tokens.source', 'bpe')}."
         )
     for example in splits.valid:
         length = longer_side(example)
