@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.option_names import reading_option
 from seqlens.data.readers.options import Columns
 from seqlens.data.readers.tally import Tally, counted
 
@@ -13,6 +15,9 @@ SKIPS_KEPT = 10_000
 EMPTY_ROW = "empty row"
 EMPTY_SOURCE = "empty source"
 EMPTY_SECOND_SOURCE = "empty second source"
+EMPTY_TARGET = "empty target"
+
+References = list[Example]  # the examples of one row, which differ only in their targets
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,35 +39,55 @@ class Dataset(ABC):
         columns: The columns that are read.
         skipped: The first `SKIPS_KEPT` rows that gave no example. `rows` gives every one.
         unit: What the number of a row counts: "line" in a file, and "item" in a Python sequence.
+        is_guess: Whether the columns were chosen among others by their looks, so that the user should check them.
     """
 
     unit = "line"
+    is_guess = False
 
     def __init__(self, name: str, columns: Columns) -> None:
         self.name = name
         self.columns = columns
         self.skipped: list[Skipped] = []
         self._skips = Tally(self.unit)
+        self._left_out_references = False
 
     def __iter__(self) -> Iterator[Example]:
-        return (row for row in self.rows() if isinstance(row, Example))
+        """Yield every example. A row with several references gives one for each, with the same input and line."""
+        return cast(Iterator[Example], self._read(one_a_row=False))
 
     def rows(self) -> Iterator[Example | Skipped]:
-        """Yield one item for each row below the header, in order, for output that must line up with the input."""
+        """Yield one item for each row below the header, in order, for output that must line up with the input.
+
+        A row with several references gives the example of its first.
+        """
+        return self._read(one_a_row=True)
+
+    def _read(self, one_a_row: bool) -> Iterator[Example | Skipped]:
         # Each pass fills objects of its own, since two passes may be under way at once.
         skipped: list[Skipped] = []
         skips = Tally(self.unit)
         self.skipped = skipped
         self._skips = skips
+        self._left_out_references = False
         has_examples = False
         for row in self._rows():
             if isinstance(row, Example):
                 has_examples = True
-            else:
+                yield row
+            elif isinstance(row, Skipped):
                 skips.add(row.reason, row.line)
                 if len(skipped) < SKIPS_KEPT:
                     skipped.append(row)
-            yield row
+                if one_a_row:
+                    yield row
+            elif one_a_row:
+                has_examples = True
+                self._left_out_references |= len(row) > 1
+                yield row[0]
+            else:
+                has_examples = True
+                yield from row
         if not has_examples:
             raise self._no_examples_error(skips)
 
@@ -81,12 +106,17 @@ class Dataset(ABC):
         for reason, count, where in self._skips:
             if reason == EMPTY_ROW:
                 notes.append(f"{self.name}, {where}: skipped {counted(count, 'empty row')}.")
-            else:
-                notes.append(f"{self.name}, {where}: skipped {counted(count, 'example')}: {reason}.")
+                continue
+            note = f"{self.name}, {where}: skipped {counted(count, 'example')}: {reason}."
+            if reason == EMPTY_TARGET:
+                note += f" If that is the right answer, pass {reading_option('keep_empty', True)}."
+            notes.append(note)
+        if self._left_out_references:
+            notes.append(f"{self.name}: each row gives one result, so only the first of its references is used.")
         return notes
 
     @abstractmethod
-    def _rows(self) -> Iterator[Example | Skipped]:
+    def _rows(self) -> Iterator[Example | References | Skipped]:
         """Read the data from its start, and yield an item for each row."""
 
     @abstractmethod
@@ -105,6 +135,7 @@ class MappedDataset(Dataset):
 
     def __init__(self, inner: Dataset, columns: Columns, transform: Callable[[Example], Example]) -> None:
         self.unit = inner.unit
+        self.is_guess = inner.is_guess
         self._inner = inner
         self._transform = transform
         super().__init__(inner.name, columns)
@@ -113,12 +144,14 @@ class MappedDataset(Dataset):
     def description(self) -> str:
         return self._inner.description
 
-    def _rows(self) -> Iterator[Example | Skipped]:
+    def _rows(self) -> Iterator[Example | References | Skipped]:
         for row in self._inner._rows():
             if isinstance(row, Example):
                 yield self._transform(row)
-            else:
+            elif isinstance(row, Skipped):
                 yield row
+            else:
+                yield [self._transform(example) for example in row]
 
     def _remarks(self) -> list[str]:
         return self._inner._remarks()
@@ -134,5 +167,5 @@ def why_skipped(source: str, target: str | None, features: str | None) -> str:
     if not source:
         return EMPTY_SOURCE
     if target == "":
-        return "empty target"
+        return EMPTY_TARGET
     return "empty features"

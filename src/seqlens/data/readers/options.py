@@ -63,6 +63,12 @@ class ReadOptions:
         choices["features"] = self.features
         return {role: choice for role, choice in choices.items() if choice is not None}
 
+    def keeps_empty(self, remembered: "Columns | None") -> bool:
+        """Return whether an empty target is an answer: as these options say, or else as the model remembers."""
+        if self.keep_empty is not None:
+            return self.keep_empty
+        return remembered is not None and remembered.keep_empty
+
 
 def _with_python_integers(choice: object) -> object:
     if isinstance(choice, Integral):
@@ -89,6 +95,9 @@ class Columns:
         files: Whether each source is the path of a picture or a clip.
         usual: Column names by role, to try in a header that lacks the names above.
         keep_empty: Whether an empty target is an answer.
+        context: A column whose text follows the source's, as an input follows its instruction.
+        more_references: Whether columns that are named like the target, as `ref1` is like `ref0`, hold references.
+        by_number: Whether the numbers above record a choice. They do not if the data was only a source and a target.
     """
 
     source: str | int = 1
@@ -99,6 +108,9 @@ class Columns:
     files: bool = False
     usual: dict[str, str] = field(default_factory=dict, compare=False)
     keep_empty: bool = False
+    context: str | int | None = None
+    more_references: bool = field(default=False, compare=False)
+    by_number: bool = field(default=True, compare=False)
 
     @property
     def names(self) -> dict[str, str]:
