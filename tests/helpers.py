@@ -51,3 +51,12 @@ def shared_data(relative):
     if not path.exists():
         pytest.skip(f"the real data sets are absent: set SEQLENS_DATA to a folder with {relative}")
     return path
+
+
+class FakeClock:
+    """Stands in for the module `time`. It moves only when a test moves it."""
+
+    now = 0.0
+
+    def monotonic(self):
+        return self.now

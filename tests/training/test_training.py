@@ -235,6 +235,21 @@ def test_a_very_long_pair_is_counted_and_validation_data_is_checked_first(tmp_pa
     assert not (tmp_path / "b").exists()
 
 
+@pytest.mark.parametrize("variants", [0, 3])
+def test_leaving_out_many_long_pairs_is_announced_with_a_limit_that_keeps_them(tmp_path, caplog, variants):
+    long_pairs = [(source * 30 + "a" * 130, target) for source, target in PAIRS[:50]]
+    options = {"pairs": [*long_pairs, *PAIRS[50:]], "valid": [("hhhhhhh", "H")], "steps": 1}
+    settings = {"training.copy_variants": variants, "tokens.source": "characters"}
+    train(tmp_path / "a", settings | {"training.max_tokens": 100}, **options)
+    assert "leave out 25% of the pairs, 50 of 200" in caplog.text
+    assert "(first on lines 1, 2, 3, 4, 5)" in caplog.text
+    assert '"training.max_tokens": 400' in caplog.text
+
+    caplog.clear()
+    train(tmp_path / "b", settings | {"training.max_tokens": 400}, **options)
+    assert "max_tokens" not in caplog.text
+
+
 def test_tensorboard_gets_the_validations(tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     train(tmp_path, {"training.validate_every": 3}, steps=6, tensorboard=True)

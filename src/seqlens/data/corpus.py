@@ -87,7 +87,7 @@ def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenize
             length = max(len(source), len(target)) - 1  # The end token does not count.
             if length > max_tokens:
                 omissions.long_lengths.append(length)
-                if len(omissions.first_lines) < _LINES_LISTED:
+                if len(omissions.first_lines) < _LINES_LISTED and example.line not in omissions.first_lines:
                     omissions.first_lines.append(example.line)
                 continue
             if attachments is not None:

@@ -112,9 +112,8 @@ def tokenize(folder: Path, spec: ModelSpec, splits: DataSplits) -> Corpus:
     training = spec.config.training
     examples = with_variants(splits, splits.sample, training.copy_variants, training.seed)
     omitted = write_corpus(folder, examples, spec.tokenizers, training.max_tokens)
-    corpus = Corpus(folder)
-    num_pairs = len(corpus) + len(omitted.long_lengths)
-    warn_of_long_pairs(omitted.long_lengths, num_pairs, training.max_tokens, omitted.first_lines)
+    long_lengths = omitted.long_lengths[:: 1 + training.copy_variants]  # each pair is followed by its variants
+    warn_of_long_pairs(long_lengths, splits.size, training.max_tokens, omitted.first_lines)
     if omitted.unknown_tokens:
         message = f"{omitted.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown."
         segmenters = [spec.config.tokens.source, spec.config.tokens.target]
@@ -123,7 +122,7 @@ def tokenize(folder: Path, spec: ModelSpec, splits: DataSplits) -> Corpus:
             log.info(message)
         else:
             log.warning(message)
-    return corpus
+    return Corpus(folder)
 
 
 def _check_lengths(spec: ModelSpec, splits: DataSplits) -> None:
