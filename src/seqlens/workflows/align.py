@@ -17,6 +17,7 @@ from seqlens.core.log import ProgressLog, log
 from seqlens.core.option_names import command, option
 from seqlens.core.predictor import Traceable, why_left_out
 from seqlens.core.registry import Settings
+from seqlens.core.scripts import lack_spaces
 from seqlens.data.readers import Data, Dataset, ReadOptions, open_data
 from seqlens.metrics.alignment import alignment_scores
 from seqlens.phrases.config import AlignmentConfig
@@ -26,6 +27,7 @@ from seqlens.workflows.inputs import warn_of
 from seqlens.workflows.model import Model
 
 _PAIRS_TO_CHOOSE_HEADS = 500
+_PAIRS_TO_CHECK_SPACES = 2000
 
 
 class Alignment:
@@ -127,6 +129,7 @@ def align(
         training_columns = model.info.columns
     dataset = open_data(data, reading, remembered=training_columns)
     pairs = _read_pairs(dataset)
+    _warn_of_missing_spaces(pairs)
 
     # The gold links are read first, so that a mistake in them is reported before the slow part.
     expected = None
@@ -230,6 +233,19 @@ def _read_pairs(dataset: Dataset) -> list[Example]:
             pairs.append(Example("", "", line=row.line))
     warn_of(dataset)
     return pairs
+
+
+def _warn_of_missing_spaces(pairs: Sequence[Example]) -> None:
+    """Warn of each side whose words are run together, as in Chinese, Japanese or Thai."""
+    sample = pairs[:: 1 + len(pairs) // _PAIRS_TO_CHECK_SPACES]
+    sides = {"sources": [pair.source for pair in sample], "targets": [pair.target or "" for pair in sample]}
+    for side, texts in sides.items():
+        if lack_spaces(texts):
+            log.warning(
+                "The %s have no spaces between their words, so a whole phrase or sentence is linked as one word. "
+                "Segment them first, with a word segmenter for the language or with a space after each character.",
+                side,
+            )
 
 
 class _AlignSettings(Settings):
