@@ -11,9 +11,9 @@ from seqlens.phrases.config import TuningConfig
 from seqlens.phrases.kernels import thread_map
 from seqlens.phrases.search.decoder import Decoder, NBestList
 from seqlens.phrases.search.options import SourceBatch
-from seqlens.phrases.sentences import Sentences
-from seqlens.phrases.tuning.bleu import NUM_STATISTICS, bleu_statistics
+from seqlens.phrases.tuning.bleu import NUM_STATISTICS
 from seqlens.phrases.tuning.mert import NBestPool, l1_normalized, optimize_weights
+from seqlens.phrases.tuning.references import References
 
 
 class Round(NamedTuple):
@@ -26,7 +26,7 @@ class Round(NamedTuple):
 def tuning_rounds(
     decoder: Decoder,
     source: SourceBatch,
-    references: Sequence[Sentences],
+    references: Sequence[References],
     weights: Float64[np.ndarray, " weight"],
     config: TuningConfig,
     seed: int,
@@ -36,7 +36,7 @@ def tuning_rounds(
     Args:
         decoder: The decoder whose weights are tuned.
         source: The sentences to tune on.
-        references: The references of each sentence, from `System.encode_references`.
+        references: The references of each sentence.
         weights: The initial weights.
         config: The number of rounds, the size of the n-best lists and the settings of MERT.
         seed: The seed of MERT's samples and directions.
@@ -56,7 +56,7 @@ def tuning_rounds(
 class _MergedList:
     """The translations of one sentence from all rounds so far, as their features and their BLEU statistics."""
 
-    def __init__(self, references: Sentences, num_features: int) -> None:
+    def __init__(self, references: References, num_features: int) -> None:
         self._references = references
         self._seen_hashes: set[int] = set()
         self.features = np.empty((0, num_features), np.float32)
@@ -68,7 +68,7 @@ class _MergedList:
         hashes = [hash(tuple(row)) for row in features.tolist()]
         new_rows = np.flatnonzero([row_hash not in self._seen_hashes for row_hash in hashes])
         self._seen_hashes.update(hashes)
-        statistics = bleu_statistics(nbest.outputs.select(new_rows), self._references)
+        statistics = self._references.statistics(nbest.outputs.select(new_rows))
         self.features = np.vstack([self.features, features[new_rows]])
         self.statistics = np.vstack([self.statistics, statistics])
         return len(new_rows)

@@ -21,6 +21,7 @@ from seqlens.phrases.language.arpa import read_arpa
 from seqlens.phrases.search.features import initial_weights
 from seqlens.phrases.system import System
 from seqlens.phrases.text.tokenizer import PhraseTokenizer
+from seqlens.phrases.tuning.references import tuning_references
 from seqlens.phrases.tuning.rounds import tuning_rounds
 from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
 from seqlens.workflows.folder.clear import clear_folder
@@ -136,6 +137,7 @@ def _tune_weights(options: TrainOptions, system: System, valid: list[Example]) -
     about_metric = {"metric": metric}
     if metric == "bleu" and indices:
         about_metric["bleu_signature"] = scoring.bleu_signature(indices)
+        log.info("Tuning for BLEU, with the signature %s", about_metric["bleu_signature"])
     minutes = system.config.training.minutes
 
     history: list[dict[str, Any]] = []
@@ -173,7 +175,7 @@ def _decoded_rounds(
     vocabulary = system.new_output_vocabulary()
     sentences = [system.split(example.source) for example in inputs]
     sources = system.encode(sentences, vocabulary)
-    encoded_references = [system.encode_references(texts, vocabulary) for texts in references]
+    encoded_references = tuning_references(system, vocabulary, references, scoring.bleu)
     start = np.array(list(initial.values()))
     rounds = tuning_rounds(system.decoder, sources, encoded_references, start, config.tuning, config.training.seed)
     for weights, translations in rounds:
