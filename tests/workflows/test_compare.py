@@ -53,7 +53,9 @@ def test_a_network_beside_a_phrase_based_model(network, translator, toy_files, t
     status, out, _ = cli("compare", network.path, translator.path, "--test", toy_files[1], "--out", tmp_path)
     summary = json.loads((tmp_path / "comparison.json").read_text(encoding="utf-8"))
     neural, phrased = summary["models"]
-    assert status == 0 and [line.split()[0] for line in out.splitlines()] == ["Model", "=<b>$net$", "pb", "Page:"]
+    assert status == 0
+    assert [line.split()[0] for line in out.splitlines()] == ["Model", "=<b>$net$", "pb", "Edits", "BLEU", "Page:"]
+    assert f"BLEU signature: {summary['bleu_signature']}\n" in out and "|tok:13a|" in phrased["bleu_signature"]
     assert summary["metric"] == "bleu" and neural["scores"]["bleu"] == network.evaluate(toy_files[1])["bleu"]
     assert phrased["p_value"] < 0.01 and summary["pairs"][0]["better"] == "pb"
     assert neural["parameters"] > 1000 and phrased["megabytes"] > 0 and phrased["inputs_per_second"] > 0

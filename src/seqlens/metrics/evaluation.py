@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -48,15 +48,24 @@ class Evaluation:
             return None
         return self.scoring.bleu_signature()
 
-    def signed(self, scores: Mapping[str, float]) -> dict[str, Any]:
-        """Return some of these scores as they are written in JSON, where BLEU never stands without its signature."""
-        if "bleu" not in scores:
-            return dict(scores)
-        return {**scores, "bleu_signature": self.bleu_signature}
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What a reader of the scores should beware of, in whole sentences."""
+        if not self.predictions:
+            return []
+        outputs = [prediction.text for prediction in self.predictions]
+        return self.scoring.cautions + self.scoring.cautions_about(outputs)
+
+    def buckets_with(self, metric: str) -> list[dict[str, float]]:
+        """Return the buckets that have this score. One whose references are all empty lacks some."""
+        return [bucket for bucket in self.by_length if metric in bucket]
 
     def as_json(self) -> dict[str, Any]:
-        by_length = list(map(self.signed, self.by_length))
-        return {**self.signed(self.scores), "examples": len(self.inputs), "by_length": by_length}
+        """Return what `evaluate` prints. The signature stands once, so that each bucket holds only numbers."""
+        result: dict[str, Any] = dict(self.scores)
+        if self.bleu_signature:
+            result["bleu_signature"] = self.bleu_signature
+        return {**result, "examples": len(self.inputs), "by_length": self.by_length}
 
 
 def evaluate(
@@ -81,7 +90,6 @@ def evaluate(
     if isinstance(predictor, TextModel):
         return Evaluation(scoring, [], predictor.likelihood(examples, samples), [], predictor.source_units)
 
-    scoring.warn()
     found = _search_until(deadline, predictor, scoring.inputs, options)
     if len(found) < len(scoring.inputs):
         examples = [example for example in examples if example.input in found]
@@ -133,8 +141,10 @@ def score_predictions(
 
 
 def _log_notes(evaluation: Evaluation, token_units: Units) -> None:
-    """Say where a score is not the one that a user who checks it would compute."""
+    """Log the cautions, and say where a score is not the one that a user who checks it would compute."""
     scoring = evaluation.scoring
+    for caution in evaluation.cautions:
+        log.warning("%s", caution)
     if scoring.units != token_units and "edit_error" in evaluation.scores:
         log.info("The edit error and the token accuracy count %s.", scoring.units)
     if scoring.main_metric == "bleu" and "row_accuracy" in evaluation.scores and not scoring.bleu.by_row:

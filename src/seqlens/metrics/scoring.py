@@ -6,13 +6,12 @@ from statistics import fmean
 
 from seqlens.core.errors import missing_extra
 from seqlens.core.examples import Example, group_references, group_rows
-from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, ReferenceNormalizer, Units
 from seqlens.core.scripts import count_words
 from seqlens.metrics.bleu import DEFAULT_TOKENIZER, Bleu, is_installed, tokenizer_for_script
 from seqlens.metrics.presplit import subword_mark
 from seqlens.metrics.scores import Accuracy, Chrf, EditError, Metric, RowAccuracy, Statistics, TokenAccuracy
-from seqlens.metrics.units import error_units
+from seqlens.metrics.units import as_read, error_units
 
 _MAX_INSPECTED = 5000  # examples from which the script and the units are told
 _MIN_WORDS_IN_SENTENCE = 3
@@ -40,24 +39,26 @@ class Scoring:
         metrics: Every metric by its name, whether it applies or not.
         applicable: The names of the metrics that mean something on this set.
         main_metric: The name of the metric to lead with.
-        cautions: What a reader of the scores should beware of, in whole sentences.
+        cautions: What a reader of any model's scores on this set should beware of, in whole sentences.
     """
 
     def __init__(self, examples: Sequence[Example], token_units: Units, normalize: Callable[[str], str] = str) -> None:
         self.inputs, references = group_references(examples)
         self.references = [list(map(normalize, texts)) for texts in references]
         self.rows = [[list(map(normalize, targets)) for targets in rows] for rows in group_rows(examples)]
-        self.cautions: list[str] = []
 
         sample = [example for example in examples if example.target and not example.target.isspace()]
         sample = random.Random(0).sample(sample, min(len(sample), _MAX_INSPECTED))
         targets = [example.target or "" for example in sample]
         self.units = error_units(targets, token_units)
+        self._subword_mark = subword_mark(targets)
 
-        tokenizer = DEFAULT_TOKENIZER
-        if self.units != "labels":
-            tokenizer = self._choose_tokenizer(sample, targets)
-            self._check_for_subwords(targets)
+        usual_tokenizer = tokenizer_for_script(targets)
+        if self.units == "labels" or _is_word_segmentation(sample):
+            usual_tokenizer = DEFAULT_TOKENIZER
+        tokenizer = usual_tokenizer
+        if not is_installed(tokenizer):
+            tokenizer = "char"
         # Data that lists several references in a row does not repeat inputs in order to give more.
         by_row = any(len(targets) > 1 for rows in self.rows for targets in rows)
         self.bleu = Bleu(tokenizer, lowercase=normalize("A") == "a", by_row=by_row)
@@ -74,6 +75,17 @@ class Scoring:
         self.main_metric = "accuracy"
         if "bleu" in self.applicable and _are_sentences(targets, self.units):
             self.main_metric = "bleu"  # a sentence rarely equals its reference
+
+        self.cautions: list[str] = []
+        if "bleu" in self.applicable and tokenizer != usual_tokenizer:
+            remedy = missing_extra("The usual BLEU for Japanese", "japanese")
+            self.cautions.append(f"BLEU counts characters here, which gives a higher figure than words. {remedy}")
+        if self._subword_mark:
+            self.cautions.append(
+                f'The targets are already split into subwords, marked with "{self._subword_mark}". The scores count '
+                "those pieces, so they cannot be compared with scores on words, and BLEU is usually too high. Join "
+                "the pieces in the data: seqlens learns subwords of its own."
+            )
 
     @staticmethod
     def of(predictor: Predictor, examples: Sequence[Example], token_units: Units | None = None) -> "Scoring":
@@ -106,34 +118,24 @@ class Scoring:
         """Return sacreBLEU's signature for all inputs, or for those with these indices."""
         return self.bleu.signature(self._rows_at(indices))
 
-    def warn(self) -> None:
-        """Log the cautions."""
-        for caution in self.cautions:
-            log.warning("%s", caution)
+    def cautions_about(self, outputs: Sequence[str]) -> list[str]:
+        """Return a sentence for each way in which the form of the outputs, and not their content, lowers the scores."""
+        cautions = []
+        mark = subword_mark(outputs)
+        if mark and mark != self._subword_mark:
+            cautions.append(
+                f'The outputs are split into subwords, marked with "{mark}", and the references are not. That makes '
+                "every score too low. Train on text whose pieces are joined: seqlens learns subwords of its own."
+            )
+        misspaced = sum(map(_differs_only_in_spacing, outputs, self.references))
+        if misspaced and self.main_metric == "accuracy":
+            cautions.append(f"Outputs that are wrong only in their white space, such as indentation: {misspaced:,}.")
+        return cautions
 
     def _rows_at(self, indices: Sequence[int] | None) -> list[list[list[str]]]:
         if indices is None:
             return self.rows
         return [self.rows[index] for index in indices]
-
-    def _choose_tokenizer(self, sample: Sequence[Example], targets: Sequence[str]) -> str:
-        tokenizer = tokenizer_for_script(targets)
-        if tokenizer == DEFAULT_TOKENIZER or _is_word_segmentation(sample):
-            return DEFAULT_TOKENIZER
-        if not is_installed(tokenizer):
-            remedy = missing_extra("The usual BLEU for Japanese", "japanese")
-            self.cautions.append(f"BLEU counts characters here, which gives a higher figure than words. {remedy}")
-            return "char"
-        return tokenizer
-
-    def _check_for_subwords(self, targets: Sequence[str]) -> None:
-        mark = subword_mark(targets)
-        if mark:
-            self.cautions.append(
-                f'The targets are already split into subwords, marked with "{mark}". The scores count those pieces, so '
-                "they cannot be compared with scores on words, and BLEU is usually too high. Join the pieces in the "
-                "data: seqlens learns subwords of its own."
-            )
 
     def _applicable_metrics(self) -> list[str]:
         names = list(self.metrics)
@@ -152,11 +154,17 @@ class Scoring:
 
 def _is_word_segmentation(examples: Sequence[Example]) -> bool:
     """Return whether the task is to put spaces into the source. A tokenizer that ignores them would see no errors."""
-    only_add_spaces = [
-        example.source != example.target and example.source.replace(" ", "") == (example.target or "").replace(" ", "")
-        for example in examples
-    ]
-    return fmean(only_add_spaces) > 0.5
+    respaced = 0
+    for example in examples:
+        target = example.target or ""
+        if example.source != target and example.source.replace(" ", "") == target.replace(" ", ""):
+            respaced += 1
+    return 2 * respaced > len(examples)
+
+
+def _differs_only_in_spacing(output: str, references: Sequence[str]) -> bool:
+    output = as_read(output)
+    return output not in references and any(output.split() == reference.split() for reference in references)
 
 
 def _are_sentences(targets: Sequence[str], units: Units) -> bool:

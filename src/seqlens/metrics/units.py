@@ -1,6 +1,7 @@
 """The units that errors and lengths are counted in, and how they follow from the texts."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -13,6 +14,17 @@ from seqlens.core.scripts import lack_spaces
 _WORD_OR_LAYOUT = re.compile(r"\S+|(?!(?<=\S) \S)\s+")
 _NUMBER = re.compile(r"\W*\d[\d\W]*")  # also a date, a time or a sum
 _SINGLE_WORD_LENGTH = 1.5  # texts with fewer words than this on average are taken for single words
+
+
+def as_read(output: str) -> str:
+    """Return an output in the form that reading gives a reference: in NFC, and trimmed if it has one line.
+
+    A model that writes just what the file held would otherwise be marked wrong.
+    """
+    output = unicodedata.normalize("NFC", output)
+    if "\n" in output.strip():
+        return output
+    return output.strip()
 
 
 def split_units(text: str, units: Units) -> list[str]:

@@ -22,7 +22,10 @@ class MissingFractions(NamedTuple):
 
 def report_cautions(content: Content) -> list[str]:
     """Return a sentence or two for each thing that the reader of this report should beware of."""
-    cautions = _about_outputs(content)
+    cautions = []
+    if content.evaluation is not None:
+        cautions += content.evaluation.cautions
+    cautions += _about_outputs(content)
 
     analysis = content.analysis
     if analysis is not None and analysis.left_out:

@@ -83,6 +83,20 @@ class ComparisonData:
         higher_is_better = self.metric not in LOWER_IS_BETTER
         return sorted(self.models, key=lambda model: model.score, reverse=higher_is_better)
 
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader of the scores should beware of, first about the test set and then about each model."""
+        cautions = list(self.baseline.evaluation.scoring.cautions)
+        for model in self.models:
+            evaluation = model.evaluation
+            own = [caution for caution in evaluation.cautions if caution not in evaluation.scoring.cautions]
+            cautions += [f"{model.name}: {caution}" for caution in own]
+        return cautions
+
+    def buckets(self, model: ComparedModel) -> list[dict[str, float]]:
+        """Return a model's scores by the length of the source, for the lengths at which the metric is defined."""
+        return model.evaluation.buckets_with(self.metric)
+
     def pairs(self) -> list[dict[str, Any]]:
         """Test each model against each worse one."""
         return [
@@ -99,6 +113,7 @@ class ComparisonData:
         """Return the content of comparison.json."""
         return {
             "metric": self.metric,
+            "bleu_signature": self.baseline.evaluation.bleu_signature,
             "examples": len(self.baseline.evaluation.inputs),
             "resamples": RESAMPLES,
             "aligner": self.aligner,
@@ -116,13 +131,14 @@ class ComparisonData:
         return {
             "name": model.name,
             "description": model.description,
-            "scores": model.evaluation.signed(model.evaluation.scores),
+            "scores": model.evaluation.scores,
+            "bleu_signature": model.evaluation.bleu_signature,
             "interval": list(model.resampled.interval),
             "p_value": p_value,
             "parameters": model.parameters,
             "megabytes": model.megabytes,
             "inputs_per_second": model.inputs_per_second,
-            "by_length": list(map(model.evaluation.signed, model.evaluation.by_length)),
+            "by_length": model.evaluation.by_length,
             "attention": attention,
             "agreement": model.agreement,
         }

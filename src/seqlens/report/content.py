@@ -132,10 +132,10 @@ class Content:
     @property
     def main_metric(self) -> str:
         """The name of the score that the report leads with."""
-        if self.is_audio:
-            return "edit_error"
         if self.evaluation is None:
             return "accuracy"
+        if self.is_audio and "edit_error" in self.evaluation.scores:
+            return "edit_error"
         if "accuracy" not in self.evaluation.scores:
             return "perplexity"
         return self.evaluation.scoring.main_metric

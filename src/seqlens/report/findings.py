@@ -14,7 +14,7 @@ _MIN_ERROR_COUNT = 3
 
 def report_findings(content: Content) -> list[Finding]:
     """Return the findings of a report, the most telling first."""
-    findings: list[Finding | None] = [_quality(content)]
+    findings: list[Finding | None] = [_quality(content), _row_accuracy(content)]
     for section in content.sections:
         findings += section.findings
 
@@ -47,7 +47,8 @@ def _quality(content: Content) -> Finding:
         )
     if content.main_metric == "edit_error":
         error_rate = score_text("edit_error", scores["edit_error"])
-        return Finding(f"Its word error rate is {error_rate} on {inputs}.", "Capitals and punctuation count.")
+        unit = content.target_units.removesuffix("s")
+        return Finding(f"Its {unit} error rate is {error_rate} on {inputs}.", "Capitals and punctuation count.")
 
     accuracy = score_text("accuracy", scores["accuracy"])
     if content.main_metric == "bleu":
@@ -56,6 +57,18 @@ def _quality(content: Content) -> Finding:
     if content.target_units == "labels":
         return Finding(f"It labels {accuracy} of {inputs} rightly.", _describe_majority_baseline(content))
     return Finding(f"It gets {accuracy} of {inputs} exactly right.", _describe_near_misses(content))
+
+
+def _row_accuracy(content: Content) -> Finding | None:
+    """State the score by row, if inputs repeat and the report leads with the score by input."""
+    evaluation = content.evaluation
+    if evaluation is None or content.main_metric != "accuracy" or "row_accuracy" not in evaluation.scores:
+        return None
+    row_accuracy = score_text("row_accuracy", evaluation.scores["row_accuracy"])
+    return Finding(
+        f"Row by row, it gets {row_accuracy} of {count(evaluation.scoring.num_rows, 'row')} right.",
+        "Some inputs repeat. The first figure counts each once, and accepts any of its targets.",
+    )
 
 
 def _describe_majority_baseline(content: Content) -> str:
@@ -78,10 +91,11 @@ def _score_by_length(content: Content) -> Finding | None:
     """Compare the scores on the shortest and the longest inputs, if they differ much."""
     if content.evaluation is None:
         return None
-    groups = [group for group in content.evaluation.by_length if group["examples"] >= _MIN_EXAMPLES_IN_LENGTH_GROUP]
+    metric = content.main_metric
+    groups = content.evaluation.buckets_with(metric)
+    groups = [group for group in groups if group["examples"] >= _MIN_EXAMPLES_IN_LENGTH_GROUP]
     if len(groups) < 2:
         return None
-    metric = content.main_metric
     shortest = groups[0]
     longest = groups[-1]
     change = longest[metric] - shortest[metric]
@@ -93,7 +107,7 @@ def _score_by_length(content: Content) -> Finding | None:
     on_longest = f"{score_text(metric, longest[metric])} at {length_range(longest)}"
     return Finding(
         f"It scores {direction} on long inputs.",
-        f"{metric_name(metric)} is {on_shortest} {content.source_units}, and {on_longest}.",
+        f"{metric_name(metric)} is {on_shortest} {content.evaluation.source_units}, and {on_longest}.",
     )
 
 

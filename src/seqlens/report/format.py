@@ -12,9 +12,10 @@ from seqlens.core.predictor import Units
 # The name of each score, and a few words on what it means.
 METRICS = {
     "accuracy": ("Accuracy", "wholly right outputs"),
+    "row_accuracy": ("Row accuracy", "rows with their own target"),
     "token_accuracy": ("Token accuracy", "positions that agree"),
     "edit_error": ("Edit error", "edits per token"),
-    "bleu": ("BLEU", "word n-grams"),
+    "bleu": ("BLEU", "token n-grams"),
     "chrf": ("chrF", "character n-grams"),
     "perplexity": ("Perplexity", "per target token"),
     "negative_elbo": ("Negative ELBO", "nats a text"),
@@ -24,7 +25,7 @@ METRICS = {
     "samples": ("Samples", "codes drawn for each text"),
     "active_units": ("Active units", "that vary with the text"),
 }
-PERCENTAGES = frozenset({"accuracy", "token_accuracy", "edit_error"})
+PERCENTAGES = frozenset({"accuracy", "row_accuracy", "token_accuracy", "edit_error"})
 SITE_NAMES = {"cross": "cross-attention", "encoder": "encoder self-attention", "decoder": "decoder self-attention"}
 # For each label of a head, the end of a sentence that begins "Its choices".
 RELIANCE = {
@@ -86,6 +87,13 @@ def _visible_character(character: str) -> str:
     if unicodedata.category(character) in _INVISIBLE_CATEGORIES or character in _NOT_ALLOWED_IN_XML:
         return f"‹{ord(character):04X}›"
     return character
+
+
+def marked_text(text: str) -> str:
+    """Return a part of a text that is marked as different. White space alone gets signs, and still breaks its lines."""
+    if text.strip():
+        return text
+    return visible(text).replace("↵", "↵\n")
 
 
 def quoted(token: str) -> str:

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.predictor import Units
-from seqlens.metrics.units import nearest_reference, split_units
+from seqlens.metrics.units import as_read, nearest_reference, split_units
 
 _EXAMPLES_PER_GROUP = 5
 _MAX_COMMON_ERRORS = 10
@@ -29,19 +29,33 @@ class Outcome:
     units: Units
 
     @cached_property
+    def output(self) -> str:
+        """The best output, in the form that is scored."""
+        return as_read(self.prediction.text)
+
+    @cached_property
     def reference(self) -> str | None:
         """The reference that is nearest to the output, or None if there are no references."""
         if not self.references:
             return None
-        return nearest_reference(self.prediction.text, self.references, self.units)[0]
+        return nearest_reference(self.output, self.references, self.units)[0]
+
+    @cached_property
+    def edit_units(self) -> Units:
+        """What the edits count. Where only the spacing is wrong, words would show no edit, so they count characters."""
+        if self.reference is None or self.reference == self.output:
+            return self.units
+        if split_units(self.output, self.units) == split_units(self.reference, self.units):
+            return "characters"
+        return self.units
 
     @cached_property
     def reference_tokens(self) -> list[str]:
-        return split_units(self.reference or "", self.units)
+        return split_units(self.reference or "", self.edit_units)
 
     @cached_property
     def output_tokens(self) -> list[str]:
-        return split_units(self.prediction.text, self.units)
+        return split_units(self.output, self.edit_units)
 
     @cached_property
     def edits(self) -> list[Edit]:
@@ -59,6 +73,11 @@ class Outcome:
         return edits
 
     @property
+    def has_several_lines(self) -> bool:
+        """Whether the output or the reference has a layout to show, as code does."""
+        return "\n" in self.output or "\n" in (self.reference or "")
+
+    @property
     def confidence(self) -> float:
         """The mean log-probability of the output's tokens and the end token."""
         best = self.prediction.candidates[0]
@@ -67,22 +86,27 @@ class Outcome:
     def marked(self) -> tuple[Spans, Spans]:
         """Return the output and the reference, each cut into spans that agree with the other or differ from it."""
         if self.reference is None:
-            return [(self.prediction.text, False)], []
-        output: Spans = []
-        reference: Spans = []
-        for block in Levenshtein.opcodes(self.reference_tokens, self.output_tokens):
-            differs = block.tag != "equal"
-            self._append_span(output, self.output_tokens[block.dest_start : block.dest_end], differs)
-            self._append_span(reference, self.reference_tokens[block.src_start : block.src_end], differs)
-        return output, reference
+            return [(self.output, False)], []
+        blocks = Levenshtein.opcodes(self.reference_tokens, self.output_tokens)
+        output_runs = [(self.output_tokens[block.dest_start : block.dest_end], block.tag) for block in blocks]
+        reference_runs = [(self.reference_tokens[block.src_start : block.src_end], block.tag) for block in blocks]
+        return _spans(self.output, output_runs), _spans(self.reference, reference_runs)
 
-    def _append_span(self, spans: Spans, tokens: Sequence[str], differs: bool) -> None:
-        if not tokens:
-            return
-        separator = "" if self.units == "characters" else " "
-        if spans and separator:
-            spans.append((separator, False))
-        spans.append((separator.join(tokens), differs))
+
+def _spans(text: str, runs: Sequence[tuple[list[str], str]]) -> Spans:
+    """Cut a text at the ends of runs of its tokens, each with its kind of edit. The text's own spacing is kept."""
+    spans: Spans = []
+    end = 0
+    for tokens, kind in runs:
+        if not any(tokens):
+            continue
+        start = text.index(tokens[0], end)
+        if start > end:
+            spans.append((text[end:start], False))
+        for token in tokens:
+            end = text.index(token, end) + len(token)
+        spans.append((text[start:end], kind != "equal"))
+    return spans
 
 
 @dataclass(frozen=True)

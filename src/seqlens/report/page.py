@@ -13,6 +13,7 @@ from seqlens.report.cautions import missing_fractions, report_cautions
 from seqlens.report.content import Content
 from seqlens.report.figures.style import COLOURS
 from seqlens.report.findings import report_findings
+from seqlens.report.score_notes import describe_scores
 from seqlens.report.script_data import script_data
 
 _STYLES = ("page.css", "heads.css", "examples.css", "ablations.css")
@@ -46,6 +47,7 @@ def render_page(content: Content, figures: Mapping[str, str]) -> str:
         analysis=content.analysis,
         findings=report_findings(content),
         cautions=report_cautions(content),
+        describe_scores=describe_scores,
         missing=missing,
         data=script_data(content),
     )

@@ -114,13 +114,13 @@ def _draw_validation_score(content: Content) -> Axes | None:
 def _draw_score_by_length(content: Content) -> Axes | None:
     if content.evaluation is None:
         return None
-    groups = content.evaluation.by_length
+    metric = content.main_metric
+    groups = content.evaluation.buckets_with(metric)
     if len(groups) < 2:
         return None
-    metric = content.main_metric
     scores = [float(group[metric]) for group in groups]
 
-    axes = _new_chart(f"Source length in {content.source_units}", metric_name(metric))
+    axes = _new_chart(f"Source length in {content.evaluation.source_units}", metric_name(metric))
     bars = axes.bar(range(len(groups)), scores, width=0.6, color=COLOURS["accent"])
     axes.bar_label(bars, [score_text(metric, score) for score in scores], padding=3)
     axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])

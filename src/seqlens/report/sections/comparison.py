@@ -11,6 +11,7 @@ from seqlens.metrics.significance import RESAMPLES
 from seqlens.report.comparison_data import ComparedModel, ComparisonData
 from seqlens.report.figures.style import COLOURS
 from seqlens.report.format import count, length_range, metric_name, percent, score_text, source_text, visible
+from seqlens.report.score_notes import describe_scores
 
 _SIGNIFICANCE_LEVEL = 0.05
 _SMALLEST_SHOWN_P = 0.001
@@ -64,8 +65,15 @@ def main_table(data: ComparisonData) -> Table:
         f"p is the chance of so large a difference from {data.baseline.name} if the two were equally good, by a paired "
         f"bootstrap with {RESAMPLES:,} resamples. It covers the choice of test inputs, not the luck of training."
     )
+    note = " ".join([note, *score_notes(data)])
     heading = f"On {count(len(data.baseline.evaluation.inputs), 'input')}"
     return _table_without_empty_columns(heading, rows, note)
+
+
+def score_notes(data: ComparisonData) -> list[str]:
+    """Return the sentences that say how the table's scores were computed. Models differ at most in their case."""
+    evaluations = [model.evaluation for model in data.models]
+    return list(dict.fromkeys(note for evaluation in evaluations for note in describe_scores(evaluation)))
 
 
 def _main_row(data: ComparisonData, model: ComparedModel) -> dict[str, str]:
@@ -91,14 +99,14 @@ def _main_row(data: ComparisonData, model: ComparedModel) -> dict[str, str]:
 
 def _scores_section(data: ComparisonData) -> Section:
     blocks: list[Block] = [main_table(data)]
-    if len(data.baseline.evaluation.by_length) > 1:
+    if len(data.buckets(data.baseline)) > 1:
         blocks.append(Figure("score-by-length", "Score by length", partial(_draw_scores_by_length, data=data)))
         blocks.append(_scores_by_length_table(data))
     if len(data.models) > 2:
         blocks.append(_pairs_table(data))
     descriptions = [[model.name, model.description] for model in data.models]
     blocks.append(Table("What they are", ["Model", "Description"], descriptions, text_columns=2, wide=True))
-    return Section("Scores", "Scores, size and speed", blocks=blocks)
+    return Section("Scores", "Scores, size and speed", " ".join(data.cautions), blocks)
 
 
 def _pairs_table(data: ComparisonData) -> Table:
@@ -113,9 +121,9 @@ def _pairs_table(data: ComparisonData) -> Table:
 def _scores_by_length_table(data: ComparisonData) -> Table:
     rows = []
     for model in data.models:
-        scores = [score_text(data.metric, group[data.metric]) for group in model.evaluation.by_length]
+        scores = [score_text(data.metric, group[data.metric]) for group in data.buckets(model)]
         rows.append([model.name, *scores])
-    groups = data.baseline.evaluation.by_length
+    groups = data.buckets(data.baseline)
     rows.append(["Inputs", *(f"{group['examples']:,.0f}" for group in groups)])
     heading = f"{metric_name(data.metric)} by source length in {data.source_units}"
     return Table(heading, ["Model", *map(length_range, groups)], rows)
@@ -127,12 +135,12 @@ def _draw_scores_by_length(axes: Axes, data: ComparisonData) -> None:
     for index, model in enumerate(data.models):
         colour = COLOURS[_LINE_COLOURS[index % len(_LINE_COLOURS)]]
         marker = _MARKERS[index % len(_MARKERS)]
-        scores = [group[data.metric] for group in model.evaluation.by_length]
+        scores = [group[data.metric] for group in data.buckets(model)]
         lines += axes.plot(scores, color=colour, marker=marker, markersize=4, clip_on=False)
         end_of_name = model.name[-_MAX_LEGEND_LETTERS:]
         names.append(" ".join(visible(word) for word in end_of_name.split(" ")))
 
-    groups = data.baseline.evaluation.by_length
+    groups = data.buckets(data.baseline)
     axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])
     axes.set(xlabel=f"Source length in {data.source_units}", ylabel=metric_name(data.metric), ylim=(0, None))
     axes.grid(axis="y")

@@ -14,7 +14,7 @@ from seqlens.report.comparison_data import ComparisonData
 from seqlens.report.figures.curves import draw_section_figures
 from seqlens.report.format import count
 from seqlens.report.page import render_sections_page
-from seqlens.report.sections.comparison import comparison_findings, comparison_sections, main_table
+from seqlens.report.sections.comparison import comparison_findings, comparison_sections, main_table, score_notes
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -68,7 +68,7 @@ class Comparison:
             cells = [name.ljust(name_width)]
             cells += [number.rjust(width) for number, width in zip(numbers, widths, strict=True)]
             lines.append("  ".join(cells).rstrip())
-        return "\n".join(lines)
+        return "\n".join([*lines, *score_notes(self._data)])
 
     def __repr__(self) -> str:
         return f"<Comparison of {count(len(self._data.models), 'model')}>"
@@ -114,4 +114,5 @@ def _csv_row(entry: dict[str, Any]) -> dict[str, Any]:
         "megabytes": entry["megabytes"],
         "inputs_per_second": entry["inputs_per_second"],
         "agreement_f1": agreement.get("f1"),
+        "bleu_signature": entry["bleu_signature"],
     }

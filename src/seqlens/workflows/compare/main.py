@@ -83,7 +83,6 @@ def compare(
     examples = _read_test_examples(loaded, test, reading)
     scoring = Scoring(examples, target_units)
     metric = _choose_metric(metric, scoring)
-    scoring.warn()
     inputs = scoring.inputs
     sample_rows = random.Random(0).sample(range(len(inputs)), min(limit, len(inputs)))
     shown_rows = _choose_shown_rows(inputs, sample_rows)
@@ -106,7 +105,10 @@ def compare(
         measured.append(measure_model(name, model, shared_test))
     if any(model.evaluation.references != measured[0].evaluation.references for model in measured):
         log.warning("Only some of the models write lower case. Each is scored in its own case, which favours those.")
-    return Comparison(ComparisonData(measured, metric, shown_rows, aligner))
+    data = ComparisonData(measured, metric, shown_rows, aligner)
+    for caution in data.cautions:
+        log.warning("%s", caution)
+    return Comparison(data)
 
 
 def _open_models(models: Sequence[Model | str | Path], device: str, prompting: dict[str, Any]) -> list[Model]:

@@ -13,8 +13,9 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import by_interface, option
-from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable
+from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable, Units
 from seqlens.metrics.evaluation import Evaluation
+from seqlens.metrics.units import length_units
 from seqlens.report.attention_data import pack_maps
 from seqlens.report.content import Content, HeadAnalysis, ShownExample
 from seqlens.report.figures.curves import draw_figures
@@ -145,9 +146,12 @@ def build_explanation(
             _warn_of_problems(sample.outcomes)
     answered = [example.outcome for example in shown if example.outcome.prediction.candidates]
 
+    source_units, target_units = _units(model, sample)
     head_analysis = None
     if isinstance(model, Traceable) and not isinstance(model, TextModel):
-        head_analysis = analyze_heads(model, sample, plan, merge_words=model.target_units == "words")
+        # A source without spaces would be merged into a single word.
+        merge_words = target_units == "words" and source_units == model.source_units
+        head_analysis = analyze_heads(model, sample, plan, merge_words)
         shown = _with_attention_maps(model, shown, answered, head_analysis, plan)
 
     sections = [*alignment_sections(head_analysis)]
@@ -161,8 +165,8 @@ def build_explanation(
     content = Content(
         title=title,
         facts=facts or {},
-        source_units=model.source_units,
-        target_units=model.target_units,
+        source_units=source_units,
+        target_units=target_units,
         prefix=plan.prefix,
         evaluation=sample.evaluation,
         outcomes=sample.outcomes,
@@ -190,6 +194,15 @@ def _check_request(model: Predictor, examples: Sequence[Example], limit: int, pl
             "This model has no attention heads to change. "
             f"Leave {option('interventions', flag='intervene')} and {option('all_heads')} out."
         )
+
+
+def _units(model: Predictor, sample: Sample) -> tuple[Units, Units]:
+    """Return what the report counts in the sources and in the targets. Without references, the outputs decide."""
+    if sample.evaluation is not None:
+        return sample.evaluation.source_units, sample.evaluation.scoring.units
+    sources = [outcome.example.source for outcome in sample.outcomes]
+    outputs = [outcome.prediction.text for outcome in sample.outcomes]
+    return length_units(sources, model.source_units), length_units(outputs, model.target_units)
 
 
 def _warn_of_problems(outcomes: Sequence[Outcome]) -> None:

@@ -44,7 +44,7 @@ def sample_along_outputs(
         chosen = _with_inputs(examples, _sample_inputs(examples, limit))
         evaluation, outcomes = _decode_and_score(model, chosen, prefix)
     else:
-        outcomes = _outcomes_of(model, evaluation)
+        outcomes = _outcomes_of(evaluation)
     outcomes = _shuffled(outcomes)
 
     to_trace = []
@@ -114,11 +114,11 @@ def _decode_and_score(
     if not labelled:
         return None, unscored
     evaluation = evaluate(model, labelled, SearchOptions(), prefix=prefix)
-    return evaluation, _outcomes_of(model, evaluation) + unscored
+    return evaluation, _outcomes_of(evaluation) + unscored
 
 
-def _outcomes_of(model: Predictor, evaluation: Evaluation) -> list[Outcome]:
+def _outcomes_of(evaluation: Evaluation) -> list[Outcome]:
     if not evaluation.predictions:  # a model of text is scored without decoding
         return []
     rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=True)
-    return [Outcome(*row, model.target_units) for row in rows]
+    return [Outcome(*row, evaluation.scoring.units) for row in rows]
