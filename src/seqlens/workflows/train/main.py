@@ -12,6 +12,7 @@ from seqlens.core.log import log, only_errors
 from seqlens.core.option_names import command, option
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.data.tasks import GeneratedTask
+from seqlens.metrics.presplit import warn_if_presplit
 from seqlens.training.callbacks import require_tensorboard
 from seqlens.training.distributed import init_distributed
 from seqlens.training.process import tuned_for_training
@@ -114,6 +115,7 @@ def train(
         else:
             stack.enter_context(only_errors())
         train_data = read_train_data(data, valid, reading or ReadOptions(), prefix, options.task)
+        warn_if_presplit(train_data.splits.sample)
         model = method.train(options, train_data)
         model.prefix = prefix
         if distributed.is_main:
