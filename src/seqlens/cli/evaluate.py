@@ -1,8 +1,9 @@
 """The `seqlens evaluate` command, which scores a model's outputs against references."""
 
 from dataclasses import asdict
+from pathlib import Path
 
-from seqlens.cli.flags import DataPaths, EnsembleFlags, ReadFlags, SearchFlags, Switch
+from seqlens.cli.flags import DataPaths, EnsembleFlags, Paths, ReadFlags, SearchFlags, Switch
 from seqlens.cli.output import score_table
 from seqlens.core.files import json_line
 from seqlens.data.readers import ReadOptions
@@ -13,6 +14,7 @@ def evaluate(
     data: DataPaths,
     /,
     *,
+    reference: Paths = None,
     json: Switch = False,
     samples: int | None = None,
     searching: SearchFlags = SearchFlags(),
@@ -27,13 +29,18 @@ def evaluate(
         A model folder, or a Hugging Face name or folder.
     data
         One table, or two files that are parallel by line. Rows with the same source count as several references.
+    reference
+        Files of more references, each with a line for every row of the data. The data then needs no targets.
     json
         Print the scores as JSON.
     samples
         For a VAE: how many latent codes to draw for each text. The default is as many as take a few seconds.
     """
+    references = None
+    if reference or len(data) > 2:
+        references = [Path(path) for path in [*data[2:], *(reference or [])]]
     loaded = loading.load(model)
-    scores = loaded.evaluate(data, **asdict(searching), samples=samples, reading=reading)
+    scores = loaded.evaluate(data[:2], reference=references, **asdict(searching), samples=samples, reading=reading)
     if json:
         print(json_line(scores))
     else:

@@ -2,7 +2,8 @@
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,10 +12,9 @@ from typing import Any
 from seqlens.core.constants import END, START, UNKNOWN
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, missing_extra
-from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_json
 from seqlens.core.option_names import command, option
-from seqlens.data.readers import clean_text
+from seqlens.data.readers import Columns, Input, parse_inputs
 from seqlens.data.tokens import Tokenizer, Tokenizers, TokensConfig
 from seqlens.data.tokens.pipeline import TextPipeline
 from seqlens.search.config import SearchConfig
@@ -51,7 +51,9 @@ def _distinct_spellings(tokenizer: Tokenizer, features: Sequence[str]) -> list[s
     return list(distinct)
 
 
-def write_folder(out: Path, spec: Any, quantization: str, tokenizers: Tokenizers, search: SearchConfig) -> None:
+def write_folder(
+    out: Path, spec: Any, quantization: str, tokenizers: Tokenizers, search: SearchConfig, columns: Columns
+) -> None:
     """Write a CTranslate2 specification with its vocabularies, and all that `ExportedModel` needs beside it."""
     is_empty = not out.exists() or (out.is_dir() and not any(out.iterdir()))
     if not is_empty and not (out / TEXT_FILE).exists():
@@ -62,7 +64,7 @@ def write_folder(out: Path, spec: Any, quantization: str, tokenizers: Tokenizers
 
     tokens = TokensConfig(source=tokenizers.source.config, target=tokenizers.target.config)
     text = {"tokens": tokens.model_dump(), "search": search.model_dump(), "tokenizers": tokenizers.as_json()}
-    write_json(out / TEXT_FILE, text)
+    write_json(out / TEXT_FILE, text | {"columns": asdict(columns)})
     with TemporaryDirectory() as scratch:
         spec.save(scratch)
         written = {file.name for file in Path(scratch).iterdir()}
@@ -102,25 +104,26 @@ class ExportedModel:
             raise SeqlensError(f"{path} has no readable {TEXT_FILE}. Give a folder from {command('export')}.") from None
         tokenizers = Tokenizers.from_json(TokensConfig.model_validate(saved["tokens"]), saved["tokenizers"])
         self._search = SearchConfig.model_validate(saved["search"])
+        self._columns = Columns(features=3 if tokenizers.features else None)  # for an export that names none
+        if "columns" in saved:
+            self._columns = Columns(**saved["columns"])
         self._pipeline = TextPipeline(tokenizers, self._search.limit)
         self._source_names, target_names = spellings(tokenizers)
         self._target_ids = {name: index for index, name in enumerate(target_names)}
         self._translator = require_ctranslate2().Translator(str(path), **options)
 
     @entry_point
-    def predict(
-        self, inputs: Sequence[str | tuple[str, str]], *, beam: int | None = None, batch_size: int = 128
-    ) -> list[str]:
+    def predict(self, inputs: Iterable[Input], *, beam: int | None = None, batch_size: int = 128) -> list[str]:
         """Return the best output for each input.
 
         Args:
-            inputs: Sources, or (source, features) for a model that reads features.
+            inputs: Sources, or (source, features) for a model that reads features, or a table with the columns of the
+                training data. An empty input gets an empty output.
             beam: The number of hypotheses kept at each step. By default it is the model's own.
             batch_size: The most inputs that are decoded together.
         """
-        if isinstance(inputs, str):
-            raise SeqlensError(f"Give a list of inputs, not one string: [{inputs[:40]!r}].")
-        examples = [self._example(given) for given in inputs]
+        parsed = parse_inputs(inputs, self._columns)
+        examples = [example for example in parsed if example.source]
         sources = self._pipeline.encode_sources(examples)
         if any(len(ids) > POSITIONS for ids in sources):
             raise SeqlensError(f"An exported model reads at most {POSITIONS - 1:,} tokens. Shorten the longer inputs.")
@@ -133,20 +136,11 @@ class ExportedModel:
             min_decoding_length=0,
             max_decoding_length=min(max(limits, default=1), POSITIONS - 1),
         )
-        outputs = []
+        outputs = [""] * len(parsed)
         for example, result, limit in zip(examples, results, limits, strict=True):
             ids = [self._target_ids[name] for name in result.hypotheses[0][:limit]]
-            outputs.append(self._pipeline.output_text(ids, example))
+            outputs[example.line - 1] = self._pipeline.output_text(ids, example)
         return outputs
-
-    def _example(self, given: str | tuple[str, str]) -> Example:
-        if not isinstance(given, str):
-            source, features = given
-        elif self._pipeline.tokenizers.features and "\t" in given:
-            source, features = given.rsplit("\t", 1)
-        else:
-            return Example(clean_text(given))
-        return Example(clean_text(source), features=clean_text(features))
 
     def _spell(self, ids: Sequence[int]) -> list[str]:
         return [self._source_names[index] for index in ids]

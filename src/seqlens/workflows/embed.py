@@ -13,9 +13,9 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text
 from seqlens.core.option_names import by_interface
-from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
+from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, open_data
 from seqlens.workflows.diagnostics import Diagnostics
-from seqlens.workflows.inputs import Input, warn_of
+from seqlens.workflows.inputs import warn_of
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
 
@@ -112,11 +112,11 @@ def check_plot_path(path: str | Path) -> Path:
 
 @entry_point
 def embed(model: Model | str | Path, data: Data, *, reading: ReadOptions | None = None) -> Embedding:
-    """Compute a vector for each source of a table, or for each line of a file. For a list, use `Model.embed`.
+    """Compute a vector for each source of a table, or for each line of a file.
 
     Args:
         model: A model with an encoder, or its path.
-        data: A path, a list of two paths, or a list of examples. It needs no targets.
+        data: A path, a list of two paths, a table such as a DataFrame, or a list of examples. It needs no targets.
         reading: How to read the files, where that is not recognised.
 
     Returns:
@@ -131,8 +131,7 @@ def embed(model: Model | str | Path, data: Data, *, reading: ReadOptions | None 
 
 
 def _open(model: Model, data: Data, reading: ReadOptions | None) -> Dataset:
-    is_list_of_texts = isinstance(data, list | tuple) and len(data) > 2 and all(isinstance(item, str) for item in data)
-    if is_list_of_texts or not model.info.task.is_text_only:
+    if not model.info.task.is_text_only:
         return model.open(data, reading, need_target=False)
     # The model reads one column, but the data is read as pairs, so that any labels can colour the plot.
     labelled = Columns(model.columns.source, "label", usual=model.columns.usual)

@@ -50,5 +50,5 @@ def export(
 
     folder = ModelFolder(model.path).export_folder if out is None else Path(out).expanduser()
     spec = build_spec(predictor.network, tokenizers.never_output)
-    write_folder(folder, spec, quantization, tokenizers, predictor.config)
+    write_folder(folder, spec, quantization, tokenizers, predictor.config, model.columns)
     return folder

@@ -16,11 +16,12 @@ from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option, reading_option
 from seqlens.core.predictor import Embedder, Generator, Predictor, Scorer, SearchOptions, TextModel, why_left_out
-from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, clean_text, open_data
+from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, clean_text, open_data, parse_inputs
+from seqlens.data.readers.references import MoreReferences, ReferencedDataset, split_paths
 from seqlens.data.task_spec import TaskSpec
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.workflows.diagnostics import Diagnostics
-from seqlens.workflows.inputs import Input, parse_inputs, warn_of, with_prefix
+from seqlens.workflows.inputs import warn_of, with_prefix
 
 _SCORED_AT_ONCE = 5000
 _FILL_BEAM = 15
@@ -48,7 +49,8 @@ class Model:
     """A trained model, from `seqlens.train`, `seqlens.load` or `seqlens.wrap`. Several threads may use one at once.
 
     An input is a string. For a model that reads features or two sources it is a tuple of strings, or one string with
-    tabs between the parts. For a model of pictures, clips or sounds it is a path.
+    tabs between the parts. For a model of pictures, clips or sounds it is a path. In place of a list of inputs
+    you can give a table, such as a DataFrame, in which the model finds the columns that it was trained on.
 
     Attributes:
         path: The model's folder, or its name on the Hugging Face hub.
@@ -77,6 +79,7 @@ class Model:
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        reading: ReadOptions | None = None,
     ) -> list[str]:
         """Return the best output for each input.
 
@@ -85,11 +88,14 @@ class Model:
             beam: The number of hypotheses kept at each step, where 1 is greedy. By default it is the model's own.
             length_penalty: Outputs are ranked by log p / length ** length_penalty. By default it is the model's own.
             batch_size: The most inputs that are decoded together. It changes no output.
+            reading: Which columns of a table hold the inputs, where they are not those of the training data.
 
         Returns:
             One string for each input. It is empty if the input was empty or could not be read.
         """
-        predictions = self.search(inputs, beam=beam, length_penalty=length_penalty, batch_size=batch_size)
+        predictions = self.search(
+            inputs, beam=beam, length_penalty=length_penalty, batch_size=batch_size, reading=reading
+        )
         return [prediction.text for prediction in predictions]
 
     @entry_point
@@ -101,6 +107,7 @@ class Model:
         nbest: int = 1,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        reading: ReadOptions | None = None,
     ) -> list[Prediction]:
         """Return the best candidates for each input, with their scores and the confidence of each token.
 
@@ -110,13 +117,14 @@ class Model:
             nbest: The most candidates for each input.
             length_penalty: As for `predict`.
             batch_size: As for `predict`.
+            reading: As for `predict`.
 
         Returns:
             One `Prediction` for each input, with `.text`, `.candidates`, `.source_tokens`, `.unknown` and `.problem`.
         """
         options = SearchOptions(beam, nbest, length_penalty, batch_size)
         diagnostics = Diagnostics("input")
-        predictions = self.answer(self.parse(inputs), options, diagnostics)
+        predictions = self.answer(self.parse(inputs, reading), options, diagnostics)
         diagnostics.warn()
         return predictions
 
@@ -125,6 +133,7 @@ class Model:
         self,
         data: Data,
         *,
+        reference: MoreReferences | None = None,
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
@@ -134,7 +143,9 @@ class Model:
         """Score the model's outputs against references. Rows with one input count as several references for it.
 
         Args:
-            data: A path, a list of two paths, or a list of (source, target) pairs.
+            data: A path, a list of two paths, a table such as a DataFrame, or a list of (source, target) pairs.
+            reference: More references: a list of files or of sequences, each with one text for every row of `data`.
+                With these, `data` needs no targets of its own.
             beam: As for `predict`.
             length_penalty: As for `predict`.
             batch_size: As for `predict`.
@@ -148,14 +159,20 @@ class Model:
         options = SearchOptions(beam, 1, length_penalty, batch_size)
         if samples is not None:
             self._check_samples(samples)
-        return self.evaluation(self.read(data, reading), options, samples).as_json()
+        if not self.info.task.is_text_only and reference is None:
+            data, reference = split_paths(data)
+        if reference is None:
+            examples = self.read(data, reading)
+        else:
+            examples = self._read_with_references(data, reference, reading or ReadOptions())
+        return self.evaluation(examples, options, samples).as_json()
 
     @entry_point
     def score(self, data: Data, *, reading: ReadOptions | None = None) -> list[float | None]:
         """Return the natural log-probability that the model gives each row's target.
 
         Args:
-            data: A path, a list of two paths, or a list of (source, target) pairs.
+            data: A path, a list of two paths, a table such as a DataFrame, or a list of (source, target) pairs.
             reading: How to read the files, where that is not recognised.
 
         Returns:
@@ -164,9 +181,14 @@ class Model:
         return list(self.scores(data, reading))
 
     @entry_point
-    def embed(self, inputs: Iterable[Input]) -> np.ndarray:
-        """Return a vector for each input, as [inputs, width]. The row of an empty or unreadable input is NaN."""
-        return self.vectors(self.parse(inputs), Diagnostics("input"))
+    def embed(self, inputs: Iterable[Input], *, reading: ReadOptions | None = None) -> np.ndarray:
+        """Return a vector for each input, as [inputs, width]. The row of an empty or unreadable input is NaN.
+
+        Args:
+            inputs: The inputs.
+            reading: As for `predict`.
+        """
+        return self.vectors(self.parse(inputs, reading), Diagnostics("input"))
 
     @entry_point
     def generate(
@@ -243,28 +265,20 @@ class Model:
         """The columns of the training data, or those of plain pairs where they are not known."""
         return self.info.columns or Columns()
 
-    def parse(self, inputs: Iterable[Input]) -> list[Example]:
+    def parse(self, inputs: Iterable[Input], reading: ReadOptions | None = None) -> list[Example]:
         """Turn inputs into examples with the parts that this model reads. The prefix is not added."""
-        return parse_inputs(inputs, self.columns)
+        return parse_inputs(inputs, self.columns, self._checked(reading))
 
     def prefixed(self, example: Example) -> Example:
         return with_prefix(example, self.prefix)
 
     def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         """Open data, looking for the columns that the model was trained on."""
-        reading = reading or ReadOptions()
-        if "second_source" in reading.columns and self.columns.second_source is None:
-            raise SeqlensError(f"{self.path} reads one source. Give one {reading_option('source')}.")
-        if reading.features is not None and self.columns.features is None:
-            raise SeqlensError(f"{self.path} was trained without features. Leave {reading_option('features')} out.")
-        return open_data(data, reading, remembered=self.info.columns, need_target=need_target)
+        return open_data(data, self._checked(reading), remembered=self.info.columns, need_target=need_target)
 
     def read(self, data: Data, reading: ReadOptions | None, need_target: bool = True) -> list[Example]:
         """Read all examples of some data, add the prefix, and log the reader's notes."""
-        dataset = self.open(data, reading, need_target)
-        examples = [self.prefixed(example) for example in dataset]
-        warn_of(dataset)
-        return examples
+        return self._examples(self.open(data, reading, need_target))
 
     @entry_point
     def answer(self, examples: Sequence[Example], options: SearchOptions, diagnostics: Diagnostics) -> list[Prediction]:
@@ -328,6 +342,26 @@ class Model:
             if not np.isfinite(vectors[row]).any():
                 diagnostics.problem(examples[row].line, why_left_out(self.predictor, examples[row]))
         return vectors
+
+    def _checked(self, reading: ReadOptions | None) -> ReadOptions:
+        """Return the options for reading, unless they name a column that this model has no use for."""
+        reading = reading or ReadOptions()
+        if "second_source" in reading.columns and self.columns.second_source is None:
+            raise SeqlensError(f"{self.path} reads one source. Give one {reading_option('source')}.")
+        if reading.features is not None and self.columns.features is None:
+            raise SeqlensError(f"{self.path} was trained without features. Leave {reading_option('features')} out.")
+        return reading
+
+    def _examples(self, dataset: Dataset) -> list[Example]:
+        examples = [self.prefixed(example) for example in dataset]
+        warn_of(dataset)
+        return examples
+
+    def _read_with_references(self, data: Data, reference: MoreReferences, reading: ReadOptions) -> list[Example]:
+        if self.info.task.is_text_only:
+            raise SeqlensError(f"{self.path} reads texts that are their own targets. Leave {option('reference')} out.")
+        dataset = self.open(data, reading, need_target=False)
+        return self._examples(ReferencedDataset(dataset, reference, reading, reading.keeps_empty(self.columns)))
 
     def _check_samples(self, samples: int) -> None:
         if not 1 <= samples <= _MAX_SAMPLES:

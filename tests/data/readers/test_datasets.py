@@ -83,7 +83,7 @@ def test_a_generator_can_be_read_twice():
         ([("a",)], "Item 1"),
         ([("a", "b"), "cd"], "Item 2"),
         ([("a", ["b"])], "Item 1"),
-        ({"a": "b"}, "cannot be a dict"),
+        ({"a": ["b"], "c": "d"}, "neither a dict of columns"),
         (None, "cannot be a NoneType"),
         (["-", "-"], "only one of the two"),
     ],

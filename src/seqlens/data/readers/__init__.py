@@ -16,7 +16,12 @@
     examples   table_dataset.py   from one table
                parallel.py        from two files that are parallel by line
                in_memory.py       from pairs in Python
+               references.py      from any of these, with more references beside it
                dataset.py         their base class
+
+Data in Python joins at the rows. `python_shapes.py` works out what an object holds, `python_libraries.py` takes the
+values out of a DataFrame or the like, `python_values.py` writes them as text, and `python_table.py` is their reader.
+`python_inputs.py` reads what `Model.predict` answers.
 
 `inputs.py` reads the lines that `predict` answers, `cleaning.py` normalises a string, and `tally.py` words the notes.
 """
@@ -27,12 +32,14 @@ from seqlens.data.readers.inputs import InputLine, Inputs, describe_input, input
 from seqlens.data.readers.lines import read_text
 from seqlens.data.readers.open import Data, open_data, resolve_source_path
 from seqlens.data.readers.options import Columns, Format, ReadOptions
+from seqlens.data.readers.python_inputs import Input, parse_inputs
 
 __all__ = [
     "Columns",
     "Data",
     "Dataset",
     "Format",
+    "Input",
     "InputLine",
     "Inputs",
     "ReadOptions",
@@ -41,6 +48,7 @@ __all__ = [
     "describe_input",
     "input_parts",
     "open_data",
+    "parse_inputs",
     "read_inputs",
     "read_text",
     "resolve_source_path",

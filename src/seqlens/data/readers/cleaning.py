@@ -14,6 +14,13 @@ def clean_text(text: str) -> str:
     return normalize("NFC", trim(text.replace("\0", "").lstrip("\ufeff")))
 
 
+def is_clean(text: str) -> bool:
+    """Return whether a text has none of the characters that `clean_text` drops or replaces."""
+    if "\0" in text:
+        return False
+    return text.isascii() or not ("\ufeff" in text or SURROGATE.search(text))
+
+
 def trim(text: str) -> str:
     """Remove the white space around a text of one line. A text of several lines, such as code, stays as it is."""
     trimmed = text.strip()

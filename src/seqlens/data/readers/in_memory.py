@@ -1,19 +1,20 @@
-"""Read examples that are handed over in Python, and clean them as those from a file are."""
+"""Read plain examples that are handed over in Python, and clean them as those from a file are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Number
+from numbers import Real
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.data.readers.cleaning import clean_text
-from seqlens.data.readers.dataset import EMPTY_SECOND_SOURCE, Dataset, Skipped, why_skipped
+from seqlens.data.readers.dataset import EMPTY_SECOND_SOURCE, EMPTY_TARGET, Dataset, Skipped, why_skipped
 from seqlens.data.readers.lines import TOO_LONG
 from seqlens.data.readers.options import Columns, ReadOptions
+from seqlens.data.readers.python_values import text_of
 from seqlens.data.readers.tally import excerpt
 
-_FIELDS = ("source", "target", "features", "second_source", "supports")
+ITEM_FIELDS = ("source", "target", "features", "second_source", "supports")
 
 
 class MemoryDataset(Dataset):
@@ -24,7 +25,7 @@ class MemoryDataset(Dataset):
     def __init__(
         self, items: Sequence[object], options: ReadOptions, remembered: Columns | None, need_target: bool
     ) -> None:
-        super().__init__("the given data", Columns())
+        super().__init__("the given data", Columns(keep_empty=options.keeps_empty(remembered)))
         self._items = items
         self._need_target = need_target
         trained = remembered or Columns()
@@ -69,13 +70,16 @@ class MemoryDataset(Dataset):
             source = clean_text(raw_source)
             # A part that is needed and empty is "", and one that is not needed is None.
             target: str | None = clean_text(raw_target)
-            if not target and not self._need_target:
+            is_answer = self.columns.keep_empty and self.columns.target is not None
+            if not target and not self._need_target and not is_answer:
                 target = None
             features = None if self.columns.features is None else clean_text(raw_features)
             second = None if self.columns.second_source is None else clean_text(raw_second)
 
-            if not source or target == "" or features == "":
-                yield Skipped(number, why_skipped(source, target, features))
+            if not source or features == "":
+                yield Skipped(number, why_skipped(source, target or None, features))
+            elif target == "" and not is_answer:
+                yield Skipped(number, EMPTY_TARGET)
             elif second == "":
                 yield Skipped(number, EMPTY_SECOND_SOURCE)
             else:
@@ -85,31 +89,32 @@ class MemoryDataset(Dataset):
                 yield Example(source, target, features, line, second, supports or None)
 
     def _any_item_has(self, field: str) -> bool:
-        index = _FIELDS.index(field)
+        index = ITEM_FIELDS.index(field)
         return any(self._texts(item, number)[index] for number, item in enumerate(self._items, 1))
 
     def _texts(self, item: object, number: int) -> list[str]:
-        """Return an item's text for each of `_FIELDS`, which is empty where the item has none."""
+        """Return an item's text for each of `ITEM_FIELDS`, which is empty where the item has none."""
         values = self._values(item)
         if values is None:
             raise _wrong_item_error(item, number)
         texts = []
         for value in values:
-            if value is not None and not isinstance(value, str | Number):
+            text = value if type(value) is str else text_of(value)
+            if text is None:
                 raise _wrong_item_error(item, number)
-            # NaN, which is unequal to itself, is how pandas marks a missing value.
-            if value is None or value != value:
-                texts.append("")
-            else:
-                texts.append(str(value))
+            if text and isinstance(value, Real):
+                text = str(value)  # Stored models have learned such a number with its ".0".
+            texts.append(text)
         return texts
 
     def _values(self, item: object) -> Sequence[object] | None:
-        """Return an item's value for each of `_FIELDS`, or None if the item has none of the accepted shapes."""
+        """Return an item's value for each of `ITEM_FIELDS`, or None if the item has none of the accepted shapes."""
         if isinstance(item, Example):
             return item.source, item.target, item.features, item.second_source, item.supports
         if isinstance(item, Mapping) and "source" in item:
-            return [item.get(field) for field in _FIELDS]
+            return [item.get(field) for field in ITEM_FIELDS]
+        if not isinstance(item, tuple | list | str) and text_of(item) == "":  # a missing value in a Series
+            return [None] * len(ITEM_FIELDS)
         if not isinstance(item, tuple | list) or not item:
             return None
 

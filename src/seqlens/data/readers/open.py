@@ -1,30 +1,33 @@
-"""Open whatever the user gave as data: one table, two parallel files, or pairs in Python."""
+"""Open whatever the user gave as data: one table, two parallel files, or a table or pairs in Python."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.option_names import reading_option
+from seqlens.core.option_names import by_interface, reading_option
 from seqlens.data.readers.dataset import Dataset, MappedDataset
 from seqlens.data.readers.in_memory import MemoryDataset
 from seqlens.data.readers.lines import TextFile
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.parallel import ParallelDataset
+from seqlens.data.readers.python_shapes import first_given, read_shape
+from seqlens.data.readers.python_table import PythonTable
 from seqlens.data.readers.sniff import open_table, refuse_as_parallel
 from seqlens.data.readers.streams import ByteSource
 from seqlens.data.readers.table_dataset import TableDataset
 
-Item: TypeAlias = tuple[str, str] | tuple[str, str, str] | tuple[tuple[str, str], str] | Example
-Data: TypeAlias = str | Path | Sequence[str | Path] | Sequence[Item]
+# The iterable stands for lists, dicts and the tables of libraries that need not be installed.
+Data: TypeAlias = str | Path | Iterable[Any]
 
 DETECT_EVERYTHING = ReadOptions()
 _SENTENCE = re.compile(r"[^/\\]* [^/\\]*(?<!\.\w\w\w)(?<!\.\w\w)")  # has a space, and no slash or file extension
+_FILE_NAME = re.compile(r"\S+\.(?:[ct]sv|txt|jsonl?|gz)")
 
 
 def open_data(
@@ -33,9 +36,11 @@ def open_data(
     """Open data as every command does, working out its format, encoding, header and columns.
 
     Args:
-        data: One of three things. The path of a table, where "-" is standard input. Two paths, of the sources and
-            their targets, parallel by line. Or an iterable of items, each of which is `(source, target)`,
-            `(source, target, features)`, `((first source, second source), target)` or an `Example`.
+        data: The path of a table, where "-" is standard input. Two paths, of the sources and their targets, parallel
+            by line. A table in Python: a DataFrame, a Hugging Face Dataset, an Arrow table, an array, a dict of
+            columns or a list of dicts. A dict from each source to its target. Or an iterable of items, each of which
+            is `(source, target)`, `(source, target, features)`, `((first source, second source), target)` or an
+            `Example`.
         options: What you know about the file. The rest is worked out from its content.
         remembered: The columns of a model's training data (`model.columns`). They are looked for again where
             `options` names none.
@@ -48,31 +53,23 @@ def open_data(
     Raises:
         SeqlensError: If the data cannot be read. A fault further down a file is raised during the pass.
     """
-    is_data_frame = hasattr(data, "columns")
-    if isinstance(data, Mapping) or is_data_frame or not isinstance(data, os.PathLike | Iterable):
-        raise SeqlensError(
-            f"Data cannot be a {type(data).__name__}. Give a path, two paths, or a list of (source, target) pairs, "
-            "such as list(zip(sources, targets))."
-        )
-    items: Sequence[object]
+    is_text_only = remembered is not None and remembered.own_target
+    content: PythonTable | Sequence[object]
     if isinstance(data, str | os.PathLike):
-        items = [data]
-    elif isinstance(data, Sequence):
-        items = data
+        content = [data]
     else:
-        items = list(data)  # A generator would be spent after one pass.
+        content = read_shape(data, options, remembered, need_target and not is_text_only)
+        if not isinstance(content, PythonTable) and (is_text_only or not need_target):
+            content = _with_texts_as_items(content, isinstance(data, list | tuple), remembered or Columns())
 
-    if remembered is not None and remembered.own_target:
-        if isinstance(data, str):
-            items = [Path(data)]  # A bare string is a path, even if it reads as a sentence.
-        return _open_texts(items, options, remembered)
-
-    dataset = _open_items(items, options, remembered, need_target)
+    if remembered is not None and is_text_only:
+        return _open_texts(content, options, remembered)
+    dataset = _open_content(content, options, remembered, need_target)
     if remembered is None or not remembered.files:
         return dataset
     table = None
-    if items and isinstance(items[0], str | os.PathLike):
-        table = items[0]
+    if not isinstance(content, PythonTable) and content and isinstance(content[0], str | os.PathLike):
+        table = content[0]
     return MappedDataset(dataset, replace(dataset.columns, files=True), partial(resolve_source_path, table))
 
 
@@ -93,57 +90,70 @@ def resolve_source_path(table: str | os.PathLike[str] | None, example: Example) 
     return example
 
 
-def _open_texts(items: Sequence[object], options: ReadOptions, remembered: Columns) -> Dataset:
+def _open_texts(content: PythonTable | Sequence[object], options: ReadOptions, remembered: Columns) -> Dataset:
     """Open one column of text, in which each source is its own target."""
     if options.columns.keys() - {"source"}:
         raise SeqlensError(
             f"This model learns from one column of text. Choose it with one {reading_option('source')}, and no other."
         )
-    if _are_texts(items):
-        items = [(item,) if isinstance(item, str) else item for item in items]
-    elif len(items) > 1:
-        raise SeqlensError(f"This model reads one file of text, and got {len(items):,} paths. Join the files into one.")
-    dataset = _open_items(items, options, remembered, need_target=False)
+    if not isinstance(content, PythonTable) and len(content) > 1 and isinstance(content[0], str | os.PathLike):
+        raise SeqlensError(f"This model reads one file of text, and got {len(content):,} paths. Join them into one.")
+    dataset = _open_content(content, options, remembered, need_target=False)
     columns = replace(dataset.columns, target=None, own_target=True)
     return MappedDataset(dataset, columns, lambda example: Example(example.source, example.source, line=example.line))
 
 
-def _are_texts(items: Sequence[object]) -> bool:
-    """Return whether the items are the texts themselves, and not the paths of files.
+def _with_texts_as_items(items: Sequence[object], is_list: bool, columns: Columns) -> Sequence[object]:
+    """Turn each text into an item without a target, unless the items are the paths of the data's files."""
+    if _are_paths(items, is_list, columns):
+        return items
+    return [item if isinstance(item, tuple | list | dict | Example) else (item,) for item in items]
 
-    One or two strings are paths, unless they read as sentences. More are texts, unless they all name files.
+
+def _are_paths(items: Sequence[object], is_list: bool, columns: Columns) -> bool:
+    """Return whether items that could be texts are the paths of the data's files.
+
+    One or two strings in a list are paths, unless they read as sentences for a model of text alone. Other strings are
+    texts, unless they all name files. For a model of pictures, more than two paths are its sources.
     """
     if not all(isinstance(item, str | os.PathLike) for item in items):
-        return True
+        return False
     exist = (os.path.exists(str(item)) for item in items)  # noqa: PTH110
     if len(items) > 2:
-        return not all(exist)
-    if any(exist):
-        return False
-    return all(isinstance(item, str) and _SENTENCE.fullmatch(item) for item in items)
+        return not columns.files and (all(exist) or all(_FILE_NAME.fullmatch(str(item)) for item in items))
+    if any(exist) or any(isinstance(item, os.PathLike) for item in items):
+        return True
+    return is_list and not (columns.own_target and all(_SENTENCE.fullmatch(str(item)) for item in items))
 
 
-def _open_items(
-    items: Sequence[object], options: ReadOptions, remembered: Columns | None, need_target: bool
+def _open_content(
+    items: PythonTable | Sequence[object], options: ReadOptions, remembered: Columns | None, need_target: bool
 ) -> Dataset:
-    """Open the items as paths if the first few all are, and otherwise as examples."""
+    """Open a table in Python, or else the items as paths if the first few all are, and otherwise as examples."""
+    if isinstance(items, PythonTable):
+        if need_target and len(items.names or first_given(cells for _, cells in items.rows()) or []) == 1:
+            raise SeqlensError(f"{items.name} has one column, but training and scoring need a source and a target.")
+        return TableDataset(items, options, remembered, need_target)
     first_items = items[:3]
     paths = [item for item in first_items if isinstance(item, str | os.PathLike)]
     if not paths or len(paths) < len(first_items):
         return MemoryDataset(items, options, remembered, need_target)
     if len(paths) > 2:
+        advice = by_interface(
+            "A path with spaces needs quotes.",
+            "If these are sources, give their targets too: `(sources, targets)`, or a table with both.",
+        )
         raise SeqlensError(
-            f"Got {len(items):,} paths. Give one table, or two files: the sources and their targets. "
-            "A path with spaces needs quotes; in Python, examples are (source, target) pairs."
+            f"Got {len(items):,} paths. Give one table, or two files: the sources and their targets. " + advice
         )
     if len(paths) == 2:
-        return _open_parallel(ByteSource(paths[0]), ByteSource(paths[1]), options, remembered)
+        return _open_parallel(ByteSource(paths[0]), ByteSource(paths[1]), options, remembered, need_target)
     table = open_table(ByteSource(paths[0]).spooled(), options, need_target, remembered)
     return TableDataset(table, options, remembered, need_target)
 
 
 def _open_parallel(
-    sources: ByteSource, targets: ByteSource, options: ReadOptions, remembered: Columns | None
+    sources: ByteSource, targets: ByteSource, options: ReadOptions, remembered: Columns | None, need_target: bool
 ) -> Dataset:
     remembered = remembered or Columns()
     if sources.path is None and targets.path is None:
@@ -162,4 +172,5 @@ def _open_parallel(
         if not file.spooled().head():
             raise SeqlensError(f"{file.name} is empty. It should hold one example a line.")
     refuse_as_parallel(sources, targets, options)
-    return ParallelDataset(TextFile(sources, options.encoding), TextFile(targets, options.encoding), options.header)
+    files = TextFile(sources, options.encoding), TextFile(targets, options.encoding)
+    return ParallelDataset(*files, options.header, options.keeps_empty(remembered), need_target)

@@ -19,10 +19,21 @@ class _EndOfFile:
 
 
 class ParallelDataset(Dataset):
-    """The examples in two files, in which line n of the second is the target of line n of the first."""
+    """The examples in two files, in which line n of the second is the target of line n of the first.
 
-    def __init__(self, sources: TextFile, targets: TextFile, header: bool | None) -> None:
-        super().__init__(f"{sources.name} and {targets.name}", Columns())
+    Args:
+        sources: The first file.
+        targets: The second file.
+        header: Whether the first line of each is a name, if the user has said.
+        keep_empty: Whether an empty target is an answer.
+        need_target: Whether a source with an empty target that is no answer is skipped. If not, it has no target.
+    """
+
+    def __init__(
+        self, sources: TextFile, targets: TextFile, header: bool | None, keep_empty: bool, need_target: bool
+    ) -> None:
+        super().__init__(f"{sources.name} and {targets.name}", Columns(keep_empty=keep_empty))
+        self._need_target = need_target
         self._sources = sources
         self._targets = targets
         self._has_header = bool(header)
@@ -69,8 +80,10 @@ class ParallelDataset(Dataset):
             if isinstance(source, str) and isinstance(target, str):
                 source = normalize("NFC", source.strip())
                 target = normalize("NFC", target.strip())
-                if source and target:
+                if source and (target or self.columns.keep_empty):
                     yield Example(source, target, None, line)
+                elif source and not self._need_target:
+                    yield Example(source, None, None, line)
                 else:
                     yield Skipped(line, why_skipped(source, target, None))
             elif isinstance(source, _EndOfFile) or isinstance(target, _EndOfFile):

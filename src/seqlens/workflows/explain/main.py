@@ -11,10 +11,9 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES
 from seqlens.core.option_names import option
-from seqlens.data.readers import Data, ReadOptions
+from seqlens.data.readers import Data, Input, ReadOptions
 from seqlens.inference.ensemble import EnsemblePredictor
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.workflows.inputs import Input
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
 
