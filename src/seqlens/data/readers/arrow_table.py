@@ -1,11 +1,12 @@
 """The reader of Parquet and Arrow files, and of a folder in which Hugging Face has saved a data set."""
 
 import json
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.data.readers.binary import ARROW_FILE_SIGNATURE
@@ -16,6 +17,7 @@ from seqlens.data.readers.table import SAMPLE_ROWS, Row, Table
 
 _BATCH_ROWS = 1024
 _READ_BYTES = 1 << 20
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def saved_files(folder: Path) -> list[ByteSource]:
@@ -51,6 +53,7 @@ class ArrowTable(Table):
         self.format_name = format.capitalize()
         self._sources = sources
         self._is_parquet = format == "parquet"
+        self._doubts: list[str] = []
         with self._open(sources[0]) as reader:
             self._leaves = Leaves(reader.schema_arrow if self._is_parquet else reader.schema)
         self._columns = RecordColumns(islice(self._records(self._leaves.sampled), SAMPLE_ROWS))
@@ -64,7 +67,7 @@ class ArrowTable(Table):
         return [f"Format: {self.format_name}", *self._columns.describe()]
 
     def notes(self) -> list[str]:
-        return []
+        return list(self._doubts)
 
     def _leaves_for(self, used: Collection[int]) -> list[str]:
         """Return the names of the stored columns from which the columns at the indices `used` are made."""
@@ -88,10 +91,13 @@ class ArrowTable(Table):
     def _batches(self, reader: Any, leaves: list[str]) -> Iterator[Any]:
         if self._is_parquet:
             yield from reader.iter_batches(_BATCH_ROWS, columns=leaves, use_threads=False)
-        elif hasattr(reader, "num_record_batches"):
-            yield from map(reader.get_batch, range(reader.num_record_batches))
-        else:
-            yield from reader
+            return
+        batches = reader
+        if hasattr(reader, "num_record_batches"):
+            batches = map(reader.get_batch, range(reader.num_record_batches))
+        for batch in batches:
+            batch.validate(full=True)  # Arrow trusts the offsets in a file, and would crash on damaged ones.
+            yield batch
 
     @contextmanager
     def _open(self, source: ByteSource) -> Iterator[Any]:
@@ -101,14 +107,24 @@ class ArrowTable(Table):
         try:
             with source.unpacked().open("rb") as file:
                 if self._is_parquet:
-                    yield pyarrow.parquet.ParquetFile(file, buffer_size=_READ_BYTES, pre_buffer=False)
+                    yield pyarrow.parquet.ParquetFile(
+                        file, buffer_size=_READ_BYTES, pre_buffer=False, page_checksum_verification=True
+                    )
                 elif source.head().startswith(ARROW_FILE_SIGNATURE):
                     yield pyarrow.ipc.open_file(file)
                 else:
                     yield pyarrow.ipc.open_stream(file)
+                    self._check_end(source, file)
         except (pyarrow.ArrowException, OSError, UnicodeError) as error:
             reason = " ".join(str(error).split()).rstrip(".")
             raise SeqlensError(
                 f"{source.name} is damaged or cut short, or is not {self.format_name} ({reason}). "
                 "Copy or download it again."
             ) from error
+
+    def _check_end(self, source: ByteSource, file: IO[bytes]) -> None:
+        """Note a stream without its end marker. Writers may leave that out, and Arrow does not miss it."""
+        file.seek(-len(_END_OF_STREAM), os.SEEK_END)
+        doubt = f"{source.name} lacks the marker that ends an Arrow stream, so it may be cut short."
+        if file.read() != _END_OF_STREAM and doubt not in self._doubts:
+            self._doubts.append(doubt)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -25,8 +26,8 @@ class Leaves:
     def __init__(self, schema: Any) -> None:
         fields = [field for field in _flatten(schema.empty_table()).schema if not field.name.startswith(_PANDAS_INDEX)]
         self.names = [field.name for field in fields]
-        self.sampled = [field.name for field in fields if _may_be_text(field.type)]
         self._labels = _class_labels(schema)
+        self.sampled = [field.name for field in fields if field.name in self._labels or _is_worth_reading(field)]
 
     def records(self, batch: Any, wanted: Collection[str]) -> Iterator[dict[str, object]]:
         """Yield the rows of a batch, with the values of the `wanted` columns. The other columns have no text."""
@@ -40,13 +41,13 @@ class Leaves:
             yield blank | {name: values[row] for name, values in columns.items()}
 
     def _values(self, name: str, column: Any) -> list[object]:
-        if name in self._labels and pa.types.is_integer(column.type):
-            return [self._labels[name].get(number) for number in column.to_pylist()]  # -1 stands for no label.
+        if name in self._labels:
+            return [_label(value, self._labels[name]) for value in column.to_pylist()]
         if isinstance(column.type, pa.BaseExtensionType):
             column = column.cast(column.type.storage_type)
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
-        if _is_any(column.type, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view):
+        if _is_binary(column.type):
             return [_decode(value) for value in column.to_pylist()]
         if not _may_be_text(column.type):
             return [_NOT_TEXT] * len(column)
@@ -75,6 +76,17 @@ def _is_string(kind: Any) -> bool:
     return _is_any(kind, pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
 
 
+def _is_binary(kind: Any) -> bool:
+    return _is_any(kind, pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view)
+
+
+def _is_worth_reading(field: Any) -> bool:
+    """Return whether a column may hold text. Hugging Face keeps a picture or a clip in one such as image.bytes."""
+    if _is_binary(field.type):
+        return not field.name.endswith(".bytes")
+    return _may_be_text(field.type)
+
+
 def _may_be_text(kind: Any) -> bool:
     """Return whether a type is text, can be written as text, or is a list or a map of texts or of chat messages."""
     if isinstance(kind, pa.BaseExtensionType):
@@ -99,14 +111,23 @@ def _decode(value: bytes | None) -> str | Unusable | None:
         return _NOT_TEXT
 
 
+def _label(value: object, names: dict[int, str]) -> object:
+    """Return the name of a class, or the names of a list of classes. The number -1 stands for no label."""
+    if isinstance(value, list):
+        return [_label(item, names) for item in value]
+    if isinstance(value, int):
+        return names.get(value)
+    return value
+
+
 def _class_labels(schema: Any) -> dict[str, dict[int, str]]:
-    """Return the names of the classes, by their numbers, for each column that Hugging Face calls a ClassLabel."""
-    try:
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {
-            name: dict(enumerate(feature["names"]))
-            for name, feature in features.items()
-            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
-        }
-    except (TypeError, LookupError, ValueError, AttributeError):
-        return {}
+    """Return the names of the classes, by their numbers, for each column of what Hugging Face calls a ClassLabel."""
+    labels = {}
+    with suppress(TypeError, LookupError, ValueError, AttributeError):
+        for name, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
+            if not isinstance(feature, dict):
+                continue
+            item = feature.get("feature", feature)  # A list has the feature of its items inside.
+            if isinstance(item, dict) and item.get("_type") == "ClassLabel":
+                labels[name] = dict(enumerate(item["names"]))
+    return labels

@@ -4,6 +4,8 @@ A line of a dictionary is a word and then short symbols, of which a longer word 
 """
 
 import re
+from itertools import pairwise
+from pathlib import PurePath
 from statistics import correlation, fmean, pstdev
 from unicodedata import normalize
 
@@ -13,6 +15,8 @@ from seqlens.data.readers.lexicon_table import COMMENT, VARIANT, Entry, EntryPar
 from seqlens.data.readers.preview import Preview, mostly, share
 
 _SUFFIXES = (".dict", ".lex", ".lexicon")
+_USUAL_NAME = re.compile(r"lexicon|cmudict", re.IGNORECASE)
+_SEPARATORS = ("|", ":", "=", "-", "->", "=>", "→", ",", ";")  # as in "cat = k a t"
 _NO_WORD = re.compile(r".[,;|]|\d|\A\W+\Z")  # the first cells of CSV, an id, or a sign
 # Stress, tone, length, diacritics, and Kaldi's marks of a phone's place in its word.
 _PHONE_MARKS = regex.compile(r"_[BIES]$|(?<=.)\d|[\p{Lm}\p{Sk}\u0300-\u036f\u1dc0-\u1dff:]")
@@ -33,22 +37,50 @@ def is_lexicon(preview: Preview) -> bool:
     entries = [entry for entry in parsed if entry.phones and entry.is_one_pronunciation]
     if not entries or len(entries) < 0.9 * len(parsed) or not _are_headwords(entries):
         return False
+    if mostly(entry.phones[0] in _SEPARATORS for entry in entries):
+        return False
 
-    has_comments = any(line.startswith(COMMENT) for line in preview.lines)
-    has_variants = any(VARIANT.search(entry.word) for entry in entries)
-    if mostly(entry.cells > 1 for entry in entries):
-        is_ragged = len({entry.cells for entry in entries}) > 1
-        if _names_other_columns(preview) or not (is_ragged or has_comments or has_variants):
+    has_several_phones = mostly(len(entry.phones) > 1 for entry in entries)
+    if mostly(len(entry.cells) > 1 for entry in entries):
+        if _chooses_other_columns(preview) or _is_plain_tsv(preview, entries):
             return False
-    elif preview.suffix in _SUFFIXES and mostly(len(entry.phones) > 1 for entry in entries):
+    elif has_several_phones and preview.suffix in _SUFFIXES:
         return True
-    return _are_phones(entries) and (has_variants or _lengths_agree(entries))
+    elif has_several_phones and _USUAL_NAME.match(PurePath(preview.file.name).name):
+        return _lengths_agree(entries)  # Its symbols may be as long as syllables.
+
+    # Where IPA has no spaces between its phones, a second cell of it is a second pronunciation.
+    is_ipa = not (parser.has_phone_a_cell and has_several_phones) and _is_ipa(entries)
+    are_phones = is_ipa or (has_several_phones and _are_short_symbols(entries))
+    return are_phones and (_has_numbered_variants(entries) or _lengths_agree(entries))
 
 
-def _names_other_columns(preview: Preview) -> bool:
+def _chooses_other_columns(preview: Preview) -> bool:
     """Return whether the user has chosen a column by a name or a number that only the file as TSV can have."""
-    choices = preview.options.columns.values()
-    return any(str(choice) not in ("word", "phones", "1", "2") for choice in choices)
+    return any(str(choice) not in ("1", "2") for choice in preview.options.columns.values())
+
+
+def _is_plain_tsv(preview: Preview, entries: list[Entry]) -> bool:
+    """Return whether one column holds the words and one their phones, each with nothing else in it."""
+    if any(line.startswith(COMMENT) for line in preview.lines):
+        return False
+    if any(entry.has_comment or VARIANT.search(entry.word) for entry in entries):
+        return False
+    with_tabs = [entry for entry in entries if len(entry.cells) > 1]
+    if len({len(entry.cells) for entry in with_tabs}) > 1:
+        return False
+    if any(entry.numbers > len(entry.cells) - 2 for entry in with_tabs):  # A probability shares a cell.
+        return False
+    # A line without a tab is an entry if it has phones, and otherwise a phrase that lacks its pronunciation.
+    symbols = {phone for entry in with_tabs for phone in entry.phones}
+    return not any(len(entry.cells) == 1 and symbols.issuperset(entry.phones) for entry in entries)
+
+
+def _has_numbered_variants(entries: list[Entry]) -> bool:
+    """Return whether a word such as READ(2) follows its first pronunciation."""
+    return any(
+        VARIANT.search(entry.word) and VARIANT.sub("", entry.word) == before.word for before, entry in pairwise(entries)
+    )
 
 
 def _are_headwords(entries: list[Entry]) -> bool:
@@ -60,18 +92,16 @@ def _are_headwords(entries: list[Entry]) -> bool:
     return not mostly(word in symbols or _NO_WORD.search(word) for word in words)
 
 
-def _are_phones(entries: list[Entry]) -> bool:
-    # IPA shows itself, even where no spaces stand between the phones.
-    in_ipa = share(_IPA_LETTER.search("".join(entry.phones)) for entry in entries)
-    if in_ipa > 0.7 and share(_IPA_LETTER.search(entry.word) for entry in entries) < 0.05:
-        return True
-    if not mostly(len(entry.phones) > 1 for entry in entries):
-        return False
-    starts_with_separator = len(entries) > 1 and mostly(
-        entry.phones[0] in ("|", ":", "=", "-", "->") for entry in entries
-    )
+def _is_ipa(entries: list[Entry]) -> bool:
+    """Return whether letters that only IPA has are common in the phones, and rare in the words."""
+    in_phones = share(_IPA_LETTER.search("".join(entry.phones)) for entry in entries)
+    in_words = share(_IPA_LETTER.search(entry.word) for entry in entries)
+    return in_phones > 0.7 and in_words < 0.05
+
+
+def _are_short_symbols(entries: list[Entry]) -> bool:
     phones = [phone for entry in entries for phone in entry.phones]
-    if starts_with_separator or share(any(map(str.isalpha, phone)) for phone in phones) < 0.6:
+    if share(any(map(str.isalpha, phone)) for phone in phones) < 0.6:
         return False
     limit = _MAX_MEAN_PHONE_LETTERS_IN_FEW if len(entries) < _FEW_ENTRIES else _MAX_MEAN_PHONE_LETTERS
     return fmean(map(_count_letters, phones)) <= limit

@@ -28,18 +28,26 @@ class Entry:
     Attributes:
         word: The word as it is written, with any number of its variant.
         phones: Its phones.
-        cells: How many tab-separated cells have text.
+        cells: The tab-separated cells that have text, up to any comment.
+        numbers: How many probabilities stand between the word and its phones.
+        has_comment: Whether the line ends in a comment.
         is_one_pronunciation: Whether the phones fill one cell, or a cell each. If not, the line has other columns.
     """
 
     word: str
     phones: list[str]
-    cells: int
+    cells: list[str]
+    numbers: int
+    has_comment: bool
     is_one_pronunciation: bool
 
 
 class EntryParser:
-    """Splits the lines of one dictionary. Its first lines show whether a digit or a # can be a phone."""
+    """Splits the lines of one dictionary. Its first lines show whether a digit or a # can be a phone.
+
+    Attributes:
+        has_phone_a_cell: Whether tabs stand between the phones, where most dictionaries have spaces.
+    """
 
     def __init__(self, first_lines: Sequence[str]) -> None:
         rows = [line.partition(" #")[0].split()[1:] for line in first_lines if not line.startswith((COMMENT, "#"))]
@@ -47,6 +55,8 @@ class EntryParser:
         self._symbols = {symbol for row in rows for symbol in row}
         has_fractions = any(_FRACTION.fullmatch(row[0]) for row in rows)
         self._has_numbers = has_fractions or share(_NUMBER.fullmatch(row[0]) for row in rows) >= 0.9
+        after_tab = [line.strip().partition("\t")[2] for line in first_lines]
+        self.has_phone_a_cell = mostly("\t" in rest and " " not in rest for rest in after_tab)
 
     def parse(self, line: str) -> Entry | None:
         """Return the entry on a line that is not blank, or None for a comment."""
@@ -56,17 +66,20 @@ class EntryParser:
         # CMU has words such as #HASH-MARK.
         if line.startswith("#") and not mostly(symbol in self._symbols for symbol in line.split()[1:]):
             return None
-        line = self._without_comment(line)
-        cells = [cell.strip() for cell in line.split("\t") if cell.strip()]
+        text = self._without_comment(line)
+        cells = [cell.strip() for cell in text.split("\t") if cell.strip()]
         word, *rest = cells
         if not rest or _FRACTION.fullmatch(word.split()[-1]):  # Before a tab, a word may have spaces.
             word, *symbols = word.split()
             rest = [" ".join(symbols), *rest]
 
         symbols = " ".join(rest).split()
-        phones = symbols[self._count_numbers(symbols) :]
-        is_one_pronunciation = len(rest[-1].split()) >= len(phones) or len(rest) == len(symbols)
-        return Entry(word, phones, len(cells), is_one_pronunciation)
+        numbers = self._count_numbers(symbols)
+        phones = symbols[numbers:]
+        fills_one_cell = len(rest[-1].split()) >= len(phones)
+        fills_cell_each = self.has_phone_a_cell and len(rest) == len(symbols)
+        has_comment = any(map(str.isalpha, line[len(text) :]))
+        return Entry(word, phones, cells, numbers, has_comment, fills_one_cell or fills_cell_each)
 
     def _without_comment(self, line: str) -> str:
         """Cut a line at a #, unless that stands between phones, as it does where it marks the end of a word."""
@@ -93,6 +106,8 @@ class EntryParser:
 class LexiconTable(TextTable):
     """A table with a row for each pronunciation: the word, and its phones with a space between them.
 
+    The columns have no names, so that a model finds them again in a dictionary that is plain TSV.
+
     Args:
         file: The lines.
         first_lines: The first of them that are not blank.
@@ -104,7 +119,6 @@ class LexiconTable(TextTable):
     def __init__(self, file: TextFile, first_lines: Sequence[str], header: bool | None) -> None:
         super().__init__(file)
         self._parser = EntryParser(first_lines)
-        self.names = ["word", "phones"]
         if header is None:
             header = any(all(map(is_known_name, line.split())) for line in first_lines[:1])
         self.may_have_header = header

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 DECLARED_CHARSET = re.compile(rb'"Content-Type:[^"]*charset=([\w.-]+)', re.IGNORECASE)
 
 _FIRST_KEYWORD = re.compile(r'\s*(msgid|msgctxt)\s+"')
+_WHOLE_STRING = re.compile(r'(msg\S+\s+)?"(\\.|[^"\\])*+"')
 _PLURAL_RULE = re.compile(r"\bplural\s*=([^;]+)")
 _A_FEW = 3  # The form for 2 is a dual in some languages.
 _FUZZY = Unusable("a fuzzy translation, which no translator has confirmed", shown="")
@@ -86,9 +87,11 @@ def _checked_lines(file: TextFile) -> Iterator[str]:
         if line is None:
             raise SeqlensError(f"{file.name}, line {number}: {TOO_LONG}. Check that it is a PO file.")
         line = line.strip()
-        if line.startswith("#"):
-            yield line if line.startswith(("#, ", "#~ msg", '#~ "')) else ""
-        elif line and not line.endswith('"'):  # polib would drop the last character, and take the rest for whole.
+        if line.startswith("#,") and "fuzzy" in line:
+            yield "#, fuzzy"
+        elif line.startswith("#"):
+            yield line if line.startswith(("#~ msg", '#~ "')) else ""
+        elif line and not _WHOLE_STRING.fullmatch(line):  # polib would take a string that is cut short for whole.
             raise _syntax_error(file, number)
         else:
             yield line

@@ -177,7 +177,7 @@ def _in_declared_encoding(preview: Preview, declaration: re.Pattern[bytes]) -> T
 
 
 def _tmx_table(preview: Preview) -> TmxTable:
-    return TmxTable(_in_declared_encoding(preview, DECLARED_ENCODING), preview.wanted_names)
+    return TmxTable(_in_declared_encoding(preview, DECLARED_ENCODING), preview.wanted_names, preview.need_target)
 
 
 # The recognisers, in the order in which they are tried. Between the two groups come the refusals, and then JSON.

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
-from itertools import chain
+from itertools import chain, tee
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -36,6 +36,7 @@ class ByteSource:
             self.name = os.fsencode(path).decode("utf-8", "replace")
         self._spool: IO[bytes] | None = None
         self._unpacked: Path | None = None
+        self._peeked: Iterator[bytes] | None = None  # the next pass, which `peek` has begun
 
     @property
     def suffix(self) -> str:
@@ -52,16 +53,25 @@ class ByteSource:
             is_descriptor = self.name.startswith(("/dev/fd/", "/dev/stdin"))
             if self.path is not None and (self.path.is_file() or self.path.is_dir()) and not is_descriptor:
                 return self
-        with self._explaining_errors(), self._open() as pipe:
+        with self._explaining_errors():
             spool = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, spool.close)
-            while block := pipe.read(BLOCK_BYTES):
+            only_zeros = True
+            for block in self._raw_blocks():
                 spool.write(block)
-                is_first_block = spool.tell() == BLOCK_BYTES
-                if is_first_block and block.count(0) == BLOCK_BYTES:
+                only_zeros = only_zeros and not block.strip(b"\0")
+                if only_zeros and spool.tell() >= BLOCK_BYTES:
                     break  # No text starts so, and a device of zeros would fill the disk.
         self._spool = spool
         return self
+
+    def peek(self) -> "ByteSource":
+        """Return a source that holds only the first block. The next pass still gives all of a pipe's content."""
+        ahead, self._peeked = tee(self._raw_blocks())
+        start = ByteSource("-")
+        start.name = self.name
+        start._spool = io.BytesIO(next(self._decompressed(ahead), b""))
+        return start
 
     def unpacked(self) -> Path:
         """Return the path of the decompressed content, for a reader that seeks. It may be that of a temporary copy."""
@@ -76,8 +86,14 @@ class ByteSource:
 
     def blocks(self) -> Iterator[bytes]:
         """Yield the decompressed content in blocks. From a pipe, each block comes as soon as it has arrived."""
+        return self._decompressed(self._raw_blocks())
+
+    def head(self) -> bytes:
+        """Return the first block, which is empty only if the content is."""
+        return next(self.blocks(), b"")
+
+    def _decompressed(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         with self._explaining_errors():
-            blocks = self._raw_blocks()
             head = b""
             for block in blocks:
                 head += block
@@ -86,11 +102,12 @@ class ByteSource:
             if head:
                 yield from _decompress(head, blocks)
 
-    def head(self) -> bytes:
-        """Return the first block, which is empty only if the content is."""
-        return next(self.blocks(), b"")
-
     def _raw_blocks(self) -> Iterator[bytes]:
+        blocks = self._peeked or self._read_from_start()
+        self._peeked = None
+        return blocks
+
+    def _read_from_start(self) -> Iterator[bytes]:
         if self._spool is None:
             with self._open() as file:
                 while block := file.read1(BLOCK_BYTES):

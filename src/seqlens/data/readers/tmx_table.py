@@ -17,41 +17,45 @@ _CODES = ("bpt", "ept", "it", "ph", "ut")
 class TmxTable(TextTable):
     """A translation memory. The header's source language is the first column, and the others follow by frequency.
 
-    Variants of a language, such as en, en-US and en-GB, share a column unless one unit has two of them.
+    Variants of a language, such as en, en-US and en-GB, share the column "en" unless one unit has two of them.
 
     Args:
         file: The XML.
-        requested: The names of the columns that the user chose. A variant among them gets a column of its own.
+        wanted: The names of the columns that will be looked for. A variant among them gets a column of its own.
+        need_target: Whether the file must have two languages.
     """
 
-    format_name = "TMX"
+    format_name = "TMX, without its inline tags"
     names_are_languages = True
     names: list[str]
 
-    def __init__(self, file: TextFile, requested: Collection[str]) -> None:
+    def __init__(self, file: TextFile, wanted: Collection[str], need_target: bool) -> None:
         super().__init__(file)
-        survey = _Survey(file, {_fold(name) for name in requested})
+        survey = _Survey(file, {_fold(name) for name in wanted})
         if not survey.counts:
             raise SeqlensError(f"{self.name} holds no translation units. Check that it is TMX, and export it again.")
+        if len(survey.counts) == 1 and need_target:
+            (language,) = survey.spellings.values()
+            raise SeqlensError(f"{self.name} has text in {language} only. Export it again with the translations.")
         self._kept_apart = survey.kept_apart
-        variants: dict[str, list[str]] = {}  # of each column
-        for tag in survey.counts:
+        variants: dict[str, list[str]] = {}  # of each column, the commonest column first
+        for tag, _ in survey.counts.most_common():
             variants.setdefault(self._column_key(tag), []).append(tag)
 
-        def rank(key: str) -> tuple[bool, bool, int]:
-            count = sum(survey.counts[tag] for tag in variants[key])
-            return key != survey.source, _language(key) != _language(survey.source), -count
-
-        source = min(variants, key=rank)
-        keys = sorted(variants, key=lambda key: (key != source, rank(key)[2]))
+        source = min(variants, key=lambda key: (key != survey.source, _language(key) != _language(survey.source)))
+        keys = sorted(variants, key=lambda key: key != source)
         self._indices = {key: index for index, key in enumerate(keys)}
-        self.names = []
-        for key in keys:
-            spellings = [survey.spellings[tag] for tag in variants[key]]
-            self.names.append(spellings[0] if len(spellings) == 1 else key)
-            if sum("-" in tag for tag in variants[key]) > 1:
+        self.names = [survey.spellings[key] if "-" in key else key for key in keys]
+        for name in wanted:
+            # A file that names no region serves a model that was trained on one.
+            language = _language(_fold(name))
+            if variants.get(language) == [language] and language not in self._kept_apart:
+                self.names[self._indices[language]] = name
+        for tags in variants.values():
+            if sum("-" in tag for tag in tags) > 1:
+                spellings = " and ".join(survey.spellings[tag] for tag in tags)
                 self.guesses.append(
-                    f"{' and '.join(spellings)} are read as one language. For one of them alone, name it with "
+                    f"{spellings} are read as one language. For one of them alone, name it with "
                     f"{reading_option('source')} or {reading_option('target')}."
                 )
 
@@ -79,7 +83,7 @@ class TmxTable(TextTable):
 
 
 class _Survey:
-    """The languages in the first units. It reads on until it has met two, and each that the user asked for.
+    """The languages in the first units. It reads on until it has met two, and each that is wanted.
 
     Attributes:
         source: The header's source language, or else the first that a unit has.
@@ -88,7 +92,7 @@ class _Survey:
         kept_apart: The languages whose variants get a column each.
     """
 
-    def __init__(self, file: TextFile, requested: set[str]) -> None:
+    def __init__(self, file: TextFile, wanted: set[str]) -> None:
         self.source = ""
         self.counts: Counter[str] = Counter()
         self.spellings: dict[str, str] = {}
@@ -100,9 +104,9 @@ class _Survey:
                 self.source = _fold(found.element.get("srclang", ""))
             else:
                 self._add([tag for tag, _ in _segments(found.element)])
-            if number >= SAMPLE_ROWS and len(self.counts) > 1 and all(map(self._has_met, requested)):
+            if number >= SAMPLE_ROWS and len(self.counts) > 1 and all(map(self._has_met, wanted)):
                 break
-        self.kept_apart.update(_language(tag) for tag in requested if "-" in tag and tag in self.counts)
+        self.kept_apart.update(_language(tag) for tag in wanted if "-" in tag and tag in self.counts)
         if _language(self.source) not in map(_language, self.counts):  # as with "*all*"
             self.source = next(iter(self.counts), "")
 
@@ -115,7 +119,7 @@ class _Survey:
         self.kept_apart.update(language for language, count in languages.items() if count > 1)
 
     def _has_met(self, name: str) -> bool:
-        return name.isdecimal() or name in self.counts or name in map(_language, self.counts)
+        return name in self.counts or name in map(_language, self.counts)
 
 
 def _segments(unit: Element) -> Iterator[tuple[str, Element]]:

@@ -20,22 +20,37 @@ class XliffTable(TextTable):
     Only their own `source` and `target` are read, so notes, suggested matches and `seg-source` play no part.
     """
 
-    format_name = "XLIFF"
+    format_name = "XLIFF, without its inline tags"
 
     def __init__(self, file: TextFile) -> None:
         super().__init__(file)
         self.names = ["source", "target"]
 
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
+        first_languages = None
         for found in find_elements(self.file, ["trans-unit", "segment"]):
             unit = found.element
             if unit is None:
                 yield found.line, TOO_LONG
             elif unit.get("translate") == "no":
                 yield found.line, "marked as not to be translated"
-            else:
+            elif unit.get("restype") != "x-gettext-domain-header":
+                languages = _languages(unit)
+                first_languages = first_languages or languages
+                if languages and languages != first_languages:
+                    remark = f"the unit is {languages}, and the first is {first_languages}. All are read together."
+                    self.file.remarks.add(remark, found.line)
                 source = _text(unit.find("source"))
                 yield found.line, usable_cells([source, _translation(unit, source)], used)
+
+
+def _languages(unit: Element) -> str | None:
+    """Return the direction of a unit, such as "en to fr". In version 1.2, each `file` element has its own."""
+    source = unit.get("source-language")
+    target = unit.get("target-language")
+    if source and target:
+        return f"{source} to {target}".lower()
+    return None
 
 
 def _translation(unit: Element, source: str) -> str | Unusable:

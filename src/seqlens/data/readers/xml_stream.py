@@ -20,7 +20,7 @@ _MARKUP_SUFFIXES = (".xml", ".html", ".htm", ".xhtml", ".sgm", ".sgml")
 _ONE_ELEMENT = re.compile(r"\s*<([\w:.-]+)[\s>].*</\1>\s*")
 _MAX_DEPTH = 100
 
-_INHERITED = ("xml:space", "translate")
+_INHERITED = ("xml:space", "translate", "source-language", "target-language")
 _LINE_BREAK_CODE = re.compile(r"<br\b", re.IGNORECASE)
 _CODE = "\0"  # marks where a code stood; XML cannot hold this character
 _CODES_BETWEEN_SPACES = re.compile(" \0[ \0]* ")
