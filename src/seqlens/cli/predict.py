@@ -8,7 +8,7 @@ from seqlens.cli.output import file_or_standard_output, one_line, refuse_to_over
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.data.readers import read_inputs, resolve_source_path
+from seqlens.data.readers import open_inputs, resolve_source_path
 from seqlens.data.readers.tally import Tally
 
 
@@ -32,6 +32,7 @@ def predict(
         A model folder, or a Hugging Face name or folder.
     file
         A file with one input a line, by default standard input. A tab goes before a second source or features.
+        From Parquet, Arrow, TMX, XLIFF, PO or chat JSON, the source of each row is read.
     nbest
         List this many candidates for each input, as JSON.
     output
@@ -49,7 +50,7 @@ def predict(
     loaded = loading.load(model)
     diagnostics = Diagnostics("line")
     joined_lines = Tally()
-    inputs = read_inputs(file, loaded.columns, encoding)
+    inputs = open_inputs(file, loaded.columns, encoding)
     with file_or_standard_output(output) as sink:
         for chunk in inputs:
             # A line that cannot be read goes in as an empty input, so that it keeps its place in the output.

@@ -28,6 +28,7 @@ values out of a DataFrame or the like, `python_values.py` writes them as text, a
 
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.dataset import Dataset, Skipped
+from seqlens.data.readers.document_inputs import open_inputs
 from seqlens.data.readers.inputs import InputLine, Inputs, describe_input, input_parts, read_inputs
 from seqlens.data.readers.lines import read_text
 from seqlens.data.readers.open import Data, open_data, resolve_source_path
@@ -48,6 +49,7 @@ __all__ = [
     "describe_input",
     "input_parts",
     "open_data",
+    "open_inputs",
     "parse_inputs",
     "read_inputs",
     "read_text",

@@ -23,6 +23,7 @@ _ROLES = {
 }
 
 _TOO_LONG = Unusable("a conversation that is not one user's message and one answer (give each exchange a record)")
+_MISPLACED = Unusable('a conversation where one text is needed (put it under the key "messages")')
 _TOOL_CALL = Unusable("a conversation with a tool call, or with a speaker other than system, user and assistant")
 _NOT_TEXT = Unusable("a message with a part that is not text, such as a picture")
 
@@ -56,8 +57,10 @@ def unpack_chat(record: object) -> object:
         system = side.pop("system", None)
         if len(side) == 1:
             (others[key],) = side.values()
+        elif isinstance(side.get("source"), Unusable):
+            others[key] = side["source"]
         else:
-            others[key] = _TOO_LONG
+            others[key] = _MISPLACED
         if system is not None:
             others.setdefault("system", system)
 
@@ -92,6 +95,10 @@ def _conversation_key(record: Mapping[str, object], chats: dict[str, list[Messag
     for key in CONVERSATION_KEYS:
         if "user" in map(_role, chats.get(key, [])):
             return key
+    # Beside other fields, a conversation under another key may be the history that led up to them.
+    key = next(iter(chats))
+    if record.keys() <= {key, "id"} and "user" in map(_role, chats[key]):
+        return key
     return None
 
 

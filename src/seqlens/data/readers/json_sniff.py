@@ -3,7 +3,7 @@
 import re
 
 from seqlens.data.readers.chat import is_lone_message, unpack_chat
-from seqlens.data.readers.json_table import JSON_DECODER
+from seqlens.data.readers.json_table import JSON_DECODER, starts_conversation
 from seqlens.data.readers.preview import Preview, mostly
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -14,6 +14,7 @@ _OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _BEFORE_TAB = re.compile(r"[^\n]*[\]}] *\t *[^\s,\]}]")  # a TSV file whose sources are JSON
 _INDENTED = re.compile(_PREAMBLE + r'(?:\{|\[) *\n\s*["\[{]')
 _SPREAD_OVER_LINES = re.compile(_PREAMBLE + r'\{ *\n\s*"[^"\n]*"\s*:|\s*\[ *\n\s*"[^\n]*", *\n')
+_LIST_OF_OBJECTS = re.compile(r'\[(?=\s*\{\s*"(role|from|content|value|parts)")')
 _LINES_EXAMINED = 9
 
 
@@ -44,6 +45,13 @@ def is_json_document(preview: Preview) -> bool:
     if preview.suffix in _SUFFIXES and preview.text.lstrip().startswith("["):
         return True
     return bool(_ARRAY.match(preview.text) or _SPREAD_OVER_LINES.match(preview.text))
+
+
+def is_chat(preview: Preview) -> bool:
+    """Return whether a file is JSON with lists of chat messages. Its first block is enough to tell."""
+    if json_format(preview) is None:
+        return False
+    return any(starts_conversation(preview.text, bracket.end()) for bracket in _LIST_OF_OBJECTS.finditer(preview.text))
 
 
 def has_message_a_line(preview: Preview) -> bool:

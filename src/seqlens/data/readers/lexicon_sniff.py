@@ -89,7 +89,7 @@ def _are_headwords(entries: list[Entry]) -> bool:
     symbols = {phone for entry in entries for phone in entry.phones}
     if len(set(words)) < len(words) / 4:
         return False
-    return not mostly(word in symbols or _NO_WORD.search(word) for word in words)
+    return not mostly(word in symbols or _count_letters(word) < 2 or _NO_WORD.search(word) for word in words)
 
 
 def _is_ipa(entries: list[Entry]) -> bool:

@@ -44,13 +44,25 @@ def refuse_annotated(preview: Preview, *, parallel: bool = False) -> None:
         preview: The start of the file.
         parallel: Whether the file is one of two that are to be parallel by line.
     """
-    for refusal in _REFUSALS:
-        if preview.lines and refusal.recognises(preview):
-            fallback = "text" if parallel else refusal.fallback
-            raise SeqlensError(
-                f"{preview.file.name} is {refusal.what}. {refusal.remedy}. "
-                f"To read its lines as they stand, pass {reading_option('format', fallback)}."
-            )
+    refusal = _find_refusal(preview)
+    if refusal is not None:
+        fallback = "text" if parallel else refusal.fallback
+        raise SeqlensError(
+            f"{preview.file.name} is {refusal.what}. {refusal.remedy}. "
+            f"To read its lines as they stand, pass {reading_option('format', fallback)}."
+        )
+
+
+def annotated_format(preview: Preview) -> str | None:
+    """Return the words that follow "The file is", if the file is in a format that is not read."""
+    refusal = _find_refusal(preview)
+    return None if refusal is None else refusal.what
+
+
+def _find_refusal(preview: Preview) -> _Refusal | None:
+    if not preview.lines:
+        return None
+    return next((refusal for refusal in _REFUSALS if refusal.recognises(preview)), None)
 
 
 def _is_m2(preview: Preview) -> bool:

@@ -73,7 +73,7 @@ def refuse_as_parallel(sources: ByteSource, targets: ByteSource, options: ReadOp
         format = binary_format(source.head())
         if format is None:
             preview = Preview(TextFile(source, options.encoding), ReadOptions(), need_target=True)
-            format = _first_match(_DOCUMENTS, preview)
+            format = document_format(preview)
         if format is not None:
             raise _not_parallel_error(f"{source.name} is {_NAMES[format]}")
         refuse_annotated(preview, parallel=True)
@@ -96,8 +96,13 @@ def _not_parallel_error(finding: str, may_be_text: bool = False) -> SeqlensError
     return SeqlensError(message)
 
 
+def document_format(preview: Preview) -> str | None:
+    """Return "tmx", "xliff" or "po" for a file that is one of them, and otherwise None."""
+    return _first_match(_DOCUMENTS, preview)
+
+
 def _recognised_table(preview: Preview) -> Table:
-    format = _first_match(_DOCUMENTS, preview)
+    format = document_format(preview)
     if format is None:
         refuse_annotated(preview)
         format = json_format(preview) or _first_match(_LINE_LAYOUTS, preview)

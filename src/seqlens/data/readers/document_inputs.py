@@ -1,0 +1,101 @@
+"""Read the inputs of `predict` from a file whose lines are not inputs, such as Parquet, PO or chat JSON."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from seqlens.data.readers.arrow_table import saved_files
+from seqlens.data.readers.binary import binary_format
+from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_SOURCE, Skipped
+from seqlens.data.readers.inputs import InputLine, Inputs
+from seqlens.data.readers.json_sniff import is_chat
+from seqlens.data.readers.lexicon_sniff import is_lexicon
+from seqlens.data.readers.lines import TextFile
+from seqlens.data.readers.options import Columns, ReadOptions
+from seqlens.data.readers.preview import Preview
+from seqlens.data.readers.refusals import annotated_format
+from seqlens.data.readers.sniff import document_format, open_table
+from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.table_dataset import TableDataset
+from seqlens.data.readers.tally import excerpt
+
+_CHUNK_ROWS = 4096
+
+
+class DocumentInputs:
+    """The sources of a table, in lists of `InputLine`s, with one for each row. Targets are not needed."""
+
+    def __init__(self, source: ByteSource, columns: Columns, options: ReadOptions) -> None:
+        self.name = source.name
+        sources_only = replace(columns, target=None, own_target=True)
+        self._table = open_table(source.spooled(), options, need_target=False, remembered=sources_only)
+        self._dataset = TableDataset(self._table, options, sources_only, need_target=False)
+        self._expected_column = columns.source
+
+    def __iter__(self) -> Iterator[list[InputLine]]:
+        lines = self._lines()
+        while chunk := list(islice(lines, _CHUNK_ROWS)):
+            yield chunk
+
+    def notes(self) -> list[str]:
+        """Return the notes about the file, with the column of inputs unless its name was the one to expect."""
+        notes = self._table.notes()
+        column = self._dataset.columns.source
+        if isinstance(column, str) and column not in ("source", self._expected_column):
+            notes.append(f"{self.name}: the inputs were read from the column {excerpt(column)}.")
+        return notes
+
+    def _lines(self) -> Iterator[InputLine]:
+        for row in self._dataset.rows():
+            if not isinstance(row, Skipped):
+                yield InputLine(row.line, row)
+            elif row.reason in (EMPTY_ROW, EMPTY_SOURCE):
+                yield InputLine(row.line)
+            else:
+                yield InputLine(row.line, problem=row.reason)
+
+
+class _DoubtfulInputs(Inputs):
+    """Lines that are read as inputs, though the file looks like a format in which they are not."""
+
+    def __init__(self, file: TextFile, columns: Columns, looks_like: str) -> None:
+        super().__init__(file, columns)
+        self._looks_like = looks_like
+
+    def notes(self) -> list[str]:
+        doubt = (
+            f"{self.name} seems to be {self._looks_like}. Each whole line was read as an input, "
+            "so give a file with only the inputs if that is wrong."
+        )
+        return [doubt, *super().notes()]
+
+
+def open_inputs(path: str | os.PathLike[str], columns: Columns, encoding: str | None) -> Inputs | DocumentInputs:
+    """Open the inputs that a model is to answer: the lines of a text file, or the sources in a document.
+
+    Only the first block decides, so lines from a pipe are still answered as they arrive.
+
+    Args:
+        path: The file. "-" is standard input.
+        columns: The columns of the model's training data, which say what each input needs.
+        encoding: The text encoding, if the user named one.
+    """
+    source = ByteSource(path)
+    options = ReadOptions(encoding=encoding)
+    if source.path is not None and saved_files(source.path):
+        return DocumentInputs(source, columns, options)
+    start = source.peek()
+    if binary_format(start.head()) in ("parquet", "arrow"):
+        return DocumentInputs(source, columns, options)
+
+    preview = Preview(TextFile(start, encoding), options, need_target=False)
+    if document_format(preview) or is_chat(preview):
+        return DocumentInputs(source, columns, options)
+    looks_like = annotated_format(preview)
+    if looks_like is None and not any("\t" in line for line in preview.lines) and is_lexicon(preview):
+        looks_like = "a pronouncing dictionary, with phones after each word"
+    file = TextFile(source, encoding, streaming=True)
+    if looks_like is None:
+        return Inputs(file, columns)
+    return _DoubtfulInputs(file, columns, looks_like)
