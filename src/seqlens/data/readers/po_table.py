@@ -98,7 +98,7 @@ def _checked_lines(file: TextFile) -> Iterator[str]:
 
 
 def _syntax_error(file: TextFile, line: object) -> SeqlensError:
-    return SeqlensError(f"{file.name}, line {line}: not valid in a PO file. Mend it; `msgfmt --check` names the fault.")
+    return SeqlensError(f"{file.name}, line {line}: not valid in a PO file. Mend it; `msgfmt` names the fault.")
 
 
 def _plural_forms(header: str) -> tuple[int, int]:
