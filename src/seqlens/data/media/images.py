@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 from seqlens.core.errors import Unreadable
 from seqlens.core.quiet import ignoring_warnings
+from seqlens.data.media.depth import DEEP_MODES, to_8_bits
 
-_DEEP_MODES = ("I", "I;16", "I;16B", "I;16L", "F")  # more than 8 bits a pixel
 _MAX_REASON_LENGTH = 100
 _WHITE_INK_LEVEL = 200  # of 255
 _GREY_TOLERANCE = 8  # of 255, since compression leaves a trace of colour
@@ -34,8 +34,8 @@ def open_picture(path: str) -> Image.Image:
     """Open a picture upright and in RGB. If it is transparent, it is laid on a background."""
     with unreadable_as("a picture", path), Image.open(path) as file, ignoring_warnings(package="PIL"):
         picture = ImageOps.exif_transpose(file)
-        if picture.mode in _DEEP_MODES:
-            picture = _scale_to_8_bits(picture)
+        if picture.mode in DEEP_MODES:
+            picture = to_8_bits(picture, file)
         if picture.has_transparency_data:
             picture = _add_background(picture.convert("RGBA"))
         return picture.convert("RGB")
@@ -72,14 +72,6 @@ def fit_to_canvas(picture: Image.Image, height: int, width: int, channels: int, 
     canvas[:] = np.median(pixels[::4, ::4], axis=(0, 1))
     canvas[: picture.height, : picture.width] = pixels
     return canvas
-
-
-def _scale_to_8_bits(picture: Image.Image) -> Image.Image:
-    """Scale a picture's levels so that its brightest is 255. Pillow's own conversion would clip them."""
-    levels = np.asarray(picture, dtype=np.float32)
-    with np.errstate(all="ignore"):  # A picture of floats may hold NaN.
-        scaled = 255 * levels / max(float(levels.max()), 1e-9)
-        return Image.fromarray(scaled.clip(0).astype(np.uint8))
 
 
 def _add_background(picture: Image.Image) -> Image.Image:

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from seqlens.core.errors import Unreadable, missing_extra
+from seqlens.data.media.depth import scale_levels
 from seqlens.data.media.images import unreadable_as
 
 _ARRAY_SUFFIXES = (".npy", ".npy.gz")
@@ -28,20 +29,21 @@ def _open_array(path: str, frames: int) -> list[Image.Image] | np.ndarray:
         if not array.size or not (_holds_pixels(array) or _holds_features(array)):
             raise Unreadable(
                 f"{path} holds {array.dtype} of shape {list(array.shape)}, and should hold features as "
-                "[frames, width], or uint8 pixels as [frames, height, width] or [frames, height, width, 3]"
+                "[frames, width], or uint8 or uint16 pixels as [frames, height, width] or [frames, height, width, 3]"
             )
     array = array[_spaced_indices(len(array), frames)]
     if not np.isfinite(array).all():
         raise Unreadable(f"{path} holds a value that is not finite")
     if _holds_pixels(array):
-        return [Image.fromarray(frame).convert("RGB") for frame in array]
+        levels = scale_levels(array, black=0, white=np.iinfo(array.dtype).max)
+        return [Image.fromarray(frame).convert("RGB") for frame in levels]
     return array.astype(np.float32)
 
 
 def _holds_pixels(array: np.ndarray) -> bool:
     is_grey = array.ndim == 3
     is_colour = array.ndim == 4 and array.shape[3] == 3
-    return array.dtype == np.uint8 and (is_grey or is_colour)
+    return array.dtype.name in ("uint8", "uint16") and (is_grey or is_colour)
 
 
 def _holds_features(array: np.ndarray) -> bool:
