@@ -6,6 +6,8 @@ from seqlens.cli.flags import DataPaths, LoadFlags, ReadFlags, Switch, Texts
 from seqlens.core.files import output_folder
 from seqlens.data.readers import ReadOptions
 
+_WRITTEN = ("report.html", "summary.json", "figures/any.svg")
+
 
 def explain(
     model: str,
@@ -47,7 +49,7 @@ def explain(
     all_heads
         Remove every head in turn, on all examples, and not just the ten highest-ranked. Slow.
     """
-    output_folder(out)  # a bad folder is refused before the slow work
+    output_folder(out, _WRITTEN)  # a bad folder is refused before the slow work
     from seqlens.workflows.explain.main import explain as explain_model
 
     explanation = explain_model(

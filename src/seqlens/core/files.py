@@ -2,10 +2,12 @@
 
 import json
 import os
+import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from seqlens.core.errors import SeqlensError
@@ -44,13 +46,41 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
-def output_folder(out: str | os.PathLike[str]) -> Path:
-    """Check that `out` can be a folder, before the long work whose results it is to hold, and return its path."""
+def output_folder(out: str | os.PathLike[str], files: Iterable[str] = ()) -> Path:
+    """Check that `out` can be written as a folder, before the long work whose results it is to hold. Nothing is made.
+
+    Args:
+        out: The folder, which need not exist.
+        files: Paths within it that will be written.
+
+    Returns:
+        The folder's path.
+    """
     folder = Path(out).expanduser()
-    for path in (folder, *folder.parents):
-        if path.exists() and not path.is_dir():
-            raise SeqlensError(f"{option('out', out)} cannot be a folder, since {path} is a file. Choose another.")
+    paths = [folder / name for name in files]
+    try:
+        for parent in dict.fromkeys([folder, *(path.parent for path in paths)]):
+            _check_writable(parent, out)
+        for path in paths:
+            if path.is_dir():
+                raise SeqlensError(f"Cannot write {path}, since it is a folder. Choose another {option('out')}.")
+    except OSError as error:
+        raise SeqlensError(f"Cannot write to {folder}: {error.strerror}. Choose another {option('out')}.") from error
     return folder
+
+
+def _check_writable(folder: Path, out: str | os.PathLike[str]) -> None:
+    """Try to make a file in a folder, or in the nearest above it that exists. Permission bits do not tell."""
+    real_folder = Path(os.path.realpath(folder))  # a link may lead to a folder that is yet to be made
+    for path in (real_folder, *real_folder.parents):
+        try:
+            mode = path.stat().st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if not stat.S_ISDIR(mode):
+            raise SeqlensError(f"{option('out', out)} cannot be a folder, since {path} is a file. Choose another.")
+        with TemporaryFile(dir=path):
+            return
 
 
 def cache_folder(name: str) -> Path:
