@@ -58,7 +58,7 @@ def align(
         A file for the links. The scores then go to standard output, not to standard error.
     """
     extra_paths = extra or []
-    refuse_to_overwrite_inputs(output, [*data, *extra_paths, gold])
+    refuse_to_overwrite_inputs(output, [*data, *extra_paths, gold], models=[model])
     from seqlens.workflows.align import align as align_words
 
     with file_or_standard_output(output) as sink:

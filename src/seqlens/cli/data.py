@@ -7,6 +7,7 @@ from pathlib import Path
 from seqlens.cli.flags import KeyValues, OutputFile
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.files import replacing
+from seqlens.core.model_files import refuse_to_replace_model
 
 _DEFAULT_COUNT = 10_000
 _DEFAULT_SEED = 1
@@ -74,6 +75,7 @@ def _write_pairs(name: str, out: str | None, count: int | None, seed: int | None
     if out is None:
         sys.stdout.writelines(lines)
         return
+    refuse_to_replace_model(out)
     with replacing(Path(out).expanduser()) as file:
         file.writelines(line.encode() for line in lines)
 

@@ -44,8 +44,8 @@ def embed(
         raise SeqlensError(
             "Say what to do with the vectors: --out FILE.npy, --plot FILE.svg, --neighbours K or --text."
         )
-    refuse_to_overwrite_inputs(out, data)
-    refuse_to_overwrite_inputs(plot, data)
+    refuse_to_overwrite_inputs(out, data, models=[model, *loading.others])
+    refuse_to_overwrite_inputs(plot, data, models=[model, *loading.others])
     from seqlens.workflows.embed import check_plot_path
     from seqlens.workflows.embed import embed as embed_inputs
 

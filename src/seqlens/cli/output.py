@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import replacing
+from seqlens.core.model_files import refuse_to_replace_model
 
 _LINE_ENDS = str.maketrans("\r\n", "  ")
 _NOT_SCORES = ("examples", "by_length", "min_length", "max_length", "bleu_signature")
@@ -18,10 +19,13 @@ def one_line(text: str) -> str:
     return text.translate(_LINE_ENDS)
 
 
-def refuse_to_overwrite_inputs(output: str | None, inputs: Iterable[str | None]) -> None:
-    """Raise an error if writing the output would overwrite one of the input files."""
+def refuse_to_overwrite_inputs(
+    output: str | None, inputs: Iterable[str | None], models: Iterable[str | None] = ()
+) -> None:
+    """Raise an error if the output would overwrite an input file, or a file of these models or of any other."""
     if not output:
         return
+    refuse_to_replace_model(output, filter(None, models))
     output_path = Path(output).expanduser()
     if not output_path.is_file():
         return

@@ -44,7 +44,7 @@ def predict(
     """
     candidate_count = 1 if nbest is None else nbest
     options = searching.options(candidate_count)
-    refuse_to_overwrite_inputs(output, [file])
+    refuse_to_overwrite_inputs(output, [file], models=[model, *loading.others])
     from seqlens.workflows.diagnostics import Diagnostics
 
     loaded = loading.load(model)

@@ -9,18 +9,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from seqlens.core.checksums import file_checksum, json_checksum
 from seqlens.core.constants import END, START, UNKNOWN
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.files import write_bytes, write_json
+from seqlens.core.model_files import EXPORT_FILE
 from seqlens.core.option_names import command, option
+from seqlens.core.stored import parse, parse_key, reading
 from seqlens.data.readers import Columns, Input, parse_inputs
 from seqlens.data.tokens import Tokenizer, Tokenizers, TokensConfig
 from seqlens.data.tokens.pipeline import TextPipeline
 from seqlens.search.config import SearchConfig
 
-TEXT_FILE = "seqlens.json"
 POSITIONS = 1024  # CTranslate2's own default limit on a source
+_EXPORT_AGAIN = "Copy the whole folder again, or export the model anew."
 
 
 def require_ctranslate2() -> Any:
@@ -56,7 +59,7 @@ def write_folder(
 ) -> None:
     """Write a CTranslate2 specification with its vocabularies, and all that `ExportedModel` needs beside it."""
     is_empty = not out.exists() or (out.is_dir() and not any(out.iterdir()))
-    if not is_empty and not (out / TEXT_FILE).exists():
+    if not is_empty and not (out / EXPORT_FILE).exists():
         raise SeqlensError(f"{out} holds other files, which an export could replace. Choose another {option('out')}.")
     _add_vocabularies(spec, tokenizers)
     spec.validate()
@@ -64,13 +67,15 @@ def write_folder(
 
     tokens = TokensConfig(source=tokenizers.source.config, target=tokenizers.target.config)
     text = {"tokens": tokens.model_dump(), "search": search.model_dump(), "tokenizers": tokenizers.as_json()}
-    write_json(out / TEXT_FILE, text | {"columns": asdict(columns)})
+    text["columns"] = asdict(columns)
     with TemporaryDirectory() as scratch:
         spec.save(scratch)
-        written = {file.name for file in Path(scratch).iterdir()}
-        for name in written:
+        checksums = {file.name: file_checksum(file) for file in sorted(Path(scratch).iterdir())}
+        # This goes first, so that an export that was stopped is refused, and may be written again.
+        write_json(out / EXPORT_FILE, text | {"checksums": checksums | {EXPORT_FILE: _tokens_checksum(text)}})
+        for name in checksums:
             write_bytes(out / name, Path(scratch, name).read_bytes())
-    if "shared_vocabulary.json" not in written:  # CTranslate2 would prefer that of an earlier export
+    if "shared_vocabulary.json" not in checksums:  # CTranslate2 would prefer that of an earlier export
         (out / "shared_vocabulary.json").unlink(missing_ok=True)
     for side, tokenizer in (("source", tokenizers.source), ("target", tokenizers.target)):
         if tokenizer.segmenter.learned:
@@ -88,6 +93,27 @@ def _add_vocabularies(spec: Any, tokenizers: Tokenizers) -> None:
     spec.config.add_source_eos = True
 
 
+def _tokens_checksum(saved: dict[str, Any]) -> str:
+    """Return the checksum of seqlens.json. It leaves out the search and the columns, which may be edited."""
+    return json_checksum([saved["tokens"], saved["tokenizers"]])
+
+
+def _read_checked(folder: Path) -> dict[str, Any]:
+    """Return the content of seqlens.json, after checking the folder against the checksums that it has, if any."""
+    try:
+        saved = dict(json.loads((folder / EXPORT_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        raise SeqlensError(f"{folder} has no readable {EXPORT_FILE}. Give a folder from {command('export')}.") from None
+    with reading(folder / EXPORT_FILE, _EXPORT_AGAIN):
+        checksums = parse(dict[str, str], saved.pop("checksums", {}), "checksums")
+    for name, checksum in checksums.items():
+        with reading(folder / name, _EXPORT_AGAIN):
+            found = _tokens_checksum(saved) if name == EXPORT_FILE else file_checksum(folder / name)
+            if found != checksum:
+                raise ValueError("it does not match its checksum")
+    return saved
+
+
 class ExportedModel:
     """Runs a folder from `seqlens.export` on text, through CTranslate2 and without PyTorch.
 
@@ -98,19 +124,23 @@ class ExportedModel:
 
     @entry_point
     def __init__(self, path: str | Path, **options: Any) -> None:
-        try:
-            saved = json.loads(Path(path, TEXT_FILE).read_bytes())
-        except (OSError, ValueError):
-            raise SeqlensError(f"{path} has no readable {TEXT_FILE}. Give a folder from {command('export')}.") from None
-        tokenizers = Tokenizers.from_json(TokensConfig.model_validate(saved["tokens"]), saved["tokenizers"])
-        self._search = SearchConfig.model_validate(saved["search"])
-        self._columns = Columns(features=3 if tokenizers.features else None)  # for an export that names none
-        if "columns" in saved:
-            self._columns = Columns(**saved["columns"])
+        folder = Path(path).expanduser()
+        saved = _read_checked(folder)
+        with reading(folder / EXPORT_FILE, _EXPORT_AGAIN):
+            tokenizers = Tokenizers.from_json(parse_key(TokensConfig, saved, "tokens"), saved["tokenizers"])
+            self._search = parse_key(SearchConfig, saved, "search")
+            self._columns = Columns(features=3 if tokenizers.features else None)  # for an export that names none
+            if "columns" in saved:
+                self._columns = parse_key(Columns, saved, "columns")
         self._pipeline = TextPipeline(tokenizers, self._search.limit)
         self._source_names, target_names = spellings(tokenizers)
         self._target_ids = {name: index for index, name in enumerate(target_names)}
-        self._translator = require_ctranslate2().Translator(str(path), **options)
+        try:
+            self._translator = require_ctranslate2().Translator(str(folder), **options)
+        except RuntimeError as error:
+            raise SeqlensError(
+                f"CTranslate2 cannot open {folder} ({error}). If the folder is damaged, export the model anew."
+            ) from error
 
     @entry_point
     def predict(self, inputs: Iterable[Input], *, beam: int | None = None, batch_size: int = 128) -> list[str]:

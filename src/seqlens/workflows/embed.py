@@ -12,6 +12,7 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_bytes, write_text
+from seqlens.core.model_files import refuse_to_replace_model
 from seqlens.core.option_names import by_interface
 from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, open_data
 from seqlens.workflows.diagnostics import Diagnostics
@@ -52,6 +53,7 @@ class Embedding:
 
     def save(self, path: str | Path) -> None:
         """Write the vectors as a .npy file of float32."""
+        refuse_to_replace_model(path)
         content = io.BytesIO()
         np.save(content, self.vectors)
         write_bytes(Path(path).expanduser(), content.getvalue())

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,16 @@ import torch
 from seqlens.core.device import choose_device
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, missing_extra
+from seqlens.core.log import log
 from seqlens.core.option_names import command, option
 from seqlens.data.readers import Columns
 from seqlens.data.task_spec import TaskSpec
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.neural import open_ensemble
+from seqlens.workflows.folder.restarts import folder_with_model
 from seqlens.workflows.folder.summary import count_parameters
 from seqlens.workflows.inputs import check_prefix
-from seqlens.workflows.methods import find_method
+from seqlens.workflows.methods import method_of
 from seqlens.workflows.model import Model, ModelInfo
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
@@ -59,11 +62,8 @@ def load(
     torch_device = choose_device(device)
     if pretrained:
         model = _open_pretrained(path, torch_device, source_language, target_language)
-    elif others:
-        model = open_ensemble([ModelFolder(name) for name in paths], torch_device)
     else:
-        folder = ModelFolder(path)
-        model = find_method(folder.method()).open(folder, torch_device)
+        model = _open_runs([ModelFolder(name) for name in paths], torch_device)
     check_prefix(prefix, model.info.task)
     model.prefix = prefix
     return model
@@ -92,6 +92,29 @@ def is_pretrained(name: str | Path) -> bool:
         return False
     # Where there is a folder runs/, the name runs/typo is a mistyped path.
     return not Path(path.parts[0]).exists()
+
+
+def _open_runs(runs: list[ModelFolder], device: torch.device) -> Model:
+    """Open the models that some runs have saved so far, as an ensemble if there are several."""
+    folders = [folder_with_model(run) for run in runs]
+    unfinished = {run: folder for run, folder in zip(runs, folders, strict=True) if folder is not run}
+    try:
+        methods = [method_of(folder) for folder in folders]
+        if len(folders) > 1:
+            model = open_ensemble(folders, device)
+        else:
+            model = methods[0].open(folders[0], device)
+    except SeqlensError:
+        if any(run.config_file.exists() for run in unfinished):  # it has just finished, and removed its restarts
+            return _open_runs(runs, device)
+        raise
+
+    for run, restart in unfinished.items():
+        log.warning(
+            f"{run.path} has not finished its restarts, so this is restart {restart.path.name}, the best so far. "
+            f"To finish them, train with {option('resume', True)}."
+        )
+    return Model(model.predictor, replace(model.info, path=runs[0].path))
 
 
 def _open_pretrained(

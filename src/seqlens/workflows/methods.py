@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from seqlens.core.errors import SeqlensError, suggest
+from seqlens.core.stored import BadKey, reading
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.model import Model
 
@@ -59,6 +60,15 @@ METHODS = {
         files=ModelFolder.phrase_files,
     ),
 }
+
+
+def method_of(folder: ModelFolder) -> Method:
+    """Return the method that made a folder's model."""
+    name = folder.method()
+    with reading(folder.config_file):
+        if name not in METHODS:
+            raise BadKey.value("method", name, suggest(name, METHODS))
+    return METHODS[name]
 
 
 def find_method(name: str) -> Method:

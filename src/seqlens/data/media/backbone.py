@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.util import find_spec
@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.files import cache_folder, write_bytes, write_json, write_text
 
 _IMAGENET_NORMALIZATION = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_ZEROED_BYTES = 16_384  # more than any bias, which may rightly be zero
 _cache_write_lock = threading.Lock()  # Two threads may have computed the same file.
 
 
@@ -36,11 +38,12 @@ class Backbone:
             with _quiet_transformers():  # It would list the classifier's weights, which are not wanted.
                 model = AutoModel.from_pretrained(name, use_safetensors=True, trust_remote_code=False)
                 file = cached_file(name, "preprocessor_config.json", _raise_exceptions_for_missing_entries=False)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SafetensorError) as error:
             raise SeqlensError(
                 f"Cannot open the backbone {name}: {str(error).splitlines()[0]} Give the Hugging Face name or folder "
                 "of a CNN, such as microsoft/resnet-50."
             ) from None
+        _refuse_damaged_weights(name, model.state_dict())
         self._model: Any = model.eval()
         preprocessor = json.loads(Path(file).read_bytes()) if file else {}
         self._normalization = {key: preprocessor.get(key, default) for key, default in _IMAGENET_NORMALIZATION.items()}
@@ -92,6 +95,19 @@ class Backbone:
         if states is None or states.ndim != 4:
             raise SeqlensError(f"{self.name} gives no grid of features. Choose a CNN, such as microsoft/resnet-50.")
         return states.permute(0, 2, 3, 1).half().numpy()
+
+
+def _refuse_damaged_weights(name: str, weights: Mapping[str, torch.Tensor]) -> None:
+    """Refuse what can be told without a checksum: values that are not finite, and a file that ends in zeros."""
+    is_damaged = not all(tensor.isfinite().all() for tensor in weights.values())
+    file = Path(name, "model.safetensors")
+    if file.is_file():
+        end = np.memmap(file, np.uint8, mode="r")[-_ZEROED_BYTES:]
+        is_damaged = is_damaged or not end.any()
+    if is_damaged:
+        raise SeqlensError(
+            f"The weights of the backbone {name} are damaged: they end in zeros, or are not finite. Copy them again."
+        )
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from seqlens.workflows.compare.agreement import statistical_links
 from seqlens.workflows.compare.comparison import Comparison
 from seqlens.workflows.compare.measure import SharedTest, measure_model
 from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.folder.restarts import folder_with_model
 from seqlens.workflows.load import as_model, is_pretrained, load
 from seqlens.workflows.model import Model
 
@@ -161,9 +162,9 @@ def _read_test_examples(models: Sequence[Model], test: Data | None, reading: Rea
         return without_prefix.read(test, reading)
 
     remedy = f"Give the data to compare on as {option('test')}."
-    baseline_file = ModelFolder(baseline.path).held_out_file
+    baseline_file = folder_with_model(ModelFolder(baseline.path)).held_out_file
     for model in models:
-        file = ModelFolder(model.path).held_out_file
+        file = folder_with_model(ModelFolder(model.path)).held_out_file
         if not file.is_file():
             raise SeqlensError(f"{model.path} held out no pairs. {remedy}")
         if file.read_bytes() != baseline_file.read_bytes():

@@ -1,43 +1,54 @@
 """The files of a model folder. They are JSON and safetensors, so that opening a folder runs no code."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
 from torch import Tensor
 
+from seqlens.core.checksums import Header, file_checksum
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line, write_json, write_text
+from seqlens.core.model_files import names_our_format
 from seqlens.core.option_names import by_interface, command, option
 from seqlens.core.registry import Settings
+from seqlens.core.stored import BadKey, parse, reading
 from seqlens.data.corpus import ATTACHMENT_FILE_NAMES, FILE_NAMES
 from seqlens.data.media.loader import BACKBONE_FILES
-from seqlens.data.readers import Columns
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.tokens import Tokenizers
 from seqlens.data.tokens.media import BACKBONE_FOLDER
 from seqlens.models.network import Network
-from seqlens.training import checkpoint
+from seqlens.training.checkpoint import Misfit, SavedTensors, save_checkpoint, save_tensors, weights_of
 from seqlens.training.state import TrainState
-from seqlens.workflows.config import Config, Schema, task_of
+from seqlens.workflows.config import Config, Schema, Table, task_of
+from seqlens.workflows.folder.config_file import (
+    FORMAT_VERSION,
+    check_ready_to_predict,
+    config_as_json,
+    is_our_config,
+    parse_config,
+    parse_format_version,
+    parse_provenance,
+)
+from seqlens.workflows.folder.history import read_history
+from seqlens.workflows.folder.manifest import Manifest
 from seqlens.workflows.folder.spec import ModelSpec, Provenance
-
-FORMAT = "seqlens"
-FORMAT_VERSION = 1
-
-_MAX_REASON_CHARACTERS = 200
 
 
 class ModelFolder:
-    """Names the files of a model folder, and reads and writes them. The folder need not exist yet."""
+    """Names the files of a model folder, and reads and writes them. The folder need not exist yet.
 
-    def __init__(self, path: str | Path) -> None:
+    Args:
+        path: The folder.
+        first_restart_of: The folder of the whole run, if this is the first of its restarts.
+    """
+
+    def __init__(self, path: str | Path, first_restart_of: "ModelFolder | None" = None) -> None:
         self.path = Path(path).expanduser()
+        self.first_restart_of = first_restart_of
         self.config_file = self.path / "config.json"
         self.tokenizers_file = self.path / "tokenizers.json"
         self.weights_file = self.path / "model.safetensors"
@@ -47,6 +58,7 @@ class ModelFolder:
         self.checkpoint_file = self.checkpoint_folder / "state.safetensors"
         self.restarts_folder = self.path / "restarts"
         self.tensorboard_folder = self.path / "tensorboard"
+        self.backbone_files = [self.path / BACKBONE_FOLDER / name for name in BACKBONE_FILES]
         self.report_folder = self.path / "report"
         self.export_folder = self.path / "ctranslate2"
         self.phrase_table_file = self.path / "phrases" / "phrase-table.gz"
@@ -61,13 +73,12 @@ class ModelFolder:
 
     def neural_files(self) -> list[Path]:
         """List the files that training a network writes. Each comes before those that it cannot be read without."""
-        backbone_files = [self.path / BACKBONE_FOLDER / name for name in BACKBONE_FILES]
         return [
             self.checkpoint_file,
             *self.corpus_files(),
             self.weights_file,
             self.tokenizers_file,
-            *backbone_files,
+            *self.backbone_files,
             self.metrics_file,
             self.held_out_file,
         ]
@@ -85,12 +96,37 @@ class ModelFolder:
             self.arpa_file,
         ]
 
+    def tensorboard_files(self) -> list[Path]:
+        """List TensorBoard's logs. seqlens writes none into a subfolder."""
+        return [file for file in self.tensorboard_folder.glob("events.out.tfevents.*") if file.is_file()]
+
+    def restart(self, number: int) -> "ModelFolder":
+        """Return the folder of one of the run's restarts, which are counted from 1."""
+        path = self.restarts_folder / str(number)
+        if number == 1:
+            return ModelFolder(path, first_restart_of=self)
+        return ModelFolder(path)
+
+    def restarts(self) -> list["ModelFolder"]:
+        """List the folders of the restarts that have begun, in their order."""
+        names = [path.name for path in self.restarts_folder.glob("[1-9]*") if path.is_dir()]
+        numbers = sorted(int(name) for name in names if name.isascii() and name.isdigit())
+        return [self.restart(number) for number in numbers]
+
+    def has_unfinished_restarts(self) -> bool:
+        """Return whether a run with restarts has begun here, and has not yet kept one and removed the others."""
+        return self.restart(1).is_ours()
+
     def is_ours(self) -> bool:
-        """Return whether the folder has a config.json that seqlens wrote."""
+        """Return whether the folder has a config.json that seqlens wrote, even one that is damaged."""
         try:
-            return json.loads(self.config_file.read_bytes())["format"] == FORMAT
-        except (OSError, ValueError, LookupError, TypeError):
+            content = self.config_file.read_bytes()
+        except OSError:
             return False
+        try:
+            return is_our_config(json.loads(content))
+        except ValueError:
+            return names_our_format(content)
 
     def holds_a_run(self) -> bool:
         """Return whether a run has saved anything here that it could go on from."""
@@ -103,13 +139,11 @@ class ModelFolder:
     def task(self) -> TaskSpec:
         """Return what the model reads and writes, with the columns that it was trained on."""
         saved = self._read_config_json()
-        with self.reading(self.config_file):
-            return task_of(saved).as_trained_on(Columns(**saved["data"]["columns"]))
+        with reading(self.config_file):
+            return task_of(saved).as_trained_on(parse_provenance(saved).columns)
 
     def save_config(self, config: Settings, provenance: Provenance) -> None:
-        header = {"format": FORMAT, "format_version": FORMAT_VERSION, "preset": provenance.preset}
-        data = {"columns": asdict(provenance.columns), "fingerprint": provenance.fingerprint, "pairs": provenance.pairs}
-        write_json(self.config_file, header | config.model_dump() | {"data": data})
+        write_json(self.config_file, config_as_json(config, provenance))
 
     def read_config(self, schema: type[Schema]) -> tuple[Schema, Provenance]:
         """Read config.json as the configuration of the method that `schema` belongs to."""
@@ -117,10 +151,8 @@ class ModelFolder:
         method = schema.model_fields["method"].default
         if saved["method"] != method:
             raise SeqlensError(f"{self.path} holds a {saved['method']} model, and this needs a {method} one.")
-        with self.reading(self.config_file):
-            config = schema.model_validate({name: saved[name] for name in schema.model_fields if name in saved})
-            data = saved["data"]
-            return config, Provenance(saved["preset"], Columns(**data["columns"]), data["fingerprint"], data["pairs"])
+        with reading(self.config_file):
+            return parse_config(saved, schema), parse_provenance(saved)
 
     def save_spec(self, spec: ModelSpec) -> None:
         """Write config.json and the tokenizers of a neural model."""
@@ -130,8 +162,12 @@ class ModelFolder:
 
     def read_spec(self) -> ModelSpec:
         """Read config.json and the tokenizers of a neural model."""
+        is_trained = self.holds_a_run()  # asked first, since a run that is starting completes config.json
         config, provenance = self.read_config(Config)
-        with self.reading(self.tokenizers_file):
+        if is_trained:
+            with reading(self.config_file):
+                check_ready_to_predict(config)
+        with reading(self.tokenizers_file):
             tokenizers = Tokenizers.from_json(config.tokens, json.loads(self.tokenizers_file.read_bytes()))
         tokenizers.source.segmenter.use_files_in(self.path)
         return ModelSpec(config, tokenizers, provenance)
@@ -143,25 +179,55 @@ class ModelFolder:
                 f"train again with {option('resume', True)}."
             )
 
+    def manifest(self) -> Manifest:
+        """Return what weights that are saved now should record of the folder's other files."""
+        checksums = {}
+        for file in [self.tokenizers_file, *filter(Path.exists, self.backbone_files)]:
+            with reading(file):
+                checksums[file.relative_to(self.path).as_posix()] = file_checksum(file)
+        return Manifest.of(self._read_config_json(), checksums)
+
+    def check_manifest(self, header: Header) -> None:
+        """Refuse a folder whose other files are not those that the tensors with this header were trained with."""
+        manifest = Manifest.from_metadata(header.metadata)
+        with reading(self.config_file):
+            manifest.check_settings(self._read_config_json())
+        for file in [self.tokenizers_file, *self.backbone_files]:
+            checksum = manifest.checksums.get(file.relative_to(self.path).as_posix())
+            with reading(file):
+                if checksum is not None and file_checksum(file) != checksum:
+                    raise ValueError("it does not match the checksum that the weights were saved with")
+
     def save_weights(self, network: Network) -> None:
-        checkpoint.save_weights(self.weights_file, network)
+        save_tensors(self.weights_file, weights_of(network), self.manifest().as_metadata())
 
     def read_network(self, spec: ModelSpec) -> Network:
         """Build the network that `spec` describes, with the folder's weights, on the CPU and in evaluation mode."""
         self.require_weights()
-        with self.reading(self.weights_file):
+        with reading(self.weights_file):
+            saved = SavedTensors.read(self.weights_file)
+        self.check_manifest(saved.header)
+        try:
             network = spec.build()
-            checkpoint.load_weights(self.weights_file, into=network)
+        except (SeqlensError, ValueError, RuntimeError) as error:
+            raise SeqlensError(f"Cannot build the network of {self.config_file}. {error}") from error
+        self._copy_tensors(self.weights_file, saved, weights_of(network))
         return network.eval()
 
     def save_checkpoint(self, state: TrainState, tensors: dict[str, Tensor]) -> None:
         """Write the checkpoint, and then the history of validations that it holds as metrics.jsonl."""
-        checkpoint.save_checkpoint(self.checkpoint_file, state, tensors)
+        save_checkpoint(self.checkpoint_file, state, tensors, self.manifest().as_metadata())
         self.save_history(state.history)
 
     def read_checkpoint(self, into: dict[str, Tensor]) -> TrainState:
-        with self.reading(self.checkpoint_file):
-            return checkpoint.load_checkpoint(self.checkpoint_file, into)
+        """Copy the checkpoint's tensors into those of a new updater, and return where the run stands."""
+        remedy = f"Copy it again, or train further with {option('init', self.path)} and another {option('out')}."
+        with reading(self.checkpoint_file, remedy):
+            saved = SavedTensors.read(self.checkpoint_file)
+            state = saved.state
+        self.check_manifest(saved.header)
+        self._copy_tensors(self.checkpoint_file, saved, into)
+        return state
 
     def save_held_out(self, examples: Iterable[Example], inputs: Collection[Path]) -> None:
         """Write the validation examples, unless their file is among the resolved paths that the run reads."""
@@ -173,41 +239,39 @@ class ModelFolder:
 
     def read_history(self) -> list[dict[str, Any]]:
         """Return a row for each validation so far."""
-        if not self.metrics_file.exists():
-            return []
-        with self.reading(self.metrics_file):
-            return [json.loads(line) for line in self.metrics_file.read_bytes().splitlines()]
+        return read_history(self.metrics_file)
 
-    @contextmanager
-    def reading(self, file: Path) -> Iterator[None]:
-        """Report any failure within this block as damage to `file`."""
-        try:
-            yield
-        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
-            reason = " ".join(str(error).split())[:_MAX_REASON_CHARACTERS]
-            if isinstance(error, OSError) and error.strerror:
-                reason = error.strerror
-            raise SeqlensError(
-                f"{file} is damaged or incomplete ({reason}). Copy the whole model folder again, or train anew."
-            ) from error
+    def _copy_tensors(self, file: Path, saved: SavedTensors, live: dict[str, Tensor]) -> None:
+        with reading(file):
+            try:
+                saved.copy_into(live)
+            except Misfit as misfit:
+                raise SeqlensError(
+                    f"{file} does not fit config.json and tokenizers.json: {misfit}. Undo any edit of those, or copy "
+                    "the whole model folder again."
+                ) from None
 
-    def _read_config_json(self) -> dict[str, Any]:
+    def _read_config_json(self) -> Table:
         if not self.config_file.is_file():
             fault = "has no config.json" if self.path.is_dir() else "is not a folder here"
             train = by_interface("`seqlens train --out`", "`seqlens.train`")
             raise SeqlensError(f"{self.path} {fault}. Give a folder that {train} wrote.")
-        with self.reading(self.config_file):
+        with reading(self.config_file):
             saved = json.loads(self.config_file.read_bytes())
-            if not self.is_ours():
+            if not isinstance(saved, dict):
+                raise BadKey.value("", saved, "It should be a dictionary.")
+            if not is_our_config(saved):
                 raise SeqlensError(
-                    f"{self.path} holds another program's model. Give one that {command('train')} wrote."
+                    f"{self.path} holds another program's model: its config.json is not in the format of seqlens. "
+                    f"Give one that {command('train')} wrote."
                 )
-            if saved["format_version"] > FORMAT_VERSION:
+            version = parse_format_version(saved)
+            if version > FORMAT_VERSION:
                 raise SeqlensError(
-                    f"{self.path} has format version {saved['format_version']}, and this seqlens reads versions up "
-                    f"to {FORMAT_VERSION}. Upgrade seqlens."
+                    f"{self.config_file} has format_version {version}, and this seqlens reads versions up to "
+                    f"{FORMAT_VERSION}. Upgrade seqlens."
                 )
-            return {"method": "neural"} | saved
+            return saved | {"method": parse(str, saved.get("method", "neural"), "method")}
 
 
 def _write_json_lines(path: Path, rows: Iterable[object]) -> None:

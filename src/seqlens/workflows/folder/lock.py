@@ -24,7 +24,7 @@ def lock_folder(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[
     _refuse_other_files(folder)
     lock = _acquire(path)
     try:
-        is_trained = folder.holds_a_run() or _first_restart(folder).checkpoint_file.exists()
+        is_trained = folder.holds_a_run() or folder.restart(1).holds_a_run()
         if is_trained and not (resume or overwrite):
             raise SeqlensError(
                 f"{path} already holds a model. Add {option('resume', True)} to go on with it or "
@@ -34,23 +34,21 @@ def lock_folder(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[
         yield
     finally:
         lock.release()
-        if not existed and not folder.config_file.exists():
+        if not existed and not folder.config_file.exists() and not folder.restarts_folder.exists():
             with suppress(OSError):
                 Path(lock.lock_file).unlink(missing_ok=True)
                 path.rmdir()
-
-
-def _first_restart(folder: ModelFolder) -> ModelFolder:
-    return ModelFolder(folder.restarts_folder / "1")
 
 
 def _refuse_other_files(folder: ModelFolder) -> None:
     """Refuse a folder that is not a model's, if it has a file of a name that a run would write."""
     if folder.is_ours():
         return
-    written = [folder.config_file, *run_files(folder)]
-    if not _first_restart(folder).is_ours():
-        written.append(folder.restarts_folder)
+    written = [folder.config_file]
+    if not folder.has_unfinished_restarts():
+        written += run_files(folder)
+        for restart in folder.restarts():
+            written += [restart.config_file, *run_files(restart)]
     for file in written:
         if file.exists():
             raise SeqlensError(
@@ -75,6 +73,7 @@ def _acquire(path: Path) -> FileLock:
 
 def _remove_partial_files(folder: ModelFolder) -> None:
     """Remove the temporary files that a killed run was writing."""
-    for parent in {file.parent for file in run_files(folder)}:
+    runs = [folder, *folder.restarts()]
+    for parent in {file.parent for run in runs for file in run_files(run)}:
         for partial in parent.glob(f".*{PARTIAL_SUFFIX}"):
             partial.unlink()

@@ -9,8 +9,10 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from seqlens.core.files import replacing, write_bytes, write_json
+from seqlens.core.checksums import verify, write_with_checksum
+from seqlens.core.files import replacing, write_json
 from seqlens.core.lengths import ExpectedLengths
+from seqlens.core.stored import BadKey, parse_key, reading
 from seqlens.phrases.config import PhraseConfig
 from seqlens.phrases.language.arpa import arpa_text
 from seqlens.phrases.predictor import PhrasePredictor
@@ -39,8 +41,7 @@ def save_system(folder: ModelFolder, system: System, text: Bitext) -> None:
     _save_moses_tables(folder, system, text)
     save_weights(folder, initial_weights(system.language_models), finished=False)
     arrays = {name: np.ascontiguousarray(array) for name, array in system.as_arrays().items()}
-    arrays["checksum"] = np.array([system.checksum()])
-    write_bytes(folder.weights_file, safetensors.numpy.save(arrays))
+    write_with_checksum(folder.weights_file, safetensors.numpy.save(arrays), folder.manifest().as_metadata())
 
 
 def _save_arpa(folder: ModelFolder, system: System) -> None:
@@ -63,16 +64,18 @@ def _save_moses_tables(folder: ModelFolder, system: System, text: Bitext) -> Non
 
 
 def read_system(folder: ModelFolder, config: PhraseConfig) -> System:
-    """Read the tables, and check them against their checksum."""
+    """Read the tables and check them. Compiled loops do not check their indices, so a flipped byte could crash them."""
     folder.require_weights()
-    with folder.reading(folder.weights_file):
+    with reading(folder.weights_file):
+        header = verify(folder.weights_file)
         arrays = safetensors.numpy.load_file(folder.weights_file)
-    with folder.reading(folder.tokenizers_file):
+    folder.check_manifest(header)
+    with reading(folder.tokenizers_file):
         saved = json.loads(folder.tokenizers_file.read_bytes())
-    with folder.reading(folder.path):
+    with reading(folder.path):
         system = System.restore(config, saved, arrays)
-        # Compiled loops do not check their indices, so a flipped byte could crash them.
-        if system.checksum() != arrays["checksum"][0]:
+        # seqlens 0.1 kept a checksum among the arrays.
+        if not header.has_checksum and system.checksum() != arrays["checksum"][0]:
             raise ValueError("model.safetensors and tokenizers.json are not as they were saved")
     return system
 
@@ -84,11 +87,12 @@ def save_weights(folder: ModelFolder, weights: Mapping[str, float], finished: bo
 
 def read_weights(folder: ModelFolder, system: System) -> tuple[dict[str, float], bool]:
     """Return the weights of the features, and whether their tuning ran to its end."""
-    with folder.reading(folder.feature_weights_file):
+    with reading(folder.feature_weights_file):
         saved = json.loads(folder.feature_weights_file.read_bytes())
-        weights = {name: float(saved["weights"][name]) for name in initial_weights(system.language_models)}
-        if not all(math.isfinite(weight) and abs(weight) <= _MAX_WEIGHT for weight in weights.values()):
-            raise ValueError("a weight is not a number within a million of zero")
+        weights = {name: parse_key(float, saved, "weights", name) for name in initial_weights(system.language_models)}
+        for name, weight in weights.items():
+            if not math.isfinite(weight) or abs(weight) > _MAX_WEIGHT:
+                raise BadKey.value(f"weights.{name}", weight, "It should be within a million of zero.")
         return weights, bool(saved["finished"])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any, NamedTuple
 
 import psutil
@@ -20,6 +21,13 @@ from seqlens.workflows.config import Config
 _GIGABYTE = 1e9
 
 
+def _installed_version() -> str:
+    try:
+        return version("seqlens")
+    except PackageNotFoundError:  # it runs from its sources
+        return "unknown"
+
+
 class Provenance(NamedTuple):
     """How a model of any method was made. config.json holds this beside the configuration."""
 
@@ -27,6 +35,8 @@ class Provenance(NamedTuple):
     columns: Columns  # those of the training data, which are the default for later data
     fingerprint: str  # a hash of the training and validation examples
     pairs: int  # the number of training examples, or 0 if a task generated them
+    init: str | None = None  # the absolute path of the model that training started from
+    seqlens_version: str | None = _installed_version()  # that started the run; seqlens 0.1 recorded none
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from seqlens.training.process import tuned_for_training
 from seqlens.workflows.config import Table, combine, file_layer, settings_layer
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.lock import lock_folder
+from seqlens.workflows.folder.restarts import folder_with_model
 from seqlens.workflows.methods import find_method
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.closing import score_and_report
@@ -134,13 +135,13 @@ def _overrides(config: str | Path | None, settings: Mapping[str, Any] | Iterable
 def _init_folder(init: str | Path | None, out: ModelFolder) -> ModelFolder | None:
     if init is None:
         return None
-    folder = ModelFolder(init)
+    folder = folder_with_model(ModelFolder(init))
     if not folder.is_ours():
         raise SeqlensError(
             f"{option('init')} takes a folder that {command('train')} wrote, and {init} is none. "
             "seqlens cannot fine-tune a Hugging Face model."
         )
-    if folder.path.resolve() == out.path.resolve():
+    if folder.path.resolve() in [run.path.resolve() for run in (out, *out.restarts())]:
         raise SeqlensError(
             f"{option('init')} and {option('out')} are the same folder. "
             f"Choose another {option('out')}, so that the model is kept."

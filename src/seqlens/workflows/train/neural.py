@@ -126,7 +126,7 @@ def _restore_checkpoint(options: TrainOptions, spec: ModelSpec, updater: Updater
             state.reopen_for_new_budget()
         # The checkpoint goes first, so that a crash in between cannot pair a finished run with its larger budget.
         folder.save_checkpoint(state, tensors)
-        folder.save_spec(spec)
+        folder.save_config(spec.config, spec.provenance)
         return state
 
     state = options.distributed.run_on_main(restore_on_main)

@@ -39,26 +39,33 @@ class TrainOptions:
     distributed: Distributed
 
     @property
+    def resumed_folder(self) -> ModelFolder:
+        """The folder whose config.json describes the run to resume. Until restarts have finished, it is the first's."""
+        if self.folder.has_unfinished_restarts():
+            return self.folder.restart(1)
+        return self.folder
+
+    @property
     def resumes_config(self) -> bool:
         """Whether the run is resumed from a folder with a config.json. That is written before the first step."""
-        return self.resume and self.folder.is_ours()
+        return self.resume and self.resumed_folder.is_ours()
 
     @property
     def resumes_weights(self) -> bool:
         """Whether the run is resumed from a folder with weights or a checkpoint. Otherwise training starts anew."""
-        return self.resume and self.folder.holds_a_run()
+        return self.resume and self.resumed_folder.holds_a_run()
 
     @property
     def method(self) -> str:
         """The name of the method. A run that is resumed need not name it again."""
-        default = self.folder.method() if self.resumes_config else "neural"
+        default = self.resumed_folder.method() if self.resumes_config else "neural"
         return str(self._asked.get("method", default))
 
     @cached_property
     def task(self) -> TaskSpec:
         """What the model reads and writes. If the options do not say, the resumed or fine-tuned model does."""
         asked = task_of(self._asked)
-        earlier = self.folder if self.resumes_config else self.init
+        earlier = self.resumed_folder if self.resumes_config else self.init
         if earlier is None or self.preset != "auto" or asked != TaskSpec():
             return asked
         return earlier.task()

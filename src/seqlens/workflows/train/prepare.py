@@ -94,6 +94,8 @@ def _start_folder(options: TrainOptions, data: TrainData, spec: ModelSpec) -> tu
     _check_lengths(spec, data.splits)
     if data.generator:
         spec = replace(spec, provenance=spec.provenance._replace(pairs=0))
+    if options.init is not None:
+        spec = replace(spec, provenance=spec.provenance._replace(init=str(options.init.path.resolve())))
 
     folder = options.folder
     clear_folder(folder, data.files)

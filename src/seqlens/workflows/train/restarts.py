@@ -1,7 +1,6 @@
 """Several runs from different seeds, of which the best on the training data is kept (Sukhbaatar et al. 2015)."""
 
 import random
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,8 +11,8 @@ from seqlens.core.log import log
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.scores import LOWER_IS_BETTER
 from seqlens.training.validation import Validator
-from seqlens.workflows.config import Config, resolve
-from seqlens.workflows.folder.clear import clear_folder, run_files
+from seqlens.workflows.config import Config, combine, resolve
+from seqlens.workflows.folder.clear import remove_model, remove_restarts, run_files
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.neural import open_model
 from seqlens.workflows.model import Model
@@ -26,9 +25,12 @@ _CLOSING_SHARE = 0.08  # of a budget in minutes, for the choice, the final score
 
 def count_restarts(options: TrainOptions) -> int:
     """Return how many runs to make. Once the choice is made, resuming goes on with the one model that was chosen."""
-    if options.resumes_config and not options.folder.restarts_folder.exists():
+    if not options.resumes_config:
+        return options.training_config().restarts
+    if not options.folder.has_unfinished_restarts():
         return 1
-    return options.training_config().restarts
+    config, _ = options.resumed_folder.read_config(Config)
+    return config.training.restarts
 
 
 def best_of_restarts(
@@ -38,6 +40,8 @@ def best_of_restarts(
 
     Each is an ordinary run in a folder of its own, so on resuming a stopped one goes on and a finished one is kept.
     """
+    if options.distributed.run_on_main(lambda: options.resumes_config):
+        options = _with_saved_settings(options)
     training = options.training_config()
     sample = data.splits.sample
     judged = random.Random(0).sample(sample, min(len(sample), _MAX_JUDGED))
@@ -55,11 +59,28 @@ def best_of_restarts(
         return model
 
     _copy_run(folders[best], options.folder, data, training.minutes)
-    for folder in folders:
-        shutil.rmtree(folder.path)
-    if not any(options.folder.restarts_folder.iterdir()):
-        options.folder.restarts_folder.rmdir()
+    remove_restarts(options.folder, data.files)
     return open_model(options.folder, options.distributed.device)
+
+
+def _with_saved_settings(options: TrainOptions) -> TrainOptions:
+    """Fill in the settings that a stopped run was started with, from its first restart. That refuses any others."""
+    first = options.folder.restart(1)
+    config, provenance = options.distributed.run_on_main(lambda: first.read_config(Config))
+    saved = config.model_dump()
+    if not config.model.decoder.has_attention:
+        del saved["model"]["attention"]  # setting it would draw a warning
+    if config.training.minutes:
+        whole_minutes = config.training.minutes * config.training.restarts / (1 - _CLOSING_SHARE)
+        saved["training"]["minutes"] = round(whole_minutes, 9)
+    first_seed = {"training": {"seed": config.training.seed}}
+    options = replace(options, overrides=combine(saved, options.overrides, first_seed))
+
+    if options.preset == "auto":
+        options = replace(options, preset=provenance.preset)
+    if options.init is None and provenance.init is not None:
+        options = replace(options, init=ModelFolder(provenance.init))
+    return options
 
 
 def _restart_options(options: TrainOptions, index: int) -> TrainOptions:
@@ -69,7 +90,7 @@ def _restart_options(options: TrainOptions, index: int) -> TrainOptions:
     if training.minutes:
         overrides["minutes"] = training.minutes * (1 - _CLOSING_SHARE) / training.restarts
     started = options.started if index == 0 else time.monotonic()
-    folder = ModelFolder(options.folder.restarts_folder / str(index + 1))
+    folder = options.folder.restart(index + 1)
     return replace(options.with_overrides({"training": overrides}), folder=folder, report=False, started=started)
 
 
@@ -85,14 +106,14 @@ def _training_error(restart: TrainOptions, model: Model, judged: Sequence[Exampl
 
 
 def _copy_run(best: ModelFolder, folder: ModelFolder, data: TrainData, minutes: float | None) -> None:
-    clear_folder(folder, data.files)
-    for file in [best.config_file, *reversed(run_files(best))]:
+    """Copy the best restart's files. config.json comes last: until it is there, the restarts are loaded."""
+    remove_model(folder, data.files)
+    for file in reversed(run_files(best)):
         destination = folder.path / file.relative_to(best.path)
         if file.exists() and destination.resolve() not in data.files:
             write_bytes(destination, file.read_bytes())
+    config, provenance = best.read_config(Config)
     if minutes:
         # The whole run's minutes are recorded, or resuming with the same options would look like a larger budget.
-        config, provenance = folder.read_config(Config)
-        folder.save_config(resolve(config.model_dump(), {"training": {"minutes": minutes}}), provenance)
-    if best.tensorboard_folder.exists():
-        shutil.copytree(best.tensorboard_folder, folder.tensorboard_folder, dirs_exist_ok=True)
+        config = resolve(config.model_dump(), {"training": {"minutes": minutes}})
+    folder.save_config(config, provenance)
