@@ -52,3 +52,8 @@ def test_references_of_another_length(content, count, write):
 def test_blank_lines_at_the_end_shift_nothing(write):
     assert read(write("a\n\n\n", "1.src"), write("x\n", "1.ref")) == ["a:x"]
     assert read(write("a\n", "2.src"), write("x\n\n\n", "2.ref")) == ["a:x"]
+
+
+def test_the_references_of_a_row_share_a_line_that_no_other_row_has(write):
+    inner = open_data(write('[{"source": "a", "target": "A"}, {"source": "b", "target": "B"}]', "t.json"))
+    assert [example.line for example in ReferencedDataset(inner, ["x", "y"], ReadOptions(), False)] == [1, 1, 2, 2]

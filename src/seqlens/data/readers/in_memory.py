@@ -99,7 +99,10 @@ class MemoryDataset(Dataset):
             raise _wrong_item_error(item, number)
         texts = []
         for value in values:
-            text = value if type(value) is str else text_of(value)
+            if value is None or type(value) is str:
+                texts.append(value or "")
+                continue
+            text = text_of(value)
             if text is None:
                 raise _wrong_item_error(item, number)
             if text and isinstance(value, Real):

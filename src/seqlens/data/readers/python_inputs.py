@@ -61,6 +61,8 @@ def parse_inputs(inputs: Any, columns: Columns, options: ReadOptions | None = No
         inputs = frame.rows()
     elif isinstance(inputs, Mapping):
         refuse_one_row(inputs, wanted)
+    elif is_instance(inputs, "pandas", "Series") and wanted and wanted <= set(inputs.index):
+        raise SeqlensError("The Series is one row of a table. Give a table of one row, such as `table.iloc[[0]]`.")
 
     items = items_of(inputs)
     first = first_given(items)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from seqlens.data.readers.python_values import is_instance
+from seqlens.data.readers.table import Unusable
 
 _BATCH_ROWS = 2000
+_EMBEDDED = Unusable("a picture, a clip or a sound without a file (save it, and give a column of paths)")
 # The names that these libraries give to floats of fewer than 64 bits, and NumPy's name for each.
 _NARROW_FLOATS = {
     **dict.fromkeys(["float32", "float", "float[pyarrow]", "torch.float32"], "float32"),
@@ -154,5 +156,5 @@ def _feature_values(values: list[Any], feature: Any, spells_labels: bool) -> lis
         names = dict(enumerate(feature.names))
         return [names.get(value) for value in values]  # -1 marks a row without a label.
     if is_instance(feature, "datasets", "Image", "Audio", "Video"):
-        return [value and (value["path"] or value["bytes"]) for value in values]
+        return [value and (value["path"] or _EMBEDDED) for value in values]
     return _with_short_floats(values, getattr(feature, "dtype", None))

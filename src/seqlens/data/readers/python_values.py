@@ -53,6 +53,8 @@ def cell_of(value: object) -> str | Unusable:
     text = text_of(value)
     if text is not None:
         return text
+    if isinstance(value, Unusable):
+        return value
     if isinstance(value, bytes):
         return Unusable("bytes that are not UTF-8 where text is needed (decode them first)")
     if isinstance(value, list | tuple) or is_instance(value, "numpy", "ndarray"):
@@ -66,7 +68,7 @@ def as_record(item: Any) -> Mapping[Any, Any] | None:
         return item
     if isinstance(item, tuple) and hasattr(item, "_fields"):
         return dict(zip(item._fields, item, strict=True))
-    if is_dataclass(item) and not isinstance(item, type):
+    if is_dataclass(item) and not isinstance(item, type | Unusable):
         return {field.name: getattr(item, field.name) for field in fields(item)}
     if is_instance(item, "pandas", "Series") or is_instance(item, "sqlite3", "Row"):
         return dict(item)

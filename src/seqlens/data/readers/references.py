@@ -47,6 +47,11 @@ class ReferencedDataset(Dataset):
         self._inner = inner
         self._keep_empty = keep_empty
         self._inner_rows = list(inner._rows())
+        # The references of a row are known by their shared line, and a JSON array may have all its rows on one.
+        lines = [(row[0] if isinstance(row, list) else row).line for row in self._inner_rows]
+        self._lines: Sequence[int] = lines
+        if len(set(lines)) < len(lines):
+            self._lines = range(1, len(lines) + 1)
         self._sets = _read_sets(references, options, len(self._inner_rows))
         for references_set in self._sets:
             self._check_length(references_set)
@@ -64,7 +69,8 @@ class ReferencedDataset(Dataset):
             targets = [example.target or "" for example in examples if self.columns.target is not None]
             targets += [each.texts[index] for each in self._sets]
             kept = [text for place, text in enumerate(targets) if text or (self._keep_empty and place == 0)]
-            yield [replace(examples[0], target=text) for text in kept] or Skipped(examples[0].line, EMPTY_TARGET)
+            line = self._lines[index]
+            yield [replace(examples[0], target=text, line=line) for text in kept] or Skipped(line, EMPTY_TARGET)
 
     def _remarks(self) -> list[str]:
         return [*self._inner._remarks(), *(note for each in self._sets for note in each.notes)]
@@ -110,7 +116,7 @@ def _read_sets(references: Any, options: ReadOptions, row_count: int) -> list[_R
         if isinstance(item, str | os.PathLike):
             sets.append(_read_file(item, options, row_count))
         else:
-            name = f"sequence {number} of the references"
+            name = f"Sequence {number} of the references"
             sets.append(_ReferenceSet(name, "value", list(map(clean_text, column_texts(items_of(item), name)))))
     return sets
 
