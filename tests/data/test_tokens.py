@@ -13,6 +13,7 @@ ODD = ["null", "NA", "007", "#", '"', "<unk>", "</s>", "<s>", "@@", "▁", "▅"
 ODD += ["\xa0", "\ufdd0", "\ufffd", "한국", "é", "ẹ́", "ɑ̃", "😀", "l'eau", "(a)", ", ", *SPECIAL_LABELS]
 pieces = st.one_of(st.sampled_from([*ODD, " ", " ", "a", "b"]), st.characters(codec="utf-8"))
 texts = st.lists(pieces, min_size=1, max_size=8).map(lambda parts: clean_text("".join(parts))).filter(bool)
+raw_texts = st.lists(st.one_of(pieces, st.sampled_from([" ", "     ", "7", "٣"])), min_size=1, max_size=8).map("".join)
 KINDS = [*(kind for kind in SEGMENTERS if len(SEGMENTERS[kind].sides) == 2), {"kind": "characters", "decompose": True}]
 
 
@@ -33,6 +34,33 @@ def test_training_text_survives_tokenising_saving_and_loading(kind, corpus, join
         assert min(ids) > END
         spaced = text if tokenizers.target.config.units == "characters" else " ".join(filter(None, text.split(" ")))
         assert tokenizers.target.decode(ids) == spaced
+
+
+@pytest.mark.parametrize("kind", ["symbols", "words", "bpe"])
+@settings(max_examples=60)
+@given(st.lists(raw_texts, min_size=1, max_size=6), st.booleans(), st.booleans())
+@example([" a  1 ", "b\n     \t2٣ ,  x", "   "], True, True)
+def test_kept_spaces_and_split_digits_survive(kind, corpus, keep_spaces, split_digits):
+    config = {"kind": kind, "keep_spaces": keep_spaces, "split_digits": split_digits}
+    target = fit(config, [Example("a", text) for text in ["a", *corpus]]).target
+    for text in corpus:
+        spaced = text if keep_spaces else " ".join(filter(None, text.split(" ")))
+        assert target.decode(target.encode(text)) == spaced
+
+
+@pytest.mark.parametrize("kind", ["symbols", "words", "bpe"])
+def test_a_depth_of_indentation_that_training_never_showed_is_made_of_known_tokens(kind):
+    target = fit({"kind": kind, "keep_spaces": True}, [Example("x", "a\n  b")]).target
+    for depth in range(1, 14):
+        text = "a\n" + " " * 2 * depth + "b"
+        assert target.decode(target.encode(text)) == text
+
+
+@pytest.mark.parametrize("kind", ["symbols", "words", "bpe"])
+def test_each_digit_of_any_script_is_a_token(kind):
+    source = fit({"kind": kind, "split_digits": True}, [Example("in 2024 or ٢٠٢٤ at 12h", "x")] * 50).source
+    tokens = source.segmenter.split("in 2024 or ٢٠٢٤ at 12h")
+    assert [token for token in tokens if any(map(str.isdigit, token))] == list("2024٢٠٢٤12")
 
 
 @settings(max_examples=100)

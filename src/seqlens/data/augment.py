@@ -4,11 +4,14 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import regex
 from rapidfuzz.distance import Indel
 
 from seqlens.core.examples import Example
 
 _MIN_COPY_LENGTH = 3
+# In Chinese and Japanese, where no space ends a word, two characters stand for one.
+_WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|[\w--[\p{Han}\p{Hiragana}\p{Katakana}]]+", regex.V1)
 _CONTEXT = 3  # characters beside a change, which may decide it and so are left alone
 _SWAP_PROBABILITY = 0.5
 _EXAMPLES_FOR_LETTERS = 5000
@@ -20,6 +23,21 @@ def copied_share(examples: Sequence[Example]) -> float:
     for example in examples:
         copied += sum(length for _, _, length in _copied_spans(example))
     return copied / sum(len(example.source) for example in examples)
+
+
+def quoted_share(examples: Sequence[Example]) -> float:
+    """Return the share of the targets' words that stand in their sources, in any order.
+
+    A word of one or two Latin letters may do so by chance, as a phone does, so it does not count as quoted.
+    """
+    words = 0
+    quoted = 0
+    for example in examples:
+        for word in _WORD.findall(example.target or ""):
+            words += 1
+            is_telling = len(word) >= _MIN_COPY_LENGTH or word.isdecimal() or (len(word) > 1 and not word.isascii())
+            quoted += is_telling and word in example.source
+    return quoted / max(words, 1)
 
 
 def with_variants(examples: Iterable[Example], sample: Sequence[Example], count: int, seed: int) -> Iterator[Example]:

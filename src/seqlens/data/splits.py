@@ -1,22 +1,25 @@
 """Survey the training data in one pass: split off the validation set, keep a sample, and measure the texts."""
 
 import hashlib
+import math
 import random
 import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from pathlib import Path
 
 import numpy as np
+import regex
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import option
-from seqlens.data.augment import copied_share
-from seqlens.data.tokens.segmenters import split_at_spaces
+from seqlens.core.scripts import count_words, lack_spaces
+from seqlens.data.augment import copied_share, quoted_share
+from seqlens.data.tokens.spaced import has_extra_spaces, split_at_spaces
 
 _SAMPLE_EXAMPLES = 200_000
 _SAMPLE_CHARACTERS = 40_000_000
@@ -24,6 +27,11 @@ _HELD_OUT_SHARE = 0.1
 _MAX_HELD_OUT = 1000
 _MAX_EXAMPLES_MEASURED = 20_000
 _MAX_EXAMPLES_ALIGNED = 500
+_MAX_TEXTS_FOR_SCRIPT = 2000
+
+# A few digits after a letter are part of a name, as the stress is in the phone AH0.
+_NUMBER = regex.compile(r"(?<![\p{Lu}\p{Ll}_\d])\d+|\d{4,}")
+_CLOSED_NUMBERS = 20  # tones, ratings and most classes are no more than this many
 
 
 class DataSplits:
@@ -43,6 +51,7 @@ class DataSplits:
         sample: A uniform sample of those, which is all of them unless the data is large.
         valid: The validation examples, given or held out.
         overlap: The number of distinct inputs that are in both the training data and the given `valid`.
+        targets_with_extra_spaces: How many targets have a run of spaces, or a space at an end, in all the examples.
         fingerprint: A hash of all the examples, by which a resumed run knows its data.
     """
 
@@ -66,9 +75,11 @@ class DataSplits:
         source_hashes = array("Q")
         valid_inputs = {example.input for example in self.valid}
         shared_inputs = set()
+        self.targets_with_extra_spaces = sum(has_extra_spaces(example.target or "") for example in self.valid)
         for example in examples:
             digest.update(_serialise(example))
             reservoir.offer(example)
+            self.targets_with_extra_spaces += has_extra_spaces(example.target or "")
             if valid is None:
                 source_hashes.append(_hash_source(example.source.removeprefix(folder)))
             elif example.input in valid_inputs:
@@ -98,6 +109,12 @@ class DataSplits:
         if self.valid_name == self.name:
             return {self.name: chain(self, self.valid)}
         return {self.name: self, self.valid_name: self.valid}
+
+    def statistics(self) -> "DataStatistics":
+        """Measure the training data. Extra spaces are looked for in every target, and the rest in a sample."""
+        measured = DataStatistics.of(self.sample, self.size)
+        extra_spaces = self.targets_with_extra_spaces / (self.size + len(self.valid))
+        return replace(measured, target=replace(measured.target, extra_spaces=extra_spaces))
 
     def _hold_out(self, source_hashes: np.ndarray) -> None:
         """Move the examples whose sources have the lowest hashes to the validation set."""
@@ -168,15 +185,19 @@ def _held_out_bound(hashes: np.ndarray, name: str) -> np.uint64:
 
 @dataclass(frozen=True)
 class TextStatistics:
-    """Statistics of the texts on one side of the data: the sources or the targets.
+    """Statistics of the texts on one side of the data: the sources or the targets. Empty texts are left out.
 
     Attributes:
         characters: The mean number of characters in a text.
-        words: The mean number of words in a text, counted between spaces.
-        distinct_words: The number of different words.
+        words: The mean number of words in a text. It is estimated where the texts lack spaces.
+        distinct_words: The number of different words, counted between spaces.
         novelty: The share of words seen only once, which is Good-Turing's probability that the next word is new.
         alphabet: The characters that occur.
         decomposed_alphabet: The size of the alphabet in NFD.
+        lacks_spaces: Whether the texts run their words together, as Chinese and Thai sentences do.
+        extra_spaces: The share of the texts that have a run of spaces, or a space at an end.
+        digits: The mean number of digits in the numbers of a text.
+        varied_numbers: The share of the texts that hold a number other than the few commonest.
     """
 
     characters: float
@@ -185,19 +206,37 @@ class TextStatistics:
     novelty: float
     alphabet: frozenset[str]
     decomposed_alphabet: int
+    lacks_spaces: bool
+    extra_spaces: float
+    digits: float
+    varied_numbers: float
 
     @staticmethod
     def of(texts: Sequence[str]) -> "TextStatistics":
+        texts = list(filter(None, texts)) or [""]
         text = " ".join(texts)
         word_counts = Counter(split_at_spaces(text))
+        words = word_counts.total() / len(texts)
+        few_texts = texts[:: math.ceil(len(texts) / _MAX_TEXTS_FOR_SCRIPT)]
+        lacks_spaces = lack_spaces(few_texts)
+        if lacks_spaces:
+            words = sum(map(count_words, few_texts)) / len(few_texts)
+
+        numbers = [_NUMBER.findall(text) for text in texts]
+        number_counts = Counter(chain.from_iterable(numbers))
+        commonest_numbers = {number for number, _ in number_counts.most_common(_CLOSED_NUMBERS)}
         alphabet = frozenset(text)
         return TextStatistics(
             characters=sum(map(len, texts)) / len(texts),
-            words=word_counts.total() / len(texts),
+            words=words,
             distinct_words=len(word_counts),
             novelty=sum(count == 1 for count in word_counts.values()) / max(word_counts.total(), 1),
             alphabet=alphabet,
             decomposed_alphabet=len(set(unicodedata.normalize("NFD", "".join(alphabet)))),
+            lacks_spaces=lacks_spaces,
+            extra_spaces=sum(map(has_extra_spaces, texts)) / len(texts),
+            digits=sum(map(len, number_counts.elements())) / len(texts),
+            varied_numbers=sum(not commonest_numbers.issuperset(found) for found in numbers) / len(texts),
         )
 
 
@@ -210,20 +249,26 @@ class DataStatistics:
         source: The statistics of the sources.
         target: The statistics of the targets.
         copied: The share of the sources' characters that the targets repeat.
+        quoted: The share of the targets' words that stand in their sources.
     """
 
     examples: int
     source: TextStatistics
     target: TextStatistics
     copied: float
+    quoted: float
 
     @staticmethod
     def of(sample: Sequence[Example], examples: int) -> "DataStatistics":
         """Measure a sample of the data, which has `examples` examples in all."""
         measured = random.Random(0).sample(sample, min(len(sample), _MAX_EXAMPLES_MEASURED))
+        target = TextStatistics.of([example.target or "" for example in measured])
+        # One target is enough to call for tokens that keep spaces, so none of the sample is left out.
+        extra_spaces = sum(has_extra_spaces(example.target or "") for example in sample) / len(sample)
         return DataStatistics(
             examples=examples,
             source=TextStatistics.of([example.source for example in measured]),
-            target=TextStatistics.of([example.target or "" for example in measured]),
+            target=replace(target, extra_spaces=extra_spaces),
             copied=copied_share(measured[:_MAX_EXAMPLES_ALIGNED]),
+            quoted=quoted_share(measured[:_MAX_EXAMPLES_ALIGNED]),
         )

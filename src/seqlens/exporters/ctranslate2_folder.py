@@ -37,7 +37,7 @@ def require_ctranslate2() -> Any:
 def spellings(tokenizers: Tokenizers) -> tuple[list[str], list[str]]:
     """Return the spelling of each source id and of each target id. CTranslate2 finds a token by its spelling."""
     source = _distinct_spellings(tokenizers.source, list(tokenizers.features))
-    if tokenizers.source is tokenizers.target:
+    if tokenizers.joint:
         return source, source
     return source, _distinct_spellings(tokenizers.target, ())
 

@@ -188,11 +188,11 @@ class PredictorBase(ABC):
         return batch.to(self.device)
 
     def _spellings(self, examples: Sequence[Example], length: int) -> Int[Tensor, "batch source character"]:
-        split = self.tokenizers.source.segmenter.split
+        read = self.tokenizers.read
         spellings = torch.zeros(len(examples), length, LONGEST_SPELLING, dtype=torch.int32)
         for row, example in enumerate(examples):
-            tokens = list(split(example.source))
+            tokens = list(read(example.source).tokens)
             if example.second_source:
-                tokens += [" ", *split(example.second_source)]  # the space stands for the token between the two
+                tokens += [" ", *read(example.second_source).tokens]  # the space stands for the token between them
             spellings[row, : len(tokens)] = spell(tokens)
         return spellings

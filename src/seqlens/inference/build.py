@@ -1,6 +1,7 @@
 """Choosing the class of predictor that suits a network, or an ensemble of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from seqlens.core.errors import SeqlensError
 from seqlens.data.task_spec import TaskSpec
@@ -15,7 +16,8 @@ from seqlens.search.config import SearchConfig
 def build_predictor(network: Network, tokenizers: Tokenizers, config: SearchConfig, task: TaskSpec) -> NeuralPredictor:
     """Wrap a network as a language model, a variational autoencoder or a plain predictor."""
     if not network.config.encoder.reads_tokens:
-        return LanguageModel(network, tokenizers, config)
+        # Its input is the start of its output, which must stay as it was typed.
+        return LanguageModel(network, replace(tokenizers, allows_twins=False), config)
     if task.is_text_only and network.config.bottleneck.has_prior:
         return VariationalModel(network, tokenizers, config)
     return NeuralPredictor(network, tokenizers, config)

@@ -89,6 +89,8 @@ class GeneratingPredictor(PredictorBase):
 
     def _prefix_pattern(self, prefix: str) -> Pattern:
         target = self.tokenizers.target
+        if target.config.units != "characters":
+            prefix = prefix.rstrip(" ")  # the next token brings the space before it
         tokens = target.segmenter.split(prefix)
         if not tokens:
             return tokens

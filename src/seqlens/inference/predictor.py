@@ -17,6 +17,7 @@ from seqlens.core.torch_state import recurrent_gradients
 from seqlens.core.trace import Token, Tokens
 from seqlens.core.words import words_of_pieces
 from seqlens.data.tokens import Tokenizer, Tokenizers
+from seqlens.data.tokens.twins import Reading
 from seqlens.inference.constraints import Constraints
 from seqlens.inference.generate import LIKELIEST, GeneratingPredictor
 from seqlens.inference.hooked import HookedNetwork
@@ -79,7 +80,7 @@ class NeuralPredictor(GeneratingPredictor, TraceableBase):
     def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         """Yield batches whose `extra` is their list of examples."""
         sources = [self._source_tokens(example) for example in examples]
-        targets = [[*_text_tokens(self.tokenizers.target, example.target or ""), _END] for example in examples]
+        targets = [self._target_tokens(example) for example in examples]
         for rows in self.pipeline.batch_rows(examples, sources, targets, self._max_forced_tokens):
             batch_examples = [examples[row] for row in rows]
             source = Tokens.of([sources[row] for row in rows], PAD)
@@ -130,15 +131,20 @@ class NeuralPredictor(GeneratingPredictor, TraceableBase):
 
     def _source_tokens(self, example: Example) -> list[Token]:
         """Return the tokens of the source's text, followed by any second source, features and the end token."""
-        tokens = _text_tokens(self.tokenizers.source, example.source)
+        tokens = _text_tokens(self.tokenizers.source, self.tokenizers.read(example.source))
         ids = self.tokenizers.encode_source(example)[len(tokens) :]
         labels = self.tokenizers.source_labels(example)[len(tokens) :]
         for index, label in zip(ids, labels, strict=True):
             tokens.append(Token(index, label, special=index in (START, END)))
         return tokens
 
+    def _target_tokens(self, example: Example) -> list[Token]:
+        """Return the tokens of the target, followed by the end token."""
+        text = example.target or ""
+        pieces = self.tokenizers.target.segmenter.split(text)
+        return [*_text_tokens(self.tokenizers.target, Reading(pieces, pieces, text)), _END]
 
-def _text_tokens(tokenizer: Tokenizer, text: str) -> list[Token]:
-    pieces = tokenizer.segmenter.split(text)
-    labels = map(tokenizer.segmenter.label, pieces)
-    return list(map(Token, tokenizer.ids(pieces), labels, words_of_pieces(text, pieces)))
+
+def _text_tokens(tokenizer: Tokenizer, reading: Reading) -> list[Token]:
+    labels = map(tokenizer.segmenter.label, reading.typed)
+    return list(map(Token, tokenizer.ids(reading.tokens), labels, words_of_pieces(reading.text, reading.typed)))

@@ -11,12 +11,22 @@ from typing import ClassVar, final
 from pydantic import PositiveInt
 
 from seqlens.core.predictor import Units
-from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig, split_at_spaces
+from seqlens.data.tokens.segmenters import Segmenter
+from seqlens.data.tokens.spaced import (
+    SPACE_MARK,
+    SPACE_TOKENS,
+    SpacedConfig,
+    single_spaced,
+    space_tokens,
+    split_at_spaces,
+)
 
-_SPACE_MARK = "▁"
 # SentencePiece reserves or drops these. It is shown a stand-in of the same length, and the real text is cut.
 _RESERVED = re.compile("[\x00-\x1f▁▅\ufffd]")
 _STAND_IN = "\ufdd0"
+# SentencePiece can keep only Western digits apart, so it is shown one of those for a digit of any other script.
+_OTHER_DIGIT = re.compile(r"(?![0-9])\d")
+_EXTRA_SPACES_AND_WORD = re.compile(r"( *)(?: ([^ ]+)|\Z)")
 _CACHED_WORDS = 200_000
 _LONGEST_WORD = 200  # longer runs without a space are cut first, since training indexes a word with 16 bits
 
@@ -27,35 +37,57 @@ class Subwords(Segmenter):
 
     Args:
         learned: The SentencePiece model, in base64.
+        keep_spaces: Whether spaces beyond the one before each word are tokens.
+        split_digits: Whether the model was learned with each digit as a piece of its own.
     """
 
-    def __init__(self, learned: str) -> None:
+    spells_out = True
+
+    def __init__(self, learned: str, keep_spaces: bool = False, split_digits: bool = False) -> None:
         from sentencepiece import SentencePieceProcessor
 
         self.learned = learned
+        self._keep_spaces = keep_spaces
+        self._split_digits = split_digits
         self._processor = SentencePieceProcessor(model_proto=base64.b64decode(learned))
         piece_ids = range(1, self._processor.get_piece_size())  # 0 is the unknown piece
         self._pieces = [self._processor.id_to_piece(piece_id) for piece_id in piece_ids]
         self._known_pieces = frozenset(self._pieces)
         self._split_word = lru_cache(_CACHED_WORDS)(self._split_word_uncached)
 
-    def __reduce__(self) -> tuple[type, tuple[str]]:
-        return Subwords, (self.learned,)  # for sending to the other processes of a run
+    def __reduce__(self) -> tuple[type, tuple[str, bool, bool]]:
+        # For sending to the other processes of a run.
+        return Subwords, (self.learned, self._keep_spaces, self._split_digits)
 
     def split(self, text: str) -> list[str]:
-        return list(chain.from_iterable(map(self._split_word, split_at_spaces(text))))
+        if not text or not self._keep_spaces:
+            return list(chain.from_iterable(map(self._split_word, split_at_spaces(text))))
+        tokens: list[str] = []
+        for spaces, word in _EXTRA_SPACES_AND_WORD.findall(f" {text}"):
+            tokens += space_tokens(spaces)
+            if word:
+                tokens += self._split_word(word)
+        return tokens
 
     def join(self, tokens: Sequence[str]) -> str:
-        return " ".join(split_at_spaces("".join(tokens)))
+        text = "".join(tokens)
+        if self._keep_spaces:
+            return text.removeprefix(" ")
+        return single_spaced(text)
 
     def spelling(self, token: str) -> str:
-        return token.replace(" ", _SPACE_MARK)
+        return token.replace(" ", SPACE_MARK)
 
     def inventory(self) -> Iterable[str]:
-        return (piece.replace(_SPACE_MARK, " ") for piece in self._pieces if _STAND_IN not in piece)
+        if self._keep_spaces:
+            yield from SPACE_TOKENS
+        for piece in self._pieces:
+            may_stand_in = _STAND_IN in piece or (self._split_digits and piece == "0")
+            if not may_stand_in:
+                yield piece.replace(SPACE_MARK, " ")
 
     def _split_word_uncached(self, word: str) -> tuple[str, ...]:
-        pieces = self._processor.encode(_RESERVED.sub(_STAND_IN, word), out_type=str)
+        pieces = self._processor.encode(_with_stand_ins(word, self._split_digits), out_type=str)
         text = f" {word}"
         tokens: list[str] = []
         start = 0
@@ -69,7 +101,14 @@ class Subwords(Segmenter):
         return tuple(tokens)
 
 
-class BPEConfig(SegmenterConfig):
+def _with_stand_ins(text: str, split_digits: bool) -> str:
+    """Return the text that SentencePiece is shown, which is as long as the real one."""
+    if split_digits:
+        text = _OTHER_DIGIT.sub("0", text)
+    return _RESERVED.sub(_STAND_IN, text)
+
+
+class BPEConfig(SpacedConfig):
     """The tokens are subwords, learned from the training text by byte-pair encoding."""
 
     kind: str = "bpe"
@@ -81,7 +120,7 @@ class BPEConfig(SegmenterConfig):
         from sentencepiece import SentencePieceTrainer
 
         long_word = re.compile(f"([^ ]{{{_LONGEST_WORD}}})")
-        lines = [long_word.sub(r"\1 ", _RESERVED.sub(_STAND_IN, text)) for text in texts]
+        lines = [long_word.sub(r"\1 ", _with_stand_ins(text, self.split_digits)) for text in texts]
         alphabet = set(chain.from_iterable(lines))
         min_size = len(alphabet) + 2  # with the space mark and the unknown piece
         model = io.BytesIO()
@@ -92,6 +131,7 @@ class BPEConfig(SegmenterConfig):
             vocab_size=max(self.size, min_size),
             hard_vocab_limit=False,
             character_coverage=1.0,
+            split_digits=self.split_digits,
             normalization_rule_name="identity",
             max_sentence_length=1 << 30,
             unk_piece="\x01",  # a spelling that the text cannot hold
@@ -102,7 +142,8 @@ class BPEConfig(SegmenterConfig):
         return base64.b64encode(model.getvalue()).decode("ascii")
 
     def build(self, learned: str) -> Segmenter:
-        return Subwords(learned)
+        return Subwords(learned, self.keep_spaces, self.split_digits)
 
-    def describe(self) -> str:
+    @property
+    def token_name(self) -> str:
         return "BPE subwords"

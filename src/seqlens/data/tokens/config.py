@@ -9,7 +9,8 @@ from seqlens.data.tokens.babi import StoryConfig
 from seqlens.data.tokens.bpe import BPEConfig
 from seqlens.data.tokens.labels import LabelsConfig
 from seqlens.data.tokens.media import ImageConfig, VideoConfig
-from seqlens.data.tokens.segmenters import CharactersConfig, SegmenterConfig, SymbolsConfig, WordsConfig
+from seqlens.data.tokens.segmenters import CharactersConfig, SegmenterConfig
+from seqlens.data.tokens.spaced import SymbolsConfig, WordsConfig
 
 SEGMENTERS = Registry[SegmenterConfig](
     CharactersConfig, SymbolsConfig, WordsConfig, BPEConfig, LabelsConfig, StoryConfig, ImageConfig, VideoConfig

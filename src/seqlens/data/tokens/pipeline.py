@@ -67,7 +67,7 @@ class TextPipeline:
             examples: The examples to batch.
             sources: Their source tokens.
             targets: Their target tokens. For a search, pass the sources again.
-            max_tokens: The most tokens in a batch, padding included.
+            batch_tokens: The most tokens in a batch, padding included.
             max_examples: The most examples in a batch.
         """
         if self.tokenizers.media_shape is None:
@@ -106,7 +106,7 @@ class TextPipeline:
         labels = self.tokenizers.source_labels(example)
         unknown = [label for label, index in zip(labels, source, strict=True) if index == UNKNOWN]
         candidates = [self._candidate(output, example, forced) for output in outputs]
-        return Prediction(candidates, labels, unknown)
+        return Prediction(candidates, labels, unknown, twins=self.tokenizers.twins(example))
 
     def refusal(self, example: Example, source: list[int]) -> Prediction:
         """Return the prediction for an example that `batch_rows` left out, which says why."""

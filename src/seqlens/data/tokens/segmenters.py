@@ -1,19 +1,13 @@
-"""The base classes for cutting text into tokens, and the segmenters of characters, symbols and words.
+"""The base classes for cutting text into tokens, and the segmenter of characters."""
 
-For these three, joining the tokens gives the text back, up to repeated spaces and any lower-casing.
-"""
-
-import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol, final
 
-import regex
 from pydantic import PositiveInt
 
-from seqlens.core.constants import SPECIAL_LABELS, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
 from seqlens.core.predictor import Units
@@ -45,12 +39,14 @@ class Segmenter(ABC):
     Attributes:
         learned: What `SegmenterConfig.learn` returned. It is saved with the model.
         reserved: Tokens that are read as special ones, with their ids.
+        spells_out: Whether a word that is no token is cut into smaller ones, down to its characters.
         attachment: What loads an array for each example, if anything does.
         media_shape: The shape of a source that is a picture or a clip, and None for text.
     """
 
     learned: str = ""
     reserved: ClassVar[Mapping[str, int]] = {}
+    spells_out: ClassVar[bool] = False
     attachment: Attachment | None = None
     media_shape: MediaShape | None = None
 
@@ -69,6 +65,10 @@ class Segmenter(ABC):
     def label(self, token: str) -> str:
         """Return a token as a person should see it, in a figure or a report."""
         return self.spelling(token)
+
+    def normalize(self, text: str) -> str:
+        """Return a text in the Unicode form that its tokens are in."""
+        return text
 
     def normalize_reference(self, text: str) -> str:
         """Return a reference without what these tokens leave out on purpose, such as capitals, for scoring."""
@@ -120,13 +120,18 @@ class SegmenterConfig(Part, ABC):
 class Characters(Segmenter):
     """Makes each character a token. With `decompose`, an accent is a character of its own."""
 
+    spells_out = True
+
     def __init__(self, decompose: bool) -> None:
         self.decompose = decompose
 
-    def split(self, text: str) -> list[str]:
+    def normalize(self, text: str) -> str:
         if self.decompose:
-            text = unicodedata.normalize("NFD", text)
-        return list(text)
+            return unicodedata.normalize("NFD", text)
+        return text
+
+    def split(self, text: str) -> list[str]:
+        return list(self.normalize(text))
 
     def join(self, tokens: Sequence[str]) -> str:
         return unicodedata.normalize("NFC", "".join(tokens))
@@ -147,81 +152,3 @@ class CharactersConfig(SegmenterConfig):
         if self.decompose:
             return "decomposed characters"
         return "characters"
-
-
-def split_at_spaces(text: str) -> list[str]:
-    """Split text at U+0020 only. A no-break space or a form feed is part of its token."""
-    return list(filter(None, text.split(" ")))
-
-
-@final
-class Symbols(Segmenter):
-    """Cuts text at spaces, and nowhere else."""
-
-    def split(self, text: str) -> list[str]:
-        return split_at_spaces(text)
-
-    def join(self, tokens: Sequence[str]) -> str:
-        return " ".join(tokens)
-
-
-class SymbolsConfig(SegmenterConfig):
-    """A token is whatever stands between spaces: phones, actions, or text that is tokenised already."""
-
-    kind: str = "symbols"
-    units: ClassVar[Units] = "symbols"
-
-    def build(self, learned: str) -> Segmenter:
-        return Symbols()
-
-
-@final
-class Words(Segmenter):
-    """Cuts text into words and punctuation marks.
-
-    Words are bare and punctuation carries the spaces beside it, so no marker has to be reserved: "a, b" gives the
-    tokens "a", ", " and "b".
-    """
-
-    # Unlike the standard library, `regex` counts combining marks as parts of a word.
-    _TOKEN = regex.compile(r"\w+| ?[^\w ] ?")
-    _WORD = regex.compile(rf"\w|{SPECIAL_LABELS[UNKNOWN]}")
-
-    def __init__(self, lowercase: bool = False) -> None:
-        self.lowercase = lowercase
-
-    def split(self, text: str) -> list[str]:
-        text = self.normalize_reference(text)
-        single_spaced = " ".join(split_at_spaces(text))
-        return self._TOKEN.findall(single_spaced)
-
-    def normalize_reference(self, text: str) -> str:
-        if self.lowercase:
-            return text.lower()
-        return text
-
-    def join(self, tokens: Sequence[str]) -> str:
-        pieces = []
-        after_word = False
-        for token in tokens:
-            is_word = self._WORD.match(token) is not None
-            if is_word and after_word:
-                pieces.append(" ")
-            pieces.append(token)
-            after_word = is_word
-        return re.sub(" +", " ", "".join(pieces)).strip(" ")
-
-    def label(self, token: str) -> str:
-        return token.strip(" ")
-
-
-class WordsConfig(SegmenterConfig):
-    """Each word and each punctuation mark is a token."""
-
-    kind: str = "words"
-    units: ClassVar[Units] = "words"
-    lowercase: bool = False
-    """Put the text in lower case. For a target, `evaluate` then compares with the references in lower case too."""
-
-    def build(self, learned: str) -> Segmenter:
-        return Words(self.lowercase)

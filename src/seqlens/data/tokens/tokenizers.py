@@ -1,18 +1,19 @@
-"""Map tokens to ids and back: the vocabulary of one side, and the pair of tokenizers that a model carries."""
+"""The pair of tokenizers that a model carries, which turn an example into ids."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
 from typing import Any
 
 from seqlens.core.constants import END, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
 from seqlens.data.tokens.config import TokensConfig
-from seqlens.data.tokens.segmenters import Attachment, Segmenter, SegmenterConfig
+from seqlens.data.tokens.segmenters import Attachment, Segmenter
+from seqlens.data.tokens.tokenizer import Tokenizer
+from seqlens.data.tokens.twins import Reading, Twin, TwinReader
 
 _FEATURE = re.compile(r"[^;|,\s]+")
 _BETWEEN_SOURCES = "⟨and⟩"
@@ -23,72 +24,6 @@ def split_features(features: str | None) -> list[str]:
     if not features:
         return []
     return _FEATURE.findall(features)
-
-
-class Tokenizer:
-    """The segmenter and the vocabulary of one side. The special tokens take the first ids.
-
-    Args:
-        config: The settings that the segmenter was built from.
-        segmenter: What cuts text into tokens.
-        tokens: The vocabulary without the special tokens, in the order of its ids.
-        complete: Whether the vocabulary holds every token of the training data.
-
-    Attributes:
-        vocabulary: The tokens as they were given.
-        tokens: Every token by its id, the special ones included.
-    """
-
-    def __init__(self, config: SegmenterConfig, segmenter: Segmenter, tokens: Sequence[str], complete: bool) -> None:
-        self.config = config
-        self.segmenter = segmenter
-        self.complete = complete
-        self.vocabulary = list(tokens)
-        self.tokens = [*SPECIAL_LABELS, *tokens]
-        self._ids = {token: index for index, token in enumerate(tokens, len(SPECIAL_LABELS))}
-        self._ids.update(segmenter.reserved)
-
-    @classmethod
-    def from_counts(cls, config: SegmenterConfig, segmenter: Segmenter, counts: Counter[str]) -> "Tokenizer":
-        """Build the vocabulary from the counts of the training tokens: the commonest first, within the limits."""
-        counts.update(dict.fromkeys(segmenter.inventory(), 0))
-        tokens = sorted(counts.keys() - segmenter.reserved.keys(), key=lambda token: (-counts[token], token))
-        # A count of 0 marks a token of the inventory, which `min_count` does not apply to.
-        frequent = [token for token in tokens if counts[token] >= config.min_count or counts[token] == 0]
-        kept = frequent[: config.max_vocabulary]
-        left_out = set(tokens).difference(kept)
-        return cls(config, segmenter, kept, complete=not any(counts[token] for token in left_out))
-
-    def __len__(self) -> int:
-        return len(self.tokens)
-
-    def ids(self, tokens: Iterable[str]) -> list[int]:
-        """Return the id of each token, which is `UNKNOWN` for one outside the vocabulary."""
-        return list(map(self._ids.get, tokens, repeat(UNKNOWN)))
-
-    def encode(self, text: str) -> list[int]:
-        """Return the ids of a text's tokens, without a start or end token."""
-        return self.ids(self.segmenter.split(text))
-
-    def decode(self, ids: Iterable[int]) -> str:
-        """Return the text that these ids spell."""
-        return self.segmenter.join([self.tokens[index] for index in ids])
-
-    def labels(self, text: str) -> list[str]:
-        """Return a text's tokens as a person should see them. Unknown ones keep their spelling."""
-        return list(map(self.segmenter.label, self.segmenter.split(text)))
-
-    @cached_property
-    def token_labels(self) -> list[str]:
-        """Every token by its id, as a person should see it."""
-        return list(map(self.segmenter.label, self.tokens))
-
-    def as_json(self) -> dict[str, Any]:
-        return {"tokens": self.vocabulary, "complete": self.complete, "learned": self.segmenter.learned}
-
-    @classmethod
-    def from_json(cls, config: SegmenterConfig, saved: dict[str, Any]) -> "Tokenizer":
-        return cls(config, config.build(saved["learned"]), saved["tokens"], saved["complete"])
 
 
 @dataclass(frozen=True)
@@ -102,16 +37,20 @@ class Tokenizers:
 
     Attributes:
         source: The tokenizer of the source and the second source.
-        target: The tokenizer of the target. With a joint vocabulary, it is the same object as `source`.
+        target: The tokenizer of the target. With a joint vocabulary and the same kind of tokens, it is `source`.
         features: The id of each tag. These follow the source's ids, since the tag N is not the letter N.
         copies: Whether the model can copy unknown tokens. One that first stands at position i of the source then has
             the id `target_size` + i on both sides.
+        joint: Whether both sides have one vocabulary. They may still cut their texts in different ways.
+        allows_twins: Whether an unknown token of a source may be read as its known twin.
     """
 
     source: Tokenizer
     target: Tokenizer
     features: dict[str, int]
     copies: bool = False
+    joint: bool = False
+    allows_twins: bool = True
 
     @classmethod
     def fit(
@@ -129,40 +68,42 @@ class Tokenizers:
             config: The kind of tokens on each side.
             sample: The examples that the segmenters learn from.
             examples: All the training examples. They are gone through once.
-            joint: Whether the target shares the source's tokenizer.
+            joint: Whether the target shares the source's vocabulary.
             copies: Whether the model can copy unknown tokens from the source.
             inherited: Another model's tokenizer, which is used for the source as it is.
         """
         source_texts = [example.source for example in sample]
         source_texts += [example.second_source for example in sample if example.second_source]
         target_texts = [example.target or "" for example in sample]
-        if joint:
+        shares_segmenter = joint and config.source == config.target
+        if shares_segmenter:
             source_texts += target_texts
 
         if inherited is None:
             source_segmenter = config.source.build(config.source.learn(source_texts))
         else:
             source_segmenter = inherited.segmenter
-        source_counts: Counter[str] = Counter()
-        if joint:
-            target_segmenter = source_segmenter
-            target_counts = source_counts
-        else:
+        target_segmenter = source_segmenter
+        if not shares_segmenter:
             target_segmenter = config.target.build(config.target.learn(target_texts))
-            target_counts = Counter()
+        source_counts: Counter[str] = Counter()
+        target_counts: Counter[str] = Counter()
 
         features = set()
         for example in examples:
             source_counts.update(source_segmenter.split(example.source))
             if example.second_source:
                 source_counts.update(source_segmenter.split(example.second_source))
-            if not (joint and example.target == example.source):  # a text that is its own target counts once
+            if not (shares_segmenter and example.target == example.source):  # a text that is its own target counts once
                 target_counts.update(target_segmenter.split(example.target or ""))
             features.update(split_features(example.features))
 
-        source = inherited or Tokenizer.from_counts(config.source, source_segmenter, source_counts)
-        target = source if joint else Tokenizer.from_counts(config.target, target_segmenter, target_counts)
-        return cls(source, target, _feature_ids(sorted(features), source), copies)
+        if joint:
+            source, target = _joint_tokenizers(config, source_segmenter, target_segmenter, source_counts, target_counts)
+        else:
+            source = inherited or Tokenizer.from_counts(config.source, source_segmenter, source_counts)
+            target = Tokenizer.from_counts(config.target, target_segmenter, target_counts)
+        return cls(source, target, _feature_ids(sorted(features), source), copies, joint)
 
     @property
     def source_size(self) -> int:
@@ -172,7 +113,7 @@ class Tokenizers:
     @property
     def target_size(self) -> int:
         """The number of ids on the target side. A joint vocabulary has the features' ids on this side too."""
-        if self.source is self.target:
+        if self.joint:
             return self.source_size
         return len(self.target)
 
@@ -193,12 +134,26 @@ class Tokenizers:
         ids.extend(range(len(self.target), self.target_size))  # the features, in a joint vocabulary
         return ids
 
+    def read(self, text: str) -> Reading:
+        """Cut a source, or a second source, into the tokens that the model reads."""
+        if self._twin_reader is None:
+            tokens = self.source.segmenter.split(text)
+            return Reading(tokens, tokens, text)
+        return self._twin_reader.read(text)
+
+    def twins(self, example: Example) -> list[Twin]:
+        """Return what is read as a known twin in an example's sources, each with that twin."""
+        twins = list(self.read(example.source).twins)
+        if example.second_source:
+            twins += self.read(example.second_source).twins
+        return twins
+
     def encode_source(self, example: Example) -> list[int]:
         """Return the ids of all that the encoder reads, laid out as the class describes."""
-        ids = self._encode(example.source, self.source, example)
+        ids = self._ids(self.read(example.source).tokens, self.source, example)
         if example.second_source:
             ids.append(START)
-            ids += self._encode(example.second_source, self.source, example)
+            ids += self._ids(self.read(example.second_source).tokens, self.source, example)
         if example.features:
             ids += [self.features.get(feature, UNKNOWN) for feature in split_features(example.features)]
         if self.media_shape is None:
@@ -207,7 +162,7 @@ class Tokenizers:
 
     def encode_target(self, example: Example) -> list[int]:
         """Return the ids of the target and the end token. For an example without a target, that is only the latter."""
-        ids = self._encode(example.target or "", self.target, example)
+        ids = self._ids(self.target.segmenter.split(example.target or ""), self.target, example)
         ids.append(END)
         return ids
 
@@ -215,7 +170,7 @@ class Tokenizers:
         """Return the tokens of a model's output for an example. Copied tokens come back as its source has them."""
         vocabulary = self.target.tokens
         size = self.target_size
-        source_tokens = self.source.segmenter.split(example.source) if self.copies else []
+        source_tokens = self.read(example.source).typed if self.copies else []
         tokens = []
         for index in ids:
             if index < size:
@@ -226,10 +181,11 @@ class Tokenizers:
 
     def source_labels(self, example: Example) -> list[str]:
         """Return the label of each id that `encode_source` gives."""
-        labels = self.source.labels(example.source)
+        label = self.source.segmenter.label
+        labels = list(map(label, self.read(example.source).typed))
         if example.second_source:
             labels.append(_BETWEEN_SOURCES)
-            labels += self.source.labels(example.second_source)
+            labels += map(label, self.read(example.second_source).typed)
         labels += split_features(example.features)
         if self.media_shape is None:
             labels.append(SPECIAL_LABELS[END])
@@ -247,10 +203,12 @@ class Tokenizers:
         return same_configs and self.as_json() == other.as_json()
 
     def as_json(self) -> dict[str, Any]:
-        """Return the content of tokenizers.json. Its target is null for a joint vocabulary."""
+        """Return the content of tokenizers.json. Its target is null where both sides have one tokenizer."""
         saved: dict[str, Any] = {"source": self.source.as_json(), "target": None, "features": list(self.features)}
         if self.target is not self.source:
             saved["target"] = self.target.as_json()
+            if self.joint:
+                saved["joint"] = True
         if self.copies:
             saved["copies"] = True
         return saved
@@ -261,25 +219,53 @@ class Tokenizers:
         target = source
         if saved["target"] is not None:
             target = Tokenizer.from_json(config.target, saved["target"])
-        return cls(source, target, _feature_ids(saved["features"], source), saved.get("copies", False))
+        return cls(
+            source,
+            target,
+            _feature_ids(saved["features"], source),
+            copies=saved.get("copies", False),
+            joint=saved.get("joint", target is source),
+        )
 
-    def _encode(self, text: str, tokenizer: Tokenizer, example: Example) -> list[int]:
-        """Return the ids of one of an example's texts. With `copies`, unknown tokens point into its source."""
-        if not self.copies:
-            return tokenizer.encode(text)
+    @cached_property
+    def _twin_reader(self) -> TwinReader | None:
+        # A model that copies passes an unknown token on as it is, unless its target is written in other tokens.
+        passes_on = self.copies and self.source is self.target
+        if passes_on or not self.allows_twins or self.source.config.units == "files":
+            return None
+        return TwinReader(self.source.segmenter, self.source.known)
 
-        # A model that copies has a joint vocabulary, so the source's tokenizer serves both sides.
-        tokens = self.source.segmenter.split(text)
-        ids = self.source.ids(tokens)
-        if UNKNOWN not in ids:
+    def _ids(self, tokens: Sequence[str], tokenizer: Tokenizer, example: Example) -> list[int]:
+        """Return the ids of some of an example's tokens. With `copies`, unknown tokens point into its source."""
+        ids = tokenizer.ids(tokens)
+        if not self.copies or UNKNOWN not in ids:
             return ids
         copy_ids: dict[str, int] = {}
-        for copy_id, token in enumerate(self.source.segmenter.split(example.source), self.target_size):
+        for copy_id, token in enumerate(self.read(example.source).tokens, self.target_size):
             copy_ids.setdefault(token, copy_id)
         for position, token in enumerate(tokens):
             if ids[position] == UNKNOWN:
                 ids[position] = copy_ids.get(token, UNKNOWN)
         return ids
+
+
+def _joint_tokenizers(
+    config: TokensConfig,
+    source_segmenter: Segmenter,
+    target_segmenter: Segmenter,
+    source_counts: Counter[str],
+    target_counts: Counter[str],
+) -> tuple[Tokenizer, Tokenizer]:
+    """Return the tokenizers of the source and the target over one vocabulary, which has the target's limits."""
+    source_counts.update(dict.fromkeys(source_segmenter.inventory(), 0))
+    counts = source_counts.copy()
+    counts.update(target_counts)
+    target = Tokenizer.from_counts(config.target, target_segmenter, counts)
+    if source_segmenter is target_segmenter:
+        return target, target
+    # That B is a phone does not make it a letter that the encoder has seen.
+    foreign = [token for token in target.vocabulary if token not in source_counts]
+    return Tokenizer(config.source, source_segmenter, target.vocabulary, target.complete, foreign), target
 
 
 def _feature_ids(features: Sequence[str], source: Tokenizer) -> dict[str, int]:

@@ -65,12 +65,14 @@ def choose_units(texts: Sequence[str]) -> Units:
     Everything else is cut into words.
     """
     side = TextStatistics.of(texts)
+    if side.lacks_spaces:
+        return "words"
     if side.words < _SINGLE_WORD_LENGTH:
         is_unspaced = regex.search(UNSPACED_SCRIPT, "".join(side.alphabet))
         if side.novelty > _OPEN_VOCABULARY_NOVELTY and not is_unspaced:
             return "characters"
         return "words"
-    has_sentences = any(map(_looks_like_a_sentence, texts))
+    has_sentences = any(map(_looks_like_a_sentence, filter(None, texts)))
     is_closed_set = side.distinct_words <= _MAX_SYMBOLS and side.novelty < _OPEN_VOCABULARY_NOVELTY
     if is_closed_set and not has_sentences:
         return "symbols"

@@ -54,7 +54,7 @@ def _describe_budget(training: TrainingConfig) -> str:
 
 def _describe_tokens(tokenizers: Tokenizers) -> str:
     parts = [f"source {_describe_vocabulary(tokenizers.source)}", f"target {_describe_vocabulary(tokenizers.target)}"]
-    if tokenizers.source is tokenizers.target:
+    if tokenizers.joint:
         parts.append("one vocabulary")
     if tokenizers.features:
         parts.append(f"{len(tokenizers.features):,} features")
