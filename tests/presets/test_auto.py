@@ -14,6 +14,8 @@ from seqlens.workflows.config import resolve
 
 LAPTOP = Machine(gpu=False, flops=1e11)
 WORDS = [word for word, _ in reversal_pairs(5000)]
+HAN = [chr(0x4E00 + offset) for offset in range(600)]
+THAI = [chr(0x0E01 + offset) for offset in range(46)]
 
 
 def chosen(pairs, size=None, machine=LAPTOP, **budget):
@@ -40,6 +42,31 @@ def test_tokens_follow_from_each_sides_text():
 def test_sentences_are_validated_by_bleu_and_words_by_accuracy():
     assert chosen([(text, text) for text in sentences(2000)]).training.metric == "bleu"
     assert chosen(reversal_pairs(500)).training.metric == "accuracy"
+
+
+def unspaced_sentences(count, letters, words=8):
+    chance = random.Random(0)
+    vocabulary = ["".join(chance.choices(letters, k=2 if len(letters) > 100 else 5)) for _ in range(400)]
+    return ["".join(chance.choices(vocabulary, k=words)) for _ in range(count)]
+
+
+@pytest.mark.parametrize("letters", [HAN, THAI], ids=["Chinese", "Thai"])
+def test_sentences_without_spaces_count_as_sentences(letters):
+    many = chosen(zip(sentences(2000), unspaced_sentences(2000, letters), strict=True))
+    few = chosen(zip(sentences(100), unspaced_sentences(100, letters), strict=True))
+    spaced = chosen(zip(sentences(2000), reversed(sentences(2000)), strict=True))
+    assert (many.tokens.target.kind, few.tokens.target.kind) == ("bpe", "characters")
+    assert many.training.metric == few.training.metric == "bleu"
+    assert many.model.encoder.layers == few.model.encoder.layers == spaced.model.encoder.layers
+
+    words = chosen(zip(WORDS, unspaced_sentences(5000, letters, words=1), strict=True))
+    assert (words.tokens.target.kind, words.training.metric) == ("characters", "accuracy")
+
+
+def test_respelling_sentences_without_spaces_goes_by_characters_and_copies():
+    config = chosen([(text, text.replace(HAN[0], HAN[1])) for text in unspaced_sentences(2000, HAN)])
+    assert config.tokens.source.kind == config.tokens.target.kind == "characters"
+    assert config.model.output.kind == "pointer-generator"
 
 
 def test_only_few_pairs_that_copy_get_variants():

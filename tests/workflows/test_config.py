@@ -49,6 +49,6 @@ def test_a_bad_setting_is_named_with_its_remedy(setting, message):
     assert message in str(caught.value)
 
 
-def test_a_joint_vocabulary_needs_one_kind_of_token():
+def test_a_joint_vocabulary_cannot_hold_labels():
     with pytest.raises(SeqlensError, match="one vocabulary"):
-        with_settings("model.tie_embeddings=all", "tokens.target=words")
+        with_settings("model.tie_embeddings=all", "tokens.target=labels")

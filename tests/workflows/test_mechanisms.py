@@ -43,14 +43,6 @@ def test_a_model_copies_words_that_it_has_never_seen_as_typed(preset, tmp_path):
     assert model.predictor.decode([Example(*pair) for pair in pairs]) == [target for _, target in pairs]
 
 
-def test_copying_chooses_the_same_tokens_for_both_sides_and_refuses_others(tmp_path):
-    pairs = [(source, " ".join(target)) for source, target in reversal_pairs(60)]  # by themselves, letters and symbols
-    tokens = described(seqlens.train(pairs, out=tmp_path / "a", preset="copynet", steps=1, **QUIET)).config.tokens
-    assert tokens.source == tokens.target
-    with pytest.raises(seqlens.SeqlensError, match="both sides need the same"):
-        seqlens.train(pairs, out=tmp_path / "b", preset="copynet", settings={"tokens.source": "words"}, steps=1)
-
-
 @pytest.mark.parametrize(
     "parts",
     [

@@ -5,13 +5,11 @@ The constants were chosen on the validation sets of the data in docs/results.md.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from seqlens.data.splits import DataStatistics, TextStatistics
 from seqlens.data.task_spec import TaskSpec
+from seqlens.presets.auto_tokens import MOSTLY_COPIED, Table, are_unspaced_sentences, choose_tokens, mean_length
 from seqlens.training.config import TrainingConfig
-
-Table = dict[str, Any]
 
 USUAL_BATCH = 1000  # tokens
 _MAX_BATCH = 8000
@@ -26,7 +24,7 @@ _PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is what limits it
 _OPEN_EPOCHS = 30
 _OPEN_MINUTES = 30
 
-_CLOSED_NOVELTY = 0.005  # with fewer new words than this, someone has replaced the rare ones
+_BLEU_WORDS = 4  # BLEU counts runs of up to this many
 
 
 @dataclass(frozen=True)
@@ -49,18 +47,17 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
     Returns:
         A layer of the configuration.
     """
-    source_tokens = _choose_tokens(profile.source, profile.examples, is_target=False)
-    target_tokens = _choose_tokens(profile.target, profile.examples, is_target=True)
-    if task.is_text_only and profile.target.words >= 3 and profile.target.novelty < _CLOSED_NOVELTY:
-        # The text has been prepared for language modelling, and its perplexity is meant to be by the word.
-        target_tokens = {"kind": "symbols"}
-    are_sentences = target_tokens["kind"] == "bpe"
-    are_characters = source_tokens["kind"] == "characters" and target_tokens["kind"] == "characters"
-    copies = are_characters and profile.copied > 0.5 and not task.is_text_only
+    tokens = choose_tokens(profile, task)
+    target_tokens = tokens["target"]
+    are_characters = tokens["source"]["kind"] == "characters" and target_tokens["kind"] == "characters"
+    copies = are_characters and profile.copied > MOSTLY_COPIED and not task.is_text_only
+    are_sentences = target_tokens["kind"] == "bpe" or are_unspaced_sentences(profile.target)
 
-    target_length = _mean_length(profile.target, target_tokens) + 1  # with the end token
+    target_length = mean_length(profile.target, target_tokens) + 1  # with the end token
     data_tokens = profile.examples * target_length
-    subwords = target_tokens.get("size", 0)
+    subwords = 0
+    if are_sentences:
+        subwords = target_tokens.get("size", len(profile.target.alphabet))
     hidden, trained_tokens = _choose_size(asked, machine, target_length, data_tokens, subwords)
     epochs = trained_tokens / data_tokens
     batch = _choose_batch(asked, trained_tokens, data_tokens, target_length)
@@ -78,38 +75,22 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
         "learning_rate": _choose_learning_rate(hidden, steps),
         "weight_decay": round(_clamp(0.05 * math.sqrt(epochs), 0.05, 0.3), 2),
         "copy_variants": copy_variants,
-        "metric": "bleu" if are_sentences and profile.target.words >= 4 else "accuracy",
+        "metric": _choose_metric(profile.target, are_sentences),
     }
     has_long_outputs = are_sentences or target_length > 10
     return {
-        "tokens": {"source": source_tokens, "target": target_tokens},
+        "tokens": tokens,
         "model": model,
         "training": training,
         "search": {"length_penalty": float(has_long_outputs)},
     }
 
 
-def _choose_tokens(side: TextStatistics, examples: int, is_target: bool) -> Table:
-    """Choose symbols for a small closed vocabulary, subwords for enough running text, and otherwise characters."""
-    are_labels = is_target and side.distinct_words <= 200 and side.novelty < 0.01
-    is_closed = side.words >= 1.5 and side.distinct_words <= 1000 and side.novelty < 0.05
-    if are_labels or is_closed:
-        return {"kind": "symbols"}
-
-    total_words = side.words * examples
-    if side.words >= 3 and total_words >= 10_000:
-        size = int(round(_clamp(6.5 * math.sqrt(total_words), 500, 16_000), -2))
-        if not is_target and total_words >= 100_000:
-            size *= 2  # source subwords cost no output layer, so more pay once there is text enough to learn them
-        return {"kind": "bpe", "size": size}
-
-    # Hangul's thousands of syllables decompose into a few dozen letters.
-    return {"kind": "characters", "decompose": side.decomposed_alphabet < 0.6 * len(side.alphabet)}
-
-
-def _mean_length(side: TextStatistics, tokens: Table) -> float:
-    lengths = {"characters": side.characters, "symbols": side.words, "bpe": 1.3 * side.words}
-    return lengths[tokens["kind"]]
+def _choose_metric(target: TextStatistics, are_sentences: bool) -> str:
+    """Choose BLEU for sentences that are long enough for it. In a script without spaces it counts characters."""
+    if are_sentences and (target.words >= _BLEU_WORDS or target.lacks_spaces):
+        return "bleu"
+    return "accuracy"
 
 
 def _choose_size(

@@ -60,23 +60,15 @@ class Config(Settings):
         return self
 
     @model_validator(mode="after")
-    def _joint_vocabulary_has_one_segmenter(self) -> Self:
-        if self.tokens.source == self.tokens.target:
+    def _joint_vocabulary_is_of_text(self) -> Self:
+        if not self.model.joint_vocabulary:
             return self
-        differ = f"tokens.source and tokens.target differ ({self.tokens.source.kind}, {self.tokens.target.kind})"
-        if self.model.output.copies:
-            both_words = by_interface(
-                "--set tokens.source=words --set tokens.target=words",
-                '`settings={"tokens.source": "words", "tokens.target": "words"}`',
-            )
-            raise ValueError(
-                f"model.output={self.model.output.kind} copies tokens, so both sides need the same ones, but "
-                f"{differ}. Make them equal, as with {both_words}."
-            )
-        if self.model.tie_embeddings == "all":
-            raise ValueError(
-                f"model.tie_embeddings=all needs one vocabulary, but {differ}. Make them equal, or tie only the target."
-            )
+        for side, tokens in self.tokens:
+            if len(tokens.sides) == 1:  # labels, or a story
+                raise ValueError(
+                    f"copying and model.tie_embeddings=all need one vocabulary for both sides, which tokens.{side}="
+                    f"{tokens.kind} cannot share. Leave out the setting that asks for this."
+                )
         return self
 
 

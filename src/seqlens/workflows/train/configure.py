@@ -15,6 +15,8 @@ from seqlens.workflows.config import Config, Table, changed_keys, combine, resol
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.train.data import TrainData, cannot_resume
 from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.token_checks import warn_of_unsuitable_tokens
+from seqlens.workflows.train.tokens import with_shared_tokens, without_changes_to_symbols
 from seqlens.workflows.train.transfer import config_around_encoder
 
 _CHANGEABLE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
@@ -35,16 +37,13 @@ def configure_new(options: TrainOptions, data: TrainData, encoder_from: ModelSpe
         data: The data.
         encoder_from: A model of text alone, which gives the source's tokens and the encoder.
     """
-    defaults = _auto_layer(options, data.splits)
-    auto_chose_copying = "output" in defaults["model"]
-    # Copying needs a joint vocabulary, which an inherited encoder or a setting of the user's may rule out.
-    if auto_chose_copying and (encoder_from or not options.is_valid_over(defaults)):
+    profile = _measure(data)
+    defaults = _auto_layer(options, profile)
+    if "output" in defaults["model"] and (encoder_from or not _allows_copying(options, defaults)):
         del defaults["model"]["output"]
-    if options.task.is_text_only or options.model_config(defaults).output.copies:
-        defaults["tokens"]["source"] = defaults["tokens"]["target"]
 
     if encoder_from is None:
-        config = options.resolve(defaults)
+        config = with_shared_tokens(options, options.resolve(defaults), profile)
         source_tokenizer = None
     else:
         config = config_around_encoder(options, defaults, encoder_from.config)
@@ -59,6 +58,7 @@ def configure_new(options: TrainOptions, data: TrainData, encoder_from: ModelSpe
         config.model.output.copies,
         source_tokenizer,
     )
+    warn_of_unsuitable_tokens(config, tokenizers, data.splits, inherited=False)
     return ModelSpec(config, tokenizers, data.provenance(options.preset))
 
 
@@ -78,6 +78,7 @@ def configure_fine_tuning(options: TrainOptions, data: TrainData, base: ModelSpe
 
     _check_same_network(config, base.config)
     _check_data(config, data.splits, base.tokenizers.source.segmenter.learned)
+    warn_of_unsuitable_tokens(config, base.tokenizers, data.splits, inherited=True)
     preset = base.provenance.preset if options.preset == "auto" else options.preset
     return ModelSpec(config, base.tokenizers, data.provenance(preset))
 
@@ -98,13 +99,30 @@ def configure_resumed(options: TrainOptions, data: TrainData, saved: ModelSpec) 
     return replace(saved, config=config)
 
 
-def _auto_layer(options: TrainOptions, splits: DataSplits) -> Table:
+def _measure(data: TrainData) -> DataStatistics:
+    """Return the statistics of the data. The numbers of a generated task are only the names of its symbols."""
+    profile = data.splits.statistics()
+    if data.generator is None:
+        return profile
+    return replace(profile, target=replace(profile.target, varied_numbers=0))
+
+
+def _allows_copying(options: TrainOptions, defaults: Table) -> bool:
+    """Return whether the user's settings go with the copying that `auto` chose, which needs equal tokens."""
+    if not options.is_valid_over(defaults):
+        return False
+    tokens = options.resolve(defaults).tokens
+    return tokens.source == tokens.target
+
+
+def _auto_layer(options: TrainOptions, profile: DataStatistics) -> Table:
     """Return what `auto` chooses for this data, budget and machine. It lies beneath every preset."""
     device = options.distributed.device
     training = options.training_config({"training": {"batch_tokens": auto.USUAL_BATCH}})
     flops = options.distributed.size * useful_flops(device, compute_type(training, device))
     machine = auto.Machine(gpu=device.type != "cpu", flops=flops)
-    layer = auto.choose(DataStatistics.of(splits.sample, splits.size), training, machine, options.task)
+    layer = auto.choose(profile, training, machine, options.task)
+    layer["tokens"] = without_changes_to_symbols(options, layer["tokens"])
     if options.preset != "auto":  # another preset describes its own network
         layer["model"] = {"dropout": layer["model"]["dropout"]}
     return layer
@@ -117,7 +135,7 @@ def _fine_tuning_defaults(options: TrainOptions, data: TrainData, base: ModelSpe
     if options.preset == "auto" and not suits_auto:
         # `auto` chooses for pairs of strings, so any other model keeps its own way of training.
         return base.config.training.model_copy(update=_NOT_INHERITED).model_dump()
-    return resolve(_auto_layer(options, data.splits)).training.model_dump()
+    return resolve(_auto_layer(options, _measure(data))).training.model_dump()
 
 
 def _with_lower_rate(options: TrainOptions, defaults: Table) -> TrainOptions:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 from seqlens.core.errors import SeqlensError
 from seqlens.data.task_spec import TaskSpec
-from seqlens.models.config import ModelConfig
 from seqlens.training.config import TrainingConfig
 from seqlens.training.distributed import Distributed
 from seqlens.workflows.config import Config, Table, combine, look_up, preset_layer, resolve, task_of
@@ -91,15 +90,8 @@ class TrainOptions:
 
     def training_config(self, *defaults: Table) -> TrainingConfig:
         """Resolve only the table `training`, whose budget must be known before the rest can be chosen."""
-        return self._resolve_table("training", *defaults).training
-
-    def model_config(self, *defaults: Table) -> ModelConfig:
-        """Resolve only the table `model`, which must be known before the tokens can be settled."""
-        return self._resolve_table("model", *defaults).model
-
-    def _resolve_table(self, name: str, *defaults: Table) -> Config:
         layers = [*defaults, preset_layer(self.preset), self.overrides]
-        return resolve(*({name: layer.get(name, {})} for layer in layers))
+        return resolve(*({"training": layer.get("training", {})} for layer in layers)).training
 
     def overrides_key(self, *path: str) -> bool:
         """Return whether the user changed a key from the preset's value."""
