@@ -16,6 +16,9 @@ _MAX_VALIDATION_INTERVAL = 2000
 _MAX_WARMUP_FRACTION = 0.1  # of the budget, under the `decay` schedule
 _OPEN_ENDED_STEPS = 2000  # what the schedules of a network's parts take for the whole of a run without a budget
 
+# From the seconds of the budget and of one validation, to the seconds of all that follows the last step.
+ClosingCost = Callable[[float, float], float]
+
 
 class Budget(ABC):
     """The base class of the budgets. `choose_budget` makes the one that a configuration asks for."""
@@ -121,15 +124,14 @@ class TimeBudget(Budget):
     Args:
         config: The `training` table of the configuration.
         minutes: The wall time.
-        closing_cost: Estimates the seconds of the work that follows training, from the seconds of one validation.
+        closing_cost: Says how early training must end.
     """
 
     _MAX_START_FRACTION = 0.6  # of the wall time
-    _MAX_CLOSING_FRACTION = 0.3
     _MIN_TRAINING_PER_VALIDATION = 25  # seconds of training for each second of validation
     _MAX_SECONDS_BETWEEN_VALIDATIONS = 600  # unless validation is too slow for that
 
-    def __init__(self, config: TrainingConfig, minutes: float, closing_cost: Callable[[float], float]) -> None:
+    def __init__(self, config: TrainingConfig, minutes: float, closing_cost: ClosingCost) -> None:
         super().__init__(config)
         self.seconds = 60 * minutes
         self._closing_cost = closing_cost
@@ -142,8 +144,7 @@ class TimeBudget(Budget):
             self._warn_of_slow_start(state)
         start = self._start
 
-        closing_seconds = self._validation_seconds + self._closing_cost(self._validation_seconds)
-        deadline = self.seconds - min(closing_seconds, self._MAX_CLOSING_FRACTION * self.seconds)
+        deadline = self.seconds - self._closing_cost(self.seconds, self._validation_seconds)
         step_seconds = (state.seconds - start.seconds) / max(state.step - start.step, 1)
         if state.seconds + step_seconds >= deadline:  # a step on long texts takes seconds
             return 1
@@ -199,7 +200,7 @@ class EarlyStopping(Budget):
         return 0.5**state.halvings
 
 
-def choose_budget(config: TrainingConfig, closing_cost: Callable[[float], float]) -> Budget:
+def choose_budget(config: TrainingConfig, closing_cost: ClosingCost) -> Budget:
     """Make the budget that the configuration asks for. Only a `TimeBudget` uses `closing_cost`."""
     if config.minutes:
         return TimeBudget(config, config.minutes, closing_cost)

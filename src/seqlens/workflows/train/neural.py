@@ -1,6 +1,7 @@
 """The method `neural`: put a trainer together, run it, and return the model that validation chose."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ from seqlens.workflows.folder.neural import neural_model
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.folder.summary import model_facts, run_facts
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.closing import closing_cost
+from seqlens.workflows.train.closing import closing_seconds
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.prepare import prepare, tokenize
@@ -72,7 +73,7 @@ def _run_trainer(options: TrainOptions, data: TrainData, spec: ModelSpec, networ
             return
 
         validator = _make_validator(updater.averaged, spec, data, state)
-        budget = choose_budget(training, closing_cost(validator, options.report))
+        budget = choose_budget(training, partial(closing_seconds, validator, options.report))
         callbacks = [stack.enter_context(console_callback())]
         if options.tensorboard and distributed.is_main:
             callbacks.append(stack.enter_context(tensorboard_callback(folder.tensorboard_folder, state.step)))
