@@ -32,6 +32,7 @@ SHAPES = {
     "parts": lambda s, t: {"messages": exchange([{"type": "text", "text": s}], t)},
     "ShareGPT": lambda s, t: {"id": s, "conversations": [{"from": "human", "value": s}, {"from": "gpt", "value": t}]},
     "Gemini": lambda s, t: {"contents": [{"role": "user", "parts": [{"text": s}]}, {"role": "model", "parts": [t]}]},
+    "untidy roles": lambda s, t: {"messages": [said(" User ", s), said("ASSISTANT", t)]},
     "bare list": exchange,
     "prompt and completion": lambda s, t: {"prompt": [said("user", s)], "completion": [said("assistant", t)]},
     "with its origin": lambda s, t: {"source": "web", "messages": exchange(s, t)},
@@ -64,6 +65,7 @@ def test_a_system_prompt_is_a_column_that_can_be_a_second_source(write):
     ("messages", "reason"),
     [
         (exchange("a", "b") + exchange("c", "d"), "give each exchange a record"),
+        ([said("Ann", "a"), said("Bo", "b")], "a speaker other than system, user and assistant"),
         (exchange("a", "b")[::-1], "not one user's message and one answer"),
         ([said("user", "a"), {"role": "assistant", "tool_calls": [{"id": "1"}]}], "a tool call"),
         (exchange([{"type": "image_url", "image_url": {"url": "cat.png"}}], "b"), "not text"),

@@ -62,6 +62,7 @@ SAME_PAIRS = {
     "nested.jsonl": "".join(json.dumps({"translation": {"en": s, "fr": t}}) + "\n" for s, t in PAIRS),
     "lists.jsonl": "".join(json.dumps(pair) + "\n" for pair in PAIRS),
     "array.json": json.dumps(OBJECTS),
+    "fenced.json": f"```json\n{json.dumps(OBJECTS, indent=1)}\n```",
     "array.jsonl": json.dumps(OBJECTS, indent=2),
     "array of lines.txt": "[\n" + JSONL.replace("\n", ",\n") + "]",
     "array of lists.json": json.dumps(PAIRS),

@@ -46,6 +46,7 @@ LAYOUTS = {
     "MFA": lines("{}\t{}"),
     "MFA with spaces": lines("{} 0.99 0.1 1.0 1.02 {}"),
     "MFA with some probabilities": lines("{}\t{}", ENTRIES[:4]) + lines("{}\t0.99\t0.1\t1.0\t1.0\t{}", ENTRIES[4:]),
+    "under a title": "My words\n" + with_variant(lines("{}\t0,5\t{}"), "(2)"),
     "tabs with variants": with_variant(lines("{}\t{}"), "(2)"),
     "tabs with a comment": lines("{}\t{}").replace("K AE1 T", "K AE1 T # animal"),
     "a phone a cell": lines("{} {}").replace(" ", "\t"),

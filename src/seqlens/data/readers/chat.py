@@ -42,7 +42,7 @@ def unpack_chat(record: object) -> object:
         record = {"messages": record}
     if not isinstance(record, Mapping):
         return record
-    chats = {key: value for key, value in record.items() if _is_messages(value)}
+    chats = {key: value for key, value in record.items() if _is_messages(value, key)}
     if not chats:
         return record
 
@@ -82,10 +82,13 @@ def _is_message(value: object) -> TypeGuard[Message]:
     return any(key in value for key in _ROLE_KEYS) and any(key in value for key in (*_CONTENT_KEYS, "tool_calls"))
 
 
-def _is_messages(value: object) -> TypeGuard[list[Message]]:
+def _is_messages(value: object, key: object = None) -> TypeGuard[list[Message]]:
+    """Return whether a value is a list of messages, of which a speaker or the `key` shows that they are a chat."""
     if not isinstance(value, list) or not value or not _is_message(value[0]):
         return False
-    return all(isinstance(item, Mapping) for item in value) and any(map(_role, value))
+    if not all(isinstance(item, Mapping) for item in value):
+        return False
+    return key in CONVERSATION_KEYS or any(map(_role, value))
 
 
 def _conversation_key(record: Mapping[str, object], chats: dict[str, list[Message]]) -> str | None:
@@ -97,7 +100,7 @@ def _conversation_key(record: Mapping[str, object], chats: dict[str, list[Messag
             return key
     # Beside other fields, a conversation under another key may be the history that led up to them.
     key = next(iter(chats))
-    if record.keys() <= {key, "id"} and "user" in map(_role, chats[key]):
+    if record.keys() <= {key, "id"}:
         return key
     return None
 
@@ -119,7 +122,7 @@ def _exchange(messages: list[Message]) -> dict[str, object]:
 
 
 def _role(message: Message) -> str | None:
-    return _ROLES.get(str(_first(message, _ROLE_KEYS)).casefold())
+    return _ROLES.get(str(_first(message, _ROLE_KEYS)).strip().casefold())
 
 
 def _first(message: Message, keys: tuple[str, ...]) -> object:

@@ -66,14 +66,9 @@ def _is_plain_tsv(preview: Preview, entries: list[Entry]) -> bool:
         return False
     if any(entry.has_comment or VARIANT.search(entry.word) for entry in entries):
         return False
-    with_tabs = [entry for entry in entries if len(entry.cells) > 1]
-    if len({len(entry.cells) for entry in with_tabs}) > 1:
+    if len({len(entry.cells) for entry in entries}) > 1:
         return False
-    if any(entry.numbers > len(entry.cells) - 2 for entry in with_tabs):  # A probability shares a cell.
-        return False
-    # A line without a tab is an entry if it has phones, and otherwise a phrase that lacks its pronunciation.
-    symbols = {phone for entry in with_tabs for phone in entry.phones}
-    return not any(len(entry.cells) == 1 and symbols.issuperset(entry.phones) for entry in entries)
+    return all(entry.numbers <= len(entry.cells) - 2 for entry in entries)  # Each probability has a cell of its own.
 
 
 def _has_numbered_variants(entries: list[Entry]) -> bool:

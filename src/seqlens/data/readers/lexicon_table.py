@@ -16,8 +16,8 @@ from seqlens.data.readers.table import Row, TextTable
 
 COMMENT = ";;;"
 VARIANT = re.compile(r"(?<=\S)\(\d+\)$")  # as in READ(2)
-_NUMBER = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?|\.\d+")
-_FRACTION = re.compile(r"-?\d*\.\d+([eE][-+]?\d+)?|\de-\d+")
+_NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE][-+]?\d+)?|\.\d+")
+_FRACTION = re.compile(r"-?\d*[.,]\d+([eE][-+]?\d+)?|\de-\d+")
 _NUMBERS_AFTER_WORD = 4  # the probability of the pronunciation, and three numbers about silence
 
 
@@ -57,6 +57,9 @@ class EntryParser:
         self._has_numbers = has_fractions or share(_NUMBER.fullmatch(row[0]) for row in rows) >= 0.9
         after_tab = [line.strip().partition("\t")[2] for line in first_lines]
         self.has_phone_a_cell = mostly("\t" in rest and " " not in rest for rest in after_tab)
+        self._symbols_after_tabs: set[str] = set()
+        if mostly(after_tab):
+            self._symbols_after_tabs.update(symbol for rest in after_tab for symbol in rest.split())
 
     def parse(self, line: str) -> Entry | None:
         """Return the entry on a line that is not blank, or None for a comment."""
@@ -69,6 +72,8 @@ class EntryParser:
         text = self._without_comment(line)
         cells = [cell.strip() for cell in text.split("\t") if cell.strip()]
         word, *rest = cells
+        if not rest and self._lacks_phones(word):
+            return Entry(word, [], cells, numbers=0, has_comment=False, is_one_pronunciation=True)
         if not rest or _FRACTION.fullmatch(word.split()[-1]):  # Before a tab, a word may have spaces.
             word, *symbols = word.split()
             rest = [" ".join(symbols), *rest]
@@ -80,6 +85,11 @@ class EntryParser:
         fills_cell_each = self.has_phone_a_cell and len(rest) == len(symbols)
         has_comment = any(map(str.isalpha, line[len(text) :]))
         return Entry(word, phones, cells, numbers, has_comment, fills_one_cell or fills_cell_each)
+
+    def _lacks_phones(self, line: str) -> bool:
+        """Return whether a line without a tab, among lines with one, is a title or a phrase and not an entry."""
+        known = self._symbols_after_tabs
+        return bool(known) and not mostly(symbol in known for symbol in line.split()[1:])
 
     def _without_comment(self, line: str) -> str:
         """Cut a line at a #, unless that stands between phones, as it does where it marks the end of a word."""

@@ -123,7 +123,10 @@ class _Collector:
         try:
             self._parser.Parse(text, is_last)
         except expat.ExpatError as error:
-            fault = "cut short" if is_last else f"not well formed ({expat.ErrorString(error.code)})"
+            reason = expat.ErrorString(error.code)
+            if reason == expat.errors.XML_ERROR_INVALID_TOKEN:
+                reason = "a character that is not allowed there, such as a bare & or a control character"
+            fault = "cut short" if is_last else f"not well formed ({reason})"
             raise self._error(f"the XML is {fault}. Mend it, or export the file again") from error
         found = self._found
         self._found = []
