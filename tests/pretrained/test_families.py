@@ -106,3 +106,13 @@ def test_an_edit_is_the_same_step_by_step_as_in_one_pass(case):
     steps = torch.cat(steps, dim=1)[:, : written.outputs.mask.shape[1]][written.outputs.mask]
     assert_close(steps, whole[0], atol=1e-3, rtol=1e-3)
     assert not torch.allclose(whole, untouched, atol=1e-2)
+
+
+@pytest.mark.parametrize("text", ["a man </s> a dog", "<pad> the hill", "</s>", "a <unk> dog<pad>"])
+def test_a_text_that_spells_a_special_token_is_cut_as_the_library_cuts_it(case, text):
+    if case.family == "whisper":
+        pytest.skip("its sources are sounds")
+    ids = [token.id for token in case.model.source_tokens(text)]
+    assert ids == case.model.tokenizer(text)["input_ids"]
+    assert case.model.token_log_probs([Example(text, text)])[0]
+    assert case.model.search([Example(text)], SearchOptions(beam=1))[0].candidates

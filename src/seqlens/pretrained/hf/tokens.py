@@ -28,15 +28,20 @@ def tokenize(tokenizer: Any, text: str, *, is_target: bool = False, add_special_
         verbose=False,
     )
     ids = encoding["input_ids"]
-    text_positions = [position for position, is_added in enumerate(encoding["special_tokens_mask"]) if not is_added]
 
     if tokenizer.is_fast:
+        text_positions = _text_positions(encoding["special_tokens_mask"])
         pieces = tokenizer.convert_ids_to_tokens([ids[position] for position in text_positions])
         spans = [encoding["offset_mapping"][position] for position in text_positions]
         words = words_at(text, [start for start, _ in spans])
         labels = _labels_from_spans(text, pieces, spans, words)
     else:
         labels = _split_into_pieces(tokenizer, text, is_target)
+        text_positions = list(range(len(labels)))
+        if add_special_tokens:
+            # Marian's own mask also marks a special token that the text spells, so it is asked about a plain text.
+            plain_ids = [tokenizer.unk_token_id] * len(labels)
+            text_positions = _text_positions(tokenizer.get_special_tokens_mask(plain_ids))
         words = words_of_pieces(text, [label.replace(SPACE_MARK, " ") for label in labels])
 
     text_tokens = {}
@@ -59,6 +64,10 @@ def label_of(tokenizer: Any, token_id: int) -> str:
         return piece
     text = tokenizer.convert_tokens_to_string([piece])  # a byte-level vocabulary spells a space as Ġ
     return text.replace(" ", SPACE_MARK) or piece
+
+
+def _text_positions(special_tokens_mask: list[int]) -> list[int]:
+    return [position for position, is_added in enumerate(special_tokens_mask) if not is_added]
 
 
 def _labels_from_spans(text: str, pieces: list[str], spans: list[tuple[int, int]], words: list[int]) -> list[str]:
