@@ -1,7 +1,7 @@
 import pytest
 
 from seqlens.core.examples import Candidate, Example, Prediction
-from seqlens.report.format import percent, visible
+from seqlens.report.format import marked_text, percent, visible
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
 
 
@@ -15,6 +15,19 @@ def test_differences_from_the_nearest_reference_are_marked():
     assert output == [("a", True), (" ", False), ("cat sat", False)]
     assert reference == [("the", True), (" ", False), ("cat sat", False), (" ", False), ("down", True)]
     assert outcome("ab", "a b", units="characters").marked()[1] == [("a", False), (" ", True), ("b", False)]
+
+
+def test_lost_indentation_is_marked_and_the_texts_keep_their_layout():
+    output, reference = outcome("if a:\n b", "if a:\n    b").marked()
+    assert output == [("if a:", False), ("\n ", True), ("b", False)]
+    assert reference == [("if a:", False), ("\n    ", True), ("b", False)]
+    assert marked_text("\n  ") == "↵\n␣␣"
+
+
+def test_an_output_that_accuracy_counts_as_wrong_always_shows_an_edit():
+    assert outcome("x = 1 # one", "x = 1  # one").edits == [(" ", None)]
+    assert outcome("oh", "").edits == [(None, "oh")]
+    assert not outcome("", "").edits
 
 
 def test_errors_are_counted_and_shown_in_their_plainest_instance():

@@ -27,8 +27,8 @@ def tuning_references(
 ) -> Sequence[References]:
     """Prepare the references of each sentence for MERT.
 
-    The decoder's own tokens stand in for those of `13a`, which are much the same. In a script without spaces they are
-    not, so each translation is written out and cut by sacreBLEU's tokenizer.
+    The decoder's own tokens stand in for those of `13a` and `zh`, which are much the same and take longer than the
+    decoding. For any other tokenizer, each translation is written out and cut by sacreBLEU.
 
     Args:
         system: The system that is tuned.
@@ -36,9 +36,10 @@ def tuning_references(
         references: The references of each sentence, as they are written.
         bleu: The metric that the system is to be scored by.
     """
-    if bleu.tokenizer == DEFAULT_TOKENIZER:
+    units = system.tokenizer.target_units
+    if bleu.tokenizer == DEFAULT_TOKENIZER or (bleu.tokenizer == "zh" and units == "words"):
         return [_InDecoderTokens(system.encode_references(texts, vocabulary)) for texts in references]
-    spellings = _Spellings(vocabulary, are_characters=system.tokenizer.target_units == "characters")
+    spellings = _Spellings(vocabulary, are_characters=units == "characters")
     return [_InBleuTokens(texts, bleu, spellings) for texts in references]
 
 
