@@ -13,7 +13,7 @@ DEFAULT_TOKENIZER = "13a"
 _ORDER = 4
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
-_MIN_UNSPACED_SHARE = 0.25  # of the words. Technical Chinese is full of Latin words, and English may quote a name.
+_MIN_UNSPACED_SHARE = 0.4  # of the words. Technical Chinese is full of Latin words, and English may quote names.
 _MIN_KANA_SHARE = 0.1  # among kana and Han characters. Even Japanese law has a quarter.
 
 

@@ -128,7 +128,8 @@ class Scoring:
                 "every score too low. Train on text whose pieces are joined: seqlens learns subwords of its own."
             )
         misspaced = sum(map(_differs_only_in_spacing, outputs, self.references))
-        if misspaced and self.main_metric == "accuracy":
+        has_layout = any("\n" in text for references in self.references for text in references)
+        if misspaced and (has_layout or self.main_metric == "accuracy"):  # prose may have a stray space
             cautions.append(f"Outputs that are wrong only in their white space, such as indentation: {misspaced:,}.")
         return cautions
 
