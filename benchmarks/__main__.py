@@ -21,6 +21,7 @@ SUITES = {
     "tuning": ("speed.tuning", "The Python API, with and without the command line's tuning of the process"),
     "gpu": ("speed.gpu", "Training and decoding on a CUDA GPU"),
     "quality": ("quality.suite", "Test scores with default options"),
+    "variety": ("variety.suite", "Default options on numbers, code, capitals, Chinese and long documents"),
     "mechanisms": ("mechanisms.suite", "Cells, attention mechanisms and output layers"),
     "tasks": ("tasks.suite", "Language models, classifiers, autoencoders and captioners"),
     "phrases": ("phrases.suite", "Word alignment and phrase-based translation"),

@@ -64,6 +64,13 @@ def test_predict_names_the_line_of_a_long_input_and_of_an_unknown_symbol(cli, tr
     assert "'9'" in unknown and "(line 2)" in unknown
 
 
+def test_predict_mentions_what_it_read_as_a_twin(cli, trained, write):
+    _, output, messages = cli("predict", trained.path, write("abc\nAbc\nabé\n", "in.txt"))
+    assert output.splitlines()[0] == output.splitlines()[1]
+    assert "'A' as 'a', 'é' as 'e' (lines 2, 3)" in messages
+    assert "warning" not in messages
+
+
 def test_inputs_like_those_in_training_get_no_warning(trained, caplog):
     trained.predict([source for source, _ in reversal_pairs(300, seed=5)])
     assert not caplog.messages

@@ -21,6 +21,7 @@ _EMPTY_OUTPUT = "Empty outputs for inputs that are not empty"
 _SHORT_OUTPUT = "Outputs far too short for their inputs, so that a part is probably missing"
 _TRUNCATED = "Outputs cut off at the length limit, which follows from the training data"
 _UNKNOWN = "Symbols that training never showed were read as unknown"
+_TWINS = "Symbols that training never showed were read as their known twins"
 
 
 class Diagnostics:
@@ -35,12 +36,17 @@ class Diagnostics:
         self._unit = unit
         self._unknown_labels = Tally(unit)
         self._unknown_places = Tally(unit)
+        self._twins = Counter[tuple[str, str]]()
+        self._twin_places = Tally(unit)
         self._doubts = Tally(unit)
 
     def note(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
         """Take note of the predictions for some examples."""
         for example, prediction in zip(examples, predictions, strict=True):
             self._count_unknown(prediction.unknown, example.line)
+            if prediction.twins:
+                self._twins.update(prediction.twins)
+                self._twin_places.add(_TWINS, example.line)
             if prediction.problem:
                 self.problem(example.line, prediction.problem)
             elif prediction.candidates and prediction.candidates[0].truncated:
@@ -82,6 +88,7 @@ class Diagnostics:
 
     def warn(self) -> None:
         """Log a warning for each kind of thing that was noted."""
+        self._mention_twins()
         self._warn_of_unknown_labels()
         self._warn_of_unknown_symbols()
         for doubt, count, where in self._doubts:
@@ -102,6 +109,11 @@ class Diagnostics:
         if ambiguous:
             log.warning("Inputs with several labels count once, and any of their labels is right: %d.", ambiguous)
 
+    def _mention_twins(self) -> None:
+        commonest = [f"{_shown(typed)} as {_shown(read)}" for (typed, read), _ in self._twins.most_common(_MAX_LISTED)]
+        for what, _, where in self._twin_places:
+            log.info("%s, most often %s (%s).", what, ", ".join(commonest), where)
+
     def _warn_of_unknown_labels(self) -> None:
         for label, _, where in islice(self._unknown_labels, _MAX_LISTED):
             log.warning("The label %s (%s) was not among the training data's, so it counts as an error.", label, where)
@@ -110,6 +122,10 @@ class Diagnostics:
             log.warning("Nor were %d more labels. Check %s.", unlisted, reading_option("target"))
 
     def _warn_of_unknown_symbols(self) -> None:
-        commonest = [repr(token[:_MAX_TOKEN_CHARACTERS]) for token, _ in self.unknown.most_common(_MAX_LISTED)]
+        commonest = [_shown(token) for token, _ in self.unknown.most_common(_MAX_LISTED)]
         for what, _, where in self._unknown_places:
             log.warning("%s: %d in all, most often %s (%s).", what, self.unknown.total(), ", ".join(commonest), where)
+
+
+def _shown(token: str) -> str:
+    return repr(token[:_MAX_TOKEN_CHARACTERS])

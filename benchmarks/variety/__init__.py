@@ -1,0 +1,1 @@
+"""What default options do on kinds of data that they were not tuned on."""
