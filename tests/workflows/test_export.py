@@ -32,6 +32,17 @@ def test_greedy_output_in_float32_equals_ours(case, tmp_path):
     assert seqlens.ExportedModel(seqlens.export(model)).predict(sources, beam=1) == ours
 
 
+@pytest.mark.parametrize("kind", ["symbols", "bpe"])
+def test_spaces_digits_and_twins_are_as_in_our_model(kind, tmp_path):
+    pairs = [(source, f"{source[0]}:\n      ▁ {len(source)}{len(source)}  {source[1]}") for source, _ in WORDS]
+    settings = {"tokens.target": {"kind": kind, "keep_spaces": True, "split_digits": True}}
+    model = small_transformer(pairs[40:], tmp_path, settings | {"model.tie_embeddings": "all"})
+    sources = [source for source, _ in pairs[:40]]
+    ours = model.predict(sources, beam=1)
+    assert all(":\n      ▁ " in output for output in ours)
+    assert seqlens.ExportedModel(seqlens.export(model)).predict([source.upper() for source in sources], beam=1) == ours
+
+
 def test_int8_is_smaller_and_nearly_the_same_and_features_stay_apart_from_letters(cli, tmp_path):
     rows = [(source, target if n % 2 else source, "ab"[n % 2]) for n, (source, target) in enumerate(WORDS)]
     model = small_transformer(rows[40:], tmp_path, {}, steps=250)  # until few of its choices are near ties

@@ -4,6 +4,7 @@ import random
 
 import pytest
 from helpers import SMALL, described, reversal_pairs
+from phrases.toy import QUICK
 
 import seqlens
 
@@ -94,3 +95,14 @@ def test_capitals_and_accents_do_not_change_an_answer(trained):
     plain, *others = trained.predict(["badge", "Badge", "BADGE", "bádgé", "ｂａｄｇｅ"])
     assert plain == "EGDAB"
     assert others == [plain] * 4
+
+
+def test_a_phrase_based_model_reads_twins_where_a_copy_would_be_no_phone(tmp_path):
+    pairs = [(word, " ".join(f"{letter}ː" for letter in word)) for word in WORDS]
+    model = seqlens.train(pairs, out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
+    assert model.predict(["BÁDGE"]) == ["bː aː dː gː eː"]
+
+
+def test_a_phrase_based_model_warns_of_lost_indentation(tmp_path, caplog):
+    seqlens.train(SETTINGS, valid=SETTINGS[:4], out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
+    assert "cannot write 64 of the 64 training targets" in caplog.text

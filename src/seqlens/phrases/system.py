@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 from jaxtyping import Int32
 
+from seqlens.data.tokens.segmenters import Characters
+from seqlens.data.tokens.twins import TwinReader
 from seqlens.phrases.alignment.aligner import Aligner
 from seqlens.phrases.alignment.em import Parameters
 from seqlens.phrases.config import PhraseConfig
@@ -82,12 +84,18 @@ class System:
         """The words of the target vocabulary, by id."""
         return list(self.target_vocabulary)
 
+    @cached_property
+    def _twin_reader(self) -> TwinReader:
+        return TwinReader(Characters(decompose=False), list(self.source_vocabulary))
+
     def new_output_vocabulary(self) -> OutputVocabulary:
         """Return a fresh output vocabulary, for encoding some sources and then spelling their translations."""
         return OutputVocabulary(self.target_vocabulary, self.target_words_by_id)
 
     def split(self, text: str) -> list[str]:
         """Tokenise a source, keeping its case. An unknown compound is cut at its hyphens if all its parts are known."""
+        if self.tokenizer.source_units == "characters" and self.tokenizer.target_units == "symbols":
+            return self._twin_reader.read(text).tokens  # a letter that was copied would be no phone
         tokens = []
         for token in tokenize(text, self.tokenizer.source_units):
             parts = token.split("-")

@@ -6,6 +6,7 @@ from seqlens.core.constants import UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option, setting
+from seqlens.core.predictor import Units
 from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizer, Tokenizers
 from seqlens.data.tokens.spaced import SpacedConfig, has_extra_spaces
@@ -30,7 +31,21 @@ def warn_of_unsuitable_tokens(config: Config, tokenizers: Tokenizers, splits: Da
     _warn_of_unknown_validation(config, tokenizers, splits, inherited)
 
 
-def warn_of_lost_targets(splits: DataSplits, is_lost: Callable[[Example], bool], cause: str, remedy: str) -> None:
+def warn_of_lost_layout(target_units: Units, splits: DataSplits) -> None:
+    """Warn of targets whose white space a phrase-based model loses, as it does unless its units are characters."""
+    if target_units == "characters":
+        return
+
+    def has_layout(example: Example) -> bool:
+        target = example.target or ""
+        return has_extra_spaces(target) or "\n" in target or "\t" in target
+
+    cause = "a phrase-based model keeps no runs of spaces, tabs or line breaks"
+    remedy = f"If they matter, leave {option('preset')} out to train a network, which keeps them."
+    _warn_of_lost_targets(splits, has_layout, cause, remedy)
+
+
+def _warn_of_lost_targets(splits: DataSplits, is_lost: Callable[[Example], bool], cause: str, remedy: str) -> None:
     """Warn once of the training targets, if any, that a model's tokens cannot give back."""
     count, line = _count(splits, is_lost)
     if count:
@@ -61,7 +76,7 @@ def _warn_of_lost_spaces(target: Tokenizer, splits: DataSplits, inherited: bool)
     if inherited:
         remedy = _anew()
     cause = "its tokens read a run of spaces as one"
-    warn_of_lost_targets(splits, lambda example: has_extra_spaces(example.target or ""), cause, remedy)
+    _warn_of_lost_targets(splits, lambda example: has_extra_spaces(example.target or ""), cause, remedy)
 
 
 def _warn_of_unknown_targets(tokenizers: Tokenizers, splits: DataSplits, inherited: bool) -> None:
@@ -75,7 +90,7 @@ def _warn_of_unknown_targets(tokenizers: Tokenizers, splits: DataSplits, inherit
     if inherited:
         remedy = _anew()
     cause = "they hold tokens that are outside the vocabulary"
-    warn_of_lost_targets(splits, lambda example: UNKNOWN in tokenizers.encode_target(example), cause, remedy)
+    _warn_of_lost_targets(splits, lambda example: UNKNOWN in tokenizers.encode_target(example), cause, remedy)
 
 
 def _warn_of_new_source_symbols(tokenizers: Tokenizers, splits: DataSplits) -> None:
