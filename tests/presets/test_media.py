@@ -12,6 +12,7 @@ import seqlens
 from seqlens.core.constants import END
 from seqlens.core.errors import Unreadable
 from seqlens.data.media.images import fit_to_canvas, open_picture
+from seqlens.data.media.loader import open_backbone
 from seqlens.data.media.video import open_clip
 from seqlens.workflows.folder.layout import ModelFolder
 
@@ -182,6 +183,14 @@ def test_a_frozen_backbone_is_cached_and_travels_with_the_model(tmp_path):
     scores = model.score(rows)
     shutil.rmtree(tmp_path / "cnn"), shutil.rmtree(tmp_path / "cache")
     assert seqlens.load(model.path.rename(tmp_path / "moved")).score(rows) == pytest.approx(scores, abs=1e-4)
+
+    file = tmp_path / "moved/backbone/model.safetensors"
+    file.write_bytes(file.read_bytes()[:-4] + b"\x00\x00\xc0\x7f")  # NaN
+    with pytest.raises(seqlens.SeqlensError, match=r"backbone.model\.safetensors is damaged"):
+        seqlens.load(tmp_path / "moved")
+    shutil.copytree(file.parent, tmp_path / "other")  # without the model, nothing holds its checksum
+    with pytest.raises(seqlens.SeqlensError, match="not finite"):
+        open_backbone(str(tmp_path / "other"))
 
 
 def test_the_doubly_stochastic_penalty_counts_real_places_only():

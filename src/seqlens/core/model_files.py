@@ -14,8 +14,8 @@ EXPORT_FILE = "seqlens.json"  # marks an exported folder
 # Paths within a model's folder. `ModelFolder` in workflows/folder/ writes them, and a test keeps the two in step.
 _OF_SEQLENS = (
     "config.json", "tokenizers.json", "model.safetensors", "metrics.jsonl", "held-out.jsonl", ".seqlens.lock",
-    "checkpoint/*", "backbone/*", "tensorboard/events.out.tfevents.*",
-    "report/report.html", "report/summary.json", "report/.figures",
+    "checkpoint/state.safetensors", "checkpoint/corpus.*", "backbone/*", "tensorboard/events.out.tfevents.*",
+    "report/report.html", "report/summary.json", "report/.figures", "report/figures/*.svg",
     "phrases/phrase-table.gz", "phrases/reordering-table.gz", "phrases/lm.arpa", "phrases/weights.json",
 )  # fmt: skip
 # Those of transformers and of CTranslate2.
@@ -24,7 +24,7 @@ _OF_OTHERS = (
     "tokenizer.json", "*vocab.json", "vocab.txt", "*vocabulary.json", "merges.txt", "*.spm", "*.model",
     "special_tokens_map.json", "added_tokens.json", "normalizer.json", EXPORT_FILE,
 )  # fmt: skip
-_DEEPEST = 2  # folders between a model's file and its config.json
+_DEEPEST = 3  # folders between a model's file and its config.json
 _MAX_LINKS = 40
 _OUR_FORMAT = re.compile(rb'"format"\s*:\s*"%s"' % FORMAT.encode())
 

@@ -10,8 +10,8 @@ from seqlens.core.model_files import FORMAT
 from seqlens.core.registry import Settings
 from seqlens.core.stored import BadKey, parse, parse_key
 from seqlens.data.readers import Columns
-from seqlens.workflows.config import Config, Schema, Table
-from seqlens.workflows.folder.spec import Provenance
+from seqlens.workflows.config import Schema, Table
+from seqlens.workflows.folder.spec import ModelSpec, Provenance
 
 FORMAT_VERSION = 1
 
@@ -66,8 +66,10 @@ def parse_provenance(saved: Table) -> Provenance:
     )
 
 
-def check_ready_to_predict(config: Config) -> None:
-    """Check the keys that may be unset when training starts, and that it fills in before it saves any weights."""
+def check_ready_to_predict(spec: ModelSpec) -> None:
+    """Check the keys that may be null in general, but not for this model once it has been trained."""
+    if spec.tokenizers.features and spec.provenance.columns.features is None:
+        raise BadKey("data.columns.features is missing or null. The model reads features, so it should be a column.")
     for name in ("max_ratio", "max_extra"):
-        if getattr(config.search, name) is None:
+        if getattr(spec.config.search, name) is None:
             raise BadKey(f"search.{name} is missing or null. It should be a number.")

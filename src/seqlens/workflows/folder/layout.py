@@ -11,6 +11,7 @@ from seqlens.core.checksums import Header, file_checksum
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import json_line, write_json, write_text
+from seqlens.core.log import log
 from seqlens.core.model_files import names_our_format
 from seqlens.core.option_names import by_interface, command, option
 from seqlens.core.registry import Settings
@@ -164,13 +165,14 @@ class ModelFolder:
         """Read config.json and the tokenizers of a neural model."""
         is_trained = self.holds_a_run()  # asked first, since a run that is starting completes config.json
         config, provenance = self.read_config(Config)
-        if is_trained:
-            with reading(self.config_file):
-                check_ready_to_predict(config)
         with reading(self.tokenizers_file):
             tokenizers = Tokenizers.from_json(config.tokens, json.loads(self.tokenizers_file.read_bytes()))
         tokenizers.source.segmenter.use_files_in(self.path)
-        return ModelSpec(config, tokenizers, provenance)
+        spec = ModelSpec(config, tokenizers, provenance)
+        if is_trained:
+            with reading(self.config_file):
+                check_ready_to_predict(spec)
+        return spec
 
     def require_weights(self) -> None:
         if not self.weights_file.exists():
@@ -212,6 +214,8 @@ class ModelFolder:
         except (SeqlensError, ValueError, RuntimeError) as error:
             raise SeqlensError(f"Cannot build the network of {self.config_file}. {error}") from error
         self._copy_tensors(self.weights_file, saved, weights_of(network))
+        if not saved.header.has_checksum and self._was_saved_with_checksum():
+            log.warning("%s has no checksum, so another program has changed it since training.", self.weights_file)
         return network.eval()
 
     def save_checkpoint(self, state: TrainState, tensors: dict[str, Tensor]) -> None:
@@ -240,6 +244,10 @@ class ModelFolder:
     def read_history(self) -> list[dict[str, Any]]:
         """Return a row for each validation so far."""
         return read_history(self.metrics_file)
+
+    def _was_saved_with_checksum(self) -> bool:
+        """Checksums came with the key `seqlens_version`, which stays null if a run from before then is resumed."""
+        return self._read_config_json().get("seqlens_version") is not None
 
     def _copy_tensors(self, file: Path, saved: SavedTensors, live: dict[str, Tensor]) -> None:
         with reading(file):

@@ -14,7 +14,8 @@ from seqlens.core.stored import BadKey, shown
 from seqlens.workflows.config import Table, flatten
 
 _METADATA_KEY = "trained_with"
-_FIXED_TABLES = ("targets", "tokens", "model", "alignment", "table")  # of config.json, for either method
+# How the keys of config.json start that belong to the weights, for either method.
+_FIXED_KEYS = ("targets", "tokens.", "model.", "alignment.", "table.", "data.columns.files", "data.columns.own_target")
 # Keys within those that act only in training, or only in a search.
 _FREE_KEYS = {"dropout", "noise", "decoding", "candidates", "translations"}
 
@@ -34,8 +35,10 @@ class Manifest:
     @classmethod
     def of(cls, config: Table, checksums: Mapping[str, str]) -> "Manifest":
         """Make the manifest of a folder from its config.json and the checksums of its other files."""
-        tables = {name: config[name] for name in _FIXED_TABLES if name in config}
-        settings = {key: value for key, value in flatten(tables) if _FREE_KEYS.isdisjoint(key.split("."))}
+        settings = {}
+        for key, value in flatten(config):
+            if key.startswith(_FIXED_KEYS) and _FREE_KEYS.isdisjoint(key.split(".")):
+                settings[key] = value
         return cls(settings, dict(checksums))
 
     @classmethod

@@ -18,7 +18,7 @@ from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.too_long import remedy_for_long_pairs, warn_of_long_pairs
 from seqlens.models.network import Network
-from seqlens.workflows.folder.clear import clear_folder
+from seqlens.workflows.folder.clear import clear_folder, remove_restarts
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.train.configure import configure_fine_tuning, configure_new, configure_resumed
@@ -79,6 +79,7 @@ def _prepare_resumed(options: TrainOptions, data: TrainData) -> tuple[ModelSpec,
             f"To train the model further, use {option('init', folder.path)} with another {option('out')}."
         )
     spec = configure_resumed(options, data, folder.read_spec())
+    remove_restarts(folder, data.files)  # a run that was killed while it removed them has left some
     if not has_corpus(folder.checkpoint_folder):
         tokenize(folder.checkpoint_folder, spec, data.splits)
     if has_checkpoint:
