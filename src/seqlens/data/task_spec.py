@@ -54,7 +54,7 @@ class TaskSpec:
     def columns(self) -> Columns | None:
         """The columns to look for in a table, or None for a plain source and target.
 
-        Where a table's columns have other names than these, they are taken in their order.
+        Where a table's columns have other names than these, they are chosen by what they hold.
         """
         if self.known_columns is not None:
             return self.known_columns
@@ -75,9 +75,13 @@ class TaskSpec:
         task = self
         if columns.second_source is not None and not self.reads_two_sources:
             task = replace(task, source="pair")  # any encoder can read two sources as one
-        if task.reads_plain_pairs:
-            return task
         return replace(task, known_columns=columns)
+
+    def following(self, earlier: "TaskSpec") -> "TaskSpec":
+        """Return this task with the columns of an earlier run, if that read the same kind of data."""
+        if self == replace(earlier, known_columns=None):
+            return earlier
+        return self
 
     def _target_column(self, usual: str) -> str:
         return "label" if self.target == "label" else usual

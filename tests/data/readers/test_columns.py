@@ -118,9 +118,8 @@ def test_features_are_read(write):
 
 
 def test_ignored_columns_and_a_source_of_row_numbers_are_reported(write):
-    notes = " ".join(open_data(write(NAMED)).notes())
-    assert 'ignored column 3 ("Right"), column 4 ("Kind")' in notes
-    assert "looks like row numbers" in notes
+    assert 'ignored column 1 ("id"), column 4 ("Kind")' in " ".join(open_data(write(NAMED)).notes())
+    assert "looks like row numbers" in " ".join(open_data(write("id\tword\n1\tgo\n2\tbe\n3\tdo\n")).notes())
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,11 @@
                babi_table.py      the reader of bAbI stories
                table.py           their base class, and the readers of plain text, "a ||| b", SCAN and labelled lines
     columns    header.py          whether a row names the columns
-               columns.py         which columns are the source, the target and the features
+               columns.py         the columns that a table has, by name and by number
+               column_profile.py  what each column holds (with column_names.py and tags.py)
+               column_choice.py   which columns are the source, the target and the features
+               column_notes.py    what the user is told about that (with ambiguity.py)
+               spread_table.py    a target that is spread over the rest of its row
     examples   table_dataset.py   from one table
                parallel.py        from two files that are parallel by line
                in_memory.py       from pairs in Python

@@ -1,28 +1,28 @@
 """Cells that are more than one text: a list of texts, and a source that goes on in a second column."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Self
 
-from seqlens.data.readers.cleaning import clean_text
+from seqlens.data.readers.table import NO_TEXT
+
+LIST_FOR_TEXT = "a list where text is needed (join tokens with spaces; give each reference a row of its own)"
 
 
 class TextList(str):
-    """A cell that holds a list of texts, such as the references for one source.
+    """A cell that holds a list of texts, which may be the references for one source.
 
-    It is a string, the list written as JSON, so code that only looks at cells needs no case for it.
+    As a string it reads like any other cell without text, so code that only looks at cells needs no case for it.
 
     Attributes:
-        texts: The texts of the list, cleaned.
+        texts: The texts of the list, as they were given.
     """
 
     __slots__ = ("texts",)
-    texts: tuple[str, ...]
+    texts: Sequence[str]
 
-    def __new__(cls, texts: Iterable[str]) -> Self:
-        cleaned = tuple(map(clean_text, texts))
-        cell = super().__new__(cls, json.dumps(cleaned, ensure_ascii=False))
-        cell.texts = cleaned
+    def __new__(cls, texts: Sequence[str]) -> Self:
+        cell = super().__new__(cls, NO_TEXT)
+        cell.texts = texts
         return cell
 
     def strip(self, chars: str | None = None, /) -> Self:

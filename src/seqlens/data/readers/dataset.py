@@ -40,10 +40,12 @@ class Dataset(ABC):
         skipped: The first `SKIPS_KEPT` rows that gave no example. `rows` gives every one.
         unit: What the number of a row counts: "line" in a file, and "item" in a Python sequence.
         is_guess: Whether the columns were chosen among others by their looks, so that the user should check them.
+        has_other_columns: Whether the data has columns that are not read.
     """
 
     unit = "line"
     is_guess = False
+    has_other_columns = False
 
     def __init__(self, name: str, columns: Columns) -> None:
         self.name = name
@@ -136,6 +138,7 @@ class MappedDataset(Dataset):
     def __init__(self, inner: Dataset, columns: Columns, transform: Callable[[Example], Example]) -> None:
         self.unit = inner.unit
         self.is_guess = inner.is_guess
+        self.has_other_columns = inner.has_other_columns
         self._inner = inner
         self._transform = transform
         super().__init__(inner.name, columns)

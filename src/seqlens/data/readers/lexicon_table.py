@@ -125,6 +125,7 @@ class LexiconTable(TextTable):
     """
 
     format_name = "a pronouncing dictionary, without its comments, probabilities and numbers of variants"
+    joins_cells = True
 
     def __init__(self, file: TextFile, first_lines: Sequence[str], header: bool | None) -> None:
         super().__init__(file)

@@ -97,7 +97,7 @@ class Columns:
         keep_empty: Whether an empty target is an answer.
         context: A column whose text follows the source's, as an input follows its instruction.
         more_references: Whether columns that are named like the target, as `ref1` is like `ref0`, hold references.
-        by_number: Whether the numbers above record a choice. They do not if the data was only a source and a target.
+        by_number: Whether the numbers above record a choice. They do not if the data was two texts and no more.
     """
 
     source: str | int = 1

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import repeat
 from typing import TypeGuard
 
+from seqlens.data.readers.cells import LIST_FOR_TEXT, TextList
 from seqlens.data.readers.chat import unpack_chat
 from seqlens.data.readers.cleaning import clean_text
 from seqlens.data.readers.table import Unusable, usable_cells
@@ -13,7 +14,7 @@ _MAX_NESTING = 4
 _NAME_OF_TOKENS = re.compile(
     r"(?:^|[\W_])(tokens|words|lemmas|phones|phonemes|graphemes|chars|characters|tags|upos|xpos)$", re.IGNORECASE
 )
-_LIST = Unusable("a list where text is needed (join tokens with spaces; give each reference a row of its own)")
+_LIST = Unusable(LIST_FOR_TEXT)
 
 
 class RecordColumns:
@@ -99,6 +100,7 @@ def cell_of(value: object, name: str = "") -> str | Unusable:
     """Return the cell for a value of JSON, whose numbers are strings already.
 
     A list of strings could be tokens or references. It is joined with spaces if the `name` of its column says tokens.
+    Otherwise it stays a list, for the choice of columns to judge.
     """
     if isinstance(value, str):
         return clean_text(value)
@@ -108,9 +110,11 @@ def cell_of(value: object, name: str = "") -> str | Unusable:
         return ""
     if isinstance(value, Unusable):
         return value
-    if _are_strings(value) and _NAME_OF_TOKENS.search(name):
+    if not _are_strings(value):
+        return _LIST
+    if _NAME_OF_TOKENS.search(name):
         return clean_text(" ".join(value))
-    return _LIST
+    return TextList(value)
 
 
 def _are_strings(value: object) -> TypeGuard[list[str]]:

@@ -13,6 +13,7 @@ Sample = list[tuple[int, list[str]]]  # the line and the cells of each of the fi
 
 SAMPLE_ROWS = 500
 SAMPLE_CHARACTERS = 1_000_000
+NO_TEXT = "[...]"  # what stands for a list, a picture or the like in a column that is not read
 SCAN_LINE = re.compile(r"\s*IN:(.*?)\sOUT:(.*)", re.DOTALL)
 
 
@@ -21,7 +22,7 @@ class Unusable:
     """A cell that holds no text. If its column is used, the row is skipped for the `reason`. If not, it is `shown`."""
 
     reason: str
-    shown: str = "[...]"
+    shown: str = NO_TEXT
 
 
 UNTRANSLATED = Unusable("not translated", shown="")
@@ -51,6 +52,7 @@ class Table(ABC):
         separator: What stands between cells, where the same inside a text would make its row too wide.
         unit: What the number of a row counts.
         names_are_languages: Whether each column is a language, named by its code, with the source language first.
+        joins_cells: Whether a cell is put together from several parts of its line, by a guess at what they are.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Table(ABC):
     separator: str | None = None
     unit = "line"
     names_are_languages = False
+    joins_cells = False
 
     @abstractmethod
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:
@@ -81,10 +84,10 @@ class Table(ABC):
         """Return a sentence for each guess about the file, and for each oddity that the latest pass met."""
 
 
-def sample_rows(rows: Iterator[Row], faults: Tally | None = None) -> Sample:
+def sample_rows(rows: Iterator[Row], faults: Tally | None = None, scale: int = 1) -> Sample:
     """Return the first rows that hold any text, with their cells trimmed. They decide the header and the columns.
 
-    The rows among them that have no cells are added to `faults`.
+    The rows among them that have no cells are added to `faults`. `scale` multiplies the size of the sample.
     """
     sample: Sample = []
     size = 0
@@ -97,7 +100,7 @@ def sample_rows(rows: Iterator[Row], faults: Tally | None = None) -> Sample:
         if any(cells):
             sample.append((line, cells))
             size += sum(map(len, cells)) + len(cells)
-            if len(sample) == SAMPLE_ROWS or size > SAMPLE_CHARACTERS:
+            if len(sample) == scale * SAMPLE_ROWS or size > scale * SAMPLE_CHARACTERS:
                 break
     return sample
 

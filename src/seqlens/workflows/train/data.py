@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
@@ -9,6 +10,8 @@ from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import by_interface, option
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
+from seqlens.data.readers.column_profile import is_text
+from seqlens.data.readers.tally import excerpt
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.tasks import GeneratedTask
@@ -19,6 +22,8 @@ from seqlens.workflows.inputs import check_prefix, warn_of, with_prefix
 # How many pairs of a generated task are drawn to choose the tokens, and to validate.
 _GENERATED_SAMPLE = 2000
 _GENERATED_VALID = 500
+_FIRST_EXAMPLES = 500
+_CHARACTERS_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -92,13 +97,19 @@ def read_train_data(
 def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix: str, task: TaskSpec) -> TrainData:
     train_set = open_data(data, reading, remembered=task.columns)
     usual_names = task.columns.names if task.columns else {}
-    columns = replace(train_set.columns, usual=usual_names)
+    first_examples = list(islice(train_set, _FIRST_EXAMPLES))
+    by_number = not _is_two_texts(train_set, first_examples)
+    columns = replace(train_set.columns, usual=usual_names, by_number=by_number)
+    if train_set.is_guess or _inherits_columns(columns, reading, task):
+        _show_first(train_set, first_examples[0])
     valid_examples = None
     valid_name = None
     if valid is not None:
         valid_set = open_data(valid, reading, remembered=columns)
         valid_examples = list(_Prefixed(valid_set, prefix))
         valid_name = valid_set.name
+        if valid_set.is_guess:
+            _show_first(valid_set, valid_examples[0])
         warn_of(valid_set)
     splits = DataSplits(_Prefixed(train_set, prefix), valid_examples, train_set.name, valid_name, task.reads_files)
     warn_of(train_set)
@@ -113,6 +124,33 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
         )
     files = _paths_in(data) + _paths_in(valid)
     return TrainData(splits, columns, is_held_out=valid is None, files=files, prefix=prefix)
+
+
+def _is_two_texts(dataset: Dataset, examples: list[Example]) -> bool:
+    """Return whether the data is a text and then its target, which says nothing of where a wider table has them."""
+    columns = dataset.columns
+    if dataset.has_other_columns or (columns.source, columns.target) != (1, 2) or columns.features is not None:
+        return False
+    sources = [example.source for example in examples]
+    targets = [example.target or "" for example in examples]
+    return columns.second_source is None and is_text(sources) and is_text(targets)
+
+
+def _inherits_columns(columns: Columns, reading: ReadOptions, task: TaskSpec) -> bool:
+    """Return whether an earlier run's choice of columns decides how this data is read."""
+    if task.known_columns is None or reading.columns or not task.reads_plain_pairs:
+        return False
+    return (columns.source, columns.target) not in [(1, 2), ("source", "target")]
+
+
+def _show_first(dataset: Dataset, example: Example) -> None:
+    """Log an example as it was read, so that a wrong choice of columns shows before any time is spent."""
+    parts = {"source": example.source, "second source": example.second_source, "features": example.features}
+    if not dataset.columns.own_target:
+        parts["target"] = example.target
+    shown = ", ".join(f"{name} {excerpt(text, _CHARACTERS_SHOWN)}" for name, text in parts.items() if text is not None)
+    kind = "text" if dataset.columns.own_target else "pair"
+    log.info("First %s of %s, %s %d: %s", kind, dataset.name, dataset.unit, example.line, shown)
 
 
 def _sample_generator(generator: GeneratedTask, valid: Data | None, reading: ReadOptions, prefix: str) -> TrainData:

@@ -65,8 +65,10 @@ class TrainOptions:
         """What the model reads and writes. If the options do not say, the resumed or fine-tuned model does."""
         asked = task_of(self._asked)
         earlier = self.resumed_folder if self.resumes_config else self.init
-        if earlier is None or self.preset != "auto" or asked != TaskSpec():
+        if earlier is None:
             return asked
+        if self.preset != "auto" or asked != TaskSpec():
+            return asked.following(earlier.task())
         return earlier.task()
 
     @property
