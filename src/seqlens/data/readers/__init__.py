@@ -5,9 +5,15 @@
     bytes      streams.py         a path or a pipe, decompressed
     text       encoding.py        the encoding (helped by stray_bytes.py and binary.py)
     lines      lines.py           line ends and the limit on a line's length
-    format     sniff.py           chooses one of the readers below
+    format     sniff.py           chooses one of the readers below, from a preview.py of the start, or refusals.py
+                                  stops it (helped by separators.py, json_sniff.py and lexicon_sniff.py)
     rows       csv_table.py       the CSV and TSV reader
-               json_table.py      the JSON and JSON Lines reader
+               json_table.py      the JSON and JSON Lines reader (with records.py for keys and chat.py for messages)
+               arrow_table.py     the Parquet and Arrow reader (with arrow_values.py for typed columns)
+               tmx_table.py       the TMX reader (with xml_stream.py)
+               xliff_table.py     the XLIFF reader (likewise)
+               po_table.py        the reader of gettext's catalogues
+               lexicon_table.py   the reader of pronouncing dictionaries
                xlsx_table.py      the Excel reader (with xlsx_formats.py for numbers and dates)
                babi_table.py      the reader of bAbI stories
                table.py           their base class, and the readers of plain text, "a ||| b", SCAN and labelled lines
@@ -27,7 +33,8 @@ Data in Python joins at the rows. `python_shapes.py` works out what an object ho
 values out of a DataFrame or the like, `python_values.py` writes them as text, and `python_table.py` is their reader.
 `python_inputs.py` reads what `Model.predict` answers.
 
-`inputs.py` reads the lines that `predict` answers, `cleaning.py` normalises a string, and `tally.py` words the notes.
+`inputs.py` reads the lines that `predict` answers, and `document_inputs.py` its inputs in other formats.
+`cleaning.py` normalises a string, and `tally.py` words the notes.
 """
 
 from seqlens.data.readers.cleaning import clean_text

@@ -115,9 +115,9 @@ def _exchange(messages: list[Message]) -> dict[str, object]:
 
     fields: dict[str, object] = {}
     for role, field in [("user", "source"), ("assistant", "target"), ("system", "system")]:
-        contents = [_first(message, _CONTENT_KEYS) for message in messages if _role(message) == role]
-        if contents:
-            fields[field] = _text(contents)
+        said = [message for message, speaker in zip(messages, roles, strict=True) if speaker == role]
+        if said:
+            fields[field] = _text([_first(message, _CONTENT_KEYS) for message in said])
     return fields
 
 
@@ -127,7 +127,10 @@ def _role(message: Message) -> str | None:
 
 def _first(message: Message, keys: tuple[str, ...]) -> object:
     """Return the first value under these keys. In Parquet, a message has every key, and those it lacks are null."""
-    return next((message[key] for key in keys if message.get(key) is not None), None)
+    for key in keys:
+        if message.get(key) is not None:
+            return message[key]
+    return None
 
 
 def _text(contents: list[object]) -> str | Unusable:
