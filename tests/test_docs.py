@@ -181,6 +181,13 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     assert (tmp_path / "runs/digits/explained/report.html").exists()
 
 
+def test_the_example_with_a_data_frame_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(code_blocks(DOCS / "guide/python-data.md", "python")[0].replace("steps=150", "steps=3, report=False"), names)
+    assert names["table"].shape == (900, 4)
+
+
 def test_the_example_configuration_builds_a_network():
     config = resolve(tomllib.loads(code_blocks(DOCS / "guide/training.md", "toml")[0]))
     assert len(Network(config.model, 9, 9).decoder.layers) == 1

@@ -20,10 +20,10 @@ def test_skipped_rows_do_not_shift_the_references(write):
 
 
 def test_parallel_files_with_a_header_and_an_empty_target(write):
-    files = [write("in\na\nb\n", "t.src"), write("out\n\nB\n", "t.ref0")]
-    more = write("out\na2\nb2\n", "t.ref1")
+    files = [write("in\num\na\nb\n", "t.src"), write("out\n\n\nB\n", "t.ref0")]
+    more = write("out\n\na2\nb2\n", "t.ref1")
     assert read(files, [more], header=True) == ["a:a2", "b:B", "b:b2"]
-    assert read(files, [more], header=True, keep_empty=True) == ["a:", "a:a2", "b:B", "b:b2"]
+    assert read(files, [more], header=True, keep_empty=True) == ["um:", "a:a2", "b:B", "b:b2"]
 
 
 @pytest.mark.parametrize(

@@ -106,8 +106,8 @@ def _read_table(table: PythonTable, columns: Columns, options: ReadOptions) -> l
     labels = filter(None, [chosen.source, chosen.context, chosen.second_source, chosen.features])
     table.needed = [names.index(label) if isinstance(label, str) else label - 1 for label in labels]
 
-    is_renamed = isinstance(columns.source, str) and chosen.source not in (columns.source, "source")
-    if options.source is None and (dataset.is_guess or (is_renamed and len(names) > 1)):
+    is_renamed = isinstance(columns.source, str) and bool(names) and chosen.source not in (columns.source, "source")
+    if options.source is None and len(names) != 1 and (dataset.is_guess or is_renamed):
         shown = excerpt(chosen.source) if isinstance(chosen.source, str) else chosen.source
         log.warning("The inputs are column %s of %s. Choose with %s.", shown, table.name, reading_option("source"))
 

@@ -25,7 +25,7 @@ class PythonTable(Table):
         read: Gives all the rows or records, each time that it is called.
 
     Attributes:
-        needed: If it is set, the indices of the only columns in which a value that is no text costs its row.
+        needed: If it is set, the indices of the only columns that are read. The others are empty, and cost no row.
     """
 
     unit = "row"
@@ -45,6 +45,8 @@ class PythonTable(Table):
         for number, values in enumerate(self._read(), 1):
             cells = self._cells(values, used)
             if isinstance(cells, list):
+                if self.needed is not None:
+                    cells = [cell if index in used else "" for index, cell in enumerate(cells)]
                 text = "".join(cells)
                 if len(text) > MAX_LINE_CHARACTERS:
                     cells = TOO_LONG

@@ -37,7 +37,7 @@ class ReferencedDataset(Dataset):
         inner: The data, opened without the need for a target. Its skipped rows count in the alignment too.
         references: A path or a sequence of texts, a list of those, or a table with a column for each.
         options: The options that the data was read with.
-        keep_empty: Whether a row's first reference is an answer if it is empty. Later empty ones are only missing.
+        keep_empty: Whether a row whose references are all empty has that as its answer. If not, it is skipped.
     """
 
     def __init__(self, inner: Dataset, references: MoreReferences, options: ReadOptions, keep_empty: bool) -> None:
@@ -66,9 +66,10 @@ class ReferencedDataset(Dataset):
                 yield row
                 continue
             examples = [row] if isinstance(row, Example) else row
-            targets = [example.target or "" for example in examples if self.columns.target is not None]
-            targets += [each.texts[index] for each in self._sets]
-            kept = [text for place, text in enumerate(targets) if text or (self._keep_empty and place == 0)]
+            targets = [example.target for example in examples] + [each.texts[index] for each in self._sets]
+            kept = [text for text in targets if text]
+            if not kept and self._keep_empty:
+                kept = [""]
             line = self._lines[index]
             yield [replace(examples[0], target=text, line=line) for text in kept] or Skipped(line, EMPTY_TARGET)
 

@@ -173,7 +173,7 @@ def _read_test_examples(models: Sequence[Model], test: Data | None, reading: Rea
         "Comparing on the held-out pairs, which also chose the models. %s gives scores without that bias.",
         option("test"),
     )
-    return list(open_data(baseline_file, ReadOptions()))
+    return list(open_data(baseline_file, ReadOptions(keep_empty=True)))  # It has an empty target only as an answer.
 
 
 def _shared_units(units: Iterable[Units]) -> Units:
