@@ -92,7 +92,7 @@ def test_typed_values_become_text(values, texts, write):
 def test_a_missing_value_is_an_empty_cell(targets, write):
     dataset = open_data(write(saved({"source": SOURCES, "target": targets})))
     assert [example.line for example in dataset] == [1, 3]
-    assert " 2: skipped 1 example: empty target" in dataset.notes()[0]
+    assert "row 2: skipped 1 example: empty target" in dataset.notes()[0]
 
 
 def test_a_column_that_is_not_text_is_named_as_the_fault(write):
