@@ -57,7 +57,7 @@ def test_rows_of_a_file_of_one_line_are_told_apart():
 
 
 @pytest.mark.parametrize("units", ["words", "symbols", "characters"])
-def test_an_empty_reference_is_an_answer_in_every_metric(units):
+def test_an_empty_reference_is_an_answer_in_every_metric(units, caplog):
     rows = [("um", ""), ("uh", ""), ("we go there at once", "we go there at once")]
     right = evaluation_of(rows, dict(rows), units)
     assert right.scores == pytest.approx(
@@ -69,6 +69,7 @@ def test_an_empty_reference_is_an_answer_in_every_metric(units):
     wrong = evaluation_of(rows, answers, units)
     assert wrong.scores["accuracy"] == pytest.approx(200 / 3)
     assert wrong.scores["edit_error"] > 0 and wrong.scores["token_accuracy"] < 100 and wrong.scores["bleu"] < 100
+    assert caplog.messages == ["Outputs that should have been empty, which chrF does not count: 1."]
     for metric in wrong.scores:
         assert all(map(math.isfinite, resample(wrong.scoring, metric, list(answers.values())).samples))
 

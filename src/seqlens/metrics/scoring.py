@@ -119,7 +119,7 @@ class Scoring:
         return self.bleu.signature(self._rows_at(indices))
 
     def cautions_about(self, outputs: Sequence[str]) -> list[str]:
-        """Return a sentence for each way in which the form of the outputs, and not their content, lowers the scores."""
+        """Return a sentence for each way in which some score misleads about these outputs."""
         cautions = []
         mark = subword_mark(outputs)
         if mark and mark != self._subword_mark:
@@ -131,6 +131,10 @@ class Scoring:
         has_layout = any("\n" in text for references in self.references for text in references)
         if misspaced and (has_layout or self.main_metric == "accuracy"):  # prose may have a stray space
             cautions.append(f"Outputs that are wrong only in their white space, such as indentation: {misspaced:,}.")
+
+        unwanted = [output for output, texts in zip(outputs, self.references, strict=True) if output and not any(texts)]
+        if unwanted and "chrf" in self.applicable:
+            cautions.append(f"Outputs that should have been empty, which chrF does not count: {len(unwanted):,}.")
         return cautions
 
     def _rows_at(self, indices: Sequence[int] | None) -> list[list[list[str]]]:
