@@ -100,6 +100,11 @@ def test_a_column_that_is_not_text_is_named_as_the_fault(write):
         pairs(write(saved({"source": SOURCES, "target": [[0.5]] * 3})))
 
 
+def test_one_column_gets_advice_that_fits(write):
+    with pytest.raises(SeqlensError, match=r"row 1: found one column.*Add the missing side"):
+        pairs(write(saved({"text": SOURCES})))
+
+
 def test_the_index_of_pandas_is_no_column(tmp_path):
     pandas = pytest.importorskip("pandas")
     pandas.DataFrame(PAIRS, columns=["a", "b"], index=["x", "y", "z"]).to_parquet(tmp_path / "data")

@@ -98,6 +98,12 @@ def test_a_model_of_spelling_finds_its_direction_in_plain_tsv(write):
     assert pairs(write(lines("{}\t{}")), remembered=columns)[0] == ("AE1 T", "at")
 
 
+def test_a_model_of_a_dictionary_finds_the_phones_among_probabilities(write):
+    columns = open_data(write(lines("{} {}"), "train.txt")).columns
+    assert pairs(write(lines("{}\t0.99\t0.1\t1.0\t1.0\t{}")), remembered=columns) == ENTRIES
+    assert pairs(write(lines("{}\t{}")), remembered=columns) == ENTRIES
+
+
 def test_a_column_that_only_tsv_has_can_be_chosen(write):
     path = write(with_variant(lines("{}\t0.5\t{}"), "(2)"))
     assert open_data(path, ReadOptions(source=1, target=3)).columns == Columns(1, 3)

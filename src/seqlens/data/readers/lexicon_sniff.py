@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 import regex
 
-from seqlens.data.readers.lexicon_table import COMMENT, VARIANT, Entry, EntryParser
+from seqlens.data.readers.lexicon_table import COLUMN_NAMES, COMMENT, VARIANT, Entry, EntryParser
 from seqlens.data.readers.preview import Preview, mostly, share
 
 _SUFFIXES = (".dict", ".lex", ".lexicon")
@@ -57,7 +57,7 @@ def is_lexicon(preview: Preview) -> bool:
 
 def _chooses_other_columns(preview: Preview) -> bool:
     """Return whether the user has chosen a column by a name or a number that only the file as TSV can have."""
-    return any(str(choice) not in ("1", "2") for choice in preview.options.columns.values())
+    return any(str(choice) not in ("1", "2", *COLUMN_NAMES) for choice in preview.options.columns.values())
 
 
 def _is_plain_tsv(preview: Preview, entries: list[Entry]) -> bool:

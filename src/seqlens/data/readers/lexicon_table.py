@@ -10,10 +10,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from seqlens.data.readers.header import is_known_name
-from seqlens.data.readers.lines import TOO_LONG, TextFile
-from seqlens.data.readers.preview import mostly, share
+from seqlens.data.readers.lines import TOO_LONG
+from seqlens.data.readers.preview import Preview, mostly, share
 from seqlens.data.readers.table import Row, TextTable
 
+COLUMN_NAMES = ("word", "phones")
 COMMENT = ";;;"
 VARIANT = re.compile(r"(?<=\S)\(\d+\)$")  # as in READ(2)
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE][-+]?\d+)?|\.\d+")
@@ -116,22 +117,21 @@ class EntryParser:
 class LexiconTable(TextTable):
     """A table with a row for each pronunciation: the word, and its phones with a space between them.
 
-    The columns have no names, so that a model finds them again in a dictionary that is plain TSV.
-
-    Args:
-        file: The lines.
-        first_lines: The first of them that are not blank.
-        header: Whether the first line names the columns, if the user has said.
+    The columns have names, so that a model does not take column 2 of a wider table for its phones. If the user chose
+    by number, they have none, so that the model finds the same direction in a dictionary that is plain TSV.
     """
 
     format_name = "a pronouncing dictionary, without its comments, probabilities and numbers of variants"
     joins_cells = True
 
-    def __init__(self, file: TextFile, first_lines: Sequence[str], header: bool | None) -> None:
-        super().__init__(file)
-        self._parser = EntryParser(first_lines)
+    def __init__(self, preview: Preview) -> None:
+        super().__init__(preview.file)
+        self._parser = EntryParser(preview.lines)
+        if not any(str(choice).isdecimal() for choice in preview.options.columns.values()):
+            self.names = list(COLUMN_NAMES)
+        header = preview.options.header
         if header is None:
-            header = any(all(map(is_known_name, line.split())) for line in first_lines[:1])
+            header = any(all(map(is_known_name, line.split())) for line in preview.lines[:1])
         self.may_have_header = header
 
     def rows(self, used: Collection[int] = ()) -> Iterator[Row]:

@@ -208,7 +208,7 @@ _READERS: dict[str, Callable[[Preview], TextTable]] = {
     "tmx": _tmx_table,
     "xliff": lambda preview: XliffTable(_in_declared_encoding(preview, DECLARED_ENCODING)),
     "po": lambda preview: PoTable(_in_declared_encoding(preview, DECLARED_CHARSET)),
-    "lexicon": lambda preview: LexiconTable(preview.file, preview.lines, preview.options.header),
+    "lexicon": LexiconTable,
     "babi": lambda preview: BabiTable(preview.file),
     "bars": lambda preview: LineTable(preview.file, "bars", preview.options.header),
     "scan": lambda preview: LineTable(preview.file, "scan", preview.options.header),

@@ -233,12 +233,17 @@ class TableDataset(Dataset):
 
     def _one_column_error(self, sample: Sample) -> SeqlensError:
         line, cells = sample[0]
-        return SeqlensError(
-            f"{self.name}, line {line}: found one column ({excerpt(max(cells, key=len))}), but training and scoring "
-            "need a source and a target. Put a tab between them, or give the targets as a second file. "
+        remedy = (
+            "Put a tab between them, or give the targets as a second file. "
             f"For another separator pass {reading_option('separator')}, "
             f'for "label text" lines {reading_option("format", "label")}, '
-            f'and for "word p h o n e s" lines {reading_option("format", "lexicon")}. '
+            f'and for "word p h o n e s" lines {reading_option("format", "lexicon")}.'
+        )
+        if self._table.names:  # Records have no separators.
+            remedy = "Add the missing side to each record."
+        return SeqlensError(
+            f"{self.name}, {self.unit} {line}: found one column ({excerpt(max(cells, key=len))}), but training and "
+            f"scoring need a source and a target. {remedy} "
             f"Text alone can train {option('preset', 'language-model')}, autoencoder or vae."
         )
 
