@@ -32,7 +32,7 @@ def ids(tokenizers, text):
         (LETTERS, "London", "london"),
         (LETTERS, "GARDEN", "garden"),
         (LETTERS.upper(), "garden", "GARDEN"),
-        (LETTERS + "G", "GARDEN", "garden"),
+        (LETTERS + "MA", "MARCH", "March"),
         (LETTERS + "G", "Gardén", "Garden"),
         (LETTERS, "FIANCÉ", "fiance"),
         (LETTERS + "é", "FIANCÉ", "fiancé"),
@@ -101,3 +101,31 @@ def english(request):
 )
 def test_any_text_has_a_label_for_each_id(english, text):
     assert len(english.source_labels(Example(text))) == len(ids(english, text))
+
+
+def fit_sources(sources):
+    config = TokensConfig()
+    examples = [Example(source, "x") for source in sources]
+    return Tokenizers.from_json(config, Tokenizers.fit(config, examples, examples, joint=False).as_json())
+
+
+TIMES = [f"at {hour:02}:{minute:02}" for hour in range(24) for minute in range(0, 60, 7)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [("at 9:5", "at 09:05"), ("5.3.2024", "05.03.2024"), ("3月5日", "03月05日"), ("3.5 a1 12", "3.5 a1 12")],
+)
+def test_a_digit_gets_the_leading_zero_that_training_always_had(typed, read):
+    tokenizers = fit_sources(TIMES)
+    assert "".join(tokenizers.read(typed).tokens) == read
+    assert bool(tokenizers.twins(Example(typed))) == (typed != read)
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [[*TIMES, "at 9"], TIMES[:5], [f"{number % 100:02}" for number in range(900)], [f"${n}.05" for n in range(10, 99)]],
+    ids=["both forms", "too few", "strings of digits", "fractions"],
+)
+def test_a_digit_stays_where_a_leading_zero_is_no_custom(sources):
+    assert fit_sources(sources).read("5").tokens == ["5"]

@@ -11,6 +11,7 @@ from seqlens.core.constants import END, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
 from seqlens.data.tokens.config import TokensConfig
+from seqlens.data.tokens.leading_zeros import always_have_leading_zeros, with_leading_zeros
 from seqlens.data.tokens.segmenters import Attachment, Segmenter
 from seqlens.data.tokens.tokenizer import Tokenizer
 from seqlens.data.tokens.twins import Reading, Twin, TwinReader
@@ -42,6 +43,7 @@ class Tokenizers:
         copies: Whether the model can copy unknown tokens. One that first stands at position i of the source then has
             the id `target_size` + i on both sides.
         joint: Whether both sides have one vocabulary. They may still cut their texts in different ways.
+        leading_zeros: Whether a source's 5 is read as 05, since that is all that training showed.
         allows_twins: Whether an unknown token of a source may be read as its known twin.
     """
 
@@ -50,6 +52,7 @@ class Tokenizers:
     features: dict[str, int]
     copies: bool = False
     joint: bool = False
+    leading_zeros: bool = False
     allows_twins: bool = True
 
     @classmethod
@@ -76,6 +79,8 @@ class Tokenizers:
         source_texts += [example.second_source for example in sample if example.second_source]
         target_texts = [example.target or "" for example in sample]
         shares_segmenter = joint and config.source == config.target
+        reads_other_text = config.source.units != "files" and source_texts != target_texts
+        leading_zeros = reads_other_text and always_have_leading_zeros(source_texts)
         if shares_segmenter:
             source_texts += target_texts
 
@@ -103,7 +108,7 @@ class Tokenizers:
         else:
             source = inherited or Tokenizer.from_counts(config.source, source_segmenter, source_counts)
             target = Tokenizer.from_counts(config.target, target_segmenter, target_counts)
-        return cls(source, target, _feature_ids(sorted(features), source), copies, joint)
+        return cls(source, target, _feature_ids(sorted(features), source), copies, joint, leading_zeros)
 
     @property
     def source_size(self) -> int:
@@ -136,10 +141,11 @@ class Tokenizers:
 
     def read(self, text: str) -> Reading:
         """Cut a source, or a second source, into the tokens that the model reads."""
-        if self._twin_reader is None:
-            tokens = self.source.segmenter.split(text)
-            return Reading(tokens, tokens, text)
-        return self._twin_reader.read(text)
+        if not self.leading_zeros:
+            return self._read_tokens(text)
+        padded, changes = with_leading_zeros(text)
+        reading = self._read_tokens(padded)
+        return reading._replace(twins=[*changes, *reading.twins])
 
     def twins(self, example: Example) -> list[Twin]:
         """Return what is read as a known twin in an example's sources, each with that twin."""
@@ -209,6 +215,8 @@ class Tokenizers:
             saved["target"] = self.target.as_json()
             if self.joint:
                 saved["joint"] = True
+        if self.leading_zeros:
+            saved["leading_zeros"] = True
         if self.copies:
             saved["copies"] = True
         return saved
@@ -225,6 +233,7 @@ class Tokenizers:
             _feature_ids(saved["features"], source),
             copies=saved.get("copies", False),
             joint=saved.get("joint", target is source),
+            leading_zeros=saved.get("leading_zeros", False),
         )
 
     @cached_property
@@ -234,6 +243,12 @@ class Tokenizers:
         if passes_on or not self.allows_twins or self.source.config.units == "files":
             return None
         return TwinReader(self.source.segmenter, self.source.known)
+
+    def _read_tokens(self, text: str) -> Reading:
+        if self._twin_reader is None:
+            tokens = self.source.segmenter.split(text)
+            return Reading(tokens, tokens, text)
+        return self._twin_reader.read(text)
 
     def _ids(self, tokens: Sequence[str], tokenizer: Tokenizer, example: Example) -> list[int]:
         """Return the ids of some of an example's tokens. With `copies`, unknown tokens point into its source."""

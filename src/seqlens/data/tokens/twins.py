@@ -20,7 +20,7 @@ class Reading(NamedTuple):
         tokens: The tokens whose ids the model gets.
         typed: The same tokens as they were typed. A character that is read as several is shown as it is read.
         text: The text that `typed` spells.
-        twins: Each replacement that was made.
+        twins: Each unknown character or token that was replaced, with its twin.
     """
 
     tokens: list[str]
@@ -54,7 +54,10 @@ class TwinReader:
         if self._segmenter.spells_out:
             return self._read_characters(text)
         read = list(map(self._token_twin, tokens))
-        return Reading(read, tokens, text, _differing(zip(tokens, read, strict=True)))
+        return Reading(read, tokens, text, self._twins_among(zip(tokens, read, strict=True)))
+
+    def _twins_among(self, parts: Iterable[Twin]) -> list[Twin]:
+        return [(typed, read) for typed, read in parts if typed != read and typed not in self._known]
 
     def _token_twin(self, token: str) -> str:
         if token in self._known:
@@ -68,7 +71,7 @@ class TwinReader:
         tokens = self._segmenter.split("".join(read for _, read in parts))
 
         shown = "".join(typed if len(typed) == len(read) else read for typed, read in parts)
-        return Reading(tokens, _respelled(tokens, shown), shown, _differing(parts))
+        return Reading(tokens, _respelled(tokens, shown), shown, self._twins_among(parts))
 
     def _read_word(self, word: str) -> list[Twin]:
         """Return the parts of a word, each with what it is read as."""
@@ -76,6 +79,8 @@ class TwinReader:
         if self._is_in_unusual_case(word):
             # The known letters change case with the unknown ones, or GARDEN could be read as GArDen.
             cased = self._segmenter.normalize(self._casing.usual(word))
+            if word[0].isupper() and word[0] in self._known:
+                cased = word[0] + cased[1:]  # MARCH is March to a model that knows names
         letters = self._read_letters(cased)
         if len(letters) != len(word):  # as ß is SS in capitals
             return [(word, "".join(letters))]
@@ -113,10 +118,6 @@ def _first_spelled_with(known: Container[str], spellings: Iterable[str]) -> str 
         if spelling and all(character in known for character in spelling):
             return spelling
     return None
-
-
-def _differing(parts: Iterable[Twin]) -> list[Twin]:
-    return [(typed, read) for typed, read in parts if typed != read]
 
 
 def _respelled(tokens: Sequence[str], text: str) -> list[str]:
