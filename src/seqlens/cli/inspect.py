@@ -62,18 +62,19 @@ def _summary(dataset: Dataset) -> Iterator[str]:
     """Read the data once, and yield the lines that describe it."""
     count = 0
     first_examples: list[Example] = []
-    lengths = {"Source": _Lengths(), "Target": _Lengths()}
+    sources = _Lengths()
+    targets = _Lengths()
     for example in dataset:
         count += 1
         if count <= EXAMPLES_SHOWN:
             first_examples.append(example)
-        lengths["Source"].add(example.source, example.line)
-        lengths["Target"].add(example.target, example.line)
+        sources.add(example.source, example.line)
+        targets.add(example.target, example.line)
 
     yield dataset.description
     yield f"Examples: {count:,}"
     yield f"Skipped rows: {dataset.skipped_count:,}"
-    for side, side_lengths in lengths.items():
+    for side, side_lengths in [("Source", sources), ("Target", targets)]:
         if side_lengths.longest >= 0:
             yield (
                 f"{side} length: {side_lengths.total / count:,.1f} characters on average, "

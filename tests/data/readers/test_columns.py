@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -167,3 +169,12 @@ def test_a_message_spells_an_option_as_the_user_would(write):
         open_data(path, ReadOptions(source=5))
     with command_line(), pytest.raises(SeqlensError, match=r"--source 5 is not among them. `seqlens inspect`"):
         open_data(path, ReadOptions(source=5))
+
+
+@pytest.mark.parametrize("form", ["file", "dicts", "pairs"])
+def test_a_column_of_code_keeps_the_white_space_of_its_single_lines(form, write):
+    targets = ["def f():\n    pass\n", "    def g(self): pass\n", "  \n"]
+    pairs = [(f" name {number} ", target) for number, target in enumerate(targets)]
+    dicts = [{"source": source, "target": target} for source, target in pairs]
+    data = {"file": write(json.dumps(dicts), "a.json"), "dicts": dicts, "pairs": pairs}[form]
+    assert list(open_data(data)) == [Example("name 0", targets[0]), Example("name 1", targets[1])]

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from numbers import Real
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.data.readers.cleaning import clean_text
+from seqlens.data.readers.cleaning import choose_trim, clean_characters, clean_text
 from seqlens.data.readers.dataset import EMPTY_SECOND_SOURCE, EMPTY_TARGET, Dataset, Skipped, why_skipped
 from seqlens.data.readers.lines import TOO_LONG
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.python_values import text_of
+from seqlens.data.readers.table import SAMPLE_ROWS
 from seqlens.data.readers.tally import excerpt
 
 ITEM_FIELDS = ("source", "target", "features", "second_source", "supports")
@@ -61,15 +63,18 @@ class MemoryDataset(Dataset):
         return []
 
     def _rows(self) -> Iterator[Example | Skipped]:
+        first = [self._texts(item, number) for number, item in enumerate(islice(self._items, SAMPLE_ROWS), 1)]
+        trim_source = choose_trim(texts[0] for texts in first)
+        trim_target = choose_trim(texts[1] for texts in first)
         for number, item in enumerate(self._items, 1):
             texts = self._texts(item, number)
             if sum(map(len, texts)) > MAX_LINE_CHARACTERS:
                 yield Skipped(number, TOO_LONG)
                 continue
             raw_source, raw_target, raw_features, raw_second, supports = texts
-            source = clean_text(raw_source)
+            source = trim_source(clean_characters(raw_source))
             # A part that is needed and empty is "", and one that is not needed is None.
-            target: str | None = clean_text(raw_target)
+            target: str | None = trim_target(clean_characters(raw_target))
             is_answer = self.columns.keep_empty and self.columns.target is not None
             if not target and not self._need_target and not is_answer:
                 target = None

@@ -6,7 +6,7 @@ from typing import Any
 
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.data.readers.chat import unpack_chat
-from seqlens.data.readers.cleaning import clean_text, is_clean
+from seqlens.data.readers.cleaning import clean_characters, clean_text, is_clean
 from seqlens.data.readers.columns import as_number
 from seqlens.data.readers.header import is_known_name
 from seqlens.data.readers.lines import TOO_LONG
@@ -51,7 +51,7 @@ class PythonTable(Table):
                 if len(text) > MAX_LINE_CHARACTERS:
                     cells = TOO_LONG
                 elif not is_clean(text):
-                    cells = list(map(clean_text, cells))
+                    cells = list(map(clean_characters, cells))
             yield number, cells
 
     def describe(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 from seqlens.data.readers.cells import LIST_FOR_TEXT, TextList
 from seqlens.data.readers.chat import unpack_chat
-from seqlens.data.readers.cleaning import clean_text
+from seqlens.data.readers.cleaning import clean_characters, clean_text
 from seqlens.data.readers.table import Unusable, usable_cells
 
 _MAX_NESTING = 4
@@ -103,7 +103,7 @@ def cell_of(value: object, name: str = "") -> str | Unusable:
     Otherwise it stays a list, for the choice of columns to judge.
     """
     if isinstance(value, str):
-        return clean_text(value)
+        return clean_characters(value)
     if isinstance(value, bool):
         return str(value).lower()
     if value is None:

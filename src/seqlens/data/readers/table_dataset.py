@@ -11,10 +11,10 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import option, reading_option
 from seqlens.data.readers.cells import LIST_FOR_TEXT, TextList, join_context
-from seqlens.data.readers.cleaning import clean_text, trim
+from seqlens.data.readers.cleaning import choose_trim, clean_characters, clean_text, trim
 from seqlens.data.readers.column_choice import ROLES, choose_columns
 from seqlens.data.readers.column_notes import column_notes, ignored_columns
-from seqlens.data.readers.column_profile import Kind, Profile, profile_columns
+from seqlens.data.readers.column_profile import Kind, Profile, column_cells, profile_columns
 from seqlens.data.readers.columns import Layout, as_number
 from seqlens.data.readers.dataset import (
     EMPTY_ROW,
@@ -68,6 +68,8 @@ class TableDataset(Dataset):
         choice = choose_columns(layout, profiles, body, options, remembered, need_target)
         self._indices = choice.indices  # by role
         self._references = choice.references
+        rows = [cells for _, cells in body]
+        self._trims = {role: choose_trim(column_cells(rows, index)) for role, index in self._indices.items()}
         if need_target and "target" not in self._indices:
             message = layout.missing_column_message("target")
             if "second_source" in self._indices:
@@ -136,6 +138,8 @@ class TableDataset(Dataset):
         width = self._layout.width
         checks_width = self._table.separator is not None
         has_references = bool(self._references) or self._lists_are_references
+        trim_source = self._trims["source"]
+        trim_target = self._trims.get("target", trim)
         keeps_empty = self._keeps_empty
         drops_empty = not keeps_empty and not self._need_target
         too_wide = f"more than {counted(width, 'cell')}; put text that holds the separator in quotes"
@@ -162,13 +166,13 @@ class TableDataset(Dataset):
                 continue
 
             # A part that is needed and empty is "", and one that is not needed is None.
-            source = normalize("NFC", trim(cells[source_index]))
+            source = normalize("NFC", trim_source(cells[source_index]))
             if source == source_name and len(names) > 1 and [cell.strip() for cell in cells] == names:
                 yield Skipped(line, "the header again")
                 continue
             if context_index is not None:
                 source = join_context(source, normalize("NFC", trim(cells[context_index])))
-            target = None if target_index is None else normalize("NFC", trim(cells[target_index]))
+            target = None if target_index is None else normalize("NFC", trim_target(cells[target_index]))
             features = None if features_index is None else normalize("NFC", cells[features_index].strip())
             if has_references:
                 target, *targets = self._targets(cells)
@@ -207,7 +211,8 @@ class TableDataset(Dataset):
                 texts.extend(cell.texts)
             else:
                 texts.append(cell)
-        return list(dict.fromkeys(filter(None, map(clean_text, texts)))) or [""]
+        cleaned = map(self._trims["target"], map(clean_characters, texts))
+        return list(dict.fromkeys(filter(None, cleaned))) or [""]
 
     def _without_stray_lists(self, rows: Iterator[Row], used: list[int]) -> Iterator[Row]:
         """Give a reason in place of the cells of each row that has a list where one text is needed."""
