@@ -91,8 +91,8 @@ def says_tags(name: str) -> bool:
 
 
 def says_aside(name: str) -> bool:
-    """Return whether a column is named as a remark about its row, or as the row's origin."""
-    return _last_word(name) in _ASIDE
+    """Return whether a column is named as a remark about its row, as the row's origin, or as a system prompt."""
+    return _last_word(name) in _ASIDE or name_words(name)[:1] == ["system"]
 
 
 def says_references(name: str) -> bool:

@@ -3,6 +3,7 @@
 import locale
 import random
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -21,6 +22,7 @@ _CELLS_EXAMINED = 300
 _ROWS_COMPARED = 40
 _NEARLY_ALL = 0.95
 _MIN_ROWS = 3  # Fewer say nothing about what is constant or counts upwards.
+_MIN_KEY_LENGTH = 8
 _MAX_LABELS = 30
 _MAX_LABEL_LENGTH = 30
 _MAX_WORD_LENGTH = 50
@@ -35,6 +37,7 @@ _QUANTITY = re.compile(
 )
 _HASH = re.compile(r"(?=.*\d)[\da-f]{8,}(-[\da-f]{4,})*", re.IGNORECASE)
 _SERIAL = re.compile(r"[A-Za-z#][\w.:#/-]*\d|\d+(_\d+)+", re.ASCII)
+_JUMBLE = re.compile(r"[a-z][^a-zA-Z]*[A-Z]")
 _KEY = re.compile(r"\S*[\d_./:-]\S*|[a-z]+[A-Z]\w*")
 _FILE = re.compile(r".+\.(jpe?g|png|gif|bmp|tiff?|webp|np[yz]|wav|flac|mp[34]|ogg|avi)(\.gz)?", re.IGNORECASE)
 _CREDIT = re.compile(r"https?://\S+|(CC[- ]BY|CC0|©|Copyright )\b.*")
@@ -180,7 +183,11 @@ def _kind(name: str, values: list[str], some: list[str], has_tags: bool) -> Kind
         return Kind.IDS if _count_upwards(values) else Kind.NUMBERS
     if has_tags:
         return Kind.TAGS
-    if all_match(_HASH.fullmatch) or (all_match(_SERIAL.fullmatch) and _share_a_pattern(some)):
+    if (
+        all_match(_HASH.fullmatch)
+        or _are_random_keys(some)
+        or (all_match(_SERIAL.fullmatch) and _share_a_pattern(some))
+    ):
         return Kind.IDS
     if all_match(_is_language_code) or (column_names.says_language(name) and all_match(_LANGUAGE_TAG.fullmatch)):
         return Kind.LANGUAGES
@@ -216,6 +223,15 @@ def _share_a_pattern(values: list[str]) -> bool:
     """Return whether the values differ mostly in their digits, as "doc-17" and "doc-203" do."""
     patterns = {re.sub(r"\d+", "0", value) for value in values}
     return len(patterns) <= max(1, len(set(values)) / 10)
+
+
+def _are_random_keys(values: list[str]) -> bool:
+    """Return whether the values are distinct jumbles of capitals and small letters, nearly all of one length."""
+    lengths = Counter(map(len, values))
+    length, count = lengths.most_common(1)[0]
+    if len(set(values)) < max(len(values), _MIN_ROWS) or length < _MIN_KEY_LENGTH or count < 0.8 * len(values):
+        return False
+    return not any(" " in value for value in values) and share(map(_JUMBLE.search, values)) > 0.25
 
 
 def _is_language_code(value: str) -> bool:

@@ -19,6 +19,7 @@ headline premise hypothesis image caption file filename path id idx index score 
 correction misspelled misspelling typo noisy clean raw normalized normalised complex simple simplified command actions
 expression result formula code description comment comments remarks notes attribution language lang column col field
 singular plural infinitive before after wrong content body review human machine date name term definition
+abstract dialogue problem solution answers corrections captions translations
 """
 _LANGUAGES = """
 english french german spanish italian portuguese dutch russian chinese japanese korean arabic hindi turkish polish czech
@@ -33,6 +34,7 @@ _MISSING_VALUES = frozenset(["na", "n/a", "nan", "null", "none"])
 _WORD = re.compile(r"[^\W\d_]+")
 _CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NAME_SHAPE = re.compile(r"[^\W\d][\w.#/-]*(?<!\.)( [\w()-]{2,}){0,2}( \w)?")  # a few words, and no sentence
+_UNNAMED = re.compile(r"|Unnamed: [\d.]+")
 _IDENTIFIER = re.compile(r"[^\W\d]\w*_\w+|[a-z]+[A-Z]\w*")  # snake_case or camelCase
 
 _MAX_NAME_LENGTH = 40
@@ -146,6 +148,8 @@ def _first_row_is_set_apart(sample: Sample) -> bool:
 
 def _is_evident_header(cells: list[str], below: list[list[str]]) -> bool:
     """Return whether a row is plainly a header, by its own words or by how it differs from the rows below it."""
+    if _is_over_pandas_index(cells, below):
+        return True
     columns = _columns(cells, below)
     names = [name for name, _ in columns]
     if len(names) == 1:
@@ -171,6 +175,14 @@ def _is_evident_header(cells: list[str], below: list[list[str]]) -> bool:
     if any(stand_out) and any(len(name) > 2 for name in known_names):
         return True
     return all(stand_out) and all(_IDENTIFIER.fullmatch(name) for name in names)
+
+
+def _is_over_pandas_index(cells: list[str], below: list[list[str]]) -> bool:
+    """Return whether a row of names starts with the unnamed column of row numbers that pandas writes."""
+    names = [cell for cell in cells if not _UNNAMED.fullmatch(cell)]
+    if not _UNNAMED.fullmatch(cells[0]) or len(names) < 2 or not _could_be_names(names):
+        return False
+    return len(below) >= _MIN_ROWS_TO_COMPARE and all(row[0].isdecimal() for row in below)
 
 
 def _recurs_as_data(name: str, values: list[str]) -> bool:
