@@ -22,7 +22,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
-from seqlens.core.constants import PAD, UNKNOWN
+from seqlens.core.constants import END, PAD, UNKNOWN
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.files import replacing
@@ -103,7 +103,13 @@ def write_corpus(folder: Path, examples: Iterable[Example], tokenizers: Tokenize
 
 
 def has_corpus(folder: Path) -> bool:
-    return all((folder / name).is_file() for name in FILE_NAMES)
+    """Return whether a folder holds a whole corpus. An unfinished copy is too short, or ends in zeros."""
+    try:
+        lengths = np.fromfile(folder / _LENGTHS_FILE, dtype=np.int32)
+        ids = np.memmap(folder / _TOKENS_FILE, dtype=np.int32, mode="r")
+    except (OSError, ValueError):
+        return False
+    return bool(len(ids) == lengths.sum(dtype=np.int64) and ids[-1] == END)
 
 
 class Corpus:

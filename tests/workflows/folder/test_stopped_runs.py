@@ -9,6 +9,7 @@ from helpers import SMALL, described, reversal_pairs
 
 import seqlens
 from seqlens import SeqlensError
+from seqlens.data.corpus import has_corpus
 from seqlens.training.updater import Updater
 
 PAIRS = reversal_pairs(100)
@@ -136,3 +137,15 @@ def test_a_model_once_saved_loads_after_every_later_change_of_its_folder(restart
         train(copy, resume=True)
         assert weights(copy) == weights(out)
         assert not list(copy.glob("restarts/*/*.safetensors"))
+
+
+def test_a_damaged_corpus_is_tokenised_again(tmp_path):
+    options = {"preset": "lstm", "settings": RESTARTS | {"training.restarts": 2}, "steps": 4}
+    whole = train(tmp_path / "whole", **options)
+    train_and_stop(tmp_path / "stopped", seed=1, step=1, **options)
+    for number, padding in enumerate([b"", bytes(1000)]):
+        out = shutil.copytree(tmp_path / "stopped", tmp_path / str(number))
+        file = out / "restarts" / "1" / "checkpoint" / "corpus.tokens"
+        file.write_bytes(file.read_bytes()[:-1000] + padding)
+        assert not has_corpus(file.parent)
+        assert weights(train(out, resume=True).path) == weights(whole.path)
