@@ -66,7 +66,7 @@ def test_awkward_training_text_breaks_nothing(tmp_path, caplog):
         ("!", "?"),
     ]
     model = train(PAIRS + odd, tmp_path, valid=[*PAIRS[:5], odd[5]])
-    assert model.predict([odd[0][0]]) == [odd[0][1]] and "Left out of the phrase table: 1 pairs" in caplog.text
+    assert model.predict([odd[0][0]]) == [odd[0][1]] and "Left out of training: 1 of 207 pairs" in caplog.text
     with gzip.open(tmp_path / "phrases/phrase-table.gz", "rt", encoding="utf-8") as table:
         assert {line.count("|||") for line in table} == {3}
 
