@@ -231,7 +231,8 @@ def _are_random_keys(values: list[str]) -> bool:
     length, count = lengths.most_common(1)[0]
     if len(set(values)) < max(len(values), _MIN_ROWS) or length < _MIN_KEY_LENGTH or count < 0.8 * len(values):
         return False
-    return not any(" " in value for value in values) and share(map(_JUMBLE.search, values)) > 0.25
+    are_unbroken = share(" " not in value for value in values) >= _NEARLY_ALL
+    return are_unbroken and share(map(_JUMBLE.search, values)) > 0.25
 
 
 def _is_language_code(value: str) -> bool:
