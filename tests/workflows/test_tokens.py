@@ -41,6 +41,12 @@ def test_tokens_that_lose_spaces_get_a_warning_whose_remedy_works(start, kind):
     assert "cannot write" not in warnings
 
 
+def test_targets_that_are_put_in_lower_case_get_a_warning(start):
+    _, warnings = start(PRONUNCIATIONS, settings={"tokens.target": {"kind": "words", "lowercase": True}})
+    assert "cannot write 360 of the 360" in warnings
+    assert "tokens.target.lowercase" in warnings
+
+
 def test_a_vocabulary_that_is_cut_short_gets_a_warning(start):
     _, warnings = start(PRONUNCIATIONS, settings={"tokens.target.max_vocabulary": 7})
     assert "cannot write" in warnings
@@ -103,6 +109,8 @@ def test_a_phrase_based_model_reads_twins_where_a_copy_would_be_no_phone(tmp_pat
     assert model.predict(["BÁDGE"]) == ["bː aː dː gː eː"]
 
 
-def test_a_phrase_based_model_warns_of_lost_indentation(tmp_path, caplog):
-    seqlens.train(SETTINGS, valid=SETTINGS[:4], out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
+def test_a_phrase_based_model_warns_of_lost_indentation_and_unknown_validation(tmp_path, caplog):
+    valid = [("set other words here", "top: a")]
+    seqlens.train(SETTINGS, valid=valid, out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
     assert "cannot write 64 of the 64 training targets" in caplog.text
+    assert "75% of the source tokens" in caplog.text

@@ -36,7 +36,7 @@ from seqlens.workflows.folder.phrases import (
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.data import TrainData, cannot_resume
 from seqlens.workflows.train.options import TrainOptions
-from seqlens.workflows.train.token_checks import warn_of_lost_layout
+from seqlens.workflows.train.token_checks import warn_of_unsuitable_phrase_tokens
 
 _CHANGEABLE_ON_RESUME = ("tuning.", "search.", "training.minutes", "training.seed")
 _FEW_TO_TUNE_ON = 50
@@ -89,7 +89,7 @@ def _config(options: TrainOptions) -> PhraseConfig:
 def _build_tables(options: TrainOptions, data: TrainData) -> System:
     config = _config(options)
     corpus = Corpus.of(data.splits, PhraseTokenizer.learn(data.splits.sample, config.tokens))
-    warn_of_lost_layout(corpus.tokenizer.target_units, data.splits)
+    warn_of_unsuitable_phrase_tokens(corpus, data.splits)
     more_text = None
     if config.language_model.text:
         lines = _nonempty_lines(config.language_model.text)

@@ -1,18 +1,22 @@
 """Warnings, before training starts, about tokens that do not suit the data."""
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from seqlens.core.constants import UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option, setting
-from seqlens.core.predictor import Units
 from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizer, Tokenizers
-from seqlens.data.tokens.spaced import SpacedConfig, has_extra_spaces
+from seqlens.data.tokens.spaced import SpacedConfig, WordsConfig, has_extra_spaces
 from seqlens.workflows.config import Config
 
+if TYPE_CHECKING:
+    from seqlens.phrases.build import Corpus  # importing it would make a network's run wait for Numba
+
 _MOST = 0.5
+_CHECK_DATA = "Check that this data is like the training data, with its columns in the same order."
 
 
 def warn_of_unsuitable_tokens(config: Config, tokenizers: Tokenizers, splits: DataSplits, inherited: bool) -> None:
@@ -25,24 +29,30 @@ def warn_of_unsuitable_tokens(config: Config, tokenizers: Tokenizers, splits: Da
         inherited: Whether the tokenizers are those of a model that is fine-tuned, and so cannot be changed.
     """
     _warn_of_lost_spaces(tokenizers.target, splits, inherited)
+    if not config.task.is_text_only:
+        _warn_of_lost_capitals(tokenizers.target, splits, inherited)
     _warn_of_unknown_targets(tokenizers, splits, inherited)
     if inherited and tokenizers.source.config.units != "files" and not config.task.is_text_only:
         _warn_of_new_source_symbols(tokenizers, splits)
     _warn_of_unknown_validation(config, tokenizers, splits, inherited)
 
 
-def warn_of_lost_layout(target_units: Units, splits: DataSplits) -> None:
-    """Warn of targets whose white space a phrase-based model loses, as it does unless its units are characters."""
-    if target_units == "characters":
-        return
+def warn_of_unsuitable_phrase_tokens(corpus: "Corpus", splits: DataSplits) -> None:
+    """Warn of the same faults in the tokens of a phrase-based model, given its tokenised training data."""
+    tokenizer = corpus.tokenizer
+    if tokenizer.target_units != "characters":
+        cause = "a phrase-based model keeps no runs of spaces, tabs or line breaks"
+        remedy = f"If they matter, leave {option('preset')} out to train a network, which keeps them."
+        _warn_of_lost_targets(splits, _has_layout, cause, remedy)
 
-    def has_layout(example: Example) -> bool:
-        target = example.target or ""
-        return has_extra_spaces(target) or "\n" in target or "\t" in target
+    tokens = [token for example in splits.valid for token in tokenizer.source_tokens(example.source)]
+    unknown = sum(token not in corpus.source_vocabulary for token in tokens)
+    _warn_if_mostly_unknown(f"source tokens ({tokenizer.source_units})", unknown, len(tokens), _CHECK_DATA)
 
-    cause = "a phrase-based model keeps no runs of spaces, tabs or line breaks"
-    remedy = f"If they matter, leave {option('preset')} out to train a network, which keeps them."
-    _warn_of_lost_targets(splits, has_layout, cause, remedy)
+
+def _has_layout(example: Example) -> bool:
+    target = example.target or ""
+    return has_extra_spaces(target) or "\n" in target or "\t" in target
 
 
 def _warn_of_lost_targets(splits: DataSplits, is_lost: Callable[[Example], bool], cause: str, remedy: str) -> None:
@@ -77,6 +87,19 @@ def _warn_of_lost_spaces(target: Tokenizer, splits: DataSplits, inherited: bool)
         remedy = _anew()
     cause = "its tokens read a run of spaces as one"
     _warn_of_lost_targets(splits, lambda example: has_extra_spaces(example.target or ""), cause, remedy)
+
+
+def _warn_of_lost_capitals(target: Tokenizer, splits: DataSplits, inherited: bool) -> None:
+    def has_capitals(example: Example) -> bool:
+        text = example.target or ""
+        return text != text.lower()
+
+    if not isinstance(target.config, WordsConfig) or not target.config.lowercase:
+        return
+    remedy = f"To keep capitals, use {setting('tokens.target.lowercase', False)}."
+    if inherited:
+        remedy = _anew()
+    _warn_of_lost_targets(splits, has_capitals, "its tokens are in lower case, as the references will be", remedy)
 
 
 def _warn_of_unknown_targets(tokenizers: Tokenizers, splits: DataSplits, inherited: bool) -> None:
@@ -117,16 +140,18 @@ def _warn_of_unknown_validation(config: Config, tokenizers: Tokenizers, splits: 
         sides = {"source": tokenizers.source.ids(tokens), **sides}
 
     for side, ids in sides.items():
-        share = ids.count(UNKNOWN) / max(len(ids), 1)
-        if share <= _MOST:
-            continue
         tokenizer: Tokenizer = getattr(tokenizers, side)
-        remedy = "Check that it is of the same kind as the training data, with its columns in the same order."
+        remedy = _CHECK_DATA
         if inherited:
             remedy = _anew()
         elif not tokenizer.segmenter.spells_out and tokenizer.config.units != "labels":
-            remedy = f"Choose smaller tokens, as with {setting(f'tokens.{side}', 'characters')}."
+            remedy += f" If it is, choose smaller tokens, as with {setting(f'tokens.{side}', 'characters')}."
+        _warn_if_mostly_unknown(f"{side} tokens ({tokenizer.config.describe()})", ids.count(UNKNOWN), len(ids), remedy)
+
+
+def _warn_if_mostly_unknown(tokens: str, unknown: int, total: int, remedy: str) -> None:
+    if unknown > _MOST * total:
         log.warning(
-            f"{share:.0%} of the {side} tokens ({tokenizer.config.describe()}) in the validation data are unknown, "
-            f"so the model is unlikely to work on new inputs. {remedy}"
+            f"{unknown / total:.0%} of the {tokens} in the validation data are unknown, so the model is unlikely to "
+            f"work on new inputs. {remedy}"
         )
