@@ -9,7 +9,7 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
 from seqlens.data.readers import open_inputs, resolve_source_path
-from seqlens.data.readers.tally import Tally
+from seqlens.data.readers.text.tally import Tally
 
 
 def predict(

@@ -2,7 +2,7 @@
 
 In the order in which training uses them:
 
-    readers/         files to examples; csv_table.py is the CSV and TSV reader
+    readers/         files to examples; tables/csv_table.py is the CSV and TSV reader
     splits.py        the training and validation examples, and their statistics
     tokens/          text to token ids and back
     media/           pictures and clips to arrays

@@ -6,8 +6,8 @@ import numpy as np
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import setting
-from seqlens.data.readers.lines import TextFile
-from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.text.lines import TextFile
+from seqlens.data.readers.text.streams import ByteSource
 
 _FORMAT = "Each line should hold a word and then its numbers, as in the text files of GloVe, word2vec and fastText."
 

@@ -9,7 +9,7 @@ from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Predictor, Scorer
-from seqlens.data.readers.tally import Tally, excerpt
+from seqlens.data.readers.text.tally import Tally, excerpt
 from seqlens.metrics.evaluation import Evaluation
 
 _MAX_LISTED = 5

@@ -149,6 +149,6 @@ def test_damaged_offsets_are_refused(write):
 def test_the_missing_extra_is_named(write, monkeypatch):
     path = write(saved(SAME_PAIRS["strings"]))
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.delitem(sys.modules, "seqlens.data.readers.arrow_values", raising=False)
+    monkeypatch.delitem(sys.modules, "seqlens.data.readers.tables.arrow_values", raising=False)
     with pytest.raises(SeqlensError, match='needs the "parquet" extra'):
         pairs(path)

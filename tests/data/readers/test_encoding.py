@@ -7,7 +7,8 @@ import unicodedata
 import pytest
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.readers import ReadOptions, clean_text, open_data, read_inputs, read_text, streams
+from seqlens.data.readers import ReadOptions, clean_text, open_data, read_inputs, read_text
+from seqlens.data.readers.text import streams
 
 TEXT = "café\t“naïve”\nœuvre\t5 €\n"
 PAIRS = [("café", "“naïve”"), ("œuvre", "5 €")]

@@ -9,7 +9,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import reading_option
 from seqlens.data.readers.options import Columns
-from seqlens.data.readers.tally import Tally, counted
+from seqlens.data.readers.text.tally import Tally, counted
 
 SKIPS_KEPT = 10_000
 EMPTY_ROW = "empty row"

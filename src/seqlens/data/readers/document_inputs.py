@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from seqlens.data.readers.arrow_table import saved_files
-from seqlens.data.readers.binary import binary_format
 from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_SOURCE, Skipped
 from seqlens.data.readers.inputs import InputLine, Inputs
-from seqlens.data.readers.json_sniff import is_chat
-from seqlens.data.readers.lexicon_sniff import is_lexicon
-from seqlens.data.readers.lines import TextFile
 from seqlens.data.readers.options import Columns, ReadOptions
-from seqlens.data.readers.preview import Preview
-from seqlens.data.readers.refusals import annotated_format
-from seqlens.data.readers.sniff import document_format, open_table
-from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.sniff.json_sniff import is_chat
+from seqlens.data.readers.sniff.lexicon_sniff import is_lexicon
+from seqlens.data.readers.sniff.main import document_format, open_table
+from seqlens.data.readers.sniff.refusals import annotated_format
 from seqlens.data.readers.table_dataset import TableDataset
-from seqlens.data.readers.tally import excerpt
+from seqlens.data.readers.tables.arrow_table import saved_files
+from seqlens.data.readers.tables.preview import Preview
+from seqlens.data.readers.text.binary import binary_format
+from seqlens.data.readers.text.lines import TextFile
+from seqlens.data.readers.text.streams import ByteSource
+from seqlens.data.readers.text.tally import excerpt
 
 _CHUNK_ROWS = 4096
 

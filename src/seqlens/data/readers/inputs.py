@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from unicodedata import normalize
 
 from seqlens.core.examples import Example
-from seqlens.data.readers.lines import TOO_LONG, TextFile
 from seqlens.data.readers.options import Columns
-from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.text.lines import TOO_LONG, TextFile
+from seqlens.data.readers.text.streams import ByteSource
 
 _CHUNK_LINES = 4096
 

@@ -12,15 +12,15 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import by_interface, reading_option
 from seqlens.data.readers.dataset import Dataset, MappedDataset
-from seqlens.data.readers.in_memory import MemoryDataset
-from seqlens.data.readers.lines import TextFile
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.parallel import ParallelDataset
-from seqlens.data.readers.python_shapes import first_given, read_shape
-from seqlens.data.readers.python_table import PythonTable
-from seqlens.data.readers.sniff import open_table, refuse_as_parallel
-from seqlens.data.readers.streams import ByteSource
+from seqlens.data.readers.python.in_memory import MemoryDataset
+from seqlens.data.readers.python.shapes import first_given, read_shape
+from seqlens.data.readers.python.table import PythonTable
+from seqlens.data.readers.sniff.main import open_table, refuse_as_parallel
 from seqlens.data.readers.table_dataset import TableDataset
+from seqlens.data.readers.text.lines import TextFile
+from seqlens.data.readers.text.streams import ByteSource
 
 # The iterable stands for lists, dicts and the tables of libraries that need not be installed.
 Data: TypeAlias = str | Path | Iterable[Any]

@@ -8,10 +8,10 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import reading_option
 from seqlens.data.readers.dataset import Dataset, Skipped, why_skipped
-from seqlens.data.readers.header import is_known_name
-from seqlens.data.readers.lines import TOO_LONG, TextFile
 from seqlens.data.readers.options import Columns
-from seqlens.data.readers.tally import counted, excerpt
+from seqlens.data.readers.tables.known_names import is_known_name
+from seqlens.data.readers.text.lines import TOO_LONG, TextFile
+from seqlens.data.readers.text.tally import counted, excerpt
 
 
 class _EndOfFile:

@@ -10,12 +10,12 @@ from unicodedata import normalize
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import option, reading_option
-from seqlens.data.readers.cells import LIST_FOR_TEXT, TextList, join_context
-from seqlens.data.readers.cleaning import choose_trim, clean_characters, clean_text, trim
-from seqlens.data.readers.column_choice import ROLES, choose_columns
-from seqlens.data.readers.column_notes import column_notes, ignored_columns
-from seqlens.data.readers.column_profile import Kind, Profile, column_cells, profile_columns
-from seqlens.data.readers.columns import Layout, as_number
+from seqlens.data.readers.columns.choice import ROLES, choose_columns
+from seqlens.data.readers.columns.header import Header, doubtful_first_row, find_header
+from seqlens.data.readers.columns.lookup import Layout, as_number
+from seqlens.data.readers.columns.notes import column_notes, ignored_columns
+from seqlens.data.readers.columns.profile import Kind, Profile, column_cells, profile_columns
+from seqlens.data.readers.columns.spread_table import SpreadTable, is_spread
 from seqlens.data.readers.dataset import (
     EMPTY_ROW,
     EMPTY_SECOND_SOURCE,
@@ -25,11 +25,11 @@ from seqlens.data.readers.dataset import (
     Skipped,
     why_skipped,
 )
-from seqlens.data.readers.header import Header, doubtful_first_row, find_header
 from seqlens.data.readers.options import Columns, ReadOptions
-from seqlens.data.readers.spread_table import SpreadTable, is_spread
-from seqlens.data.readers.table import SAMPLE_ROWS, Row, Sample, Table, sample_rows
-from seqlens.data.readers.tally import Tally, counted, excerpt
+from seqlens.data.readers.tables.cells import LIST_FOR_TEXT, TextList, join_context
+from seqlens.data.readers.tables.table import SAMPLE_ROWS, Row, Sample, Table, sample_rows
+from seqlens.data.readers.text.cleaning import choose_trim, clean_characters, clean_text, trim
+from seqlens.data.readers.text.tally import Tally, counted, excerpt
 
 _LONG_SAMPLE_SCALE = 20
 _TOPICS = {"context": "Joined to the source"}

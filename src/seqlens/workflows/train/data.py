@@ -10,8 +10,8 @@ from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import by_interface, option
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
-from seqlens.data.readers.column_profile import is_text
-from seqlens.data.readers.tally import excerpt
+from seqlens.data.readers.columns.profile import is_text
+from seqlens.data.readers.text.tally import excerpt
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.tasks import GeneratedTask

@@ -1,0 +1,1 @@
+"""The reader of each format, which gives numbered rows of cells."""
