@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from seqlens.core.errors import SeqlensError
-from seqlens.data.readers import ReadOptions, clean_text, open_data, read_inputs, streams
+from seqlens.data.readers import ReadOptions, clean_text, open_data, read_inputs
+from seqlens.data.readers.text import streams
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 
