@@ -87,8 +87,8 @@ def test_every_row_is_one_input(table):
 
 
 @each_table
-def test_a_text_of_several_lines_stays_as_written(table):
-    assert pairs(table({"src": [CODE, " b "], "tgt": [CODE, "c"]})) == [(CODE, CODE), ("b", "c")]
+def test_a_column_with_texts_of_several_lines_stays_as_written(table):
+    assert pairs(table({"src": [" a", "b "], "tgt": [CODE, " c"]})) == [("a", CODE), ("b", " c")]
 
 
 @pytest.mark.parametrize(
