@@ -26,6 +26,16 @@ def test_lost_indentation_is_an_error(output, units, caplog):
     assert "only in their white space, such as indentation: 1." in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("reference", "output", "accuracy"),
+    [("x = 1\n", "x = 1\n", 100), ("    pass", "    pass", 100), ("    pass", "pass", 50), ("pass", "  pass", 50)],
+)
+def test_a_single_line_keeps_its_white_space_among_references_with_layout(reference, output, accuracy):
+    scores = evaluation_of([("a", reference), ("b", YAML)], {"a": output, "b": YAML}).scores
+    assert scores["accuracy"] == accuracy
+    assert (scores["edit_error"] == 0) == (accuracy == 100)
+
+
 def test_spaces_within_a_line_count_too():
     assert evaluation_of([("a", "x = 1  # one")], {"a": "x = 1 # one"}).scores["accuracy"] == 0
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from seqlens.core.predictor import Units
-from seqlens.metrics.units import as_read, nearest_reference, split_units
+from seqlens.metrics.units import nearest_reference, split_units
 
 Rows = Sequence[Sequence[str]]  # the rows of the data that share one input, each as its targets
 Statistics = Float64[np.ndarray, "output statistic"]
@@ -49,7 +49,7 @@ class _Ratio(Metric):
         """Return what one output adds to the numerator and to the denominator."""
 
     def statistics(self, outputs: Sequence[str], rows: Sequence[Rows]) -> Statistics:
-        counts = [self.counts(as_read(output), its_rows) for output, its_rows in zip(outputs, rows, strict=True)]
+        counts = [self.counts(output, its_rows) for output, its_rows in zip(outputs, rows, strict=True)]
         return np.array(counts, float).reshape(-1, 2)
 
     def from_totals(self, totals: Totals) -> float:

@@ -11,7 +11,7 @@ from seqlens.core.scripts import count_words
 from seqlens.metrics.bleu import DEFAULT_TOKENIZER, Bleu, is_installed, tokenizer_for_script
 from seqlens.metrics.presplit import subword_mark
 from seqlens.metrics.scores import Accuracy, Chrf, EditError, Metric, RowAccuracy, Statistics, TokenAccuracy
-from seqlens.metrics.units import as_read, error_units
+from seqlens.metrics.units import as_read, error_units, has_layout
 
 _MAX_INSPECTED = 5000  # examples from which the script and the units are told
 _MIN_WORDS_IN_SENTENCE = 3
@@ -34,6 +34,7 @@ class Scoring:
         inputs: The first example of each distinct input.
         references: The distinct references of each input.
         rows: The rows of each input, each as its targets.
+        keeps_layout: Whether the white space around an output counts, as it does in program code.
         units: What errors are counted in.
         bleu: BLEU, with the tokenizer for the script of the references.
         metrics: Every metric by its name, whether it applies or not.
@@ -46,6 +47,7 @@ class Scoring:
         self.inputs, references = group_references(examples)
         self.references = [list(map(normalize, texts)) for texts in references]
         self.rows = [[list(map(normalize, targets)) for targets in rows] for rows in group_rows(examples)]
+        self.keeps_layout = any(has_layout(text) for texts in references for text in texts)
 
         sample = [example for example in examples if example.target and not example.target.isspace()]
         sample = random.Random(0).sample(sample, min(len(sample), _MAX_INSPECTED))
@@ -102,11 +104,11 @@ class Scoring:
 
     def score(self, metric: str, outputs: Sequence[str], indices: Sequence[int] | None = None) -> float:
         """Return one score of the outputs, which are those of all inputs or of the inputs with these indices."""
-        return self.metrics[metric].score(outputs, self._rows_at(indices))
+        return self.metrics[metric].score(self._as_read(outputs), self._rows_at(indices))
 
     def statistics(self, metric: str, outputs: Sequence[str]) -> Statistics:
         """Return the counts that a score is computed from, for the output of each input."""
-        return self.metrics[metric].statistics(outputs, self.rows)
+        return self.metrics[metric].statistics(self._as_read(outputs), self.rows)
 
     def applicable_to(self, indices: Sequence[int]) -> list[str]:
         """Return the names of the metrics for a part of the set. It has fewer if all its references are empty."""
@@ -120,6 +122,7 @@ class Scoring:
 
     def cautions_about(self, outputs: Sequence[str]) -> list[str]:
         """Return a sentence for each way in which some score misleads about these outputs."""
+        outputs = self._as_read(outputs)
         cautions = []
         mark = subword_mark(outputs)
         if mark and mark != self._subword_mark:
@@ -128,14 +131,16 @@ class Scoring:
                 "every score too low. Train on text whose pieces are joined: seqlens learns subwords of its own."
             )
         misspaced = sum(map(_differs_only_in_spacing, outputs, self.references))
-        has_layout = any("\n" in text for references in self.references for text in references)
-        if misspaced and (has_layout or self.main_metric == "accuracy"):  # prose may have a stray space
+        if misspaced and (self.keeps_layout or self.main_metric == "accuracy"):  # prose may have a stray space
             cautions.append(f"Outputs that are wrong only in their white space, such as indentation: {misspaced:,}.")
 
         unwanted = [output for output, texts in zip(outputs, self.references, strict=True) if output and not any(texts)]
         if unwanted and "chrf" in self.applicable:
             cautions.append(f"Outputs that should have been empty, which chrF does not count: {len(unwanted):,}.")
         return cautions
+
+    def _as_read(self, outputs: Sequence[str]) -> list[str]:
+        return [as_read(output, self.keeps_layout) for output in outputs]
 
     def _rows_at(self, indices: Sequence[int] | None) -> list[list[list[str]]]:
         if indices is None:
@@ -168,7 +173,6 @@ def _is_word_segmentation(examples: Sequence[Example]) -> bool:
 
 
 def _differs_only_in_spacing(output: str, references: Sequence[str]) -> bool:
-    output = as_read(output)
     return output not in references and any(output.split() == reference.split() for reference in references)
 
 

@@ -16,13 +16,18 @@ _NUMBER = re.compile(r"\W*\d[\d\W]*")  # also a date, a time or a sum
 _SINGLE_WORD_LENGTH = 1.5  # texts with fewer words than this on average are taken for single words
 
 
-def as_read(output: str) -> str:
-    """Return an output in the form that reading gives a reference: in NFC, and trimmed if it has one line.
+def has_layout(text: str) -> bool:
+    """Return whether a text has a line break, or white space at either end."""
+    return "\n" in text or text != text.strip()
+
+
+def as_read(output: str, keeps_layout: bool) -> str:
+    """Return an output in the form that reading gave the references: in NFC, and trimmed unless they have layout.
 
     A model that writes just what the file held would otherwise be marked wrong.
     """
     output = unicodedata.normalize("NFC", output)
-    if "\n" in output.strip():
+    if keeps_layout:
         return output
     return output.strip()
 
@@ -30,13 +35,13 @@ def as_read(output: str) -> str:
 def split_units(text: str, units: Units) -> list[str]:
     """Cut a text into the units that its length and its errors are counted in.
 
-    A label or a file is one unit. In a text of several lines, a line break with its indentation counts as a word.
+    A label or a file is one unit. In a text with layout, a line break with its indentation counts as a word.
     """
     if units in ("labels", "files"):
         return [text]
     if units == "characters":
         return list(text)
-    if "\n" in text:
+    if has_layout(text):
         return _WORD_OR_LAYOUT.findall(text)
     return text.split()
 

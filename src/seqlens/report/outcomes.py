@@ -27,11 +27,12 @@ class Outcome:
     references: list[str]
     prediction: Prediction
     units: Units
+    keeps_layout: bool = False  # as in `Scoring`
 
     @cached_property
     def output(self) -> str:
         """The best output, in the form that is scored."""
-        return as_read(self.prediction.text)
+        return as_read(self.prediction.text, self.keeps_layout)
 
     @cached_property
     def reference(self) -> str | None:

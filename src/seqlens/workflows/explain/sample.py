@@ -8,6 +8,7 @@ from seqlens.analysis.layers import HELD_OUT_FOLD
 from seqlens.core.examples import Example, InputKey, group_references, typical_outputs
 from seqlens.core.predictor import Predictor, SearchOptions
 from seqlens.metrics.evaluation import Evaluation, evaluate
+from seqlens.metrics.units import has_layout
 from seqlens.report.outcomes import Outcome
 
 _SEED = 0
@@ -81,8 +82,9 @@ def decode(model: Predictor, examples: Sequence[Example]) -> list[Outcome]:
     inputs, references = group_references(examples)
     if not inputs:
         return []
-    predictions = model.search(inputs, SearchOptions())
-    return [Outcome(*row, model.target_units) for row in zip(inputs, references, predictions, strict=True)]
+    rows = zip(inputs, references, model.search(inputs, SearchOptions()), strict=True)
+    keeps_layout = any(has_layout(example.target or "") for example in examples)
+    return [Outcome(*row, model.target_units, keeps_layout) for row in rows]
 
 
 def with_output_as_target(outcome: Outcome) -> Example:
@@ -121,4 +123,4 @@ def _outcomes_of(evaluation: Evaluation) -> list[Outcome]:
     if not evaluation.predictions:  # a model of text is scored without decoding
         return []
     rows = zip(evaluation.inputs, evaluation.references, evaluation.predictions, strict=True)
-    return [Outcome(*row, evaluation.scoring.units) for row in rows]
+    return [Outcome(*row, evaluation.scoring.units, evaluation.scoring.keeps_layout) for row in rows]
