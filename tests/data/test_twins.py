@@ -114,7 +114,8 @@ TIMES = [f"at {hour:02}:{minute:02}" for hour in range(24) for minute in range(0
 
 @pytest.mark.parametrize(
     ("typed", "read"),
-    [("at 9:5", "at 09:05"), ("5.3.2024", "05.03.2024"), ("3月5日", "03月05日"), ("3.5 a1 12", "3.5 a1 12")],
+    [("at 9:5", "at 09:05"), ("5.3.2024", "05.03.2024"), ("3月5日", "03月05日"), ("2024.3.5", "2024.03.05")]
+    + [(text, text) for text in ("3.5 a1 12", ".5", "12,345.5", "1,000,000", "1.000,5", "12:30:45.5", "x,,5")],
 )
 def test_a_digit_gets_the_leading_zero_that_training_always_had(typed, read):
     tokenizers = fit_sources(TIMES)
@@ -124,8 +125,14 @@ def test_a_digit_gets_the_leading_zero_that_training_always_had(typed, read):
 
 @pytest.mark.parametrize(
     "sources",
-    [[*TIMES, "at 9"], TIMES[:5], [f"{number % 100:02}" for number in range(900)], [f"${n}.05" for n in range(10, 99)]],
-    ids=["both forms", "too few", "strings of digits", "fractions"],
+    [
+        [*TIMES, "at 9"],
+        TIMES[:5],
+        [*TIMES[:40], *["two cats"] * 1000],
+        [f"{number % 100:02}" for number in range(900)],
+        [f"${number}.05" for number in range(10, 99)],
+    ],
+    ids=["both forms", "too few", "prose", "strings of digits", "fractions"],
 )
 def test_a_digit_stays_where_a_leading_zero_is_no_custom(sources):
     assert fit_sources(sources).read("5").tokens == ["5"]

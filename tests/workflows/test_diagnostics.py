@@ -10,8 +10,8 @@ from helpers import SMALL, reversal_pairs
 import seqlens
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
+from seqlens.inference.diagnostics import Diagnostics
 from seqlens.search.config import SearchConfig
-from seqlens.workflows.diagnostics import Diagnostics
 
 
 def warnings_for(caplog, expected, *answers):

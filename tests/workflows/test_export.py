@@ -43,6 +43,18 @@ def test_spaces_digits_and_twins_are_as_in_our_model(kind, tmp_path):
     assert seqlens.ExportedModel(seqlens.export(model)).predict([source.upper() for source in sources], beam=1) == ours
 
 
+def test_an_exported_model_warns_as_ours_does(tmp_path, caplog):
+    model = small_transformer(WORDS, tmp_path, {}, steps=1)
+    messages = []
+    for predictor in (model, seqlens.ExportedModel(seqlens.export(model))):
+        caplog.clear()
+        predictor.predict(["abc", "", "ab9", "Abc", "abcd" * 9], beam=1)
+        messages.append(caplog.text)
+    assert "'9' (input 3)" in messages[1]
+    assert "far longer" in messages[1]
+    assert messages[0] == messages[1]
+
+
 def test_int8_is_smaller_and_nearly_the_same_and_features_stay_apart_from_letters(cli, tmp_path):
     rows = [(source, target if n % 2 else source, "ab"[n % 2]) for n, (source, target) in enumerate(WORDS)]
     model = small_transformer(rows[40:], tmp_path, {}, steps=250)  # until few of its choices are near ties

@@ -114,3 +114,18 @@ def test_a_phrase_based_model_warns_of_lost_indentation_and_unknown_validation(t
     seqlens.train(SETTINGS, valid=valid, out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
     assert "cannot write 64 of the 64 training targets" in caplog.text
     assert "75% of the source tokens" in caplog.text
+
+
+def test_a_leading_zero_is_never_added_in_silence_nor_after_fine_tuning_on_lone_digits(tmp_path, caplog):
+    times = [(f"{hour:02}:{minute:02}", f"{minute} past {hour}") for hour in range(12) for minute in range(0, 60, 7)]
+    model = seqlens.train(times, out=tmp_path / "base", settings=SMALL, steps=1, report=False)
+    for use in (model.predict, model.embed, lambda texts: model.score([(text, "1") for text in texts])):
+        caplog.clear()
+        use(["11:07", "9:07"])
+        (record,) = [record for record in caplog.records if "leading zero" in record.message]
+        assert record.levelname == "WARNING"
+        assert record.message.endswith(" 2).")
+
+    plain = [(source.removeprefix("0"), target) for source, target in times]
+    tuned = seqlens.train(plain, out=tmp_path / "tuned", init=model.path, steps=1, report=False)
+    assert seqlens.load(tuned.path).search(["9:07"])[0].source_tokens[:2] == ["9", ":"]

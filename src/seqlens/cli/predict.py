@@ -45,7 +45,7 @@ def predict(
     candidate_count = 1 if nbest is None else nbest
     options = searching.options(candidate_count)
     refuse_to_overwrite_inputs(output, [file], models=[model, *loading.others])
-    from seqlens.workflows.diagnostics import Diagnostics
+    from seqlens.inference.diagnostics import Diagnostics
 
     loaded = loading.load(model)
     diagnostics = Diagnostics("line")

@@ -164,6 +164,14 @@ class ReferenceNormalizer(Protocol):
 
 
 @runtime_checkable
+class ReadsTwins(Protocol):
+    """A model that reads a known symbol in the place of an unknown one, such as `e` for `é`."""
+
+    def twins(self, example: Example) -> list[tuple[str, str]]:
+        """Return what is replaced in the example's sources, each with what is read in its place."""
+
+
+@runtime_checkable
 class Embedder(Protocol):
     """A model that can represent an input as one vector."""
 

@@ -2,8 +2,9 @@
 
 import base64
 import json
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,13 +14,16 @@ from seqlens.core.checksums import file_checksum, json_checksum
 from seqlens.core.constants import END, START, UNKNOWN
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, missing_extra
+from seqlens.core.examples import Prediction
 from seqlens.core.files import write_bytes, write_json
+from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.model_files import EXPORT_FILE
 from seqlens.core.option_names import command, option
 from seqlens.core.stored import parse, parse_key, reading
 from seqlens.data.readers import Columns, Input, parse_inputs
 from seqlens.data.tokens import Tokenizer, Tokenizers, TokensConfig
 from seqlens.data.tokens.pipeline import TextPipeline
+from seqlens.inference.diagnostics import Diagnostics
 from seqlens.search.config import SearchConfig
 
 POSITIONS = 1024  # CTranslate2's own default limit on a source
@@ -114,6 +118,18 @@ def _read_checked(folder: Path) -> dict[str, Any]:
     return saved
 
 
+@dataclass(frozen=True)
+class _Output:
+    """The ids that CTranslate2 chose for one input. It is not asked for their probabilities."""
+
+    tokens: list[int]
+    truncated: bool
+    token_log_probs: list[float] = field(default_factory=list)
+    log_prob: float = math.nan
+    score: float = math.nan
+    source_positions: None = None
+
+
 class ExportedModel:
     """Runs a folder from `seqlens.export` on text, through CTranslate2 and without PyTorch.
 
@@ -144,7 +160,7 @@ class ExportedModel:
 
     @entry_point
     def predict(self, inputs: Iterable[Input], *, beam: int | None = None, batch_size: int = 128) -> list[str]:
-        """Return the best output for each input.
+        """Return the best output for each input, and log the warnings that `Model.predict` does.
 
         Args:
             inputs: Sources, or (source, features) for a model that reads features, or a table with the columns of the
@@ -166,11 +182,18 @@ class ExportedModel:
             min_decoding_length=0,
             max_decoding_length=min(max(limits, default=1), POSITIONS - 1),
         )
-        outputs = [""] * len(parsed)
-        for example, result, limit in zip(examples, results, limits, strict=True):
+        predictions = [Prediction([])] * len(parsed)
+        for example, source, result, limit in zip(examples, sources, results, limits, strict=True):
             ids = [self._target_ids[name] for name in result.hypotheses[0][:limit]]
-            outputs[example.line - 1] = self._pipeline.output_text(ids, example)
-        return outputs
+            output = _Output(ids, truncated=len(ids) == limit)
+            predictions[example.line - 1] = self._pipeline.prediction(example, source, [output])
+
+        lengths = ExpectedLengths(self._search.warn_source_tokens, self._search.warn_ratio, self._columns.keep_empty)
+        diagnostics = Diagnostics("input")
+        diagnostics.note(parsed, predictions)
+        diagnostics.note_lengths(parsed, predictions, lengths)
+        diagnostics.warn()
+        return [prediction.text for prediction in predictions]
 
     def _spell(self, ids: Sequence[int]) -> list[str]:
         return [self._source_names[index] for index in ids]

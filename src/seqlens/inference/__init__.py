@@ -3,6 +3,7 @@
 - `build.py` chooses the class of predictor for a network.
 - `base.py` searches and scores. `generate.py` adds sampling and gap filling, through `constraints.py`.
 - On those stand `predictor.py` for one network, `ensemble.py` for several, and `language_models.py` for text alone.
+- `diagnostics.py` warns of what is doubtful in any model's answers. It needs no torch, so exported models use it too.
 - `traceable.py` runs a model with hooks, for the analyses. `recorder.py` is the hook that makes a trace, `hooked.py`
   keeps hooks attached during a search, and `readouts.py` finds how the logits follow from the decoder's states.
 """

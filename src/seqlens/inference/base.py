@@ -155,6 +155,9 @@ class PredictorBase(ABC):
     def unknown(self, example: Example) -> list[str]:
         return self.tokenizers.unknown(example)
 
+    def twins(self, example: Example) -> list[tuple[str, str]]:
+        return self.tokenizers.twins(example)
+
     def normalize_reference(self, reference: str) -> str:
         return self.tokenizers.target.segmenter.normalize_reference(reference)
 

@@ -15,7 +15,7 @@ from seqlens.core.files import write_bytes, write_text
 from seqlens.core.model_files import refuse_to_replace_model
 from seqlens.core.option_names import by_interface
 from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, open_data
-from seqlens.workflows.diagnostics import Diagnostics
+from seqlens.inference.diagnostics import Diagnostics
 from seqlens.workflows.inputs import warn_of
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model

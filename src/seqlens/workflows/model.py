@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,8 @@ from seqlens.core.predictor import Embedder, Generator, Predictor, Scorer, Searc
 from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, clean_text, open_data, parse_inputs
 from seqlens.data.readers.references import MoreReferences, ReferencedDataset, split_paths
 from seqlens.data.task_spec import TaskSpec
+from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.evaluation import Evaluation, evaluate
-from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.inputs import warn_of, with_prefix
 
 _SCORED_AT_ONCE = 5000
@@ -335,12 +335,16 @@ class Model:
         if not isinstance(self.predictor, Embedder):
             raise SeqlensError(f"{self.path} has no encoder, so it gives no vectors.")
         rows = [row for row, example in enumerate(examples) if example.source]
-        embedded = self.predictor.embed([self.prefixed(examples[row]) for row in rows])
+        inputs = [self.prefixed(examples[row]) for row in rows]
+        embedded = self.predictor.embed(inputs)
         vectors = np.full((len(examples), embedded.shape[1]), np.nan, dtype=np.float32)
         vectors[rows] = embedded
         for row in rows:
             if not np.isfinite(vectors[row]).any():
                 diagnostics.problem(examples[row].line, why_left_out(self.predictor, examples[row]))
+        if isinstance(self.predictor, Scorer):
+            diagnostics.note_unknown(self.predictor, [replace(example, target=None) for example in inputs])
+        diagnostics.warn()
         return vectors
 
     def _checked(self, reading: ReadOptions | None) -> ReadOptions:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from seqlens.core.constants import END, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
 from seqlens.data.tokens.config import TokensConfig
-from seqlens.data.tokens.leading_zeros import always_have_leading_zeros, with_leading_zeros
+from seqlens.data.tokens.leading_zeros import always_have_leading_zeros, have_lone_digits, with_leading_zeros
 from seqlens.data.tokens.segmenters import Attachment, Segmenter
 from seqlens.data.tokens.tokenizer import Tokenizer
 from seqlens.data.tokens.twins import Reading, Twin, TwinReader
@@ -75,8 +75,7 @@ class Tokenizers:
             copies: Whether the model can copy unknown tokens from the source.
             inherited: Another model's tokenizer, which is used for the source as it is.
         """
-        source_texts = [example.source for example in sample]
-        source_texts += [example.second_source for example in sample if example.second_source]
+        source_texts = _source_texts(sample)
         target_texts = [example.target or "" for example in sample]
         shares_segmenter = joint and config.source == config.target
         reads_other_text = config.source.units != "files" and source_texts != target_texts
@@ -109,6 +108,12 @@ class Tokenizers:
             source = inherited or Tokenizer.from_counts(config.source, source_segmenter, source_counts)
             target = Tokenizer.from_counts(config.target, target_segmenter, target_counts)
         return cls(source, target, _feature_ids(sorted(features), source), copies, joint, leading_zeros)
+
+    def for_fine_tuning(self, sample: Sequence[Example]) -> "Tokenizers":
+        """Return the tokenizers for training on other data. If that has a 5, it is no longer read as 05."""
+        if self.leading_zeros and have_lone_digits(_source_texts(sample)):
+            return replace(self, leading_zeros=False)
+        return self
 
     @property
     def source_size(self) -> int:
@@ -262,6 +267,11 @@ class Tokenizers:
             if ids[position] == UNKNOWN:
                 ids[position] = copy_ids.get(token, UNKNOWN)
         return ids
+
+
+def _source_texts(examples: Sequence[Example]) -> list[str]:
+    texts = [example.source for example in examples]
+    return texts + [example.second_source for example in examples if example.second_source]
 
 
 def _joint_tokenizers(

@@ -10,13 +10,13 @@ from seqlens.analysis.layers import CROSS
 from seqlens.analysis.trace_cache import TraceCache
 from seqlens.core.examples import Example, Prediction, typical_outputs
 from seqlens.core.predictor import SearchOptions, Traceable, Units
+from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.alignment import GoldLinks
 from seqlens.metrics.evaluation import score_predictions
 from seqlens.metrics.scoring import Scoring
 from seqlens.metrics.significance import resample
 from seqlens.report.comparison_data import AttentionMap, AttentionSummary, ComparedModel
 from seqlens.workflows.compare.agreement import link_agreement
-from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.model import Model
 
 _WARM_UP_EXAMPLES = 2

@@ -14,6 +14,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import by_interface, option
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable, Units
+from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.units import length_units
 from seqlens.report.attention_data import pack_maps
@@ -24,7 +25,6 @@ from seqlens.report.page import render_page
 from seqlens.report.save import summary, write_report
 from seqlens.report.sections.alignment import alignment_sections
 from seqlens.report.sections.states import dynamics_sections
-from seqlens.workflows.diagnostics import Diagnostics
 from seqlens.workflows.explain.measure import (
     ExplainOptions,
     analyze_heads,

@@ -78,9 +78,10 @@ def configure_fine_tuning(options: TrainOptions, data: TrainData, base: ModelSpe
 
     _check_same_network(config, base.config)
     _check_data(config, data.splits, base.tokenizers.source.segmenter.learned)
-    warn_of_unsuitable_tokens(config, base.tokenizers, data.splits, inherited=True)
+    tokenizers = base.tokenizers.for_fine_tuning(data.splits.sample)
+    warn_of_unsuitable_tokens(config, tokenizers, data.splits, inherited=True)
     preset = base.provenance.preset if options.preset == "auto" else options.preset
-    return ModelSpec(config, base.tokenizers, data.provenance(preset))
+    return ModelSpec(config, tokenizers, data.provenance(preset))
 
 
 def configure_resumed(options: TrainOptions, data: TrainData, saved: ModelSpec) -> ModelSpec:

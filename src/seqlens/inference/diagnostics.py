@@ -8,8 +8,9 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import reading_option
-from seqlens.core.predictor import Predictor, Scorer
+from seqlens.core.predictor import Predictor, ReadsTwins, Scorer
 from seqlens.data.readers.text.tally import Tally, excerpt
+from seqlens.data.tokens.leading_zeros import is_leading_zero
 from seqlens.metrics.evaluation import Evaluation
 
 _MAX_LISTED = 5
@@ -20,6 +21,7 @@ _LONG_INPUT = "Inputs far longer than those in training, whose outputs are likel
 _EMPTY_OUTPUT = "Empty outputs for inputs that are not empty"
 _SHORT_OUTPUT = "Outputs far too short for their inputs, so that a part is probably missing"
 _TRUNCATED = "Outputs cut off at the length limit, which follows from the training data"
+_LEADING_ZERO = "Inputs in which a digit was read with a leading zero, as 05 for 5, since training showed no other form"
 _UNKNOWN = "Symbols that training never showed were read as unknown"
 _TWINS = "Symbols that training never showed were read as their known twins"
 
@@ -44,9 +46,7 @@ class Diagnostics:
         """Take note of the predictions for some examples."""
         for example, prediction in zip(examples, predictions, strict=True):
             self._count_unknown(prediction.unknown, example.line)
-            if prediction.twins:
-                self._twins.update(prediction.twins)
-                self._twin_places.add(_TWINS, example.line)
+            self._count_twins(prediction.twins, example.line)
             if prediction.problem:
                 self.problem(example.line, prediction.problem)
             elif prediction.candidates and prediction.candidates[0].truncated:
@@ -78,9 +78,11 @@ class Diagnostics:
             self._note_labels(model, examples, evaluation.references)
 
     def note_unknown(self, model: Scorer, examples: Sequence[Example]) -> None:
-        """Count the tokens, of sources and targets, that are outside the model's vocabulary."""
+        """Count the tokens, of sources and targets, that are outside the model's vocabulary or read as twins."""
         for example in examples:
             self._count_unknown(model.unknown(example), example.line)
+            if isinstance(model, ReadsTwins):
+                self._count_twins(model.twins(example), example.line)
 
     def problem(self, line: int, problem: str) -> None:
         """Warn at once of an example that got no result."""
@@ -98,6 +100,14 @@ class Diagnostics:
         if tokens:
             self.unknown.update(tokens)
             self._unknown_places.add(_UNKNOWN, line)
+
+    def _count_twins(self, twins: Sequence[tuple[str, str]], line: int) -> None:
+        symbols = [twin for twin in twins if not is_leading_zero(*twin)]
+        if symbols:
+            self._twins.update(symbols)
+            self._twin_places.add(_TWINS, line)
+        if len(symbols) < len(twins):  # unlike an unknown symbol, the digit might have served as it was
+            self._doubts.add(_LEADING_ZERO, line)
 
     def _note_labels(self, model: Scorer, examples: Sequence[Example], references: list[list[str]]) -> None:
         labels = {example.target for example in examples}
