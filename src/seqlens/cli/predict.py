@@ -32,7 +32,7 @@ def predict(
         A model folder, or a Hugging Face name or folder.
     file
         A file with one input a line, by default standard input. A tab goes before a second source or features.
-        From Parquet, Arrow, TMX, XLIFF, PO or chat JSON, the source of each row is read.
+        From JSON records, a table with a header, Parquet, Arrow, TMX, XLIFF or PO, the source of each row is read.
     nbest
         List this many candidates for each input, as JSON.
     output

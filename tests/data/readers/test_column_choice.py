@@ -37,6 +37,11 @@ CELLS: dict[str, Callable] = {
     "hash": lambda rng, n: f"{rng.getrandbits(128):032x}",
     "serial": lambda rng, n: f"LJ{n // 9:03}-{n:04}",
     "jumble": lambda rng, n: "".join(rng.choices("abcdefXYZW_-", k=11)),
+    "base36": lambda rng, n: "".join(rng.choices("abcdefgh01234", k=7)),
+    "dashed": lambda rng, n: f"{rng.randrange(9999)}-{rng.randrange(99999)}-{n:04}",
+    "document": lambda rng, n: f"{word(rng)}/{rng.randrange(1000, 10**6)}.xml",
+    "split": one_of("train", "test"),
+    "sparse": lambda rng, n: sentence(rng) * (n % 5 == 0),
     "key": lambda rng, n: f"menu.{word(rng)}",
     "date": lambda rng, n: f"20{rng.randrange(10, 25)}-0{rng.randint(1, 9)}-1{n % 10} 10:15:00",
     "url": lambda rng, n: f"https://example.org/{word(rng)}",
@@ -86,7 +91,11 @@ def json_lines(records):
         ("jumble constant word word", Columns(3, 4)),
         ("system_prompt=sentence en=sentence fr=sentence", Columns("en", "fr")),
         ("=index Wort=word Mot=word", Columns("Wort", "Mot")),
-        ("serial sentence sentence", Columns(2, 3)),
+        *[(f"{ids} word word", Columns(2, 3)) for ids in ("serial", "base36", "dashed", "document", "key")],
+        ("index word split", Columns(1, 2)),
+        ("word sparse phones", Columns(1, 3)),
+        ("word count sparse", Columns(1, 2)),
+        ("word key count", Columns(1, 2)),
         ("word score score constant phones", Columns(1, 5)),
         ("word pos phones", Columns(1, 3)),
         ("word barred sentence", Columns(1, 2)),
@@ -125,11 +134,20 @@ def json_lines(records):
         ("id=hash title=word trg=sentence src=sentence", Columns("src", "trg")),
         ("highlights=sentence article=sentence id=hash", Columns("article", "highlights")),
         ("title=word text=sentence summary=sentence", Columns("text", "summary")),
-        ("answer=number context=sentence question=sentence", Columns("question", "answer")),
+        ("answer=number context=sentence question=sentence", Columns("question", "answer", context="context")),
+        ("question=sentence context=label answer=word", Columns("question", "answer")),
+        ("instruction=sentence input=word code=sentence", Columns("instruction", "code", context="input")),
+        ("query=sentence question=sentence", Columns("question", "query")),
+        ("prompt=sentence rejected=sentence chosen=sentence", Columns("prompt", "chosen")),
         ("prefix=word target_text=sentence input_text=sentence", Columns("input_text", "target_text")),
         ("form=word lemma=word", Columns("form", "lemma")),
         # A column may be called source and only say where its row is from.
         ("source=label en=sentence fr=sentence", Columns("en", "fr")),
+        ("source=label question=sentence answer=number", Columns("question", "answer")),
+        ("source=key output=sentence instruction=sentence", Columns("instruction", "output")),
+        ("text=sentence label=label source=word", Columns("text", "label")),
+        ("source=label target=sentence comment=sentence", Columns("source", "target")),
+        ("source=word target=word features=empty", Columns("source", "target")),
         ("source=constant input=sentence target=sentence", Columns("input", "target")),
         (
             "source=language target=language source_text=sentence target_text=sentence",
@@ -180,6 +198,18 @@ def test_a_sorted_column_is_judged_by_more_than_its_first_rows(write):
     assert open_data(write("".join(rows))).columns == Columns(1, 2, 3)
 
 
+def test_a_few_rows_are_enough_for_a_column_of_categories(write):
+    rng = random.Random(7)
+    rows = [f"{domain}\t{sentence(rng)}\t{sentence(rng)}\n" for domain in ("law", "news", "law", "talks", "news")]
+    assert open_data(write("domain\ten\tfr\n" + "".join(rows))).columns == Columns("en", "fr")
+
+
+def test_a_few_sentences_with_several_translations_are_no_labels(write):
+    rng = random.Random(8)
+    rows = [f"{source}\t{sentence(rng)}\t0.{n}\n" for source in ("Who is it?", "Go away.") for n in range(3)]
+    assert open_data(write("".join(rows))).columns == Columns(1, 2)
+
+
 def test_nested_keys_with_an_id(write):
     rng = random.Random(3)
     records = [{"id": str(n), "translation": {"de": sentence(rng), "id": sentence(rng)}} for n in range(9)]
@@ -203,6 +233,8 @@ def test_nested_keys_with_an_id(write):
         ("word unimorph word", {}, Columns(1, 2, by_number=False), Columns(1, 3)),
         ("word unimorph word", {}, Columns("lemma", "form", "tags"), Columns(1, 3, 2)),
         ("src=word tgt=word", {}, Columns("tgt", "src"), Columns("tgt", "src")),
+        ("question=sentence answer=word context=sentence", {}, Columns(1, 2), Columns("question", "answer")),
+        ("id=index en=word fr=word", {}, Columns(1, 2), Columns("en", "fr")),
     ],
 )
 def test_flags_and_remembered_columns_win(layout, options, remembered, expected, write):

@@ -5,7 +5,9 @@ import json
 
 import pytest
 
-from seqlens.data.readers import Columns, open_inputs
+from seqlens.data.readers import Columns, ReadOptions, open_inputs
+from seqlens.data.task_spec import TaskSpec
+from seqlens.workflows.train.data import read_train_data
 
 WORDS = ["abc", "cab", "bad"]
 
@@ -71,7 +73,8 @@ def test_the_model_s_language_is_the_input(write):
     [
         ("1\n00:00:01,000 --> 00:00:02,000\nHello.\n", "subtitles"),
         ("cat K AE T\nbanana B AH N AE N AH\n", "pronouncing dictionary"),
-        ('{"name": "Ann", "roles": [{"role": "cook"}]}\n', None),
+        ('{"name": "Ann", "roles": [{"role": "cook"}]}\n', 'lack the key "source"'),
+        ("english,french\ncat,chat\n", "a table with a header"),
         ("K AE T\nB AH N AE N AH\n", None),
         ("", None),
     ],
@@ -81,3 +84,51 @@ def test_other_files_are_lines_with_a_note_where_that_is_doubtful(text, doubt, p
     inputs = open_inputs("-", Columns(), None)
     assert sources(inputs) == text.splitlines()
     assert [doubt in note for note in inputs.notes()] == ([True] if doubt else [])
+
+
+RECORDS = [{"id": 1, "fr": "chat", "en": "a\n  cat"}, {"id": 2, "fr": ["chien"], "en": "dog"}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(json.dumps(record) + "\n" for record in RECORDS),
+        json.dumps(RECORDS),
+        json.dumps({"data": [{"translation": record} for record in RECORDS]}, indent=1),
+        '{"source": "a\\n  cat", "target": "chat"}\n{"source": "dog", "target": "chien"}\n',
+        'id,fr,en\n1,chat,"a\n  cat"\n2,,dog\n',
+        'fr\ten\nchat\t"a\n  cat"\nchien\tdog\n',
+    ],
+)
+def test_a_table_that_names_the_model_s_source_gives_that_column(text, write):
+    assert sources(open_inputs(write(text, "inputs"), Columns("en", "fr"), None)) == ["a\n  cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("word\nhouse\n", Columns("word", "phones")),
+        ("Text, he said\nWell, yes\n", Columns("text", "label")),
+        ("lemma\ttags\nwalk\tV;PST\n", Columns("lemma", "form", "tags")),
+        ('{"source": "Oslo", "destination": "Rome"}\n', Columns()),
+    ],
+)
+def test_inputs_that_only_resemble_a_table_keep_their_lines(text, columns, write):
+    assert sources(open_inputs(write(text), columns, None)) == [line.split("\t")[0] for line in text.splitlines()]
+
+
+def test_a_model_of_json_text_reads_each_line_whole(write):
+    lines = [json.dumps({"source": f"node {n}", "target": "hub"}) for n in range(20)]
+    pairs = [(line, "an edge") for line in lines]
+    columns = read_train_data(pairs, None, ReadOptions(), "", TaskSpec()).columns
+    inputs = open_inputs(write("\n".join(lines), "inputs.jsonl"), columns, None)
+    assert sources(inputs) == lines
+    assert inputs.notes() == []
+
+
+def test_usual_names_find_the_inputs_for_a_model_without_names(write):
+    pa = pytest.importorskip("pyarrow")
+    path = write(b"", "inputs.parquet")
+    table = pa.table({"output": ["4"], "input": ["2 + 2"], "instruction": ["Add."]})
+    pytest.importorskip("pyarrow.parquet").write_table(table, path)
+    assert sources(open_inputs(path, Columns(by_number=False), None)) == ["Add. 2 + 2"]

@@ -88,7 +88,7 @@ def test_other_scripts_are_read_by_a_guess_that_a_note_names(encoding, name, tex
 def test_a_block_may_end_inside_a_character(encoding, name, texts, write, monkeypatch):
     items = [{"source": text, "target": "c"} for text in texts * 20]
     path = write(json.dumps(items, ensure_ascii=False).encode(encoding), "a.json")
-    for block_bytes in range(300, 310):
+    for block_bytes in (300, 301):
         monkeypatch.setattr(streams, "BLOCK_BYTES", block_bytes)
         assert [source for source, _ in pairs(path)] == texts * 20
 

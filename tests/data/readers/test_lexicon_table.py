@@ -132,3 +132,9 @@ def test_a_second_pronunciation_or_a_remark_is_not_joined_to_the_first(write):
 )
 def test_other_text_is_no_dictionary(text, write):
     assert [source for source, _ in pairs(write(text, "data.txt"), need_target=False)] == text.splitlines()
+
+
+def test_kaldi_s_entries_for_noise_do_not_hide_a_small_dictionary(write):
+    lines = ["!SIL SIL", "<UNK> SPN", "<SPOKEN_NOISE> SPN", "A AH0", "ABLE EY1 B AH0 L", "ABOUT AH0 B AW1 T"]
+    dataset = open_data(write("\n".join(lines), "words.txt"))
+    assert [f"{example.source} {example.target}" for example in dataset] == lines

@@ -232,3 +232,22 @@ def test_the_missing_extra_is_named(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "polib", None)
     with pytest.raises(SeqlensError, match='needs the "po" extra'):
         pairs(write(PO))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'msgid "cat"\nmsgstr "chat"\n\nmsgid "dog"\nmsgstr ""\n',
+        tmx({"en": "cat", "fr": "chat"}, {"en": "dog"}),
+        "<xliff><trans-unit><source>cat</source><target>chat</target></trans-unit>"
+        "<trans-unit><source>dog</source></trans-unit></xliff>",
+    ],
+)
+def test_an_untranslated_text_counts_where_no_target_is_needed(text, write):
+    pytest.importorskip("polib")
+    dataset = open_data(write(text), need_target=False)
+    assert [(example.source, example.target) for example in dataset] == [("cat", "chat"), ("dog", None)]
+
+
+def test_the_indentation_of_pretty_printed_tmx_is_no_text(write):
+    assert pairs(write(tmx({"en": "\n    a\n    cat\n  ", "fr": "un\n  chat"}))) == [("a cat", "un\n  chat")]

@@ -144,6 +144,7 @@ def test_values_become_text(column, texts):
 
 def test_a_float_in_a_plain_example_keeps_its_point():
     assert pairs([("a", 3.0), ("b", pd.NA)]) == pairs([{"source": "a", "target": 3.0}]) == [("a", "3.0")]
+    assert pairs([{"id": 1, "source": "a", "target": 3.0, "features": None}]) == [("a", "3.0")]
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pa.table, datasets.Dataset.from_dict, records])
@@ -253,3 +254,29 @@ def test_no_library_is_imported():
         "assert not {'pandas', 'polars', 'pyarrow', 'datasets', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {word: [word + "s"] for word in WORDS},
+        {word: [word] * number for number, word in enumerate(WORDS)},
+        {word: {"count": 1} for word in [*WORDS, "train"]},
+        {word: {} for word in WORDS},
+    ],
+)
+def test_the_keys_of_a_dictionary_of_words_are_its_inputs(data):
+    assert [example.source for example in parse_inputs(data, Columns())] == list(data)
+    with pytest.raises(SeqlensError, match="neither a dict of columns"):
+        open_data(data)
+
+
+def test_a_remembered_number_does_not_make_ids_the_inputs(caplog):
+    table = pd.DataFrame({"id": range(5), "animal": WORDS})
+    assert [example.source for example in parse_inputs(table, Columns())] == WORDS
+    assert 'The inputs are column "animal"' in caplog.text
+
+
+def test_tags_in_the_place_of_the_target_are_reported():
+    dataset = open_data([(word, "N;PL", plural) for word, plural in zip(WORDS, PLURALS, strict=True)])
+    assert "the targets look like tags" in dataset.notes()[0]

@@ -97,3 +97,16 @@ def test_parallel_text_that_only_resembles_these_is_read(sources, targets, write
 def test_a_table_that_only_resembles_these_is_read(text, write):
     expected = [line.split("\t") for line in text.splitlines() if line]
     assert [[example.source, example.target] for example in open_data(write(text))] == expected
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"cat": "chat", "dog": "chien", "owl": "hibou", "hare": "lièvre"},
+        {"en": {"0": "cat", "1": "dog", "2": "owl"}, "fr": {"0": "chat", "1": "chien", "2": "hibou"}},
+    ],
+)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_one_object_with_all_the_examples_is_not_read_as_one_row(content, indent, write):
+    with pytest.raises(SeqlensError, match="one JSON object"):
+        open_data(write(json.dumps(content, indent=indent), "pairs.json"))

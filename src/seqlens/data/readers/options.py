@@ -98,6 +98,7 @@ class Columns:
         context: A column whose text follows the source's, as an input follows its instruction.
         more_references: Whether columns that are named like the target, as `ref1` is like `ref0`, hold references.
         by_number: Whether the numbers above record a choice. They do not if the data was two texts and no more.
+        json_sources: Whether the sources are themselves JSON, so that a line of JSON is an input and not a record.
     """
 
     source: str | int = 1
@@ -111,6 +112,7 @@ class Columns:
     context: str | int | None = None
     more_references: bool = field(default=False, compare=False)
     by_number: bool = field(default=True, compare=False)
+    json_sources: bool = field(default=False, compare=False)
 
     @property
     def names(self) -> dict[str, str]:

@@ -144,6 +144,8 @@ class TableDataset(Dataset):
         drops_empty = not keeps_empty and not self._need_target
         too_wide = f"more than {counted(width, 'cell')}; put text that holds the separator in quotes"
 
+        if drops_empty and self._table.may_lack_translations:
+            used = [index for role, index in self._indices.items() if role != "target"]
         rows = self._table.rows(used)
         if not checks_width:  # Text with separators has no lists.
             rows = self._without_stray_lists(rows, used)

@@ -11,6 +11,8 @@ from seqlens.core.log import log
 from seqlens.core.option_names import by_interface, option
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.readers.columns.profile import is_text
+from seqlens.data.readers.sniff.json_sniff import starts_as_object
+from seqlens.data.readers.tables.preview import mostly
 from seqlens.data.readers.text.tally import excerpt
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
@@ -99,7 +101,8 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
     usual_names = task.columns.names if task.columns else {}
     first_examples = list(islice(train_set, _FIRST_EXAMPLES))
     by_number = not _is_two_texts(train_set, first_examples)
-    columns = replace(train_set.columns, usual=usual_names, by_number=by_number)
+    json_sources = mostly(starts_as_object(example.source) for example in first_examples)
+    columns = replace(train_set.columns, usual=usual_names, by_number=by_number, json_sources=json_sources)
     if train_set.is_guess or _inherits_columns(columns, reading, task):
         _show_first(train_set, first_examples[0])
     valid_examples = None

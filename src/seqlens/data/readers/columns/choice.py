@@ -8,25 +8,13 @@ from seqlens.data.readers.columns import names as column_names
 from seqlens.data.readers.columns.ambiguity import Ambiguities
 from seqlens.data.readers.columns.lookup import Layout
 from seqlens.data.readers.columns.profile import Kind, Profile
+from seqlens.data.readers.columns.ranking import is_misnamed, is_origin, rank
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.tables.table import Sample
 
 ROLES = ("source", "context", "second_source", "target", "features", "supports")
 INPUT_ROLES = ("source", "context", "second_source", "features")
 
-# How fit each kind of column is to be a source or a target, best first. Among equals, the leftmost column wins.
-_RANKING = [
-    [Kind.TEXT],
-    [Kind.FILES],
-    [Kind.TAGS, Kind.OBJECTS],
-    [Kind.NUMBERS, Kind.LABELS, Kind.REMARKS],
-    [Kind.LANGUAGES],
-    [Kind.CREDITS],
-    [Kind.IDS],
-    [Kind.CONSTANT],
-    [Kind.EMPTY],
-]
-_RANKS = {kind: rank for rank, kinds in enumerate(_RANKING) for kind in kinds}
 _MIN_FILLED_FEATURES = 0.9  # A row without features is skipped.
 
 
@@ -80,6 +68,7 @@ def choose_columns(
     chooser.by_remembered_numbers()
     chooser.by_usual_pairs()
     chooser.by_instruction()
+    chooser.join_context()
     chooser.by_content(body)
     return chooser.finish()
 
@@ -99,6 +88,7 @@ class _ColumnChooser:
         self._profiles = profiles
         self._need_target = need_target
         self._requested = options.columns
+        self._keeps_empty = options.keeps_empty(remembered)
         self._is_new = remembered is None
         self._model = remembered or Columns()
         self._roles = _automatic_roles(remembered, self._requested)
@@ -131,7 +121,7 @@ class _ColumnChooser:
         for role in self._roles:
             if role != "context" and role not in self._chosen and self._layout.find(role):
                 index = self._layout.index_of(role, role)
-                if role not in ("source", "target") or not self._is_misnamed(index, role):
+                if self._deserves_name(index, role):
                     self._offer(role, index)
 
     def by_task_names(self) -> None:
@@ -149,28 +139,43 @@ class _ColumnChooser:
         beyond = {role for role, number in numbers.items() if number > width}
         if beyond - {"features"} or (beyond and not self._need_target):
             return
+        if any(self._profiles[number - 1].is_named_id for number in numbers.values() if number <= width):
+            return  # The header says that this table has another layout.
         for role, number in numbers.items():
             if role not in beyond and self._offer(role, number - 1):
                 self._by_number.add(role)
 
     def by_usual_pairs(self) -> None:
-        if "target" not in self._roles or self._model.second_source is not None or self._model.files:
+        if not self._reads_one_text():
             return
         names = self._layout.names
         for source, target in column_names.usual_pairs(names):
             if self._may_take("source", source) and self._may_take("target", target):
                 self._guess("source", source)
-                self._guess("target", target)
+                if "target" in self._roles:
+                    self._guess("target", target)
                 break
 
     def by_instruction(self) -> None:
-        """Join an instruction with its input."""
-        if "context" not in self._roles or not self._is_instruction(self._chosen.get("source")):
+        """Take an instruction that has an input for the source, whatever its target is called."""
+        for index in filter(self._is_instruction, self._free()):
+            if self._reads_one_text() and column_names.contexts(self._layout.names, index):
+                self._guess("source", index)
+
+    def join_context(self) -> None:
+        """Join an instruction with its input, and a question with its passage, as the model's training data was."""
+        source = self._chosen.get("source")
+        if source is None or "context" not in self._roles or not self._reads_one_text():
             return
         if self._need_target and "target" not in self._chosen and len(self._free()) < 2:
             return
-        for index in column_names.columns_named(self._layout.names, ["input", "inputs", "context"]):
-            self._guess("context", index)
+        is_instruction = self._is_instruction(source)
+        was_trained_without = not self._is_new and self._model.context is None
+        if was_trained_without and (not is_instruction or self._model.source == self._layout.label(source)):
+            return
+        for index in column_names.contexts(self._layout.names, source):
+            if is_instruction or self._profiles[index].are_sentences:
+                self._guess("context", index)
 
     def by_content(self, body: Sample) -> None:
         needs_features = self._model.features is not None
@@ -224,32 +229,23 @@ class _ColumnChooser:
     def _may_take(self, role: str, index: int) -> bool:
         if role in self._chosen:
             return self._chosen[role] == index
-        return index in self._free() and (self._is_instruction(index) or not self._is_misnamed(index, role))
+        if index not in self._free():
+            return False
+        return self._is_instruction(index) or not is_misnamed(self._profiles, index, role)
 
-    def _is_instruction(self, index: int | None) -> bool:
+    def _reads_one_text(self) -> bool:
+        return not (self._model.own_target or self._model.files or self._model.second_source is not None)
+
+    def _is_instruction(self, index: int) -> bool:
         return index in column_names.columns_named(self._layout.names, ["instruction"])
 
-    def _is_misnamed(self, index: int, role: str) -> bool:
-        """Return whether a column with a role's name only says where its row is from, or in which language it is."""
-        kinds = [profile.kind for profile in self._profiles]
-        if kinds.count(Kind.TEXT) < 2:
-            return False
-        if kinds[index] is Kind.LABELS:
-            return role == "source" and Kind.TAGS not in kinds
-        return kinds[index] in (Kind.CONSTANT, Kind.LANGUAGES, Kind.CREDITS)
-
-    def _rank(self, index: int) -> int:
-        profile = self._profiles[index]
-        if index in self._layout.find("features") or self._is_named_id(index):
-            return len(_RANKING)
-        follows_text = any(before.kind is Kind.TEXT for before in self._profiles[:index])
-        if follows_text and column_names.says_label(profile.name):
-            return _RANKS[Kind.TEXT]
-        return _RANKS[profile.kind]
-
-    def _is_named_id(self, index: int) -> bool:
-        profile = self._profiles[index]
-        return profile.kind is Kind.IDS and column_names.says_id(profile.name)
+    def _deserves_name(self, index: int, role: str) -> bool:
+        """Return whether a column with a role's name has that role."""
+        if role == "source":
+            return not is_origin(self._profiles, index, self._need_target)
+        if role == "features":
+            return self._profiles[index].kind is not Kind.EMPTY or self._model.features is not None
+        return role != "target" or not is_misnamed(self._profiles, index, role)
 
     def _sides_among(self, free: list[int]) -> dict[str, int]:
         """Return a column for each source and target that has none: the fittest of the `free`, from left to right."""
@@ -261,14 +257,14 @@ class _ColumnChooser:
         roles = [role for role in wanted if role not in self._chosen]
         candidates = self._on_open_side(free)
         if not self._need_target:
-            candidates = [index for index in candidates if not self._is_named_id(index)] or candidates
+            candidates = [index for index in candidates if not self._profiles[index].is_named_id] or candidates
 
         sides = {}
         if self._model.files and "source" in roles and candidates:
             sides["source"] = self._likeliest_files(candidates)
             candidates.remove(sides["source"])
             roles.remove("source")
-        ranked = sorted(candidates, key=self._rank)
+        ranked = sorted(candidates, key=lambda index: rank(self._layout, self._profiles, index, self._keeps_empty))
         best = sorted(ranked[: len(roles)])
         if "target" in roles and len(best) == len(roles):
             best = self._with_target_last(best, ranked)
@@ -279,12 +275,15 @@ class _ColumnChooser:
 
         In "text, target" the source is plain, but in "id, source" or "target, remarks" a column is missing.
         """
-        named = {role for role in self._chosen.keys() - self._requested.keys() if self._layout.find(role)}
+        named = {role for role in self._chosen.keys() - self._requested.keys() if self._has_own_name(role)}
         if "target" in named:
             return [index for index in free if index < self._chosen["target"]]
         if "source" in named and "target" not in self._chosen:
             return [index for index in free if index > self._chosen["source"]]
         return list(free)
+
+    def _has_own_name(self, role: str) -> bool:
+        return self._chosen[role] in self._layout.find(role)
 
     def _likeliest_files(self, candidates: list[int]) -> int:
         """Return the column that names the pictures or clips. Without extensions, it is the first."""
@@ -370,10 +369,8 @@ def _automatic_roles(remembered: Columns | None, requested: dict[str, str | int]
     if remembered is not None:
         if remembered.second_source is None:
             unwanted.update(["second_source", "supports"])
-        if remembered.own_target:
+        if remembered.own_target or remembered.target is None:
             unwanted.add("target")
         if remembered.features is None:
             unwanted.add("features")
-        if remembered.context is None and remembered.source == "instruction":  # It was trained without the inputs.
-            unwanted.add("context")
     return [role for role in ROLES if role not in unwanted]

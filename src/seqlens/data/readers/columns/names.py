@@ -18,9 +18,12 @@ _PAIRS = [
     (
         "instruction prompt input inputs question query problem",
         "output outputs response completion answer answers reply solution target targets tgt trg reference references "
-        "ref refs",
+        "ref refs chosen",
     ),
-    ("article document dialogue note text", "highlights summary abstract"),
+    ("article document dialogue note text content", "highlights summary abstract"),
+    ("question", "sql query"),
+    ("text original", "translation translations"),
+    ("before", "after"),
     ("mr meaningrepresentation", "ref refs reference references humanreference target"),
     ("incorrect wrong misspelling misspelled typo noisy", "correct correction corrections corrected clean"),
     ("complex", "simple simplified simplification simplifications"),
@@ -33,9 +36,11 @@ _REFERENCE_STEMS = word_set(
 _REFERENCE_LISTS = frozenset([*(stem + "s" for stem in _REFERENCE_STEMS), "answers", "summaries", "pronunciations"])
 _PARTS = word_set("highlights summary abstract article sentences paragraphs lines steps choices options turns")
 
+SPLITS = word_set("train training valid validation val dev eval test")
 _ID = word_set("id ids idx index uid uuid guid key no nr row unnamed")
 _LANGUAGE = frozenset(["lang", "language", "locale"])
 _LABEL = word_set("label labels class intent sentiment")
+_CATEGORY = _LANGUAGE | word_set("class category domain genre topic task split level format type source origin dataset")
 _FEATURES = word_set("features feature feats msd morph morphology")
 _ASIDE = word_set("note notes remark remarks attribution author user username speaker license licence url")
 
@@ -60,6 +65,15 @@ def columns_named(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     return [index for name in wanted for index, found in enumerate(stems) if name in found]
 
 
+def contexts(names: Sequence[str], source: int) -> list[int]:
+    """Return the indices of the columns that complete a source: an instruction's input, or a question's passage."""
+    if source in columns_named(names, ["instruction"]):
+        return columns_named(names, ["input", "inputs", "context"])
+    if source in columns_named(names, ["question"]):
+        return columns_named(names, ["context", "passage"])
+    return []
+
+
 def sibling_references(names: Sequence[str], target: int) -> list[int]:
     """Return the indices of the other columns that are numbered references as the target is: ref2 beside ref1."""
     if _reference_stem(names[target]) is None:
@@ -79,6 +93,11 @@ def says_language(name: str) -> bool:
 
 def says_label(name: str) -> bool:
     return _last_word(name) in _LABEL
+
+
+def says_category(name: str) -> bool:
+    """Return whether a column is named as one that sorts the rows into a few groups."""
+    return _last_word(name) in _CATEGORY
 
 
 def says_features(name: str) -> bool:

@@ -22,7 +22,7 @@ _CELLS_EXAMINED = 300
 _ROWS_COMPARED = 40
 _NEARLY_ALL = 0.95
 _MIN_ROWS = 3  # Fewer say nothing about what is constant or counts upwards.
-_MIN_KEY_LENGTH = 8
+_MIN_KEY_LENGTH = 6
 _MAX_LABELS = 30
 _MAX_LABEL_LENGTH = 30
 _MAX_WORD_LENGTH = 50
@@ -31,16 +31,19 @@ _MIN_SENTENCE_WORDS = 3
 _MIN_SENTENCE_LENGTH = 25
 _MIN_ANSWER_BYTES = 3
 
+_SENTENCE_ENDS = (".", "!", "?", "。", "\uff01", "\uff1f")
 _MISSING = frozenset(["na", "n/a", "nan", "null", "none", "\\n", "-"])
 _QUANTITY = re.compile(
-    rf"({NUMBER.pattern})%?|\d{{4}}-\d\d-\d\d([T ][\d:.]+ ?(Z|UTC|[-+][\d:]+)?)?|\d\d?:\d\d:\d\d([.,]\d+)?"
+    rf"({NUMBER.pattern})%?|\d+([-/.]\d+)+([T ][\d:.]+ ?(Z|UTC|[AP]M|[-+][\d:]+)?)?|\d\d?:\d\d:\d\d([.,]\d+)?"
 )
-_HASH = re.compile(r"(?=.*\d)[\da-f]{8,}(-[\da-f]{4,})*", re.IGNORECASE)
+_HASH = re.compile(r"(?=.*\d)\{?[\da-f]{8,}(-[\da-f]{4,})*\}?", re.IGNORECASE)
 _SERIAL = re.compile(r"[A-Za-z#][\w.:#/-]*\d|\d+(_\d+)+", re.ASCII)
-_JUMBLE = re.compile(r"[a-z][^a-zA-Z]*[A-Z]")
+_LONG_SERIAL = re.compile(r"[A-Za-z][\w.:#/-]*\d{4}[\w.:#/-]*", re.ASCII)
+_JUMBLE = re.compile(r"[a-z][^a-zA-Z]*[A-Z]|[a-zA-Z]\d+[a-zA-Z]|\d[a-zA-Z]+\d")
+_PATH = re.compile(r"[\w-]+([./@][\w-]+)+", re.ASCII)
 _KEY = re.compile(r"\S*[\d_./:-]\S*|[a-z]+[A-Z]\w*")
 _FILE = re.compile(r".+\.(jpe?g|png|gif|bmp|tiff?|webp|np[yz]|wav|flac|mp[34]|ogg|avi)(\.gz)?", re.IGNORECASE)
-_CREDIT = re.compile(r"https?://\S+|(CC[- ]BY|CC0|©|Copyright )\b.*")
+_CREDIT = re.compile(r"(https?://|www\.)\S+|(CC[- ]BY|CC0|©|Copyright )\b.*")
 _LANGUAGE_TAG = re.compile(r"([a-z]{2,3}|[A-Z]{2})([-_][A-Za-z]{2,4}){0,2}")
 _LANGUAGE_CODES = frozenset(alias.partition("_")[0] for alias in locale.locale_alias) | column_names.word_set(
     """
@@ -55,6 +58,7 @@ class Kind(Enum):
 
     TEXT = "text"
     FILES = "names of files"
+    PATHS = "paths or dotted keys"
     TAGS = "tags"
     OBJECTS = "lists or other objects"
     NUMBERS = "numbers"
@@ -63,6 +67,7 @@ class Kind(Enum):
     LANGUAGES = "language codes"
     CREDITS = "links or credits"
     IDS = "ids or row numbers"
+    SPLITS = "names of splits"
     CONSTANT = "the same in every row"
     EMPTY = "empty"
 
@@ -92,6 +97,11 @@ class Profile:
     are_tags: bool = False
     may_be_tags: bool = False
     are_references: bool = False
+
+    @property
+    def is_named_id(self) -> bool:
+        """Whether both the name and the cells say that the column holds ids."""
+        return self.kind is Kind.IDS and column_names.says_id(self.name)
 
     @property
     def is_class(self) -> bool:
@@ -183,18 +193,22 @@ def _kind(name: str, values: list[str], some: list[str], has_tags: bool) -> Kind
         return Kind.IDS if _count_upwards(values) else Kind.NUMBERS
     if has_tags:
         return Kind.TAGS
-    if (
-        all_match(_HASH.fullmatch)
-        or _are_random_keys(some)
-        or (all_match(_SERIAL.fullmatch) and _share_a_pattern(some))
-    ):
+    if column_names.SPLITS.issuperset(some):
+        return Kind.SPLITS
+    if all_match(_HASH.fullmatch) or all_match(_LONG_SERIAL.fullmatch) or _are_random_keys(some):
+        return Kind.IDS
+    if all_match(_SERIAL.fullmatch) and _share_a_pattern(some):
         return Kind.IDS
     if all_match(_is_language_code) or (column_names.says_language(name) and all_match(_LANGUAGE_TAG.fullmatch)):
         return Kind.LANGUAGES
     if _are_labels(values) or all_match(lambda value: value.casefold() in ("true", "false")):
         return Kind.LABELS
+    if column_names.says_category(name) and _are_few_labels(values):
+        return Kind.LABELS
     if column_names.says_aside(name):
         return Kind.REMARKS
+    if all_match(_PATH.fullmatch):
+        return Kind.PATHS
     return Kind.TEXT
 
 
@@ -226,18 +240,21 @@ def _share_a_pattern(values: list[str]) -> bool:
 
 
 def _are_random_keys(values: list[str]) -> bool:
-    """Return whether the values are distinct jumbles of capitals and small letters, nearly all of one length."""
+    """Return whether the values are distinct jumbles of letters and digits, nearly all of one length."""
     lengths = Counter(map(len, values))
     length, count = lengths.most_common(1)[0]
     if len(set(values)) < max(len(values), _MIN_ROWS) or length < _MIN_KEY_LENGTH or count < 0.8 * len(values):
         return False
-    are_unbroken = share(" " not in value for value in values) >= _NEARLY_ALL
+    are_unbroken = share(" " not in value and value.isascii() for value in values) >= _NEARLY_ALL
     return are_unbroken and share(map(_JUMBLE.search, values)) > 0.25
 
 
 def _is_language_code(value: str) -> bool:
     tag = _LANGUAGE_TAG.fullmatch(value)
-    return tag is not None and tag[1].lower() in _LANGUAGE_CODES
+    if tag is None:
+        return False
+    names_a_script = re.search(r"_[A-Z][a-z]{3}$", value) is not None  # as in yue_Hant
+    return names_a_script or tag[1].lower() in _LANGUAGE_CODES
 
 
 def _are_labels(values: list[str]) -> bool:
@@ -245,8 +262,15 @@ def _are_labels(values: list[str]) -> bool:
     distinct = set(values)
     if len(distinct) > min(_MAX_LABELS, len(values) / 3) or max(map(len, distinct)) > _MAX_LABEL_LENGTH:
         return False
+    if all(value.endswith(_SENTENCE_ENDS) for value in distinct):
+        return False
     runs = sum(1 for _ in groupby(values))
     return runs > 1.5 * len(distinct) or len(distinct) <= max(2, len(values) / _ROWS_A_SORTED_LABEL)
+
+
+def _are_few_labels(values: list[str]) -> bool:
+    """Return whether the values may be labels, in a table that is too small for each to recur."""
+    return len(set(values)) < min(len(values), _MAX_LABELS) and not any(map(_is_sentence, values))
 
 
 def _resemble(words: Sequence[str], others: Sequence[str]) -> bool:

@@ -8,6 +8,7 @@ from numbers import Real
 from seqlens.core.constants import MAX_LINE_CHARACTERS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.data.readers.columns.tags import are_tags
 from seqlens.data.readers.dataset import EMPTY_SECOND_SOURCE, EMPTY_TARGET, Dataset, Skipped, why_skipped
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.python.values import text_of
@@ -60,10 +61,19 @@ class MemoryDataset(Dataset):
     def _remarks(self) -> list[str]:
         if self._has_features and self.columns.features is None:
             return [f"{self.name}: ignored the features, since the model has none."]
+        if self._has_features and self._has_tags_as_targets():
+            return [f"{self.name}: the targets look like tags. Check that each item is (source, target, features)."]
         return []
 
+    def _has_tags_as_targets(self) -> bool:
+        first = self._first_texts()
+        return are_tags([texts[1] for texts in first]) and not are_tags([texts[2] for texts in first])
+
+    def _first_texts(self) -> list[list[str]]:
+        return [self._texts(item, number) for number, item in enumerate(islice(self._items, SAMPLE_ROWS), 1)]
+
     def _rows(self) -> Iterator[Example | Skipped]:
-        first = [self._texts(item, number) for number, item in enumerate(islice(self._items, SAMPLE_ROWS), 1)]
+        first = self._first_texts()
         trim_source = choose_trim(texts[0] for texts in first)
         trim_target = choose_trim(texts[1] for texts in first)
         for number, item in enumerate(self._items, 1):

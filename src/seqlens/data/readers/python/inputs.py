@@ -61,6 +61,8 @@ def parse_inputs(inputs: Any, columns: Columns, options: ReadOptions | None = No
         inputs = frame.rows()
     elif isinstance(inputs, Mapping):
         refuse_one_row(inputs, wanted)
+        if inputs and all(map(is_column, inputs.values())) and len(set(map(len, inputs.values()))) == 1:
+            log.warning("The inputs are the keys of the dict. If it holds columns, give the column of inputs.")
     elif is_instance(inputs, "pandas", "Series") and wanted and wanted <= set(inputs.index):
         raise SeqlensError("The Series is one row of a table. Give a table of one row, such as `table.iloc[[0]]`.")
 
@@ -106,7 +108,7 @@ def _read_table(table: PythonTable, columns: Columns, options: ReadOptions) -> l
     labels = filter(None, [chosen.source, chosen.context, chosen.second_source, chosen.features])
     table.needed = [names.index(label) if isinstance(label, str) else label - 1 for label in labels]
 
-    is_renamed = isinstance(columns.source, str) and bool(names) and chosen.source not in (columns.source, "source")
+    is_renamed = bool(names) and chosen.source not in (columns.source, "source")
     if options.source is None and len(names) != 1 and (dataset.is_guess or is_renamed):
         shown = excerpt(chosen.source) if isinstance(chosen.source, str) else chosen.source
         log.warning("The inputs are column %s of %s. Choose with %s.", shown, table.name, reading_option("source"))

@@ -8,6 +8,7 @@ from typing import Any
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.data.readers.columns.lookup import as_number
+from seqlens.data.readers.columns.names import SPLITS
 from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.python.in_memory import ITEM_FIELDS
 from seqlens.data.readers.python.libraries import Frame, column_values, frame_of_columns, library_frame
@@ -15,12 +16,12 @@ from seqlens.data.readers.python.table import FrameTable, PythonTable, RecordTab
 from seqlens.data.readers.python.values import as_json, as_record, is_instance, text_of
 from seqlens.data.readers.tables.chat import unpack_chat
 from seqlens.data.readers.tables.known_names import is_known_name
+from seqlens.data.readers.tables.preview import share
 from seqlens.data.readers.text.tally import counted, excerpt
 
 _MAX_PARTS = 3  # of a plain example: a source, a target and features
 _MAX_ROW_WIDTH = 20  # A few sequences that are longer than this are columns, and not rows.
 _MAX_LISTED = 6
-_SPLITS = frozenset(["train", "training", "valid", "validation", "val", "dev", "eval", "test"])
 _FORMS = "a path, two paths, a DataFrame, a Dataset, a dict of columns, or a list of dicts or of (source, target) pairs"
 
 
@@ -35,7 +36,7 @@ def wanted_names(options: ReadOptions, remembered: Columns | None) -> set[str]:
 def frame_of(data: Any, wanted: Collection[str] = (), min_width: int = 1) -> Frame | None:
     """Return a library's table or a dict of columns as a `Frame`, or else None. See `library_frame`."""
     if isinstance(data, Mapping):
-        return _frame_of_mapping(data)
+        return _frame_of_mapping(data, wanted)
     return library_frame(data, wanted, min_width)
 
 
@@ -62,6 +63,8 @@ def read_shape(
     first = first_given(items)
     if _is_plain_example(first, options, remembered, max_parts):
         return items
+    if isinstance(first, Mapping) and {"source", "target"} <= first.keys():
+        return RecordTable("list", lambda: map(_with_floats_as_written, items))
     if is_record(first):
         return RecordTable("list", lambda: items)
     if is_column(first) and all(is_column(item) and len(item) == len(first) for item in items):
@@ -171,11 +174,11 @@ def _are_columns(items: Sequence[Any], max_parts: int) -> bool:
     return isinstance(items, tuple) and not all(isinstance(item, list) for item in items)
 
 
-def _frame_of_mapping(data: Mapping[Any, Any]) -> Frame | None:
+def _frame_of_mapping(data: Mapping[Any, Any], wanted: Collection[str]) -> Frame | None:
     values = list(data.values())
     if not values:
         return None
-    if any(map(_is_table, values)) or (any(key in _SPLITS for key in data) and all(map(_holds_rows, values))):
+    if any(map(_is_table, values)) or (share(key in SPLITS for key in data) >= 0.5 and all(map(_holds_rows, values))):
         raise SeqlensError(
             f"The {type(data).__name__} holds the splits {_listed(data)}. Give one of them, such as "
             f"`data[{next(iter(data))!r}]`. `train` takes the one for validation as `valid`."
@@ -185,12 +188,28 @@ def _frame_of_mapping(data: Mapping[Any, Any]) -> Frame | None:
         values = [[value.get(key) for key in index] for value in values]
     values = [list(value) if isinstance(value, Iterator) else value for value in values]
 
-    # No table has many more columns than rows, but a dictionary of words does.
-    if not all(map(is_column, values)) or len(values) > max(_MAX_ROW_WIDTH, *map(len, values)):
-        return None
     labels = [str(key) for key in data]
+    if not all(map(is_column, values)) or not _are_column_names(labels, list(map(len, values)), wanted):
+        return None
     _check_lengths([excerpt(label) for label in labels], values)
     return frame_of_columns("dict", labels, [column_values(value) for value in values])
+
+
+def _are_column_names(keys: list[str], lengths: list[int], wanted: Collection[str]) -> bool:
+    """Tell a dict of columns from one that gives each word a list, which has more keys than values under a key."""
+    if min(lengths) >= max(2, len(keys)) or max(lengths) > max(_MAX_ROW_WIDTH, len(keys)):
+        return True
+    if len(keys) > _MAX_ROW_WIDTH:
+        return False
+    return any(key in wanted for key in keys) or share(map(is_known_name, keys)) >= 0.5
+
+
+def _with_floats_as_written(record: Any) -> Any:
+    """Keep the ".0" of a source or a target, with which stored models have learned it."""
+    if not isinstance(record, Mapping):
+        return record
+    floats = [key for key in ("source", "target") if isinstance(record.get(key), float) and text_of(record[key])]
+    return {**record, **{key: str(record[key]) for key in floats}}
 
 
 def _check_pairs(data: Mapping[Any, Any]) -> None:

@@ -9,6 +9,7 @@ from numbers import Number, Real
 from typing import Any
 from uuid import UUID
 
+from seqlens.data.readers.tables.cells import LIST_FOR_TEXT
 from seqlens.data.readers.tables.table import Unusable
 
 # The markers of pandas and of NumPy's masked arrays, known by name so that neither need be imported.
@@ -58,7 +59,7 @@ def cell_of(value: object) -> str | Unusable:
     if isinstance(value, bytes):
         return Unusable("bytes that are not UTF-8 where text is needed (decode them first)")
     if isinstance(value, list | tuple) or is_instance(value, "numpy", "ndarray"):
-        return Unusable("a list where text is needed (join tokens with spaces; give each reference a row of its own)")
+        return Unusable(LIST_FOR_TEXT)
     return Unusable(f"a value of type {type(value).__name__} where text is needed")
 
 

@@ -4,7 +4,9 @@ import re
 
 from seqlens.data.readers.tables.chat import is_lone_message, unpack_chat
 from seqlens.data.readers.tables.json_table import JSON_DECODER, starts_conversation
-from seqlens.data.readers.tables.preview import Preview, mostly
+from seqlens.data.readers.tables.known_names import is_known_name
+from seqlens.data.readers.tables.preview import Preview, mostly, share
+from seqlens.data.readers.tables.records import RecordColumns
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _PREAMBLE = r"(?:\s++|//[^\n]*+\n|```\w*+\n)*+"  # white space, comments and a Markdown fence
@@ -15,7 +17,9 @@ _BEFORE_TAB = re.compile(r"[^\n]*[\]}] *\t *[^\s,\]}]")  # a TSV file whose sour
 _INDENTED = re.compile(_PREAMBLE + r'(?:\{|\[) *\n\s*["\[{]')
 _SPREAD_OVER_LINES = re.compile(_PREAMBLE + r'\{ *\n\s*"[^"\n]*"\s*:|\s*\[ *\n\s*"[^\n]*", *\n')
 _LIST_OF_OBJECTS = re.compile(r'\[(?=\s*\{\s*"(role|from|content|value|parts)")')
+_COLUMN_BY_ROW_NUMBER = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\{(\s*"\d+"\s*:\s*("(\\.|[^"\\])*+"|[\w.-]+)\s*,){2}')
 _LINES_EXAMINED = 9
+_MIN_DICTIONARY_KEYS = 4
 
 
 def json_format(preview: Preview) -> str | None:
@@ -52,6 +56,35 @@ def is_chat(preview: Preview) -> bool:
     if json_format(preview) is None:
         return False
     return any(starts_conversation(preview.text, bracket.end()) for bracket in _LIST_OF_OBJECTS.finditer(preview.text))
+
+
+def starts_as_object(text: str) -> bool:
+    return _OBJECT.match(text) is not None
+
+
+def first_keys(preview: Preview) -> list[str]:
+    """Return the columns that the first record of a JSON file has. There are none if it is no whole object."""
+    if json_format(preview) is None:
+        return []
+    array = _ARRAY.match(preview.text) if _is_array(preview.text) else None
+    start = preview.text.find("{", array[0].find("[") if array else 0)
+    try:
+        record, _ = JSON_DECODER.raw_decode(preview.text, max(start, 0))
+    except (ValueError, RecursionError):
+        return []
+    return RecordColumns([record]).names or []
+
+
+def is_one_object(preview: Preview) -> bool:
+    """Return whether a file is one object that holds all the examples: a dictionary, or a table by its columns."""
+    if sum(line.startswith("{") for line in preview.lines) > 1:
+        return False
+    if _COLUMN_BY_ROW_NUMBER.match(preview.text):
+        return True
+    value = _decode(preview.text) if starts_as_object(preview.text) else None
+    if not isinstance(value, dict) or len(value) < _MIN_DICTIONARY_KEYS or value.keys() & preview.wanted_names:
+        return False
+    return all(isinstance(item, str) for item in value.values()) and share(map(is_known_name, value)) < 0.2
 
 
 def has_message_a_line(preview: Preview) -> bool:

@@ -18,6 +18,7 @@ _SUFFIXES = (".dict", ".lex", ".lexicon")
 _USUAL_NAME = re.compile(r"lexicon|cmudict", re.IGNORECASE)
 _SEPARATORS = ("|", ":", "=", "-", "->", "=>", "→", ",", ";")  # as in "cat = k a t"
 _NO_WORD = re.compile(r".[,;|]|\d|\A\W+\Z")  # the first cells of CSV, an id, or a sign
+_NOT_SPEECH = re.compile(r"<\S+>|\[\S+\]|![A-Za-z]+")  # as Kaldi's <UNK>, [noise] and !SIL
 # Stress, tone, length, diacritics, and Kaldi's marks of a phone's place in its word.
 _PHONE_MARKS = regex.compile(r"_[BIES]$|(?<=.)\d|[\p{Lm}\p{Sk}\u0300-\u036f\u1dc0-\u1dff:]")
 _IDEOGRAPH = regex.compile(r"\p{Han}")
@@ -34,6 +35,7 @@ def is_lexicon(preview: Preview) -> bool:
     """Return whether a file is a pronouncing dictionary that would not be read rightly as TSV."""
     parser = EntryParser(preview.lines)
     parsed = [entry for entry in map(parser.parse, preview.lines) if entry is not None]
+    parsed = [entry for entry in parsed if not (_NOT_SPEECH.fullmatch(entry.word) and len(entry.phones) == 1)]
     entries = [entry for entry in parsed if entry.phones and entry.is_one_pronunciation]
     if not entries or len(entries) < 0.9 * len(parsed) or not _are_headwords(entries):
         return False
@@ -52,7 +54,8 @@ def is_lexicon(preview: Preview) -> bool:
     # Where IPA has no spaces between its phones, a second cell of it is a second pronunciation.
     is_ipa = not (parser.has_phone_a_cell and has_several_phones) and _is_ipa(entries)
     are_phones = is_ipa or (has_several_phones and _are_short_symbols(entries))
-    return are_phones and (_has_numbered_variants(entries) or _lengths_agree(entries))
+    has_probabilities = is_ipa and all(entry.numbers for entry in entries)
+    return are_phones and (has_probabilities or _has_numbered_variants(entries) or _lengths_agree(entries))
 
 
 def _chooses_other_columns(preview: Preview) -> bool:

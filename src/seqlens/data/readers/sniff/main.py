@@ -12,6 +12,7 @@ from seqlens.data.readers.sniff.json_sniff import has_value_a_line, is_json_docu
 from seqlens.data.readers.sniff.lexicon_sniff import is_lexicon
 from seqlens.data.readers.sniff.refusals import refuse_annotated
 from seqlens.data.readers.sniff.separators import checked_separator, find_separator
+from seqlens.data.readers.tables.anki_table import AnkiTable, anki_settings
 from seqlens.data.readers.tables.arrow_table import ArrowTable, saved_files
 from seqlens.data.readers.tables.babi_table import BabiTable, are_stories
 from seqlens.data.readers.tables.csv_table import SEPARATOR_HINT, CsvTable
@@ -76,9 +77,9 @@ def refuse_as_parallel(sources: ByteSource, targets: ByteSource, options: ReadOp
             format = document_format(preview)
         if format is not None:
             raise _not_parallel_error(f"{source.name} is {_NAMES[format]}")
-        refuse_annotated(preview, parallel=True)
         if is_json_document(preview):
             raise _not_parallel_error(f"{source.name} is JSON", may_be_text=True)
+        refuse_annotated(preview, parallel=True)
         if has_value_a_line(preview):
             json_files.append(source)
     # JSON on one side is a task, such as turning a request into a call. On both, it is mostly two sets of examples.
@@ -193,6 +194,7 @@ _DOCUMENTS: dict[str, Callable[[Preview], object]] = {
 }
 _LINE_LAYOUTS: dict[str, Callable[[Preview], object]] = {
     "csv": _separator_hint,
+    "anki": anki_settings,
     "babi": lambda preview: are_stories(preview.lines),
     "scan": lambda preview: mostly(map(SCAN_LINE.fullmatch, preview.lines)),
     "bars": lambda preview: mostly(map(_is_separated_by_bars, preview.lines)),
@@ -208,6 +210,7 @@ _READERS: dict[str, Callable[[Preview], TextTable]] = {
     "tmx": _tmx_table,
     "xliff": lambda preview: XliffTable(_in_declared_encoding(preview, DECLARED_ENCODING)),
     "po": lambda preview: PoTable(_in_declared_encoding(preview, DECLARED_CHARSET)),
+    "anki": AnkiTable,
     "lexicon": LexiconTable,
     "babi": lambda preview: BabiTable(preview.file),
     "bars": lambda preview: LineTable(preview.file, "bars", preview.options.header),

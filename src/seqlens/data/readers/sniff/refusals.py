@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import reading_option
-from seqlens.data.readers.sniff.json_sniff import has_message_a_line
+from seqlens.data.readers.sniff.json_sniff import has_message_a_line, is_one_object
 from seqlens.data.readers.tables.preview import Preview, mostly, share
 from seqlens.data.readers.tables.xml_stream import is_markup_document
 
@@ -131,6 +131,12 @@ _REFUSALS = (
         "a chat log, with one message on each line",
         'Put each exchange on one line, as {"messages": [...]}',
         fallback="jsonl",
+    ),
+    _Refusal(
+        is_one_object,
+        "one JSON object, and not a record for each example",
+        'Write an array of objects or of pairs, as pandas does with `to_json(orient="records")`',
+        fallback="json",
     ),
     _Refusal(
         is_markup_document,

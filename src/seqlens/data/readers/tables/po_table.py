@@ -35,6 +35,7 @@ class PoTable(TextTable):
     """A table with a row for each message, and a second for its plural. polib reads the file whole."""
 
     format_name = "PO"
+    may_lack_translations = True
 
     def __init__(self, file: TextFile) -> None:
         super().__init__(file)

@@ -52,6 +52,7 @@ class Table(ABC):
         separator: What stands between cells, where the same inside a text would make its row too wide.
         unit: What the number of a row counts.
         names_are_languages: Whether each column is a language, named by its code, with the source language first.
+        may_lack_translations: Whether a cell is unusable only where it has no translation yet.
         joins_cells: Whether a cell is put together from several parts of its line, by a guess at what they are.
     """
 
@@ -62,6 +63,7 @@ class Table(ABC):
     separator: str | None = None
     unit = "line"
     names_are_languages = False
+    may_lack_translations = False
     joins_cells = False
 
     @abstractmethod

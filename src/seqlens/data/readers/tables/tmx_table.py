@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import reading_option
 from seqlens.data.readers.tables.table import SAMPLE_ROWS, Row, TextTable, Unusable, usable_cells
-from seqlens.data.readers.tables.xml_stream import find_elements, inline_text
+from seqlens.data.readers.tables.xml_stream import find_elements, inline_text, unwrapped
 from seqlens.data.readers.text.cleaning import clean_text
 from seqlens.data.readers.text.lines import TOO_LONG, TextFile
 
@@ -26,6 +26,7 @@ class TmxTable(TextTable):
     """
 
     format_name = "TMX, without its inline tags"
+    may_lack_translations = True
     names_are_languages = True
     names: list[str]
 
@@ -71,7 +72,7 @@ class TmxTable(TextTable):
                 if index is None:
                     continue
                 if isinstance(cells[index], Unusable):
-                    cells[index] = clean_text(inline_text(segment, _CODES))
+                    cells[index] = _text(segment)
                 elif index in used:
                     remark = f"the unit has several texts in {self.names[index]}, and only the first was read."
                     self.file.remarks.add(remark, found.line)
@@ -129,6 +130,13 @@ def _segments(unit: Element) -> Iterator[tuple[str, Element]]:
         segment = variant.find("seg")
         if tag and segment is not None:
             yield tag, segment
+
+
+def _text(segment: Element) -> str:
+    text = inline_text(segment, _CODES)
+    if text.startswith(("\n ", "\n\t")):  # White space counts in TMX, but a pretty printer has been at work.
+        text = unwrapped(text)
+    return clean_text(text)
 
 
 def _fold(tag: str) -> str:

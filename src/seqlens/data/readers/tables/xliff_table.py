@@ -1,17 +1,15 @@
 """The reader of XLIFF 1.2 and 2, in which texts go to translators and come back."""
 
-import re
 from collections.abc import Collection, Iterator
 from xml.etree.ElementTree import Element
 
 from seqlens.data.readers.tables.table import UNTRANSLATED, Row, TextTable, Unusable, usable_cells
-from seqlens.data.readers.tables.xml_stream import find_elements, inline_text
+from seqlens.data.readers.tables.xml_stream import find_elements, inline_text, unwrapped
 from seqlens.data.readers.text.cleaning import clean_text
 from seqlens.data.readers.text.lines import TOO_LONG, TextFile
 
 _CODES = ("bpt", "ept", "it", "ph", "x", "bx", "ex", "sc", "ec", "sm", "em")
 _STATES_BEFORE_TRANSLATION = ("new", "needs-translation", "initial")
-_WRAPPED_LINE = re.compile(r" *\n[ \t]+")
 
 
 class XliffTable(TextTable):
@@ -21,6 +19,7 @@ class XliffTable(TextTable):
     """
 
     format_name = "XLIFF, without its inline tags"
+    may_lack_translations = True
 
     def __init__(self, file: TextFile) -> None:
         super().__init__(file)
@@ -71,5 +70,5 @@ def _text(element: Element | None) -> str:
         return ""
     text = inline_text(element, _CODES)
     if element.get("xml:space") != "preserve":
-        text = _WRAPPED_LINE.sub(" ", text).strip()  # The indentation is that of the XML, and not of the text.
+        text = unwrapped(text)
     return clean_text(text)

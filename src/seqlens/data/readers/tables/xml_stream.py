@@ -22,6 +22,7 @@ _MAX_DEPTH = 100
 
 _INHERITED = ("xml:space", "translate", "source-language", "target-language")
 _LINE_BREAK_CODE = re.compile(r"<br\b", re.IGNORECASE)
+_WRAPPED_LINE = re.compile(r" *\n[ \t]+")
 _CODE = "\0"  # marks where a code stood; XML cannot hold this character
 _CODES_BETWEEN_SPACES = re.compile(" \0[ \0]* ")
 
@@ -65,6 +66,11 @@ def find_elements(file: TextFile, names: Collection[str]) -> Iterator[Found]:
 def inline_text(element: Element, codes: Collection[str]) -> str:
     """Return the text of a segment without its inline tags. Those named in `codes` hold markup, which is left out."""
     return _CODES_BETWEEN_SPACES.sub(" ", "".join(_inline_parts(element, codes))).replace(_CODE, "")
+
+
+def unwrapped(text: str) -> str:
+    """Return a text without the line breaks and the indentation that only lay out the XML."""
+    return _WRAPPED_LINE.sub(" ", text).strip()
 
 
 def _inline_parts(element: Element, codes: Collection[str]) -> Iterator[str]:
