@@ -96,6 +96,13 @@ def test_time_buys_size_and_scarce_data_gets_dropout():
     assert short.dropout == 0 < 0.3 <= scarce.dropout
 
 
+def test_calculations_get_little_dropout_and_mixed_batches():
+    differences = chosen([(f"{n * 37} - {n}", str(n * 36)) for n in range(500)], minutes=5)
+    assert (differences.model.dropout, differences.training.batching) == (0.1, "random")
+    counts = chosen([(word, str(n * 36)) for n, word in enumerate(WORDS[:500])], minutes=5)
+    assert (counts.model.dropout, counts.training.batching) == (0.35, "like-lengths")
+
+
 def test_passes_are_counted_in_the_batches_that_the_run_will_have(pairs_file, tmp_path):
     def dropout(**settings):
         model = seqlens.train(pairs_file, out=tmp_path, steps=8, settings=settings, overwrite=True, report=False)

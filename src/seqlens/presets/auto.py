@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 from seqlens.data.splits import DataStatistics, TextStatistics
 from seqlens.data.task_spec import TaskSpec
-from seqlens.presets.auto_tokens import MOSTLY_COPIED, Table, are_unspaced_sentences, choose_tokens, mean_length
+from seqlens.presets.auto_tokens import (
+    MOSTLY_COPIED,
+    Table,
+    are_unspaced_sentences,
+    choose_tokens,
+    is_calculation,
+    mean_length,
+)
 from seqlens.training.config import TrainingConfig
 
 USUAL_BATCH = 1000  # tokens
@@ -23,6 +30,9 @@ _PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is what limits it
 # A run without a budget is sized as if it had the smaller of these.
 _OPEN_EPOCHS = 30
 _OPEN_MINUTES = 30
+
+_MAX_DROPOUT = 0.35
+_MAX_DROPOUT_TO_CALCULATE = 0.1  # No digit can be guessed from the others, so noise costs more than it does in language.
 
 _BLEU_WORDS = 4  # BLEU counts runs of up to this many
 
@@ -63,7 +73,8 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
     batch = _choose_batch(asked, trained_tokens, data_tokens, target_length)
     steps = asked.steps or trained_tokens / batch
 
-    model = {"dropout": _choose_dropout(epochs)} | _network(hidden, are_sentences)
+    calculates = is_calculation(profile) and not task.is_text_only
+    model = {"dropout": _choose_dropout(epochs, calculates)} | _network(hidden, are_sentences)
     copy_variants = 0
     if copies:
         model["output"] = "pointer-generator"
@@ -77,6 +88,9 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
         "copy_variants": copy_variants,
         "metric": _choose_metric(profile.target, are_sentences),
     }
+    if calculates:
+        # The length of a result tells its first digit, so a batch of like lengths would pull the model one way.
+        training["batching"] = "random"
     has_long_outputs = are_sentences or target_length > 10
     return {
         "tokens": tokens,
@@ -142,11 +156,12 @@ def _choose_learning_rate(hidden: int, steps: float) -> float:
     return float(f"{0.01 * for_width * for_length:.2g}")
 
 
-def _choose_dropout(epochs: float) -> float:
+def _choose_dropout(epochs: float, calculates: bool) -> float:
     """Return more dropout the more often the data is repeated."""
     if epochs <= 4:
         return 0.0
-    return round(min(0.1 * math.log2(epochs / 2.5), 0.35), 2)
+    highest = _MAX_DROPOUT_TO_CALCULATE if calculates else _MAX_DROPOUT
+    return round(min(0.1 * math.log2(epochs / 2.5), highest), 2)
 
 
 def _network(hidden: int, are_sentences: bool) -> Table:

@@ -47,6 +47,11 @@ def are_unspaced_sentences(side: TextStatistics) -> bool:
     return side.lacks_spaces and side.words >= _SENTENCE_WORDS
 
 
+def is_calculation(profile: DataStatistics) -> bool:
+    """Return whether the targets are numbers that follow from the numbers in their sources, as sums and dates do."""
+    return _are_numbers(profile.target) and profile.source.varied_numbers >= _ABOUT_NUMBERS
+
+
 def mean_length(side: TextStatistics, tokens: Table) -> float:
     """Estimate the number of tokens in a text."""
     if tokens["kind"] == "characters":
@@ -61,10 +66,10 @@ def mean_length(side: TextStatistics, tokens: Table) -> float:
 
 def _choose_kind(side: TextStatistics, examples: int, is_target: bool) -> Table:
     """Choose symbols for a small closed vocabulary, subwords for enough running text, and otherwise characters."""
-    split_digits = _numbers_vary(side)
-    if split_digits and side.digits >= _MOSTLY_DIGITS * side.characters:
+    if _are_numbers(side):
         return _characters(side)
 
+    split_digits = _numbers_vary(side)
     is_closed = side.words >= 1.5 and side.distinct_words <= 1000 and side.novelty < 0.05
     if is_closed and not side.lacks_spaces:
         return {"kind": "symbols", "split_digits": split_digits}
@@ -87,6 +92,10 @@ def _characters(side: TextStatistics) -> Table:
 
 def _numbers_vary(side: TextStatistics) -> bool:
     return side.varied_numbers >= _VARIED_NUMBERS
+
+
+def _are_numbers(side: TextStatistics) -> bool:
+    return _numbers_vary(side) and side.digits >= _MOSTLY_DIGITS * side.characters
 
 
 def _is_prepared(text: TextStatistics) -> bool:
