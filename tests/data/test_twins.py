@@ -43,7 +43,7 @@ def ids(tokenizers, text):
         (LETTERS + "'", "it’s", "it's"),
         (LETTERS + "’", "it's", "it’s"),
         ("a b", "a\xa0b", "a b"),
-        ("0123456789", "１２³", "123"),
+        ("x0123456789", "１２x³", "12x3"),
         ("ıikzrm", "KIRMIZI", "kırmızı"),
         ("οδσς", "ΟΔΌΣ", "οδος"),
         ("москва", "МОСКВА", "москва"),
@@ -62,6 +62,10 @@ def test_known_characters_and_those_without_a_twin_stay():
     tokenizers = fit("abABé=")
     assert len({tuple(ids(tokenizers, text)) for text in ("ab", "Ab", "AB")}) == 3
     assert tokenizers.unknown(Example("a1≠ж")) == ["1", "≠", "ж"]
+
+
+def test_a_power_or_a_fraction_does_not_join_the_number_before_it():
+    assert fit("0123456789/ ").unknown(Example("10² 1½ ½")) == ["²", "½"]
 
 
 def test_the_tokens_are_shown_as_they_were_typed():
