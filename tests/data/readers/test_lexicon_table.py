@@ -138,3 +138,9 @@ def test_kaldi_s_entries_for_noise_do_not_hide_a_small_dictionary(write):
     lines = ["!SIL SIL", "<UNK> SPN", "<SPOKEN_NOISE> SPN", "A AH0", "ABLE EY1 B AH0 L", "ABOUT AH0 B AW1 T"]
     dataset = open_data(write("\n".join(lines), "words.txt"))
     assert [f"{example.source} {example.target}" for example in dataset] == lines
+
+
+def test_calls_with_a_number_are_no_variants_of_a_word(write):
+    rows = [(f"f{letter}({number})", f"{letter} {number} f") for number, letter in enumerate("abcdef")]
+    dataset = open_data(write("".join(f"{call}\t{postfix}\n" for call, postfix in rows)))
+    assert [(example.source, example.target) for example in dataset] == rows

@@ -67,7 +67,9 @@ def _is_plain_tsv(preview: Preview, entries: list[Entry]) -> bool:
     """Return whether one column holds the words and one their phones, each with nothing else in it."""
     if any(line.startswith(COMMENT) for line in preview.lines):
         return False
-    if any(entry.has_comment or VARIANT.search(entry.word) for entry in entries):
+    are_numbered = [VARIANT.search(entry.word) for entry in entries]
+    has_variants = any(are_numbered) and (not mostly(are_numbered) or _has_numbered_variants(entries))  # f(3) is none.
+    if has_variants or any(entry.has_comment for entry in entries):
         return False
     if len({len(entry.cells) for entry in entries}) > 1:
         return False
