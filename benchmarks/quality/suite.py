@@ -21,12 +21,11 @@ class TrainAndTest:
     figure: str  # "Word error", "Accuracy" or "BLEU"
     minutes: float
     splits: tuple[str, str, str] = ("train", "dev", "test")
-    flags: tuple[str, ...] = ()
 
     def __call__(self, job: Job) -> Figures:
         train, valid, test = (self._find(job.workspace.data, split) for split in self.splits)
         model = job.folder / "model"
-        flags = ["--valid", *valid, "--out", model, "--minutes", str(self.minutes), *self.flags]
+        flags = ["--valid", *valid, "--out", model, "--minutes", str(self.minutes)]
         training = run_on_cpu([*SEQLENS, "train", *train, *flags], job.folder / "train.log")
 
         test_log = job.folder / "test.log"
@@ -56,7 +55,6 @@ _TURKISH = TrainAndTest(
     "Accuracy",
     minutes=3,
     splits=("train-medium", "dev", "test"),
-    flags=("--features", "3"),
 )
 _MULTI30K = TrainAndTest(
     ["multi30k/{}.en", "multi30k/{}.fr"], "BLEU", minutes=10, splits=("train", "val", "test_2016_flickr")
