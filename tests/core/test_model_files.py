@@ -38,6 +38,12 @@ def test_no_spelling_of_a_models_file_is_written_to(folder, trained, cli, write,
     assert {file: file.read_bytes() for file in before} == before
 
 
+def test_the_names_that_unfinished_restarts_will_need_are_guarded(trained, tmp_path):
+    shutil.copytree(trained.path, tmp_path / "restarts" / "1")
+    with pytest.raises(SeqlensError, match="is a file of the model"):
+        refuse_to_replace_model(tmp_path / "config.json")
+
+
 def test_other_names_and_other_folders_are_free(folder, cli, write, tmp_path):
     inputs = write("abc\n")
     for output in [folder / "outputs.txt", folder / "checkpoint" / "outputs.txt", write("{}", "config.json")]:

@@ -72,13 +72,18 @@ def _belongs_to(folder: Path, file: Path) -> bool:
     is_named_as_others = file.parent == folder and any(fnmatchcase(name, pattern) for pattern in _OF_OTHERS)
     if not (is_named_as_ours or is_named_as_others):
         return False
-    try:
-        config = (folder / "config.json").read_bytes()
-    except OSError:
-        return False
+    # Until a run has chosen among its restarts, only they have a config.json.
+    config = _content(folder / "config.json") or _content(folder / "restarts" / "1" / "config.json")
     if names_our_format(config):
         return is_named_as_ours
     return is_named_as_others and (b'"model_type"' in config or (folder / EXPORT_FILE).exists())
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
 
 
 def _would_replace(output: str | os.PathLike[str], folder: Path) -> SeqlensError:

@@ -145,6 +145,7 @@ class ExportedModel:
         with reading(folder / EXPORT_FILE, _EXPORT_AGAIN):
             tokenizers = Tokenizers.from_json(parse_key(TokensConfig, saved, "tokens"), saved["tokenizers"])
             self._search = parse_key(SearchConfig, saved, "search")
+            self._search.check_fitted()
             self._columns = Columns(features=3 if tokenizers.features else None)  # for an export that names none
             if "columns" in saved:
                 self._columns = parse_key(Columns, saved, "columns")

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.registry import Settings
+from seqlens.core.stored import BadKey
 
 _RATIO_MARGIN = 1.5  # times the ratio of the mean lengths
 _SPARE_TOKENS = 5  # beyond what the training pair that is furthest above the ratio needs
@@ -51,6 +52,12 @@ class SearchConfig(Settings):
             warn_ratio = min(warn_ratio, self.warn_ratio)
         limits = {"max_ratio": ratio, "max_extra": extra}
         return self.model_copy(update=limits | {"warn_source_tokens": warn_source_tokens, "warn_ratio": warn_ratio})
+
+    def check_fitted(self) -> None:
+        """Raise `BadKey` if the stored settings of a trained model lack a limit."""
+        for name in ("max_ratio", "max_extra"):
+            if getattr(self, name) is None:
+                raise BadKey(f"search.{name} is missing or null. It should be a number.")
 
     def limit(self, source_length: int) -> int:
         """Return the most tokens that the output for a source of this length may have."""

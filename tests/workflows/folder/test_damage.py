@@ -203,6 +203,10 @@ def test_a_damaged_export_is_refused_and_one_without_checksums_opens(tmp_path):
     set_key(file, "tokenizers.source.tokens", saved["tokenizers"]["source"]["tokens"][::-1])
     with pytest.raises(SeqlensError, match=r"seqlens\.json is damaged"):
         seqlens.ExportedModel(exported)
+    file.write_text(json.dumps(saved))
+    set_key(file, "search.max_ratio", None)
+    with pytest.raises(SeqlensError, match=r"search\.max_ratio is missing"):
+        seqlens.ExportedModel(exported)
     del saved["checksums"]
     file.write_text(json.dumps(saved))
     assert seqlens.ExportedModel(exported).predict(["abc"]) == outputs

@@ -13,7 +13,8 @@ from seqlens.data.corpus import has_corpus
 from seqlens.training.updater import Updater
 
 PAIRS = reversal_pairs(100)
-RESTARTS = SMALL | {"training.restarts": 3, "training.validate_every": 2}
+SHORT_OUTPUTS = {"search.max_ratio": 0, "search.max_extra": 2}  # an untrained model would spend the time decoding
+RESTARTS = SMALL | SHORT_OUTPUTS | {"training.restarts": 3, "training.validate_every": 2}
 
 
 def train(out, **options):
@@ -46,8 +47,8 @@ def train_and_stop(out, seed, step, **options):
 def test_stopped_restarts_load_and_resume_without_their_settings(kind, trained, tmp_path, caplog):
     options = {
         "preset": {"preset": "sutskever", "settings": RESTARTS},
-        "auto": {"settings": {"training.restarts": 3}},
-        "fine-tuned": {"init": trained.path, "settings": {"training.restarts": 3}},
+        "auto": {"settings": SHORT_OUTPUTS | {"training.restarts": 3}},
+        "fine-tuned": {"init": trained.path, "settings": SHORT_OUTPUTS | {"training.restarts": 3}},
     }[kind]
     whole = train(tmp_path / "whole", steps=3, **options)
     out = tmp_path / "stopped"

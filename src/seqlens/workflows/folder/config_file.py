@@ -70,6 +70,4 @@ def check_ready_to_predict(spec: ModelSpec) -> None:
     """Check the keys that may be null in general, but not for this model once it has been trained."""
     if spec.tokenizers.features and spec.provenance.columns.features is None:
         raise BadKey("data.columns.features is missing or null. The model reads features, so it should be a column.")
-    for name in ("max_ratio", "max_extra"):
-        if getattr(spec.config.search, name) is None:
-            raise BadKey(f"search.{name} is missing or null. It should be a number.")
+    spec.config.search.check_fitted()
