@@ -32,7 +32,9 @@ _OPEN_EPOCHS = 30
 _OPEN_MINUTES = 30
 
 _MAX_DROPOUT = 0.35
-_MAX_DROPOUT_TO_CALCULATE = 0.1  # No digit can be guessed from the others, so noise costs more than it does in language.
+_MAX_DROPOUT_TO_CALCULATE = (
+    0.1  # No digit can be guessed from the others, so noise costs more than it does in language.
+)
 
 _BLEU_WORDS = 4  # BLEU counts runs of up to this many
 

@@ -32,6 +32,7 @@ CELLS: dict[str, Callable] = {
     "sentence": lambda rng, n: sentence(rng),
     "index": lambda rng, n: str(n),
     "number": lambda rng, n: str(rng.randrange(10**6)),
+    "grouped": lambda rng, n: f"{rng.randrange(10**4, 10**8):,}".replace(",", "\u00a0"),
     "count": one_of("1", "1", "2", "3"),
     "score": lambda rng, n: f"{rng.random():.3f}",
     "hash": lambda rng, n: f"{rng.getrandbits(128):032x}",
@@ -82,6 +83,7 @@ def json_lines(records):
     [
         # Ids, scores, language codes and constants are no text.
         ("number sentence number sentence", Columns(2, 4)),
+        ("sentence grouped sentence", Columns(1, 3)),
         ("score sentence sentence", Columns(2, 3)),
         ("sentence sentence credit", Columns(1, 2)),
         ("word word count", Columns(1, 2)),
@@ -190,6 +192,20 @@ def test_a_lemma_with_many_forms_is_no_label(lemmas, shuffled, write):
     if shuffled:
         rng.shuffle(rows)
     assert open_data(write("".join(rows))).columns == Columns(1, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Monthly report\t\t\t\n\t\t\t\n", ""),
+        ("# Exported on Monday\n# From the archive\n", ""),
+        ("```tsv\n", "```\n"),
+        ("", "#DIV/0!\tIt is late.\t17\tIl est tard.\n"),
+    ],
+)
+def test_a_title_or_one_odd_cell_does_not_make_text_of_ids(before, after, write):
+    dataset = open_data(write(before + table("index sentence number sentence", rows=12) + after))
+    assert dataset.columns == Columns(2, 4)
 
 
 def test_a_sorted_column_is_judged_by_more_than_its_first_rows(write):

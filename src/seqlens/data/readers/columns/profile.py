@@ -21,7 +21,9 @@ from seqlens.data.readers.tables.table import NO_TEXT
 _CELLS_EXAMINED = 300
 _ROWS_COMPARED = 40
 _NEARLY_ALL = 0.95
+_MOST_ROWS = 0.75
 _MIN_ROWS = 3  # Fewer say nothing about what is constant or counts upwards.
+_MIN_CELLS_FOR_STRAY = 8  # From this many on, one odd cell does not change what a column holds.
 _MIN_KEY_LENGTH = 6
 _MAX_LABELS = 30
 _MAX_LABEL_LENGTH = 30
@@ -33,8 +35,10 @@ _MIN_ANSWER_BYTES = 3
 
 _SENTENCE_ENDS = (".", "!", "?", "。", "\uff01", "\uff1f")
 _MISSING = frozenset(["na", "n/a", "nan", "null", "none", "\\n", "-"])
+_GROUPED_NUMBER = r"[-+]?\d{1,3}([,.'\u00a0\u2009\u2019\u202f]\d{3})+([.,]\d+)?"
 _QUANTITY = re.compile(
-    rf"({NUMBER.pattern})%?|\d+([-/.]\d+)+([T ][\d:.]+ ?(Z|UTC|[AP]M|[-+][\d:]+)?)?|\d\d?:\d\d:\d\d([.,]\d+)?"
+    rf"({NUMBER.pattern}|{_GROUPED_NUMBER})%?"
+    r"|\d+([-/.]\d+)+([T ][\d:.]+ ?(Z|UTC|[AP]M|[-+][\d:]+)?)?|\d\d?:\d\d:\d\d([.,]\d+)?"
 )
 _HASH = re.compile(r"(?=.*\d)\{?[\da-f]{8,}(-[\da-f]{4,})*\}?", re.IGNORECASE)
 _SERIAL = re.compile(r"[A-Za-z#][\w.:#/-]*\d|\d+(_\d+)+", re.ASCII)
@@ -119,6 +123,7 @@ def profile_columns(rows: Sequence[Sequence[str]], names: Sequence[str], width: 
         names: The names of the first columns, or of all, or of none.
         width: The number of columns.
     """
+    rows = _without_titles(rows)
     columns = [column_cells(rows, index) for index in range(width)]
     first_text = next((cells for cells in columns if _is_plain_text(cells)), [])
     profiles = []
@@ -143,6 +148,14 @@ def column_cells(rows: Sequence[Sequence[str]], index: int) -> list[str]:
 def is_text(cells: Sequence[str]) -> bool:
     """Return whether these cells would count as text in a table, and not as numbers, labels or the like."""
     return _profile("", cells, []).kind is Kind.TEXT
+
+
+def _without_titles(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
+    """Leave out the few rows with one filled cell, such as titles and comments, which say nothing about its column."""
+    kept = [cells for cells in rows if any(cells[1:])]
+    if len(kept) < _MOST_ROWS * len(rows):
+        return rows
+    return kept
 
 
 def _profile(name: str, cells: Sequence[str], first_text: Sequence[str]) -> Profile:
@@ -176,7 +189,10 @@ def _kind(name: str, values: list[str], some: list[str], has_tags: bool) -> Kind
 
     def all_match(matches: Callable[[str], object]) -> bool:
         present = [value for value in some if value.casefold() not in _MISSING] or some
-        return share(map(matches, present)) >= _NEARLY_ALL
+        strays = sum(not matches(value) for value in present)
+        if strays == 1 and len(present) >= _MIN_CELLS_FOR_STRAY:
+            return True
+        return 1 - strays / len(present) >= _NEARLY_ALL
 
     if share(value == NO_TEXT for value in some) > 0.5:
         return Kind.OBJECTS
