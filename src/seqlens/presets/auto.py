@@ -32,9 +32,8 @@ _OPEN_EPOCHS = 30
 _OPEN_MINUTES = 30
 
 _MAX_DROPOUT = 0.35
-_MAX_DROPOUT_TO_CALCULATE = (
-    0.1  # No digit can be guessed from the others, so noise costs more than it does in language.
-)
+# No digit can be guessed from the others, so noise costs more in a calculation than in language.
+_MAX_CALCULATION_DROPOUT = 0.1
 
 _BLEU_WORDS = 4  # BLEU counts runs of up to this many
 
@@ -75,8 +74,7 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
     batch = _choose_batch(asked, trained_tokens, data_tokens, target_length)
     steps = asked.steps or trained_tokens / batch
 
-    calculates = is_calculation(profile) and not task.is_text_only
-    model = {"dropout": _choose_dropout(epochs, calculates)} | _network(hidden, are_sentences)
+    model = {"dropout": _choose_dropout(epochs)} | _network(hidden, are_sentences)
     copy_variants = 0
     if copies:
         model["output"] = "pointer-generator"
@@ -90,7 +88,8 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
         "copy_variants": copy_variants,
         "metric": _choose_metric(profile.target, are_sentences),
     }
-    if calculates:
+    if is_calculation(profile) and not task.is_text_only:
+        model["dropout"] = min(model["dropout"], _MAX_CALCULATION_DROPOUT)
         # The length of a result tells its first digit, so a batch of like lengths would pull the model one way.
         training["batching"] = "random"
     has_long_outputs = are_sentences or target_length > 10
@@ -158,12 +157,11 @@ def _choose_learning_rate(hidden: int, steps: float) -> float:
     return float(f"{0.01 * for_width * for_length:.2g}")
 
 
-def _choose_dropout(epochs: float, calculates: bool) -> float:
+def _choose_dropout(epochs: float) -> float:
     """Return more dropout the more often the data is repeated."""
     if epochs <= 4:
         return 0.0
-    highest = _MAX_DROPOUT_TO_CALCULATE if calculates else _MAX_DROPOUT
-    return round(min(0.1 * math.log2(epochs / 2.5), highest), 2)
+    return round(min(0.1 * math.log2(epochs / 2.5), _MAX_DROPOUT), 2)
 
 
 def _network(hidden: int, are_sentences: bool) -> Table:

@@ -11,7 +11,7 @@ from seqlens.data.tokens.variants import ACCENT, Casing, variants
 Twin = tuple[str, str]  # what was typed, and what is read in its place
 
 _WORD_OR_CHARACTER = regex.compile(r"[\p{L}\p{M}]+|.", regex.DOTALL)
-_OTHER_NUMBER = regex.compile(r"\p{No}")
+_POWER_OR_FRACTION = regex.compile(r"\p{No}")
 
 
 class Reading(NamedTuple):
@@ -67,11 +67,13 @@ class TwinReader:
 
     def _read_characters(self, text: str) -> Reading:
         parts: list[Twin] = []
+        follows_digit = False
         for word in _WORD_OR_CHARACTER.findall(self._segmenter.normalize(text)):
-            if parts and parts[-1][0].isdecimal() and _OTHER_NUMBER.match(word):
-                parts.append((word, word))  # 10² is not 102, nor 1½ 11/2
+            if follows_digit and _POWER_OR_FRACTION.match(word):
+                parts.append((word, word))  # Its twin would turn 10² into 102.
             else:
                 parts += self._read_word(word)
+            follows_digit = word.isdecimal()
         tokens = self._segmenter.split("".join(read for _, read in parts))
 
         shown = "".join(typed if len(typed) == len(read) else read for typed, read in parts)

@@ -36,10 +36,9 @@ _MIN_ANSWER_BYTES = 3
 _SENTENCE_ENDS = (".", "!", "?", "。", "\uff01", "\uff1f")
 _MISSING = frozenset(["na", "n/a", "nan", "null", "none", "\\n", "-"])
 _GROUPED_NUMBER = r"[-+]?\d{1,3}([,.'\u00a0\u2009\u2019\u202f]\d{3})+([.,]\d+)?"
-_QUANTITY = re.compile(
-    rf"({NUMBER.pattern}|{_GROUPED_NUMBER})%?"
-    r"|\d+([-/.]\d+)+([T ][\d:.]+ ?(Z|UTC|[AP]M|[-+][\d:]+)?)?|\d\d?:\d\d:\d\d([.,]\d+)?"
-)
+_DATE = r"\d+([-/.]\d+)+([T ][\d:.]+ ?(Z|UTC|[AP]M|[-+][\d:]+)?)?"
+_TIME = r"\d\d?:\d\d:\d\d([.,]\d+)?"
+_QUANTITY = re.compile(rf"({NUMBER.pattern}|{_GROUPED_NUMBER})%?|{_DATE}|{_TIME}")
 _HASH = re.compile(r"(?=.*\d)\{?[\da-f]{8,}(-[\da-f]{4,})*\}?", re.IGNORECASE)
 _SERIAL = re.compile(r"[A-Za-z#][\w.:#/-]*\d|\d+(_\d+)+", re.ASCII)
 _LONG_SERIAL = re.compile(r"[A-Za-z][\w.:#/-]*\d{4}[\w.:#/-]*", re.ASCII)
@@ -151,7 +150,7 @@ def is_text(cells: Sequence[str]) -> bool:
 
 
 def _without_titles(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
-    """Leave out the few rows with one filled cell, such as titles and comments, which say nothing about its column."""
+    """Leave out rows that fill only their first cell, as titles and comments do, unless such rows are common."""
     kept = [cells for cells in rows if any(cells[1:])]
     if len(kept) < _MOST_ROWS * len(rows):
         return rows
@@ -187,7 +186,7 @@ def _profile(name: str, cells: Sequence[str], first_text: Sequence[str]) -> Prof
 def _kind(name: str, values: list[str], some: list[str], has_tags: bool) -> Kind:
     """Return the kind of a column, from all its filled cells and `some` of them for the slower tests."""
 
-    def all_match(matches: Callable[[str], object]) -> bool:
+    def nearly_all(matches: Callable[[str], object]) -> bool:
         present = [value for value in some if value.casefold() not in _MISSING] or some
         strays = sum(not matches(value) for value in present)
         if strays == 1 and len(present) >= _MIN_CELLS_FOR_STRAY:
@@ -196,34 +195,34 @@ def _kind(name: str, values: list[str], some: list[str], has_tags: bool) -> Kind
 
     if share(value == NO_TEXT for value in some) > 0.5:
         return Kind.OBJECTS
-    if all_match(_FILE.fullmatch):
+    if nearly_all(_FILE.fullmatch):
         return Kind.FILES
-    if column_names.says_id(name) and all_match(_KEY.fullmatch):
+    if column_names.says_id(name) and nearly_all(_KEY.fullmatch):
         return Kind.IDS
-    if all_match(_CREDIT.fullmatch):
+    if nearly_all(_CREDIT.fullmatch):
         return Kind.CREDITS
     is_constant = len(values) > 1 and len(set(values)) == 1
     if is_constant and (has_tags or len(values) >= _MIN_ROWS):
         return Kind.CONSTANT
-    if all_match(_QUANTITY.fullmatch):
+    if nearly_all(_QUANTITY.fullmatch):
         return Kind.IDS if _count_upwards(values) else Kind.NUMBERS
     if has_tags:
         return Kind.TAGS
     if column_names.SPLITS.issuperset(some):
         return Kind.SPLITS
-    if all_match(_HASH.fullmatch) or all_match(_LONG_SERIAL.fullmatch) or _are_random_keys(some):
+    if nearly_all(_HASH.fullmatch) or nearly_all(_LONG_SERIAL.fullmatch) or _are_random_keys(some):
         return Kind.IDS
-    if all_match(_SERIAL.fullmatch) and _share_a_pattern(some):
+    if nearly_all(_SERIAL.fullmatch) and _share_a_pattern(some):
         return Kind.IDS
-    if all_match(_is_language_code) or (column_names.says_language(name) and all_match(_LANGUAGE_TAG.fullmatch)):
+    if nearly_all(_is_language_code) or (column_names.says_language(name) and nearly_all(_LANGUAGE_TAG.fullmatch)):
         return Kind.LANGUAGES
-    if _are_labels(values) or all_match(lambda value: value.casefold() in ("true", "false")):
+    if _are_labels(values) or nearly_all(lambda value: value.casefold() in ("true", "false")):
         return Kind.LABELS
     if column_names.says_category(name) and _are_few_labels(values):
         return Kind.LABELS
     if column_names.says_aside(name):
         return Kind.REMARKS
-    if all_match(_PATH.fullmatch):
+    if nearly_all(_PATH.fullmatch):
         return Kind.PATHS
     return Kind.TEXT
 

@@ -67,13 +67,19 @@ def _is_plain_tsv(preview: Preview, entries: list[Entry]) -> bool:
     """Return whether one column holds the words and one their phones, each with nothing else in it."""
     if any(line.startswith(COMMENT) for line in preview.lines):
         return False
-    are_numbered = [VARIANT.search(entry.word) for entry in entries]
-    has_variants = any(are_numbered) and (not mostly(are_numbered) or _has_numbered_variants(entries))  # f(3) is none.
-    if has_variants or any(entry.has_comment for entry in entries):
+    if _marks_variants(entries) or any(entry.has_comment for entry in entries):
         return False
     if len({len(entry.cells) for entry in entries}) > 1:
         return False
     return all(entry.numbers <= len(entry.cells) - 2 for entry in entries)  # Each probability has a cell of its own.
+
+
+def _marks_variants(entries: list[Entry]) -> bool:
+    """Return whether numbers in brackets mark variants, as in READ(2), and are not part of the text, as in f(3)."""
+    numbered = [VARIANT.search(entry.word) for entry in entries]
+    if mostly(numbered):
+        return _has_numbered_variants(entries)
+    return any(numbered)
 
 
 def _has_numbered_variants(entries: list[Entry]) -> bool:
