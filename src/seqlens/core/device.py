@@ -41,6 +41,12 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and _onednn_has("avx512_bf16")
 
 
+@cache
+def has_matrix_units() -> bool:
+    """Return whether the processor has Intel's AMX, with which oneDNN multiplies bfloat16 several times as fast."""
+    return _onednn_has("amx_bf16")
+
+
 def useful_flops(device: torch.device, compute_type: torch.dtype) -> float:
     """Estimate the operations a second that training a small model achieves on a device.
 

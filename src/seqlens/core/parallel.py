@@ -41,9 +41,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], devi
             try:
                 futures = [pool.submit(copy_context().run, function, item) for item in items]
                 all_started.wait()
+            except BaseException:
+                all_started.abort()  # after an interrupt, no worker may be left waiting
+                raise
             finally:
                 torch.set_num_threads(threads)
         return [future.result() for future in futures]
     finally:
-        all_started.abort()  # after an interrupt, no worker may be left waiting
         pool.shutdown(cancel_futures=True)

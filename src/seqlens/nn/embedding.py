@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from pydantic import Field
 from torch import Tensor, nn
 
+from seqlens.core import fast_paths
 from seqlens.core.constants import START, UNKNOWN
 from seqlens.core.hooks import NO_HOOKS, Hooks
 from seqlens.core.registry import Part, Registry
@@ -102,7 +103,7 @@ class TokenInputs(nn.Module, ABC):
 
         few_tokens = self.size < len(tokens)
         rows_may_differ = field is not None or self.dropout.active or hooks.wants("embeddings", "inputs")
-        if few_tokens and not rows_may_differ:
+        if few_tokens and not rows_may_differ and fast_paths.take("token-table"):
             return self._embed_from_table(tokens, start, hooks, tokenwise)
         return tokenwise(self._embed(tokens, start, hooks, field))
 

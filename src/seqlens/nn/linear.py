@@ -1,8 +1,9 @@
 """Linear maps, where nearly all the time goes. `linear` gives what `F.linear` gives, by the quickest route.
 
-There are three fast paths:
+There are four fast paths:
 
-- Large float32 products go to oneDNN on processors where it beats the BLAS.
+- Training on a CPU goes through the kernel in `kernels/linear.py`.
+- Failing that, where oneDNN multiplies, the forward and backward products go through `products.py`.
 - Within `repeated_weights`, a weight's gradient is computed once for a whole loop over time.
 - Within `fixed_weights`, each weight is copied once into the memory layout that multiplies fastest.
 
@@ -20,16 +21,17 @@ import torch.nn.functional as F
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from seqlens.core.device import onednn_beats_blas
-
-_ONEDNN_FROM = 1 << 20  # multiplications; below this, setting the call up costs more than it saves
+from seqlens.core import fast_paths
+from seqlens.nn.kernels.library import suits_products
+from seqlens.nn.kernels.linear import KernelLinear, PackedWeight, pack, packed_linear
+from seqlens.nn.products import as_rows, outer_sum, product, rounded_row_count, uses_onednn
 
 # The inputs and the outputs' gradient, as rows, for each use of a weight.
 _Uses = list[tuple[Tensor, Tensor]]
 # By the id of a weight: its stand-in from `_WeightGradient`, and its uses.
 _repeated: ContextVar[dict[int, tuple[Tensor, _Uses]] | None] = ContextVar("repeated_weights", default=None)
 # By the id of a weight: the weight, which is kept so that no other tensor gets its id, and its copy.
-_fixed: ContextVar[dict[int, tuple[Tensor, Tensor]] | None] = ContextVar("fixed_weights", default=None)
+_fixed: ContextVar[dict[int, tuple[Tensor, Tensor | PackedWeight]] | None] = ContextVar("fixed_weights", default=None)
 
 
 class Linear(nn.Linear):
@@ -47,19 +49,21 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         weight: [outputs, inputs].
         bias: [outputs], or None.
     """
-    records_grad = torch.is_grad_enabled()
+    if not torch.is_grad_enabled():
+        return _linear_without_gradient(inputs, weight, bias)
     repeated = _repeated.get()
-    if records_grad and repeated is not None:
+    if repeated is not None and fast_paths.take("repeated-weights"):
         if id(weight) not in repeated:
             uses: _Uses = []
             repeated[id(weight)] = _WeightGradient.apply(in_compute_type(weight), uses), uses
         stand_in, uses = repeated[id(weight)]
-        return _Linear.apply(in_compute_type(inputs), stand_in, uses, bias)
-    if torch.is_autocast_enabled(inputs.device.type) or not _suits_onednn(inputs, weight):
-        return F.linear(inputs, _in_fastest_layout(weight), bias)
-    if records_grad:
-        return _Linear.apply(inputs, weight, None, bias)
-    return linear_no_grad(inputs, weight, bias)
+        return _RepeatedLinear.apply(in_compute_type(inputs), stand_in, bias, uses)
+    dtype = compute_type(weight)
+    if suits_products("linear-kernel", weight, dtype):
+        return KernelLinear.apply(inputs, weight, bias, dtype)
+    if uses_onednn(inputs, weight, dtype):
+        return _RoundedLinear.apply(inputs, weight, bias, dtype)
+    return F.linear(inputs, weight, bias)
 
 
 @contextmanager
@@ -82,12 +86,17 @@ def fixed_weights() -> Iterator[None]:
         _fixed.reset(token)
 
 
-def in_compute_type(tensor: Tensor) -> Tensor:
-    """Cast a tensor to the type that mixed precision computes in, if mixed precision is on."""
+def compute_type(tensor: Tensor) -> torch.dtype:
+    """Return the type that mixed precision computes in, or the tensor's own if mixed precision is off."""
     device_type = tensor.device.type
     if torch.is_autocast_enabled(device_type):
-        return tensor.to(torch.get_autocast_dtype(device_type))
-    return tensor
+        return torch.get_autocast_dtype(device_type)
+    return tensor.dtype
+
+
+def in_compute_type(tensor: Tensor) -> Tensor:
+    """Cast a tensor to the type that mixed precision computes in, if mixed precision is on."""
+    return tensor.to(compute_type(tensor))
 
 
 def in_full_precision(tensor: Tensor) -> Tensor:
@@ -95,81 +104,81 @@ def in_full_precision(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
-def linear_no_grad(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Return inputs · weightᵀ + bias where no gradient is recorded, as inside an `autograd.Function`."""
-    if _suits_onednn(inputs, weight) and not torch.is_autocast_enabled("cpu"):
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-    return F.linear(inputs, weight, bias)
-
-
-def outer_sum(left: Float[Tensor, "rows m"], right: Float[Tensor, "rows n"]) -> Float[Tensor, "m n"]:
-    """Return leftᵀ · right, the sum of the rows' outer products, which is the form of a weight's gradient."""
-    # oneDNN copies its first operand when that is transposed, so the smaller one goes first.
-    if left.shape[1] > right.shape[1] and _suits_onednn(right.T, left.T):
-        return linear_no_grad(right.T, left.T).T
-    return linear_no_grad(left.T, right.T)
-
-
-def add_outer_sum(total: Float[Tensor, "m n"], left: Float[Tensor, "rows m"], right: Float[Tensor, "rows n"]) -> None:
-    """Add leftᵀ · right to `total` in place."""
-    if left.dtype == total.dtype and not _suits_onednn(left.T, right.T):
-        total.addmm_(left.T, right)
-    else:
-        total += outer_sum(left, right)
-
-
-def _in_fastest_layout(weight: Tensor) -> Tensor:
-    """Return a parameter's column-major copy within `fixed_weights`, and otherwise the weight itself."""
+def _linear_without_gradient(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     fixed = _fixed.get()
-    # A copy may have been made in inference mode, so it is never used where gradients are recorded.
-    if fixed is None or not isinstance(weight, nn.Parameter) or torch.is_grad_enabled():
-        return weight
+    is_plain_float32 = inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if fixed is None or not isinstance(weight, nn.Parameter) or not (is_plain_float32 and inputs.is_cpu):
+        return product(inputs, weight, bias)
     if id(weight) not in fixed:  # the workers of one search may both get here, and then make equal copies
-        fixed[id(weight)] = weight, weight.T.contiguous().T
-    return fixed[id(weight)][1]
+        fixed[id(weight)] = weight, _in_fastest_layout(weight)
+    _, copy = fixed[id(weight)]
+    if isinstance(copy, PackedWeight):
+        return packed_linear(inputs, copy, bias)
+    return product(inputs, copy, bias)
 
 
-def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
-    return (
-        inputs.dtype == torch.float32
-        and inputs.is_cpu
-        and inputs.numel() * len(weight) >= _ONEDNN_FROM
-        and onednn_beats_blas()
-    )
+def _in_fastest_layout(weight: Tensor) -> Tensor | PackedWeight:
+    """Pack a weight for the kernel, or else lay it out by columns."""
+    if suits_products("linear-kernel", weight, torch.float32):
+        return pack(weight, torch.float32)
+    return weight.T.contiguous().T
 
 
-class _Linear(torch.autograd.Function):
-    """A linear map whose products, forward and backward, go through `linear_no_grad`.
-
-    Given a list `uses`, it adds to that what the weight's gradient needs, and leaves the product to `_WeightGradient`.
-    """
+class _RoundedLinear(torch.autograd.Function):
+    """A linear map in the type `dtype`, whose products have a rounded number of rows."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, uses: _Uses | None, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
+        rows = inputs.shape[:-1].numel()
+        input_rows = as_rows(inputs, dtype, rounded_row_count(rows, dtype))
+        weight = weight.to(dtype)
+        ctx.save_for_backward(input_rows, weight)
+        outputs = product(input_rows, weight, bias)[:rows]
+        # The result is a view, which autograd would let nobody overwrite.
+        return outputs.view(*inputs.shape[:-1], weight.shape[0]).detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        input_rows, weight = ctx.saved_tensors
+        inputs_need_grad, weight_needs_grad, bias_needs_grad, _ = ctx.needs_input_grad
+        grad_rows = as_rows(grad_outputs, weight.dtype, input_rows.shape[0])
+
+        grad_inputs = grad_weight = grad_bias = None
+        if inputs_need_grad:
+            shape = grad_outputs.shape[:-1]
+            grad_inputs = product(grad_rows, weight.T)[: shape.numel()].view(*shape, weight.shape[1])
+        if weight_needs_grad:
+            grad_weight = outer_sum(grad_rows, input_rows)
+        if bias_needs_grad:
+            grad_bias = grad_rows.sum(0)
+        return grad_inputs, grad_weight, grad_bias, None
+
+
+class _RepeatedLinear(torch.autograd.Function):
+    """A linear map that adds to `uses` what its weight's gradient needs, and leaves that to `_WeightGradient`."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, uses: _Uses) -> Tensor:
         ctx.save_for_backward(inputs, weight)
         ctx.uses = uses
         # The result may be a view, which autograd would let nobody overwrite.
-        return linear_no_grad(inputs, weight, bias).detach()
+        return product(inputs, weight, bias).detach()
 
     @staticmethod
     def backward(ctx: Any, grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weight = ctx.saved_tensors
-        inputs_need_grad, weight_needs_grad, _, bias_needs_grad = ctx.needs_input_grad
+        inputs_need_grad, weight_needs_grad, bias_needs_grad, _ = ctx.needs_input_grad
         grad_outputs = grad_outputs.contiguous()
-        input_rows = inputs.reshape(-1, inputs.shape[-1])
-        grad_rows = grad_outputs.view(-1, len(weight))
+        grad_rows = grad_outputs.view(-1, weight.shape[0])
 
-        grad_inputs = grad_weight = grad_bias = None
+        grad_inputs = grad_bias = None
         if inputs_need_grad:
-            grad_inputs = linear_no_grad(grad_outputs, weight.T)
+            grad_inputs = product(grad_outputs, weight.T)
         if weight_needs_grad:
-            if ctx.uses is None:
-                grad_weight = outer_sum(grad_rows, input_rows)
-            else:
-                ctx.uses.append((input_rows, grad_rows))
+            ctx.uses.append((inputs.reshape(-1, inputs.shape[-1]), grad_rows))
         if bias_needs_grad:
             grad_bias = grad_rows.sum(0)
-        return grad_inputs, grad_weight, None, grad_bias
+        return grad_inputs, None, grad_bias, None
 
 
 class _WeightGradient(torch.autograd.Function):
@@ -186,7 +195,17 @@ class _WeightGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: Tensor | None) -> tuple[Tensor | None, None]:
-        input_rows = torch.cat([inputs for inputs, _ in ctx.uses])
-        grad_rows = torch.cat([grad for _, grad in ctx.uses])
+        input_rows = _join_rows([inputs for inputs, _ in ctx.uses])
+        grad_rows = _join_rows([grad for _, grad in ctx.uses])
         ctx.uses.clear()
         return outer_sum(grad_rows, input_rows), None
+
+
+def _join_rows(parts: list[Tensor]) -> Tensor:
+    """Concatenate rows, and on a CPU add rows of zeros up to a rounded number."""
+    first = parts[0]
+    if not first.is_cpu:
+        return torch.cat(parts)
+    rows = sum(part.shape[0] for part in parts)
+    zeros = first.new_zeros(rounded_row_count(rows, first.dtype) - rows, first.shape[1])
+    return torch.cat([*parts, zeros])

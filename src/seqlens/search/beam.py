@@ -2,13 +2,17 @@
 
 At each step, every unfinished hypothesis can either end or be extended by a token. The good endings are put aside as
 results, and the best extensions form the next beam. An example leaves the batch once none of them can win.
+
+Only the model and the choice among the vocabulary use PyTorch. The rest is many operations on small arrays, for which
+NumPy is several times as quick.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from seqlens.core.batch import Batch
@@ -38,43 +42,53 @@ class Hypothesis(NamedTuple):
     truncated: bool
 
 
-class _Beams(NamedTuple):
-    """The unfinished hypotheses: the same number for each example, in neighbouring rows.
-
-    Column 0 of each history belongs to the start token.
-    """
-
-    log_probs: Float[Tensor, " rows"]
-    tokens: Int[Tensor, "rows time"]
-    token_log_probs: Float[Tensor, "rows time"]
-    source_positions: Int[Tensor, "rows time"]
-
-
-class _Examples(NamedTuple):
-    """The examples that are still in the batch."""
-
-    indices: Int[Tensor, " examples"]  # in the batch as it was given
-    limits: Int[Tensor, " examples"]
-    best_scores: Float[Tensor, "examples nbest"]  # of the finished hypotheses, in falling order
-    finished_counts: Int[Tensor, " examples"]
-    done: Bool[Tensor, " examples"]
-
-
 class _Extensions(NamedTuple):
-    """Each example's best ways to go on by one token, in falling order."""
+    """Each example's best ways to go on by one token, in falling order. All are [examples, beam]."""
 
-    log_probs: Float[Tensor, "examples beam"]  # of the whole extended hypothesis
-    parents: Int[Tensor, "examples beam"]  # the row that is extended
-    tokens: Int[Tensor, "examples beam"]
+    log_probs: np.ndarray  # of the whole extended hypothesis
+    parents: np.ndarray  # the row that is extended
+    tokens: np.ndarray
+    token_log_probs: np.ndarray
+
+
+class _Link(NamedTuple):
+    """The last token of each row of a beam, and the row of the beam before that it extends."""
+
+    parents: list[int]
+    tokens: list[int]
+    token_log_probs: list[float]
+    source_positions: list[int] | None  # by the parent's row
 
 
 class _Endings(NamedTuple):
-    """What each unfinished hypothesis would be if it ended at this step."""
+    """What each unfinished hypothesis would be if it ended at this step. All are [examples, hypotheses]."""
 
-    log_probs: Float[Tensor, "examples hypotheses"]
-    scores: Float[Tensor, "examples hypotheses"]  # −∞ where it is not accepted
-    accepted: Bool[Tensor, "examples hypotheses"]
-    truncated: Bool[Tensor, "examples hypotheses"]
+    log_probs: np.ndarray
+    scores: np.ndarray
+    truncated: np.ndarray
+
+
+class _Examples:
+    """The examples that are still in the batch, and how their finished hypotheses stand."""
+
+    def __init__(self, limits: np.ndarray, nbest: int) -> None:
+        self.indices = np.arange(len(limits))  # in the batch as it was given
+        self.limits = limits
+        self.best_scores = np.full((len(limits), nbest), -np.inf)  # in rising order
+        self.finished_counts = np.zeros_like(limits)
+        self.done = np.zeros(len(limits), dtype=bool)
+
+    def add_scores(self, scores: np.ndarray, accepted: np.ndarray) -> np.ndarray:
+        """Count the accepted endings in, and return which of them are among their example's best so far."""
+        nbest = self.best_scores.shape[1]
+        all_scores = np.concatenate([self.best_scores, np.where(accepted, scores, -np.inf)], axis=1)
+        self.best_scores = np.sort(all_scores, axis=1)[:, -nbest:]
+        self.finished_counts += accepted.sum(axis=1)
+        return accepted & (scores >= self.best_scores[:, :1])
+
+    def keep(self, staying: np.ndarray) -> None:
+        for name, values in vars(self).items():
+            setattr(self, name, values[staying])
 
 
 @torch.inference_mode()
@@ -103,153 +117,121 @@ def beam_search(
     Returns:
         For each example, its outputs from the best to the worst.
     """
+    device = limits.device
     context, state = model.start(batch)
-    beams = _initial_beams(len(limits), limits.device)
-    examples = _initial_examples(limits, nbest)
+    examples = _Examples(limits.cpu().numpy(), nbest)
     results: list[list[Hypothesis]] = [[] for _ in range(len(limits))]
-    cannot_extend = torch.tensor([*banned, END], device=limits.device)
+    cannot_extend = torch.tensor([*banned, END], device=device)
+    tokens = torch.full_like(limits, START)
+    log_probs = np.zeros((len(limits), 1))  # of the unfinished hypotheses, [examples, hypotheses]
+    links: list[_Link] = []
 
-    for position in range(int(limits.max()) + 1):
-        step = model.step(context, state, beams.tokens[:, -1], position)
-        example_count = len(examples.indices)
-        ending_log_probs = (beams.log_probs + step.log_probs[:, END]).view(example_count, -1)
-        step.log_probs.index_fill_(1, cannot_extend, -torch.inf)
-        extensions = _best_extensions(beams, step.log_probs, example_count, beam)
+    for position in range(int(examples.limits.max()) + 1):
+        step = model.step(context, state, tokens, position)
+        ending_log_probs = log_probs + _to_host(step.log_probs[:, END]).reshape(log_probs.shape)
+        extensions = _best_extensions(log_probs, step.log_probs.index_fill_(1, cannot_extend, -torch.inf), beam)
+        best_unfinished = extensions.log_probs[:, 0]
 
         # Put the good endings aside.
         at_limit = examples.limits == position
         length_factor = (position + 1) ** length_penalty
-        endings = _judge_endings(ending_log_probs, extensions, at_limit, examples.done, beam, length_factor)
-        best_scores = torch.cat([examples.best_scores, endings.scores], dim=1).topk(nbest, dim=1).values
-        among_best = endings.accepted & (endings.scores >= best_scores[:, -1:])
-        _record(results, examples, beams, endings, among_best, has_attention=step.attention is not None)
+        accepted = (_are_good(ending_log_probs, extensions, beam) | at_limit[:, None]) & ~examples.done[:, None]
+        accepted &= ending_log_probs > -np.inf
+        if accepted.any():
+            truncated = at_limit[:, None] & (ending_log_probs < best_unfinished[:, None])
+            endings = _Endings(ending_log_probs, ending_log_probs / length_factor, truncated)
+            among_best = examples.add_scores(endings.scores, accepted)
+            for example, hypothesis in _finish(endings, among_best, links, has_attention=step.attention is not None):
+                results[examples.indices[example]].append(hypothesis)
 
         # Log-probabilities only fall, which gives a sure bound. Under a length penalty that bound is loose, so a full
         # beam of finished hypotheses that the best unfinished one cannot match now also ends the search.
-        finished_counts = examples.finished_counts + endings.accepted.sum(dim=1)
-        score_to_beat = best_scores[:, -1]
-        best_unfinished = extensions.log_probs[:, 0]
+        score_to_beat = examples.best_scores[:, 0]
         cannot_win = best_unfinished / (examples.limits + 1) ** length_penalty <= score_to_beat
         is_behind = best_unfinished / length_factor <= score_to_beat
-        done = examples.done | at_limit | cannot_win | (is_behind & (finished_counts >= beam))
-        examples = _Examples(examples.indices, examples.limits, best_scores, finished_counts, done)
+        examples.done |= at_limit | cannot_win | (is_behind & (examples.finished_counts >= beam))
 
-        done_count = int(done.sum())
-        if done_count == example_count:
+        done_count = np.count_nonzero(examples.done)
+        if done_count == len(examples.done):
             break
-        if done_count >= _DROP_SHARE * example_count:
-            staying = (~done).nonzero()[:, 0]
-            examples, context, extensions = _select_rows((examples, context, extensions), staying)
+        if done_count >= _DROP_SHARE * len(examples.done):
+            staying = np.flatnonzero(~examples.done)
+            examples.keep(staying)
+            extensions = _Extensions(*(values[staying] for values in extensions))
+            context = _select_rows(context, staying, device)
 
         # Go on with the best extensions.
-        parents = extensions.parents.flatten()
+        parents = extensions.parents.ravel()
         state = step.state
-        if beam > 1 or len(parents) < example_count:  # otherwise each row is its own parent
-            state = _select_rows(state, parents)
-        beams = _extend(beams, step, parents, extensions)
+        if beam > 1 or len(parents) < len(log_probs):  # otherwise each row is its own parent
+            state = _select_rows(state, parents, device)
+        links.append(_link(extensions, step))
+        tokens = torch.from_numpy(extensions.tokens.ravel()).to(device)
+        log_probs = extensions.log_probs
 
     return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)[:nbest] for hypotheses in results]
 
 
-def _initial_beams(batch_size: int, device: torch.device) -> _Beams:
-    """Start each example with one hypothesis, which holds only the start token."""
-    tokens = torch.full((batch_size, 1), START, device=device)
-    return _Beams(
-        log_probs=torch.zeros(batch_size, device=device),
-        tokens=tokens,
-        token_log_probs=torch.zeros(batch_size, 1, device=device),
-        source_positions=torch.zeros_like(tokens),
-    )
-
-
-def _initial_examples(limits: Tensor, nbest: int) -> _Examples:
-    return _Examples(
-        indices=torch.arange(len(limits), device=limits.device),
-        limits=limits,
-        best_scores=torch.full((len(limits), nbest), -torch.inf, device=limits.device),
-        finished_counts=torch.zeros_like(limits),
-        done=torch.zeros_like(limits, dtype=torch.bool),
-    )
-
-
-def _best_extensions(
-    beams: _Beams, token_log_probs: Float[Tensor, "rows vocabulary"], example_count: int, beam: int
-) -> _Extensions:
-    """Choose each example's likeliest pairs of a hypothesis and a next token."""
-    rows, vocabulary_size = token_log_probs.shape
-    candidates = (beams.log_probs[:, None] + token_log_probs).view(example_count, -1)
+def _best_extensions(log_probs: np.ndarray, next_log_probs: Float[Tensor, "rows vocabulary"], beam: int) -> _Extensions:
+    """Choose each example's likeliest pairs of a hypothesis and a next token, from each hypothesis's best tokens."""
+    examples, hypotheses = log_probs.shape
     if beam == 1:
-        log_probs, choices = candidates.max(dim=1, keepdim=True)
-    else:
-        log_probs, choices = candidates.topk(min(beam, candidates.shape[1]), dim=1)
-    first_rows = torch.arange(0, rows, rows // example_count, device=candidates.device)
-    parents = first_rows[:, None] + choices // vocabulary_size
-    return _Extensions(log_probs, parents, tokens=choices % vocabulary_size)
+        token_log_probs, tokens = map(_to_host, next_log_probs.max(dim=1, keepdim=True))
+        return _Extensions(log_probs + token_log_probs, np.arange(examples)[:, None], tokens, token_log_probs)
+
+    count = min(beam, next_log_probs.shape[1])
+    token_log_probs, tokens = map(_to_host, next_log_probs.topk(count, dim=1))
+    totals = (log_probs.reshape(-1, 1) + token_log_probs).reshape(examples, hypotheses * count)
+    best = np.argsort(-totals, axis=1, kind="stable")[:, :beam]
+    best += np.arange(examples)[:, None] * (hypotheses * count)  # into the flattened arrays
+    return _Extensions(totals.take(best), best // count, tokens.take(best), token_log_probs.take(best))
 
 
-def _judge_endings(
-    log_probs: Tensor, extensions: _Extensions, at_limit: Tensor, done: Tensor, beam: int, length_factor: float
-) -> _Endings:
-    """Accept an ending if it is among the `beam` best moves of its example, or if there is no room to go on.
-
-    `log_probs` are those of the endings, [examples, hypotheses]. `at_limit` and `done` are [examples].
-    """
-    extension_count = extensions.log_probs.shape[1]
-    if extension_count < beam:  # the beam has room for every move
-        is_good = torch.ones_like(log_probs, dtype=torch.bool)
-    else:
-        best_moves = torch.cat([log_probs, extensions.log_probs], dim=1).topk(beam, dim=1).values
-        is_good = log_probs >= best_moves[:, -1:]
-    at_limit = at_limit[:, None]
-    accepted = (is_good | at_limit) & (log_probs > -torch.inf) & ~done[:, None]
-    scores = (log_probs / length_factor).masked_fill_(~accepted, -torch.inf)
-    truncated = at_limit & (log_probs < extensions.log_probs[:, :1])
-    return _Endings(log_probs, scores, accepted, truncated)
+def _are_good(ending_log_probs: np.ndarray, extensions: _Extensions, beam: int) -> np.ndarray:
+    """Return which endings are among the `beam` best moves of their example."""
+    if extensions.log_probs.shape[1] < beam:  # the beam has room for every move
+        return np.ones_like(ending_log_probs, dtype=bool)
+    if beam == 1:
+        return ending_log_probs >= extensions.log_probs
+    moves = np.sort(np.concatenate([ending_log_probs, extensions.log_probs], axis=1), axis=1)
+    return ending_log_probs >= moves[:, -beam, None]
 
 
-def _record(
-    results: list[list[Hypothesis]],
-    examples: _Examples,
-    beams: _Beams,
-    endings: _Endings,
-    kept: Bool[Tensor, "examples hypotheses"],
-    has_attention: bool,
-) -> None:
-    """Add the endings that are kept to their examples' results."""
-    rows = kept.flatten().nonzero()[:, 0]
-    if len(rows) == 0:
-        return
-    # Each column is fetched in one go, since reading single numbers from a tensor is slow.
-    indices = examples.indices[rows // kept.shape[1]].tolist()
-    scores = endings.scores.flatten()[rows].tolist()
-    log_probs = endings.log_probs.flatten()[rows].tolist()
-    truncated = endings.truncated.flatten()[rows].tolist()
-    tokens = beams.tokens[rows, 1:].tolist()
-    token_log_probs = beams.token_log_probs[rows, 1:].tolist()
-    source_positions = beams.source_positions[rows, 1:].tolist() if has_attention else [None] * len(rows)
-
-    hypotheses = map(Hypothesis, scores, log_probs, tokens, token_log_probs, source_positions, truncated)
-    for index, hypothesis in zip(indices, hypotheses, strict=True):
-        results[index].append(hypothesis)
-
-
-def _extend(beams: _Beams, step: Step, parents: Tensor, extensions: _Extensions) -> _Beams:
-    """Return the next beams, in which each row is the row of its parent with one more token."""
-    tokens = extensions.tokens.flatten()
-    source_positions = tokens  # a placeholder, which `_record` leaves out
+def _link(extensions: _Extensions, step: Step) -> _Link:
+    source_positions = None
     if step.attention is not None:
-        source_positions = step.attention.argmax(dim=1)[parents]
-    return _Beams(
-        log_probs=extensions.log_probs.flatten(),
-        tokens=_append(beams.tokens[parents], tokens),
-        token_log_probs=_append(beams.token_log_probs[parents], step.log_probs[parents, tokens]),
-        source_positions=_append(beams.source_positions[parents], source_positions),
-    )
+        source_positions = step.attention.argmax(dim=1).tolist()
+    columns = (extensions.parents, extensions.tokens, extensions.token_log_probs)
+    parents, tokens, token_log_probs = (column.ravel().tolist() for column in columns)
+    return _Link(parents, tokens, token_log_probs, source_positions)
 
 
-def _append(history: Tensor, column: Tensor) -> Tensor:
-    return torch.cat([history, column[:, None]], dim=1)
+def _finish(
+    endings: _Endings, chosen: np.ndarray, links: list[_Link], has_attention: bool
+) -> Iterator[tuple[int, Hypothesis]]:
+    """Yield the example and the hypothesis of each chosen ending, by following its links back to the start."""
+    rows = np.flatnonzero(chosen)
+    columns = (rows, endings.scores.take(rows), endings.log_probs.take(rows), endings.truncated.take(rows))
+    for last_row, score, log_prob, truncated in zip(*(column.tolist() for column in columns), strict=True):
+        tokens = []
+        token_log_probs = []
+        positions = []
+        row = last_row
+        for link in reversed(links):
+            tokens.append(link.tokens[row])
+            token_log_probs.append(link.token_log_probs[row])
+            row = link.parents[row]
+            if link.source_positions is not None:
+                positions.append(link.source_positions[row])
+        source_positions = positions[::-1] if has_attention else None
+        hypothesis = Hypothesis(score, log_prob, tokens[::-1], token_log_probs[::-1], source_positions, truncated)
+        yield last_row // chosen.shape[1], hypothesis
 
 
-def _select_rows(tree: Tree, rows: Int[Tensor, " rows"]) -> Tree:
-    return map_tree(lambda tensor: tensor.index_select(0, rows), tree)
+def _to_host(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()
+
+
+def _select_rows(tree: Tree, rows: np.ndarray, device: torch.device) -> Tree:
+    indices = torch.from_numpy(rows).to(device)
+    return map_tree(lambda tensor: tensor.index_select(0, indices), tree)

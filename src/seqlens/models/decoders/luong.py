@@ -11,7 +11,6 @@ from seqlens.core.batch import Memory
 from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
 from seqlens.models.base import Decoder, DecoderConfig, DecoderOutput, StackSpec, average_heads
-from seqlens.models.decoders.luong_fused import FusedDecoder
 from seqlens.nn.attention import AttentionConfig, KeyValues, build_attention
 from seqlens.nn.cells import CELLS, Cell, CellConfig
 from seqlens.nn.cells.lstm import LSTMConfig
@@ -103,13 +102,6 @@ class RecurrentDecoder(Decoder):
     ) -> DecoderOutput:
         if not self.config.input_feeding or inputs.shape[1] == 1:
             return self._run_layers(inputs, context, state, step, hooks, need_attention)
-
-        fused = FusedDecoder(self.cells, self.attention, self.combine, self.squash, self.dropout)
-        plain_training = self.training and step == 0 and hooks.hook is None and not need_attention
-        full_precision_cpu = inputs.is_cpu and not torch.is_autocast_enabled("cpu")
-        if plain_training and full_precision_cpu and fused.can_fuse():
-            outputs, cell_state = fused.run(inputs, context, state.cells[0])
-            return DecoderOutput(outputs, None, _State([cell_state], None, outputs[:, -1:]))
         return self._run_step_by_step(inputs, context, state, step, hooks, need_attention)
 
     def _run_step_by_step(

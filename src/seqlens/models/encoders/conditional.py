@@ -15,7 +15,6 @@ from seqlens.models.base import Encoder, EncoderConfig, StackSpec, first_source_
 from seqlens.nn.attention import SCORES, Attention, AttentionConfig, ScoreConfig
 from seqlens.nn.attention.additive import AdditiveConfig
 from seqlens.nn.cells import CELLS, CellConfig
-from seqlens.nn.cells.base import run_to_ends
 from seqlens.nn.cells.lstm import LSTMConfig
 from seqlens.nn.embedding import embedding_table
 from seqlens.nn.linear import Linear, repeated_weights
@@ -96,7 +95,7 @@ class ConditionalEncoder(Encoder):
 
         longest_first = int(first_lengths.max())
         state = self.first.start(inputs.new_zeros(batch_size, self.width))
-        first_states, state = run_to_ends(self.first, inputs[:, :longest_first], state, first_lengths)
+        first_states, state = self.first.read(inputs[:, :longest_first], state, first_lengths)
 
         # The start token opens the second source, as the paper's delimiter does.
         longest_second = int(second_lengths.max())

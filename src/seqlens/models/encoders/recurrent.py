@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, cast, final
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
@@ -12,7 +12,6 @@ from seqlens.core.hooks import Hooks
 from seqlens.core.steppable import Tree
 from seqlens.models.base import POOLS, Encoder, EncoderConfig, StackSpec
 from seqlens.nn.cells import CELLS, Cell, CellConfig
-from seqlens.nn.cells.base import run_to_ends
 from seqlens.nn.cells.lstm import LSTMConfig
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import Linear
@@ -59,11 +58,7 @@ class RecurrentEncoderConfig(EncoderConfig):
 
 @final
 class RecurrentEncoder(Encoder):
-    """A stack of recurrent layers. In a bidirectional one, each state is the two directions' outputs side by side.
-
-    To be read backwards, each source is mirrored within its own length. Padding then comes last in both directions and
-    needs no packing, which would rule out the CPU's fused kernel.
-    """
+    """A stack of recurrent layers. In a bidirectional one, each state is the two directions' outputs side by side."""
 
     def __init__(self, config: RecurrentEncoderConfig, spec: StackSpec) -> None:
         super().__init__()
@@ -94,14 +89,7 @@ class RecurrentEncoder(Encoder):
     def forward(self, inputs: Float[Tensor, "batch source width"], batch: Batch, hooks: Hooks) -> Memory:
         mask = batch.source_mask
         lengths = mask.sum(dim=1)
-        mirror_indices = _mirror_indices(mask, lengths)
-
-        states = inputs
-        if self.reverse:
-            states = _mirror(states, mirror_indices)
-        states, last_states = self._run_layers(states, lengths, mirror_indices)
-        if self.reverse:
-            states = _mirror(states, mirror_indices)
+        states, last_states = self._run_layers(inputs, lengths)
         if self.shortcut is not None:
             states = self.norm(states) + self.shortcut(inputs)
         states = hooks("states", states)
@@ -109,37 +97,35 @@ class RecurrentEncoder(Encoder):
         summary = self._end_states(states, lengths) if self.pool is None else self.pool(states, mask)
         return Memory(self.dropout(states), mask, summary, last_states or None)
 
-    def _run_layers(self, states: Tensor, lengths: Tensor, mirror_indices: Tensor) -> tuple[Tensor, list[Tree]]:
+    def _run_layers(self, states: Tensor, lengths: Tensor) -> tuple[Tensor, list[Tree]]:
         """Return the top layer's states and, if the decoder needs them, the last state of each layer."""
         last_states = []
-        for layer, cell in enumerate(self.forwards):
+        for layer, cell in enumerate(cast(list[Cell], self.forwards)):
             layer_inputs = states
             if layer > 0:
                 layer_inputs = self.dropout(states)
 
             first_state = self._first_state(cell, layer, layer_inputs)
+            outputs, last_state = cell.read(layer_inputs, first_state, lengths, self.reverse, self.needs_last_state)
             if self.needs_last_state:
-                outputs, last_state = run_to_ends(cell, layer_inputs, first_state, lengths)
                 last_states.append(last_state)
-            else:
-                outputs, _ = cell(layer_inputs, first_state)
 
             if self.backwards:
-                backward_cell = self.backwards[layer]
+                backward_cell = cast(Cell, self.backwards[layer])
                 first_state = self._first_state(backward_cell, len(self.forwards) + layer, layer_inputs)
-                backward_outputs, _ = backward_cell(_mirror(layer_inputs, mirror_indices), first_state)
-                outputs = torch.cat([outputs, _mirror(backward_outputs, mirror_indices)], dim=-1)
+                backward, _ = backward_cell.read(layer_inputs, first_state, lengths, backwards=True, need_last=False)
+                outputs = torch.cat([outputs, backward], dim=-1)
 
             if layer > 0 and self.shortcut is not None:
                 outputs = states + outputs
             states = outputs
         return states, last_states
 
-    def _first_state(self, cell: nn.Module, cell_index: int, inputs: Tensor) -> Tree:
+    def _first_state(self, cell: Cell, cell_index: int, inputs: Tensor) -> Tree:
         hidden = inputs.new_zeros(len(inputs), self.hidden_width)
         if self.starts is not None:
             hidden = hidden + self.starts.view(-1, self.hidden_width)[cell_index]
-        return cast(Cell, cell).start(hidden)
+        return cell.start(hidden)
 
     def _end_states(self, states: Tensor, lengths: Tensor) -> Tensor:
         """Return each direction's state at the token that it read last, side by side."""
@@ -150,16 +136,3 @@ class RecurrentEncoder(Encoder):
         forward_end = states.flatten(0, 1).index_select(0, last_read)[:, : self.hidden_width]
         backward_end = states[:, 0, self.hidden_width :]  # empty for an encoder that reads one way
         return torch.cat([forward_end, backward_end], dim=-1)
-
-
-def _mirror_indices(mask: Bool[Tensor, "batch time"], lengths: Int[Tensor, " batch"]) -> Tensor:
-    """Return indices into the flattened [batch × time] that reverse each source and leave its padding in place."""
-    batch, time = mask.shape
-    positions = torch.arange(time, device=mask.device)
-    row_starts = torch.arange(batch, device=mask.device) * time
-    mirrored = torch.where(mask, lengths[:, None] - 1 - positions, positions)
-    return (row_starts[:, None] + mirrored).flatten()
-
-
-def _mirror(states: Tensor, mirror_indices: Tensor) -> Tensor:
-    return states.flatten(0, 1).index_select(0, mirror_indices).view(states.shape)

@@ -13,6 +13,7 @@ from seqlens.core.steppable import Tree, map_tree
 from seqlens.nn.attention.base import AttentionInputs
 from seqlens.nn.attention.config import AttentionConfig
 from seqlens.nn.attention.coverage import Coverage
+from seqlens.nn.kernels.attention import attend, suits_kernel
 from seqlens.nn.linear import Linear
 from seqlens.nn.positions import Positions
 
@@ -125,7 +126,7 @@ class Attention(nn.Module):
             hooks: They see the `queries`, `scores`, `weights` and `heads`.
             state: The state that the call before returned, or None at the first step.
             step: The position of the first query.
-            need_weights: Whether the weights must be returned, which rules out the fused kernel.
+            need_weights: Whether the weights must be returned, which rules out PyTorch's fused kernel.
         """
         queries = self.score.prepare_queries(self._split_heads(self.query(states)))
         queries = hooks("queries", self.positions.mark_heads(queries, step), step)
@@ -140,10 +141,14 @@ class Attention(nn.Module):
         elif beam > 1 and not seeks:
             key_values = map_tree(lambda tensor: tensor.repeat_interleave(beam, dim=0), key_values)
 
-        # There are three paths: PyTorch's fused kernel, a weighting that seeks its key and scores no others, and the
-        # plain one, which scores every key.
-        can_fuse = self.score.bilinear and self.weighting.softmax and self.coverage is None
-        if can_fuse and not need_weights and not hooks.wants("scores", "weights"):
+        # There are four paths: our kernel for short sequences, PyTorch's fused kernel, a weighting that seeks its key
+        # and scores no others, and the plain one, which scores every key.
+        is_usual = self.score.bilinear and self.weighting.softmax and self.coverage is None
+        can_fuse = is_usual and not hooks.wants("scores", "weights")
+        weights: Tensor | None
+        if can_fuse and suits_kernel(queries, key_values.keys, key_values.values):
+            head_outputs, weights = attend(queries, *key_values)
+        elif can_fuse and not need_weights:
             head_outputs = _fused_attention(queries, key_values)
             weights = None
         elif seeks:

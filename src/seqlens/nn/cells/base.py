@@ -1,4 +1,4 @@
-"""The base classes of recurrent cells, and two ways of running a cell over a sequence."""
+"""The base classes of recurrent cells, and the ways of running a cell over a sequence."""
 
 from abc import ABC, abstractmethod
 from itertools import pairwise
@@ -53,11 +53,40 @@ class Cell(nn.Module, ABC):
     def forward(
         self, inputs: Float[Tensor, "batch time inputs"], state: Tree
     ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
-        """Call `run`, or `step` if there is only one time step. Encoders and decoders use this."""
+        """Call `run`, or `step` if there is only one time step. Decoders use this."""
         if inputs.shape[1] > 1:
             return self.run(inputs, state)
         output, state = self.step(inputs.squeeze(1), state)
         return output.unsqueeze(1), state
+
+    def read(
+        self,
+        inputs: Float[Tensor, "batch time inputs"],
+        state: Tree,
+        lengths: Int[Tensor, " batch"],
+        backwards: bool = False,
+        need_last: bool = True,
+    ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
+        """Read padded sequences, as an encoder does.
+
+        Args:
+            inputs: The sequences, padded at their ends.
+            state: The first state.
+            lengths: The length of each sequence.
+            backwards: Whether each is read from its end to its start.
+            need_last: Whether the last state is wanted. If not, anything may be returned in its place.
+
+        Returns:
+            The output at each input, which means nothing at padding, and each sequence's state after its last step.
+        """
+        if backwards:
+            # Padding then comes last here too, and needs no packing, which would rule out torch's fused kernel.
+            indices = _mirror_indices(lengths, inputs.shape[1])
+            outputs, state = self.read(_select(inputs, indices), state, lengths, need_last=need_last)
+            return _select(outputs, indices), state
+        if need_last:
+            return _run_to_ends(self, inputs, state, lengths)
+        return self(inputs, state)
 
 
 class CellConfig(Part, ABC):
@@ -98,7 +127,19 @@ def run_fused(rnn: nn.RNNBase, inputs: Tensor, state: tuple[Tensor, ...]) -> tup
     return outputs, tuple(part.squeeze(0) for part in last_state)
 
 
-def run_to_ends(cell: nn.Module, inputs: Tensor, state: Tree, lengths: Int[Tensor, " batch"]) -> tuple[Tensor, Tree]:
+def _mirror_indices(lengths: Int[Tensor, " batch"], time: int) -> Tensor:
+    """Return indices into the flattened [batch × time] that reverse each sequence and leave its padding in place."""
+    positions = torch.arange(time, device=lengths.device)
+    row_starts = torch.arange(len(lengths), device=lengths.device) * time
+    mirrored = torch.where(positions < lengths[:, None], lengths[:, None] - 1 - positions, positions)
+    return (row_starts[:, None] + mirrored).flatten()
+
+
+def _select(sequences: Tensor, indices: Tensor) -> Tensor:
+    return sequences.flatten(0, 1).index_select(0, indices).view(sequences.shape)
+
+
+def _run_to_ends(cell: Cell, inputs: Tensor, state: Tree, lengths: Int[Tensor, " batch"]) -> tuple[Tensor, Tree]:
     """Run a cell over padded sequences, and return its outputs and each sequence's state after its own last input."""
     if isinstance(state, Tensor):  # the state is the output
         outputs, _ = cell(inputs, state)

@@ -1,14 +1,16 @@
 """Long short-term memory (Hochreiter and Schmidhuber 1997; forget gate by Gers et al. 2000)."""
 
-from typing import final
+from typing import Any, cast, final
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.steppable import Tree
 from seqlens.nn.cells.base import Cell, CellConfig, run_fused
-from seqlens.nn.linear import linear
+from seqlens.nn.kernels.library import can_take, suits_products
+from seqlens.nn.kernels.lstm import LSTMSequence, LSTMStep, finish_step
+from seqlens.nn.linear import compute_type, linear
 
 
 @final
@@ -27,21 +29,50 @@ class LSTM(Cell):
 
     def step(self, inputs: Float[Tensor, "batch inputs"], state: Tree) -> tuple[Float[Tensor, "batch hidden"], Tree]:
         hidden, memory = state
-        weight_ih, weight_hh, bias_ih, bias_hh = self.kernel.parameters()
-        gates = linear(inputs, weight_ih, bias_ih + bias_hh)
-        if torch.is_grad_enabled():
-            i, f, g, o = (gates + linear(hidden, weight_hh)).chunk(4, dim=-1)
+        weight_ih, weight_hh, bias = self._weights()
+        from_inputs = linear(inputs, weight_ih)
+        from_hidden = linear(hidden, weight_hh)
+        if not (bias.is_cpu and bias.dtype == torch.float32 and can_take("lstm-kernel", from_inputs.dtype)):
+            i, f, g, o = (from_inputs + from_hidden).add_(bias).chunk(4, dim=-1)
             memory = f.sigmoid() * memory + i.sigmoid() * g.tanh()
             hidden = o.sigmoid() * memory.tanh()
+        elif torch.is_grad_enabled():
+            hidden, memory = LSTMStep.apply(from_inputs, from_hidden, bias, memory)
         else:
-            gates.add_(linear(hidden, weight_hh))
-            hidden, memory, _ = apply_gates_in_place(gates, memory)
+            hidden, memory = finish_step(from_inputs.add_(from_hidden), bias, memory)
         return hidden, (hidden, memory)
 
     def run(
         self, inputs: Float[Tensor, "batch time inputs"], state: Tree
     ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
-        return run_fused(self.kernel, inputs, state)
+        if not self._suits_kernel():
+            return run_fused(self.kernel, inputs, state)
+        batch, time, _ = inputs.shape
+        return self.read(inputs, state, torch.full((batch,), time, device=inputs.device))
+
+    def read(
+        self,
+        inputs: Float[Tensor, "batch time inputs"],
+        state: Tree,
+        lengths: Int[Tensor, " batch"],
+        backwards: bool = False,
+        need_last: bool = True,
+    ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
+        if not self._suits_kernel():
+            return super().read(inputs, state, lengths, backwards, need_last)
+        weights = self._weights()
+        dtype = compute_type(weights[0])
+        outputs, hidden, memory = LSTMSequence.apply(inputs, *state, *weights, lengths, backwards, dtype)
+        return outputs, (hidden, memory)
+
+    def _weights(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return W, U and b. torch keeps b in two parts."""
+        kernel: Any = self.kernel
+        return kernel.weight_ih_l0, kernel.weight_hh_l0, kernel.bias_ih_l0 + kernel.bias_hh_l0
+
+    def _suits_kernel(self) -> bool:
+        weight_hh = cast(Tensor, self.kernel.weight_hh_l0)
+        return suits_products("lstm-kernel", weight_hh, compute_type(weight_hh))
 
 
 class LSTMConfig(CellConfig):
@@ -51,31 +82,3 @@ class LSTMConfig(CellConfig):
 
     def build(self, input_width: int, hidden_width: int) -> Cell:
         return LSTM(input_width, hidden_width)
-
-
-def apply_gates_in_place(
-    gates: Float[Tensor, "batch gates"], memory: Float[Tensor, "batch hidden"]
-) -> tuple[Tensor, ...]:
-    """Finish an LSTM step where no gradient is recorded.
-
-    Args:
-        gates: i, f, g and o side by side. They are overwritten with σ(i), σ(f), tanh(g) and σ(o).
-        memory: c, which is left as it is.
-
-    Returns:
-        h′, c′ and tanh(c′).
-    """
-    i, f, g, o = gates.chunk(4, dim=-1)
-    # tanh(g) = 2 σ(2g) − 1, so one sigmoid serves all four gates.
-    g.add_(g)
-    gates.sigmoid_()
-    g.add_(g).sub_(1)
-    memory = (f * memory).addcmul_(i, g)
-    tanh_memory = fast_tanh(memory)
-    return o * tanh_memory, memory, tanh_memory
-
-
-def fast_tanh(inputs: Tensor) -> Tensor:
-    """Compute tanh(x) as 2 σ(2x) − 1 where no gradient is recorded. torch's sigmoid is up to three times as fast."""
-    sigmoid = (inputs + inputs).sigmoid_()
-    return sigmoid.add_(sigmoid).sub_(1)

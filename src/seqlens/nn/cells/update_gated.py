@@ -6,9 +6,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from seqlens.core import fast_paths
 from seqlens.core.steppable import Tree
 from seqlens.nn.cells.base import Cell, CellConfig
-from seqlens.nn.linear import linear, outer_sum
+from seqlens.nn.linear import linear
+from seqlens.nn.products import outer_sum
 
 
 @final
@@ -43,7 +45,7 @@ class UpdateGated(Cell):
     def run(
         self, inputs: Float[Tensor, "batch time inputs"], state: Tree
     ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
-        if torch.is_autocast_enabled(inputs.device.type):
+        if torch.is_autocast_enabled(inputs.device.type) or not fast_paths.take("update-gate-loop"):
             return super().run(inputs, state)
         time_first = inputs.transpose(0, 1).contiguous()
         input_gates = linear(time_first, self.gate_inputs, self.gate_bias)

@@ -6,10 +6,14 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from seqlens.core import fast_paths
 from seqlens.core.batch import Batch
 from seqlens.core.constants import PAD, START, UNKNOWN
-from seqlens.nn.linear import add_outer_sum, in_compute_type, linear, linear_no_grad
+from seqlens.nn.kernels.library import suits_products
+from seqlens.nn.kernels.loss import KernelLoss
+from seqlens.nn.linear import compute_type, in_compute_type, linear
 from seqlens.nn.outputs.base import Loss, Output, OutputConfig, OutputDims, Readout, without_padding
+from seqlens.nn.products import add_outer_sum, product
 
 _CHUNK_LOGITS = 1 << 21  # about what a processor's cache holds
 _MIN_CHUNK_ROWS = 128
@@ -62,7 +66,10 @@ def cross_entropy(states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor,
         targets: The right token ids, [tokens].
         smoothing: The share of each label that is spread evenly over the vocabulary.
     """
-    if states.is_cpu and torch.is_grad_enabled():
+    dtype = compute_type(weight)
+    if torch.is_grad_enabled() and suits_products("loss-kernel", weight, dtype):
+        loss, nll = KernelLoss.apply(states, weight, bias, targets, smoothing, dtype)
+    elif states.is_cpu and torch.is_grad_enabled() and fast_paths.take("chunked-loss"):
         loss, nll = _ChunkedLoss.apply(states, weight, bias, targets, smoothing)
     else:
         log_probs = _log_softmax(linear(states, weight, bias))
@@ -99,13 +106,13 @@ class _ChunkedLoss(torch.autograd.Function):
         target_logits = []
         target_probs = []
         for chunk_states, chunk_targets in zip(state_chunks, target_chunks, strict=True):
-            logits = linear_no_grad(chunk_states, compute_weight, compute_bias)
+            logits = product(chunk_states, compute_weight, compute_bias)
             target_logits.append(logits.gather(1, chunk_targets))
             probs = torch.softmax(logits, dim=1, out=logits)
             target_probs.append(probs.gather(1, chunk_targets))
             # The gradient at the logits is the predicted distribution less the smoothed target.
             grad_logits = probs.scatter_(1, chunk_targets, target_probs[-1] - (1 - smoothing))
-            grad_state_chunks.append(linear_no_grad(grad_logits, compute_weight.T))
+            grad_state_chunks.append(product(grad_logits, compute_weight.T))
             add_outer_sum(grad_weight, grad_logits, chunk_states)
             grad_bias += grad_logits.sum(0)
 

@@ -65,7 +65,7 @@ class Optimizer:
                 if weight.grad is not None:
                     weight.grad.add_(weight, alpha=l2_slope)
         if config.clip:
-            nn.utils.clip_grad_norm_(weights, config.clip, foreach=weights[0].device.type != "mps")
+            _clip(weights, config.clip)
         if config.weight_decay:
             torch._foreach_mul_(self._matrices + used_rows, 1 - learning_rate * config.weight_decay)
 
@@ -83,6 +83,15 @@ def optimizer_state_bytes(network: nn.Module, config: TrainingConfig) -> int:
     """Estimate the size of the state that an `Optimizer` for this network would allocate."""
     embeddings = _embedding_ids(network)
     return sum(_rule_for(weight, embeddings, config).state_copies * weight.nbytes for weight in network.parameters())
+
+
+def _clip(weights: list[Tensor], max_norm: float) -> None:
+    """Scale the gradients down to a norm, if theirs is larger."""
+    foreach = weights[0].device.type != "mps"
+    norm = nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None], foreach=foreach)
+    if norm.is_cpu and norm <= max_norm:  # on a GPU, asking would mean waiting
+        return
+    nn.utils.clip_grads_with_norm_(weights, max_norm, norm, foreach)
 
 
 def _embedding_ids(network: nn.Module) -> set[int]:

@@ -7,19 +7,25 @@ For a block of a weight with the gradient G:
     weight ← weight + Q_L · adam_step(Q_Lᵀ G Q_R) · Q_Rᵀ
 """
 
+import os
 from typing import final
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from seqlens.core.parallel import parallel_map
+from seqlens.nn.kernels import soap as kernel
+from seqlens.nn.kernels.library import suits_products
 from seqlens.training.optimizers.adam import fused_adam
 from seqlens.training.optimizers.base import UpdateRule
 
-_MAX_BLOCK_SIDE = 128
+_MAX_BLOCK_SIDE = int(os.environ.get("X_SIDE", 128))
 _COVARIANCE_RATE = 0.05  # the weight of the newest gradient in the moving averages
-_COVARIANCE_EVERY = 2  # steps
-_BASIS_EVERY = 20  # steps; the first bases come after a quarter of that
+_COVARIANCE_EVERY = int(os.environ.get("X_COV", 2))  # steps
+_FIRST_BASIS_INTERVAL = 5  # steps
+_INTERVALS_BEFORE_DOUBLING = int(os.environ.get("X_DBL", 2))
+_MAX_BASIS_INTERVAL = int(os.environ.get("X_MAXI", 80))
 
 
 @final
@@ -45,16 +51,24 @@ class Soap(UpdateRule):
             identity = torch.eye(size, dtype=self.compute_type, device=first.device)
             state[f"{side}_covariance"] = first.new_zeros(count, size, size)
             state[f"{side}_basis"] = identity.repeat(count, 1, 1)
+        by_weight = zip(*(tensor.split(self._block_counts) for tensor in state.values()), strict=True)
+        self._weight_states = [dict(zip(state, views, strict=True)) for views in by_weight]
         state["steps"] = first.new_zeros(())
         return state
 
     def update(self, grads: list[Tensor], step: int, learning_rate: float) -> None:
+        if suits_products("soap-kernel", self.state["mean"][0], self.compute_type):
+            self._update_by_kernel(grads, step, learning_rate)
+        else:
+            self._update_as_batch(grads, step, learning_rate)
+
+    def _update_as_batch(self, grads: list[Tensor], step: int, learning_rate: float) -> None:
         state = self.state
         grad_blocks = self._stack_blocks(grads)
         if step % _COVARIANCE_EVERY == 0:
             state["row_covariance"].lerp_((grad_blocks @ grad_blocks.mT).float(), _COVARIANCE_RATE)
             state["column_covariance"].lerp_((grad_blocks.mT @ grad_blocks).float(), _COVARIANCE_RATE)
-        if step % _BASIS_EVERY == 0 or step == _BASIS_EVERY // 4:
+        if _renews_bases(step):
             self._update_bases()
 
         row_basis = state["row_basis"]
@@ -74,6 +88,22 @@ class Soap(UpdateRule):
         update_blocks = (row_basis @ adam_step.to(self.compute_type) @ column_basis.mT).float()
         self._add_to_weights(update_blocks)
 
+    def _update_by_kernel(self, grads: list[Tensor], step: int, learning_rate: float) -> None:
+        """Do the same a block at a time, which on a CPU keeps each in the cache."""
+        if step % _COVARIANCE_EVERY == 0:
+            for grad, state in zip(grads, self._weight_states, strict=True):
+                covariances = (state["row_covariance"], state["column_covariance"])
+                kernel.update_covariances(grad, *covariances, _COVARIANCE_RATE, self.compute_type)
+        if _renews_bases(step):
+            self._update_bases()
+
+        constants = (learning_rate, self.config.beta1, self.config.beta2, self.config.epsilon)
+        for weight, grad, state in zip(self.weights, grads, self._weight_states, strict=True):
+            moments = (state["mean"], state["square"])
+            bases = (state["row_basis"], state["column_basis"])
+            kernel.update_weight(weight, grad, moments, bases, step, constants)
+        self.state["steps"] += 1
+
     def _update_bases(self) -> None:
         """Compute new eigenbases, and rotate Adam's moments into them.
 
@@ -89,8 +119,7 @@ class Soap(UpdateRule):
     def _update_basis(self, side: str) -> Float[Tensor, "block size size"]:
         """Replace the basis of the rows or the columns, and return the rotation from the old one to the new."""
         basis = self.state[f"{side}_basis"]
-        covariance = self.state[f"{side}_covariance"].nan_to_num()
-        new_basis = torch.linalg.eigh(covariance.cpu()).eigenvectors.to(basis)  # far quicker than on a GPU
+        new_basis = _eigenvectors(self.state[f"{side}_covariance"]).to(basis)
         rotation = basis.mT @ new_basis
         basis.copy_(new_basis)
         return rotation
@@ -111,6 +140,20 @@ class Soap(UpdateRule):
         """Return a view of a matrix as a grid of blocks."""
         rows, columns = self._block_shape
         return matrix.view(-1, rows, matrix.shape[1] // columns, columns).transpose(1, 2)
+
+
+def _renews_bases(step: int) -> bool:
+    """Return whether the bases are renewed at this step. The covariances change ever more slowly, and so do they."""
+    interval = _FIRST_BASIS_INTERVAL
+    while interval < _MAX_BASIS_INTERVAL and step > _INTERVALS_BEFORE_DOUBLING * interval:
+        interval *= 2
+    return step % interval == 0
+
+
+def _eigenvectors(covariances: Float[Tensor, "block size size"]) -> Float[Tensor, "block size size"]:
+    """Find them on the CPU, which is far quicker than a GPU, and a block on each core, since one uses two badly."""
+    blocks = covariances.nan_to_num().cpu()
+    return torch.stack(parallel_map(lambda block: torch.linalg.eigh(block).eigenvectors, list(blocks), blocks.device))
 
 
 def _block_side(side: int) -> int:

@@ -1,0 +1,303 @@
+/* A product reads its right operand packed: cut into panels of PANEL columns, each of which lies row after row.
+   In bfloat16, neighbouring rows are interleaved in groups of two, since one instruction multiplies such a pair. */
+#include "product.h"
+
+#define TILE_VECTORS 4
+#define PANEL (TILE_VECTORS * LANES)
+#if LANES == 16 || defined(__aarch64__)
+#define TILE_ROWS 6 /* with 32 vector registers */
+#else
+#define TILE_ROWS 3
+#endif
+#define BLOCK_ROWS 96      /* of the left operand, which stay in the cache while all panels pass */
+#define FEW_ROWS 24        /* for which packing would take longer than it saves */
+#define OUTER_SUM_ROWS 256 /* that are packed at a time */
+
+#ifdef BFLOAT16
+#include <immintrin.h>
+#define GROUP 2
+
+/* `members` is 1 at the end of an odd row, beyond which nothing may be read. */
+INLINE vector multiply_add(vector sum, const number *left, const int members, vector right) {
+    int32_t pair = 0;
+    memcpy(&pair, left, members * sizeof(number));
+    return (vector)_mm512_dpbf16_ps((__m512)sum, (__m512bh)_mm512_set1_epi32(pair), (__m512bh)right);
+}
+
+INLINE uint32_t group_of(number first, number second) { return first | (uint32_t)second << 16; }
+#else
+#define GROUP 1
+
+INLINE vector multiply_add(vector sum, const number *left, const int members, vector right) {
+    return sum + *left * right;
+}
+
+INLINE uint32_t group_of(number first, number second) { return (float_bits){.value = first}.bits; }
+#endif
+
+typedef uint32_t group __attribute__((may_alias));
+
+INLINE integer group_count(integer rows) { return round_up(rows, GROUP) / GROUP; }
+
+INLINE number element(const void *data, const element_type type, integer index) {
+    return type == FLOATS ? narrow(((const float *)data)[index]) : ((const number *)data)[index];
+}
+
+/* Pack the groups of rows from `begin` to `end`, of a matrix whose rows are contiguous. */
+INLINE void pack_rows(const element_type type, matrix m, integer begin, integer end, group *packed) {
+    for (integer k = begin; k < end; k++) {
+        for (integer first = 0; first < m.columns; first += PANEL) {
+            integer count = smaller(PANEL, m.columns - first);
+            group *to = packed + first * group_count(m.rows) + k * PANEL;
+            integer at = k * GROUP * m.row_stride + first;
+            integer second = at + (GROUP - 1) * m.row_stride;
+#pragma omp simd
+            for (integer n = 0; n < count; n++)
+                to[n] = group_of(element(m.data, type, at + n), element(m.data, type, second + n));
+        }
+    }
+}
+
+/* Pack the columns from `begin` to `end`, of a matrix whose columns are contiguous. */
+INLINE void pack_columns(const element_type type, matrix m, integer begin, integer end, group *packed) {
+    for (integer n = begin; n < end; n++) {
+        group *to = packed + n / PANEL * PANEL * group_count(m.rows) + n % PANEL;
+        for (integer first = 0; first < m.rows / GROUP; first += PANEL) {
+            integer count = smaller(PANEL, m.rows / GROUP - first);
+            integer at = n * m.column_stride + first * GROUP;
+            group column[PANEL];
+#pragma omp simd
+            for (integer k = 0; k < count; k++)
+                column[k] = group_of(element(m.data, type, at + k * GROUP),
+                                     element(m.data, type, at + k * GROUP + GROUP - 1));
+            UNROLLED for (integer k = 0; k < count; k++) to[(first + k) * PANEL] = column[k];
+        }
+    }
+}
+
+/* Each thread packs a stretch in the order of the memory, since reading that is what takes the time. */
+static void pack_into(matrix m, group *packed, integer threads) {
+    integer panel_size = group_count(m.rows) * PANEL;
+    if (m.columns % PANEL) memset(packed + m.columns / PANEL * panel_size, 0, panel_size * sizeof(group));
+
+    bool has_floats = GROUP == 1 || m.type == FLOATS;
+    integer count = m.column_stride == 1 ? m.rows / GROUP : m.columns;
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (integer thread = 0; thread < threads; thread++) {
+        integer begin = count * thread / threads;
+        integer end = count * (thread + 1) / threads;
+        if (m.column_stride == 1 && has_floats)
+            pack_rows(FLOATS, m, begin, end, packed);
+        else if (m.column_stride == 1)
+            pack_rows(NUMBERS, m, begin, end, packed);
+        else if (has_floats)
+            pack_columns(FLOATS, m, begin, end, packed);
+        else
+            pack_columns(NUMBERS, m, begin, end, packed);
+    }
+
+    if (m.rows % GROUP) {
+        for (integer n = 0; n < m.columns; n++) {
+            number last = element(m.data, m.type, (m.rows - 1) * m.row_stride + n * m.column_stride);
+            packed[n / PANEL * panel_size + m.rows / GROUP * PANEL + n % PANEL] = group_of(last, 0);
+        }
+    }
+}
+
+number *pack(matrix right, integer threads) {
+    group *packed = allocate(group_count(right.rows) * round_up(right.columns, PANEL), sizeof(group));
+    pack_into(right, packed, threads);
+    return (number *)packed;
+}
+
+typedef float tile[TILE_ROWS][PANEL];
+
+/* `rows` is a constant wherever this is inlined, so that the sums stay in registers. */
+INLINE void multiply_tile(const int rows, matrix left, const number *panel, tile result) {
+    const number *data = left.data;
+    vector sums[TILE_ROWS][TILE_VECTORS] = {0};
+#define ADD_GROUP(members)                                                                                             \
+    UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[row][v] =       \
+        multiply_add(sums[row][v], data + row * left.row_stride, members, ((const vector *)panel)[v])
+
+    for (integer k = 0; k < left.columns / GROUP; k++) {
+        ADD_GROUP(GROUP);
+        data += GROUP * left.column_stride;
+        panel += GROUP * PANEL;
+    }
+    if (left.columns % GROUP) ADD_GROUP(1);
+
+    UNROLLED for (int row = 0; row < rows; row++)
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) ((vector *)result[row])[v] = sums[row][v];
+}
+
+INLINE void store_row(const float *sums, const float *bias, const integer width, bool adds, matrix out) {
+    float *floats = out.data;
+    number *numbers = out.data;
+    if (GROUP > 1 && out.type == NUMBERS) {
+#pragma omp simd
+        for (integer n = 0; n < width; n++) numbers[n] = narrow(sums[n] + bias[n]);
+    } else {
+        const float *start = adds ? floats : bias;
+#pragma omp simd
+        for (integer n = 0; n < width; n++) floats[n] = sums[n] + start[n];
+    }
+}
+
+/* Compute up to PANEL columns of a product. The groups of `left` lie GROUP × `column_stride` apart. */
+static void multiply_panel(matrix left, const number *panel, const float *bias, bool adds, matrix out) {
+    static const float zeros[PANEL];
+    if (!bias) bias = zeros;
+    for (integer row = 0; row < left.rows;) {
+        integer rows = left.rows - row >= TILE_ROWS ? TILE_ROWS : smaller(2, left.rows - row);
+        matrix strip = part(left, row, rows, 0, left.columns);
+        tile sums __attribute__((aligned(64)));
+        if (rows == TILE_ROWS)
+            multiply_tile(TILE_ROWS, strip, panel, sums);
+        else if (rows == 2)
+            multiply_tile(2, strip, panel, sums);
+        else
+            multiply_tile(1, strip, panel, sums);
+
+        for (integer done = 0; done < rows; done++, row++) {
+            if (out.columns == PANEL)
+                store_row(sums[done], bias, PANEL, adds, part(out, row, 1, 0, PANEL));
+            else
+                store_row(sums[done], bias, out.columns, adds, part(out, row, 1, 0, out.columns));
+        }
+    }
+}
+
+static void multiply_blocks(matrix left, const number *packed, const float *bias, bool adds, matrix out,
+                            integer threads) {
+    integer depth = round_up(left.columns, GROUP);
+    if (threads > 1) {
+        /* The threads share the rows out if each gets a few tiles, and otherwise the columns. */
+        bool by_rows = left.rows >= 4 * TILE_ROWS * threads;
+        integer count = by_rows ? left.rows : out.columns;
+        integer share = round_up(round_up(count, threads) / threads, by_rows ? TILE_ROWS : PANEL);
+#pragma omp parallel for num_threads(threads)
+        for (integer first = 0; first < count; first += share) {
+            integer size = smaller(share, count - first);
+            if (by_rows)
+                multiply_blocks(part(left, first, size, 0, left.columns), packed, bias, adds,
+                                part(out, first, size, 0, out.columns), 1);
+            else
+                multiply_blocks(left, packed + first * depth, bias ? bias + first : NULL, adds,
+                                part(out, 0, out.rows, first, size), 1);
+        }
+        return;
+    }
+    for (integer row = 0; row < left.rows; row += BLOCK_ROWS) {
+        for (integer first = 0; first < out.columns; first += PANEL) {
+            integer rows = smaller(BLOCK_ROWS, left.rows - row);
+            multiply_panel(part(left, row, rows, 0, left.columns), packed + first * depth, bias ? bias + first : NULL,
+                           adds, part(out, row, rows, first, smaller(PANEL, out.columns - first)));
+        }
+    }
+}
+
+void multiply(matrix left, const number *packed, const float *bias, matrix out, integer threads) {
+    multiply_blocks(left, packed, bias, false, out, threads);
+}
+
+bool skips_packing(integer rows, matrix right) {
+    return GROUP == 1 && rows <= FEW_ROWS && right.row_stride == 1 && right.rows % LANES == 0;
+}
+
+static void dot_products(matrix left, matrix right, const float *bias, matrix out) {
+    for (integer n = 0; n < right.columns; n++) {
+        const vector *column = (const vector *)((const float *)right.data + n * right.column_stride);
+        for (integer row = 0; row < left.rows; row++) {
+            const vector *values = (const vector *)((const float *)left.data + row * left.row_stride);
+            vector products = {0};
+            UNROLLED for (integer v = 0; v < right.rows / LANES; v++) products += values[v] * column[v];
+            ((float *)out.data)[row * out.row_stride + n] = sum_of_lanes(products) + (bias ? bias[n] : 0);
+        }
+    }
+}
+
+void product(matrix left, matrix right, const float *bias, matrix out, integer threads) {
+    if (skips_packing(left.rows, right)) {
+        dot_products(left, right, bias, out);
+        return;
+    }
+    number *packed = pack(right, threads);
+    multiply_blocks(left, packed, bias, false, out, threads);
+    free(packed);
+}
+
+void add_product(matrix left, matrix right, matrix out, integer threads) {
+    number *packed = pack(right, threads);
+    multiply_blocks(left, packed, NULL, true, out, threads);
+    free(packed);
+}
+
+/* Each thread takes some rows of the result, and packs only its own columns of `left`. */
+void outer_sum(matrix left, matrix right, bool adds, matrix out, integer threads) {
+    if (left.rows == 0 && !adds) memset(out.data, 0, out.rows * out.columns * sizeof(float));
+    integer share = round_up(round_up(left.columns, threads) / threads, PANEL);
+    for (integer row = 0; row < left.rows; row += OUTER_SUM_ROWS) {
+        integer rows = smaller(OUTER_SUM_ROWS, left.rows - row);
+        number *packed_right = pack(part(right, row, rows, 0, right.columns), threads);
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+        for (integer begin = 0; begin < left.columns; begin += share) {
+            integer columns = smaller(share, left.columns - begin);
+            number *packed_left = pack(part(left, row, rows, begin, columns), 1);
+            for (integer first = 0; first < columns; first += PANEL) {
+                /* A panel of `left`, read across, is a strip of its transpose. */
+                integer width = smaller(PANEL, columns - first);
+                matrix strip = {packed_left + first * round_up(rows, GROUP), NUMBERS, width, rows, GROUP, PANEL};
+                matrix result = part(out, begin + first, width, 0, out.columns);
+                multiply_blocks(strip, packed_right, NULL, adds || row > 0, result, 1);
+            }
+            free(packed_left);
+        }
+        free(packed_right);
+    }
+}
+
+void add_column_sums(matrix m, float *sums, integer threads) {
+    integer share = round_up(round_up(m.columns, threads) / threads, PANEL);
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (integer begin = 0; begin < m.columns; begin += share) {
+        integer end = smaller(begin + share, m.columns);
+        for (integer row = 0; row < m.rows; row++) {
+            const number *values = (const number *)m.data + row * m.row_stride;
+#pragma omp simd
+            for (integer n = begin; n < end; n++) sums[n] += widen(values[n]);
+        }
+    }
+}
+
+/* Pack the transpose of a weight for `linear_packed`, into room that the caller has made. */
+void pack_weight(integer input_width, integer output_width, const float *weight, number *packed) {
+    pack_into(transposed(floats(weight, output_width, input_width)), (group *)packed, 1);
+}
+
+void linear_packed(integer rows, integer input_width, integer output_width, const number *inputs, const number *packed,
+                   const float *bias, number *outputs, integer threads) {
+    multiply(numbers(inputs, rows, input_width), packed, bias, numbers(outputs, rows, output_width), threads);
+}
+
+void linear_forward(integer rows, integer input_width, integer output_width, const number *inputs, const float *weight,
+                    const float *bias, number *outputs, integer threads) {
+    product(numbers(inputs, rows, input_width), transposed(floats(weight, output_width, input_width)), bias,
+            numbers(outputs, rows, output_width), threads);
+}
+
+void linear_backward(integer rows, integer input_width, integer output_width, const number *inputs, const float *weight,
+                     const number *grad_outputs, number *grad_inputs, float *grad_weight, float *grad_bias,
+                     integer threads) {
+    matrix grads = numbers(grad_outputs, rows, output_width);
+    if (grad_inputs)
+        product(grads, floats(weight, output_width, input_width), NULL, numbers(grad_inputs, rows, input_width),
+                threads);
+    if (grad_weight)
+        outer_sum(grads, numbers(inputs, rows, input_width), false, floats(grad_weight, output_width, input_width),
+                  threads);
+    if (grad_bias) {
+        memset(grad_bias, 0, output_width * sizeof(float));
+        add_column_sums(grads, grad_bias, threads);
+    }
+}
