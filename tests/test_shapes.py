@@ -2,7 +2,7 @@ import pytest
 import torch
 from jaxtyping import TypeCheckError
 
-from seqlens.nn.linear import outer_sum
+from seqlens.nn.products import outer_sum
 
 
 def test_shapes_in_annotations_are_checked():

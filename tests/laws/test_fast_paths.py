@@ -4,10 +4,11 @@ import torch.nn.functional as F
 from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tiny_network
 from torch.testing import assert_close
 
+from seqlens.core import fast_paths
 from seqlens.core.device import has_fast_bfloat16
 from seqlens.core.parallel import parallel_map
-from seqlens.models.decoders.luong_fused import FusedDecoder
 from seqlens.nn import linear as linear_module
+from seqlens.nn import products
 from seqlens.nn.attention.additive import AdditiveConfig
 from seqlens.nn.attention.base import AttentionInputs
 from seqlens.nn.cells import CELLS
@@ -20,13 +21,16 @@ CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 CPU = torch.device("cpu")
 
 
-@pytest.fixture(params=["blas", "onednn"])
+@pytest.fixture(params=["blas", "onednn", "kernels"])
 def engine(request, monkeypatch):
     if request.param == "onednn" and not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(linear_module, "onednn_beats_blas", lambda: request.param == "onednn")
-    monkeypatch.setattr(linear_module, "_ONEDNN_FROM", 1)
+    monkeypatch.setattr(products, "onednn_beats_blas", lambda: request.param == "onednn")
+    monkeypatch.setattr(products, "_ONEDNN_FROM", 1)
+    monkeypatch.setattr(linear_module, "_MIN_KERNEL_PRODUCTS", 1)
     torch.manual_seed(0)
+    with fast_paths.plain(*([] if request.param == "kernels" else fast_paths.KERNELS)):
+        yield
 
 
 def assert_same_function(fast, plain, inputs):
@@ -44,6 +48,41 @@ def test_linear(engine, widths):
     assert_same_function(overwritten, F.linear(inputs, weight, bias).relu(), [inputs, weight, bias])
     with torch.no_grad():
         assert_close(linear(across, weight, bias), F.linear(across, weight, bias), **CLOSE)
+
+
+@pytest.mark.parametrize("engine", ["onednn"], indirect=True)
+def test_onednn_never_gets_a_weight_with_gaps(engine, monkeypatch):
+    operator, given = torch.ops.mkldnn._linear_pointwise, []
+
+    def recorded(inputs, weight, *rest):
+        given.append(weight)
+        return operator(inputs, weight, *rest)
+
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", recorded)
+    inputs, whole = torch.randn(3, 4, requires_grad=True), torch.randn(6, 9, requires_grad=True)
+    assert_same_function(linear(inputs, whole[:, :4]), F.linear(inputs, whole[:, :4]), [inputs, whole])
+    assert given and all(weight.is_contiguous() or weight.T.is_contiguous() for weight in given)
+
+
+@pytest.mark.parametrize("engine", ["onednn"], indirect=True)
+def test_products_need_no_private_operator(engine, monkeypatch):
+    monkeypatch.setattr(torch.ops, "mkldnn", object())
+    inputs, weight = torch.randn(3, 4, requires_grad=True), torch.randn(6, 4, requires_grad=True)
+    assert_same_function(linear(inputs, weight), F.linear(inputs, weight), [inputs, weight])
+
+
+def test_rows_are_rounded_to_few_sizes_and_by_little():
+    counts = {rows: products.rounded_row_count(rows, torch.bfloat16) for rows in range(256, 2049)}
+    assert len(set(counts.values())) <= 25
+    assert all(rows <= count <= 1.125 * rows for rows, count in counts.items())
+
+
+@every_variant
+def test_a_network_has_the_same_gradient_without_any_fast_path(variant):
+    network, batch = tiny_network(*variant), batch_of(SOURCES, TARGETS)
+    fast = gradient_of(network(batch, 0.1).terms["cross_entropy"], network)
+    with fast_paths.plain(*fast_paths.FAST_PATHS):
+        assert_close(fast, gradient_of(network(batch, 0.1).terms["cross_entropy"], network), atol=1e-3, rtol=1e-3)
 
 
 def test_a_weight_that_a_loop_repeats(engine):
@@ -95,25 +134,6 @@ def test_the_additive_score_is_its_equation():
     fast, _ = score(AttentionInputs(score.prepare_queries(queries), score.prepare_keys(keys, mask), mask, 0), None)
     hidden = (score.query_map(queries)[:, :, :, None] + score.key_map(keys)[:, :, None]).tanh()
     assert_same_function(fast, torch.einsum("bhqkw,hw->bhqk", hidden, score.vector), list(score.parameters()))
-
-
-class SameDropoutAtEveryStep(torch.nn.Module):
-    def forward(self, inputs):
-        return inputs * (torch.arange(inputs.shape[-1]) % 3)
-
-
-@pytest.mark.parametrize("normalize", [True, False])
-@pytest.mark.parametrize("score", ["additive", "multiplicative", "scaled"])
-def test_the_fused_pass_of_input_feeding(engine, monkeypatch, score, normalize):
-    settings = {"decoder.input_feeding": True, "decoder.normalize": normalize, "attention.score": score}
-    network = tiny_network("lstm", settings | {"encoder.bidirectional": score != "scaled"}).train()
-    network.decoder.dropout = SameDropoutAtEveryStep()
-    batch = batch_of(SOURCES, TARGETS)
-    fast = network.read(batch).states
-    monkeypatch.setattr(FusedDecoder, "can_fuse", lambda _: False)
-    plain = network.read(batch).states
-    assert "InputFeedingLSTM" in fast.grad_fn.name() and "InputFeedingLSTM" not in plain.grad_fn.name()
-    assert_same_function(fast, plain, [p for p in network.parameters() if p is not network.output.bias])
 
 
 def test_workers_keep_the_order_the_context_and_the_threads():

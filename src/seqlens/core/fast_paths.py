@@ -25,6 +25,7 @@ FastPath = Literal[
     "token-table",
 ]
 FAST_PATHS: tuple[FastPath, ...] = get_args(FastPath)
+KERNELS = tuple(path for path in FAST_PATHS if path.endswith("-kernel"))  # those that need a C compiler
 
 taken: set[FastPath] = set()  # so that tests and benchmarks can tell which paths a network reaches
 _turned_off: list[FastPath] = []

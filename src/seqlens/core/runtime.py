@@ -3,6 +3,7 @@
 None of this can be undone, so library code must never call it.
 """
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -19,6 +20,7 @@ def tune_process() -> None:
     _keep_freed_memory()
     # At the default thresholds, importing torch, reading data and searching all spend much of their time collecting.
     gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)  # or the interpreter would walk all of torch's objects on its way out
 
 
 def _keep_freed_memory() -> None:

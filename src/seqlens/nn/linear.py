@@ -2,7 +2,7 @@
 
 There are four fast paths:
 
-- Training on a CPU goes through the kernel in `kernels/linear.py`.
+- On a CPU, the products go through the kernel in `kernels/linear.py`.
 - Failing that, where oneDNN multiplies, the forward and backward products go through `products.py`.
 - Within `repeated_weights`, a weight's gradient is computed once for a whole loop over time.
 - Within `fixed_weights`, each weight is copied once into the memory layout that multiplies fastest.
@@ -23,8 +23,10 @@ from torch import Tensor, nn
 
 from seqlens.core import fast_paths
 from seqlens.nn.kernels.library import suits_products
-from seqlens.nn.kernels.linear import KernelLinear, PackedWeight, pack, packed_linear
+from seqlens.nn.kernels.linear import KernelLinear, PackedWeight, kernel_linear, pack, packed_linear
 from seqlens.nn.products import as_rows, outer_sum, product, rounded_row_count, uses_onednn
+
+_MIN_KERNEL_PRODUCTS = 1 << 18  # with fewer multiplications, any choice takes longer than it saves
 
 # The inputs and the outputs' gradient, as rows, for each use of a weight.
 _Uses = list[tuple[Tensor, Tensor]]
@@ -105,9 +107,13 @@ def in_full_precision(tensor: Tensor) -> Tensor:
 
 
 def _linear_without_gradient(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    is_small = inputs.numel() * weight.shape[0] < _MIN_KERNEL_PRODUCTS
+    if is_small or not inputs.is_cpu or torch.is_autocast_enabled("cpu") or inputs.dtype != torch.float32:
+        return F.linear(inputs, weight, bias)
     fixed = _fixed.get()
-    is_plain_float32 = inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if fixed is None or not isinstance(weight, nn.Parameter) or not (is_plain_float32 and inputs.is_cpu):
+    if fixed is None or not isinstance(weight, nn.Parameter):
+        if suits_products("linear-kernel", weight, torch.float32):
+            return kernel_linear(inputs, weight, bias)
         return product(inputs, weight, bias)
     if id(weight) not in fixed:  # the workers of one search may both get here, and then make equal copies
         fixed[id(weight)] = weight, _in_fastest_layout(weight)

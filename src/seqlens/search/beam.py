@@ -3,8 +3,7 @@
 At each step, every unfinished hypothesis can either end or be extended by a token. The good endings are put aside as
 results, and the best extensions form the next beam. An example leaves the batch once none of them can win.
 
-Only the model and the choice among the vocabulary use PyTorch. The rest is many operations on small arrays, for which
-NumPy is several times as quick.
+The bookkeeping is many operations on small arrays, so it uses NumPy, which is several times as quick at those.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,6 +19,7 @@ from seqlens.core.constants import END, START
 from seqlens.core.steppable import Step, Steppable, Tree, map_tree
 
 _DROP_SHARE = 1 / 8  # dropping finished examples copies the context, so it waits until this share has finished
+_MAX_PASSES = 10  # NumPy finds a maximum this many times over before `topk` has ended, on a CPU
 
 
 class Hypothesis(NamedTuple):
@@ -175,16 +175,31 @@ def beam_search(
 def _best_extensions(log_probs: np.ndarray, next_log_probs: Float[Tensor, "rows vocabulary"], beam: int) -> _Extensions:
     """Choose each example's likeliest pairs of a hypothesis and a next token, from each hypothesis's best tokens."""
     examples, hypotheses = log_probs.shape
+    count = min(beam, next_log_probs.shape[1])
+    token_log_probs, tokens = _best_tokens(next_log_probs, count)
     if beam == 1:
-        token_log_probs, tokens = map(_to_host, next_log_probs.max(dim=1, keepdim=True))
         return _Extensions(log_probs + token_log_probs, np.arange(examples)[:, None], tokens, token_log_probs)
 
-    count = min(beam, next_log_probs.shape[1])
-    token_log_probs, tokens = map(_to_host, next_log_probs.topk(count, dim=1))
     totals = (log_probs.reshape(-1, 1) + token_log_probs).reshape(examples, hypotheses * count)
     best = np.argsort(-totals, axis=1, kind="stable")[:, :beam]
     best += np.arange(examples)[:, None] * (hypotheses * count)  # into the flattened arrays
     return _Extensions(totals.take(best), best // count, tokens.take(best), token_log_probs.take(best))
+
+
+def _best_tokens(log_probs: Float[Tensor, "rows vocabulary"], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's highest log-probabilities and their tokens, both [rows, count]. It may overwrite them."""
+    if not log_probs.is_cpu or count > _MAX_PASSES:
+        values, tokens = log_probs.topk(count, dim=1)
+        return _to_host(values), _to_host(tokens)
+    remaining = log_probs.numpy()
+    rows = np.arange(len(remaining))
+    best_values = np.empty((len(rows), count), dtype=remaining.dtype)
+    best_tokens = np.empty((len(rows), count), dtype=np.int64)
+    for rank in range(count):
+        best_tokens[:, rank] = best = remaining.argmax(axis=1)
+        best_values[:, rank] = remaining[rows, best]
+        remaining[rows, best] = -np.inf
+    return best_values, best_tokens
 
 
 def _are_good(ending_log_probs: np.ndarray, extensions: _Extensions, beam: int) -> np.ndarray:

@@ -130,6 +130,8 @@ class TimeBudget(Budget):
     _MAX_START_FRACTION = 0.6  # of the wall time
     _MIN_TRAINING_PER_VALIDATION = 25  # seconds of training for each second of validation
     _MAX_SECONDS_BETWEEN_VALIDATIONS = 600  # unless validation is too slow for that
+    # Unless the run is very short. A model that has barely begun writes up to the limit, which is slow.
+    _MIN_SECONDS_BETWEEN_VALIDATIONS = 15
 
     def __init__(self, config: TrainingConfig, minutes: float, closing_cost: ClosingCost) -> None:
         super().__init__(config)
@@ -157,6 +159,7 @@ class TimeBudget(Budget):
             return super().validation_due(state, steps_per_epoch)
 
         usual_interval = min(self.seconds / _VALIDATIONS_PER_RUN, self._MAX_SECONDS_BETWEEN_VALIDATIONS)
+        usual_interval = max(usual_interval, min(self.seconds / 4, self._MIN_SECONDS_BETWEEN_VALIDATIONS))
         affordable_interval = self._MIN_TRAINING_PER_VALIDATION * self._validation_seconds
         if len(state.history) == 1:
             # The first validation may be slow by chance, and alone it would end the run far too early.

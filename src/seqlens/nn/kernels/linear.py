@@ -30,6 +30,12 @@ def pack(weight: Float[Tensor, "outputs inputs"], dtype: torch.dtype) -> PackedW
     return PackedWeight(panels, input_width, output_width)
 
 
+def kernel_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Return inputs · weightᵀ + bias in the inputs' type, for a float32 weight. No gradient is recorded."""
+    output_width, input_width = weight.shape
+    return _forward("linear_forward", inputs.contiguous(), weight.contiguous(), input_width, output_width, bias)
+
+
 def packed_linear(inputs: Tensor, weight: PackedWeight, bias: Tensor | None) -> Tensor:
     """Return inputs · weightᵀ + bias, for inputs in the weight's type. No gradient is recorded."""
     return _forward("linear_packed", inputs.contiguous(), weight.panels, weight.input_width, weight.output_width, bias)
@@ -58,8 +64,7 @@ class KernelLinear(torch.autograd.Function):
         inputs = inputs.to(dtype).contiguous()
         weight = weight.contiguous()
         ctx.save_for_backward(inputs, weight)
-        output_width, input_width = weight.shape
-        return _forward("linear_forward", inputs, weight, input_width, output_width, bias)
+        return kernel_linear(inputs, weight, bias)
 
     @staticmethod
     @once_differentiable

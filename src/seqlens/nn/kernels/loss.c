@@ -1,10 +1,27 @@
-/* The smoothed cross-entropy of softmax(states · weightᵀ + bias), with all its gradients.
-   It takes a few rows at a time, so that the logits never leave the cache. */
+/* The softmax, and the smoothed cross-entropy of softmax(states · weightᵀ + bias) with all its gradients.
+   That takes a few rows at a time, so that the logits never leave the cache. */
 #include "product.h"
 
 #include <math.h>
 
 #define CHUNK_ROWS 96
+
+/* Overwrite each row of logits with its log-probabilities. */
+void log_softmax(integer rows, integer size, float *all_logits, integer threads) {
+#pragma omp parallel for num_threads(threads) if (threads > 1)
+    for (integer row = 0; row < rows; row++) {
+        float *logits = all_logits + row * size;
+        float top = -INFINITY;
+#pragma omp simd reduction(max : top)
+        for (integer token = 0; token < size; token++) top = logits[token] > top ? logits[token] : top;
+        float total = 0;
+#pragma omp simd reduction(+ : total)
+        for (integer token = 0; token < size; token++) total += exponential(logits[token] - top);
+        float log_total = logf(total);
+#pragma omp simd
+        for (integer token = 0; token < size; token++) logits[token] = logits[token] - top - log_total;
+    }
+}
 
 /* Return the row's negative log-likelihood, and write its loss and the gradient at its logits. */
 static float row_loss(integer size, float *logits, integer target, float smoothing, float *loss, number *grads) {

@@ -1,4 +1,4 @@
-"""The cross-entropy of `loss.c`. `nn/outputs/softmax.py` has the plain version."""
+"""The softmax and the cross-entropy of `loss.c`. `nn/outputs/softmax.py` has the plain version."""
 
 from typing import Any
 
@@ -8,6 +8,16 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from seqlens.nn.kernels.library import call, threads_for
+
+_COST_IN_PRODUCTS = 32  # how many multiplications of a large product take as long as one logit
+
+
+def log_softmax_in_place(logits: Float[Tensor, "*rows vocabulary"]) -> Float[Tensor, "*rows vocabulary"]:
+    """Overwrite contiguous float32 logits with their log-probabilities. No gradient is recorded."""
+    assert logits.is_contiguous() and logits.dtype == torch.float32
+    threads = threads_for(_COST_IN_PRODUCTS * logits.numel())
+    call(torch.float32, "log_softmax", logits.shape[:-1].numel(), logits.shape[-1], logits, threads)
+    return logits
 
 
 class KernelLoss(torch.autograd.Function):

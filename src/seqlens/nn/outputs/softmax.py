@@ -9,14 +9,15 @@ from torch import Tensor, nn
 from seqlens.core import fast_paths
 from seqlens.core.batch import Batch
 from seqlens.core.constants import PAD, START, UNKNOWN
-from seqlens.nn.kernels.library import suits_products
-from seqlens.nn.kernels.loss import KernelLoss
+from seqlens.nn.kernels.library import can_take, suits_products
+from seqlens.nn.kernels.loss import KernelLoss, log_softmax_in_place
 from seqlens.nn.linear import compute_type, in_compute_type, linear
 from seqlens.nn.outputs.base import Loss, Output, OutputConfig, OutputDims, Readout, without_padding
 from seqlens.nn.products import add_outer_sum, product
 
 _CHUNK_LOGITS = 1 << 21  # about what a processor's cache holds
 _MIN_CHUNK_ROWS = 128
+_MIN_KERNEL_LOGITS = 1 << 12
 _NEVER = -30.0  # the fixed bias of a token that must not be written
 
 
@@ -79,6 +80,15 @@ def cross_entropy(states: Tensor, weight: Tensor, bias: Tensor, targets: Tensor,
 
 
 def _log_softmax(logits: Tensor) -> Tensor:
+    """Return the log-probabilities in at least float32. The logits may be overwritten."""
+    can_overwrite = logits.dtype == torch.float32 and logits.is_contiguous() and not logits.requires_grad
+    if (
+        can_overwrite
+        and logits.is_cpu
+        and logits.numel() >= _MIN_KERNEL_LOGITS
+        and can_take("loss-kernel", logits.dtype)
+    ):
+        return log_softmax_in_place(logits)
     return logits.log_softmax(dim=-1, dtype=torch.promote_types(logits.dtype, torch.float32))
 
 

@@ -13,10 +13,10 @@ from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.options import TrainOptions
 
 # What the final scores and the report cost, in greedy validations and in seconds.
-_BEAM_VALIDATIONS = 2.5
+_BEAM_VALIDATIONS = 2.0
 _TRACING_VALIDATIONS = 1.0
-_IMPORT_SECONDS = 1.5
-_DRAWING_SECONDS = 1.5
+_IMPORT_SECONDS = 0.8
+_DRAWING_SECONDS = 1.0
 
 # Shares of the budget:
 _MAX_WANTED_SHARE = 0.3  # for scoring all the validation data
