@@ -10,9 +10,10 @@ from seqlens.core.option_names import option
 # Rough figures for training a small model, in floating-point operations a second.
 _CUDA_FLOPS = 2e12
 _OTHER_GPU_FLOPS = 4e11
-_AVX2_THREAD_FLOPS = 3.2e10
+_PLAIN_THREAD_FLOPS = 3.5e10  # without the compiled kernels, where PyTorch's overhead evens processors out
+_AVX2_THREAD_FLOPS = 4e10
 _FLOAT32_THREAD_FLOPS = 6e10
-_BFLOAT16_THREAD_FLOPS = 1.1e11
+_BFLOAT16_THREAD_FLOPS = 1e11
 _THREAD_SCALING = 0.7  # n threads are about n ** 0.7 times as fast as one
 
 
@@ -47,7 +48,7 @@ def has_matrix_units() -> bool:
     return _onednn_has("amx_bf16")
 
 
-def useful_flops(device: torch.device, compute_type: torch.dtype) -> float:
+def useful_flops(device: torch.device, compute_type: torch.dtype, has_kernels: bool) -> float:
     """Estimate the operations a second that training a small model achieves on a device.
 
     The estimate comes from a table and not from a timing, which would make the size of a model vary between runs.
@@ -56,7 +57,9 @@ def useful_flops(device: torch.device, compute_type: torch.dtype) -> float:
         return _CUDA_FLOPS
     if device.type != "cpu":
         return _OTHER_GPU_FLOPS
-    if compute_type == torch.bfloat16:
+    if not has_kernels:
+        thread_flops = _PLAIN_THREAD_FLOPS
+    elif compute_type == torch.bfloat16:
         thread_flops = _BFLOAT16_THREAD_FLOPS
     elif torch.backends.cpu.get_cpu_capability() == "AVX2":
         thread_flops = _AVX2_THREAD_FLOPS

@@ -79,7 +79,7 @@ def build_spec(network: Network, never_output: Sequence[int]) -> Any:
 
 def _fill_stack(spec: Any, embeddings: Any, inputs: Any, stack: Any) -> None:
     """Copy what an encoder and a decoder have in common: embeddings, positions, self-attention and feed-forward."""
-    embeddings.weight = _array(inputs.table.weight)
+    embeddings.weight = _array(inputs.scale * inputs.table.weight)
     if hasattr(spec, "position_encodings"):
         blank = inputs.table.weight.new_zeros(1, POSITIONS, inputs.table.embedding_dim)
         spec.position_encodings.encodings = _array(inputs.positions.mark_inputs(blank, 0)[0])

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, final
 import torch
 import torch.nn.functional as F
 from jaxtyping import Float, Int
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
 from seqlens.core import fast_paths
@@ -158,21 +158,27 @@ class NoInputs(TokenInputs):
 
 @final
 class Embedded(TokenInputs):
-    """The usual input layer: a row of an embedding table, scaled by √width so that its entries are about 1."""
+    """The usual input layer: a row of an embedding table, times `scale` · √width. Its entries are about `scale`."""
 
     table: nn.Embedding
 
+    def __init__(self, size: int, positions: Positions, dropout: float, table: nn.Embedding, scale: float) -> None:
+        super().__init__(size, positions, dropout, table)
+        self.scale = scale
+
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
-        return self.table(tokens) * self.table.embedding_dim**0.5
+        return self.table(tokens) * (self.scale * self.table.embedding_dim**0.5)
 
 
 class EmbeddedConfig(InputsConfig):
     """A learned vector for each token."""
 
     kind: str = "embedded"
+    scale: PositiveFloat = 1.0
+    """The size of a vector's entries at the start. Below 1, the random vectors of rare words disturb a model less."""
 
     def build(self, side: Side, size: int, width: int, positions: Positions, dropout: float) -> TokenInputs:
-        return Embedded(size, positions, dropout, embedding_table(size, width))
+        return Embedded(size, positions, dropout, embedding_table(size, width), self.scale)
 
 
 @final

@@ -35,6 +35,8 @@ _MAX_DROPOUT = 0.35
 # No digit can be guessed from the others, so noise costs more in a calculation than in language.
 _MAX_CALCULATION_DROPOUT = 0.1
 
+_WORD_SCALE = 0.35  # of the embeddings, where most tokens are rare
+
 _BLEU_WORDS = 4  # BLEU counts runs of up to this many
 
 
@@ -84,7 +86,7 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
         # SOAP needs the fewest steps, but its eigenvectors are found on the host, which a GPU would wait for.
         "optimizer": "muon" if machine.gpu else "soap",
         "learning_rate": _choose_learning_rate(hidden, steps),
-        "weight_decay": round(_clamp(0.05 * math.sqrt(epochs), 0.05, 0.3), 2),
+        "weight_decay": _choose_weight_decay(epochs, are_sentences),
         "copy_variants": copy_variants,
         "metric": _choose_metric(profile.target, are_sentences),
     }
@@ -157,6 +159,12 @@ def _choose_learning_rate(hidden: int, steps: float) -> float:
     return float(f"{0.01 * for_width * for_length:.2g}")
 
 
+def _choose_weight_decay(epochs: float, are_sentences: bool) -> float:
+    """Return more decay the more often the data is repeated. It also wears away the random vectors of rare words."""
+    least = 0.15 if are_sentences else 0.05
+    return round(_clamp(0.05 * math.sqrt(epochs), least, 0.3), 2)
+
+
 def _choose_dropout(epochs: float) -> float:
     """Return more dropout the more often the data is repeated."""
     if epochs <= 4:
@@ -169,13 +177,12 @@ def _network(hidden: int, are_sentences: bool) -> Table:
 
     Its score is bilinear, so that the report can split it into terms.
     """
-    width = hidden // 2
+    inputs: Table = {"width": hidden // 2}
     encoder_layers = 2
     if are_sentences:
-        width = hidden
+        inputs = {"width": hidden, "inputs": {"kind": "embedded", "scale": _WORD_SCALE}}
         encoder_layers = 1
-    return {
-        "width": width,
+    return inputs | {
         "encoder": {"kind": "recurrent", "layers": encoder_layers, "hidden": hidden, "shortcuts": True},
         "decoder": {"kind": "recurrent", "hidden": hidden},
         "attention": {"score": "scaled", "heads": 4},

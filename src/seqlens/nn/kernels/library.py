@@ -11,7 +11,7 @@ import platform
 import shlex
 import subprocess
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -42,7 +42,13 @@ _PRODUCTS_PER_THREAD = 1 << 20  # with fewer, waking a thread takes longer than 
 _MAX_WEIGHT_NUMBERS = 1 << 21
 _MAX_WEIGHT_NUMBERS_WITH_MATRIX_UNITS = 1 << 17
 
-_lock = threading.Lock()
+
+def prepare_for_training(device: torch.device, dtype: torch.dtype) -> bool:
+    """Compile the kernels for training in `dtype` and for decoding, side by side, and return whether there are any."""
+    if device.type != "cpu" or not any(map(fast_paths.is_on, fast_paths.KERNELS)):
+        return False
+    with ThreadPoolExecutor() as pool:
+        return None not in list(pool.map(_library, {dtype, torch.float32}))
 
 
 def can_take(path: fast_paths.FastPath, dtype: torch.dtype) -> bool:
@@ -82,8 +88,7 @@ def _library(dtype: torch.dtype) -> ctypes.CDLL | None:
     if flags is None:
         return None
     try:
-        with _lock:
-            return _load(flags)
+        return _load(flags)
     except (OSError, subprocess.SubprocessError) as error:
         log.debug("The kernels were not compiled, so PyTorch's own operations are used: %s", error)
         return None

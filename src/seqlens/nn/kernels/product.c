@@ -112,12 +112,12 @@ number *pack(matrix right, integer threads) {
 
 typedef float tile[TILE_ROWS][PANEL];
 
-/* `rows` is a constant wherever this is inlined, so that the sums stay in registers. */
-INLINE void multiply_tile(const int rows, matrix left, const number *panel, tile result) {
+/* `rows` and `vectors` are constants wherever this is inlined, so that the sums stay in registers. */
+INLINE void multiply_tile(const int rows, const int vectors, matrix left, const number *panel, tile result) {
     const number *data = left.data;
     vector sums[TILE_ROWS][TILE_VECTORS] = {0};
 #define ADD_GROUP(members)                                                                                             \
-    UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[row][v] =       \
+    UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] =            \
         multiply_add(sums[row][v], data + row * left.row_stride, members, ((const vector *)panel)[v])
 
     for (integer k = 0; k < left.columns / GROUP; k++) {
@@ -128,7 +128,7 @@ INLINE void multiply_tile(const int rows, matrix left, const number *panel, tile
     if (left.columns % GROUP) ADD_GROUP(1);
 
     UNROLLED for (int row = 0; row < rows; row++)
-        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) ((vector *)result[row])[v] = sums[row][v];
+        UNROLLED for (int v = 0; v < vectors; v++) ((vector *)result[row])[v] = sums[row][v];
 }
 
 INLINE void store_row(const float *sums, const float *bias, const integer width, bool adds, matrix out) {
@@ -152,12 +152,14 @@ static void multiply_panel(matrix left, const number *panel, const float *bias, 
         integer rows = left.rows - row >= TILE_ROWS ? TILE_ROWS : smaller(2, left.rows - row);
         matrix strip = part(left, row, rows, 0, left.columns);
         tile sums __attribute__((aligned(64)));
-        if (rows == TILE_ROWS)
-            multiply_tile(TILE_ROWS, strip, panel, sums);
+        if (rows == TILE_ROWS && out.columns <= PANEL / 2)
+            multiply_tile(TILE_ROWS, TILE_VECTORS / 2, strip, panel, sums);
+        else if (rows == TILE_ROWS)
+            multiply_tile(TILE_ROWS, TILE_VECTORS, strip, panel, sums);
         else if (rows == 2)
-            multiply_tile(2, strip, panel, sums);
+            multiply_tile(2, TILE_VECTORS, strip, panel, sums);
         else
-            multiply_tile(1, strip, panel, sums);
+            multiply_tile(1, TILE_VECTORS, strip, panel, sums);
 
         for (integer done = 0; done < rows; done++, row++) {
             if (out.columns == PANEL)

@@ -7,7 +7,6 @@ For a block of a weight with the gradient G:
     weight ← weight + Q_L · adam_step(Q_Lᵀ G Q_R) · Q_Rᵀ
 """
 
-import os
 from typing import final
 
 import torch
@@ -20,12 +19,12 @@ from seqlens.nn.kernels.library import suits_products
 from seqlens.training.optimizers.adam import fused_adam
 from seqlens.training.optimizers.base import UpdateRule
 
-_MAX_BLOCK_SIDE = int(os.environ.get("X_SIDE", 128))
+_MAX_BLOCK_SIDE = 128
 _COVARIANCE_RATE = 0.05  # the weight of the newest gradient in the moving averages
-_COVARIANCE_EVERY = int(os.environ.get("X_COV", 2))  # steps
+_COVARIANCE_EVERY = 2  # steps
 _FIRST_BASIS_INTERVAL = 5  # steps
-_INTERVALS_BEFORE_DOUBLING = int(os.environ.get("X_DBL", 2))
-_MAX_BASIS_INTERVAL = int(os.environ.get("X_MAXI", 80))
+_INTERVALS_BEFORE_DOUBLING = 2
+_MAX_BASIS_INTERVAL = 80
 
 
 @final

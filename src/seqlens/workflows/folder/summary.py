@@ -4,6 +4,7 @@ from torch import nn
 
 from seqlens.data.tokens import Tokenizer, Tokenizers
 from seqlens.models.network import Network
+from seqlens.nn.kernels.library import prepare_for_training
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
 from seqlens.training.distributed import Distributed
 from seqlens.training.updater import compute_type
@@ -37,8 +38,10 @@ def model_facts(spec: ModelSpec, network: Network) -> dict[str, str]:
 
 def run_facts(training: TrainingConfig, distributed: Distributed) -> dict[str, str]:
     """Describe the budget and the device of a run."""
-    precision = str(compute_type(training, distributed.device)).removeprefix("torch.")
-    device = f"{distributed.device}, {precision}"
+    dtype = compute_type(training, distributed.device)
+    device = f"{distributed.device}, {str(dtype).removeprefix('torch.')}"
+    if prepare_for_training(distributed.device, dtype):
+        device += ", compiled kernels"
     if distributed.size > 1:
         device += f", {distributed.size} processes"
     return {"Budget": _describe_budget(training), "Device": device}

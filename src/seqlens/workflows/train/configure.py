@@ -8,6 +8,7 @@ from seqlens.core.log import log
 from seqlens.core.option_names import option, reading_option, setting
 from seqlens.data.splits import DataSplits, DataStatistics
 from seqlens.data.tokens import Tokenizers
+from seqlens.nn.kernels.library import prepare_for_training
 from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
 from seqlens.training.updater import compute_type
@@ -120,7 +121,8 @@ def _auto_layer(options: TrainOptions, profile: DataStatistics) -> Table:
     """Return what `auto` chooses for this data, budget and machine. It lies beneath every preset."""
     device = options.distributed.device
     training = options.training_config({"training": {"batch_tokens": auto.USUAL_BATCH}})
-    flops = options.distributed.size * useful_flops(device, compute_type(training, device))
+    dtype = compute_type(training, device)
+    flops = options.distributed.size * useful_flops(device, dtype, prepare_for_training(device, dtype))
     machine = auto.Machine(gpu=device.type != "cpu", flops=flops)
     layer = auto.choose(profile, training, machine, options.task)
     layer["tokens"] = without_changes_to_symbols(options, layer["tokens"])
