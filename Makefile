@@ -16,7 +16,7 @@ test: $(VENV)/installed-dev
 
 # The benchmarks read their data from the folder in SEQLENS_DATA. benchmarks/README.md lists the other suites.
 bench: $(VENV)/installed-dev
-	$(BIN)/python -m benchmarks speed
+	$(BIN)/python -m benchmarks speed; status=$$?; $(BIN)/python -m benchmarks paths && exit $$status
 
 bench-score: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks score

@@ -16,7 +16,8 @@ from benchmarks.common.workspace import Workspace, default_data_folder
 # of memory, so a suite that measures the memory of commands must not load torch for the sake of another.
 SUITES = {
     "speed": ("speed.throughput", "Training, decoding and start-up, beside the peers"),
-    "score": ("speed.time_to_score", "Time to the score that the best peer reaches in five minutes"),
+    "score": ("speed.time_to_score", "Time to the score of Eole, Phonetisaurus and the first release"),
+    "paths": ("speed.fast_paths", "Each fast path against its plain version, for every preset"),
     "scale": ("speed.scale", "Time and memory of training on large generated corpora"),
     "tuning": ("speed.tuning", "The Python API, with and without the command line's tuning of the process"),
     "gpu": ("speed.gpu", "Training and decoding on a CUDA GPU"),

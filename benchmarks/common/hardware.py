@@ -16,17 +16,17 @@ def describe_hardware() -> str:
         info = _CPU_INFO.read_text()
     names = re.findall(r"model name\s*: (.*)", info) or [platform.machine()]
     features = [feature for feature in _VECTOR_FEATURES if feature in info.split()]
-    return ", ".join([names[0], f"{_usable_cores()} cores", *features])
+    return ", ".join([names[0], f"{usable_cores()} cores", *features])
 
 
-def fastest_type() -> str:
-    """Return the type of float that this processor trains fastest in, as the peers spell it."""
+def number_types() -> list[str]:
+    """Return the types of float that this processor has instructions for, fastest first, as the peers spell them."""
     if "bf16" in describe_hardware():
-        return "bf16"
-    return "fp32"
+        return ["bf16", "fp32"]
+    return ["fp32"]
 
 
-def _usable_cores() -> int | None:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
-    return os.cpu_count()
+    return os.cpu_count() or 1

@@ -1,11 +1,16 @@
 """Running other programs, with their output kept in a log."""
 
+import math
 import os
 import resource
+import signal
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +19,8 @@ from benchmarks.common.errors import BenchmarkError
 SEQLENS = (sys.executable, "-m", "seqlens")
 _LOG_LINES_SHOWN = 10
 
+_deadline = ContextVar("deadline", default=(math.inf, ""))  # by `time.perf_counter`, with its reason
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -21,6 +28,16 @@ class Cost:
 
     seconds: float
     gigabytes: float  # resident, at the peak
+
+
+@contextmanager
+def time_limit(seconds: float, reason: str) -> Iterator[None]:
+    """Stop any command that `run` is still running so many seconds into this block, and raise an error."""
+    token = _deadline.set((time.perf_counter() + seconds, reason))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
 
 
 def run_on_cpu(command: Sequence[str | Path], log: Path) -> Cost:
@@ -38,9 +55,17 @@ def run(
     with log.open("w") as output:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=output, env=environment, cwd=cwd)
-        _, wait_status, usage = os.wait4(process.pid, 0)
+        deadline, reason = _deadline.get()
+        stopper = threading.Timer(min(deadline - start, threading.TIMEOUT_MAX), os.kill, (process.pid, signal.SIGKILL))
+        stopper.start()
+        try:
+            _, wait_status, usage = os.wait4(process.pid, 0)
+        finally:
+            stopper.cancel()
         seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(wait_status)
+    if process.returncode and start + seconds >= deadline:
+        raise BenchmarkError(f"It was stopped, since {reason}.")
     check_status(process, log)
     return Cost(seconds, peak_gigabytes(usage))
 

@@ -53,6 +53,10 @@ class Workspace:
     def forget(self, key: str) -> None:
         self._result_path(key).unlink(missing_ok=True)
 
+    def forget_all(self, key: str) -> None:
+        """Forget the records of all keys that start with `key` and a slash."""
+        shutil.rmtree(self.work / "results" / key, ignore_errors=True)
+
     def _result_path(self, key: str) -> Path:
         return self.work / "results" / f"{key}.json"
 

@@ -38,13 +38,13 @@ def align_with_seqlens(job: Job, flags: Sequence[str] = (), first_run: bool = Fa
 
 
 def align_with_eflomal(job: Job) -> Figures:
-    """Align the Hansards with one sampler of eflomal, and intersect its two directions."""
+    """Align the Hansards with eflomal at its defaults, and intersect its two directions."""
     folder = _shared_folder(job)
     english, french, gold = write_hansards(job.workspace.data, folder, job.options.split)
     forward = job.folder / "forward"
     reverse = job.folder / "reverse"
     command = [_install_eflomal(folder), "-s", english, "-t", french, "-f", forward, "-r", reverse]
-    cost = run([*command, "--n-samplers", "1", "--overwrite"], job.folder / "eflomal.log")
+    cost = run([*command, "--overwrite"], job.folder / "eflomal.log")
     directions = zip(_read_links(forward, gold), _read_links(reverse, gold), strict=True)
     intersected = [forward_links & reverse_links for forward_links, reverse_links in directions]
     return _score_links(intersected, gold) | _cost_figures(cost)

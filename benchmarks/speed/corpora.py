@@ -1,4 +1,4 @@
-"""CMUdict and Multi30k, written once as plain text and as the same tokens for every system."""
+"""CMUdict, French pronunciations and Multi30k, written once as plain text and as the same tokens for every system."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import sacrebleu
 import sentencepiece
 
 from benchmarks.common.errors import BenchmarkError
-from benchmarks.common.files import find_multi30k, read_lines, write_lines
+from benchmarks.common.files import find, find_multi30k, read_lines, write_lines
 from benchmarks.common.workspace import Workspace
 from seqlens.data.cmudict import cmudict_splits
 
@@ -19,7 +19,7 @@ Pairs = list[tuple[str, str]]
 
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
 SIDES: tuple[Side, ...] = ("src", "tgt")
-# The size of each corpus's joint BPE vocabulary, four special tokens included. CMUdict has letters and phonemes.
+# The size of each corpus's joint BPE vocabulary, four special tokens included. The others have letters.
 SUBWORDS = {"multi30k-4k": 4000, "multi30k-8k": 8000}
 
 
@@ -63,9 +63,9 @@ class Corpus:
             line = "".join(line.split()).replace("▁", " ")
         return line.strip()
 
-    def score(self, outputs: list[str]) -> float:
-        """Return the cased sacreBLEU, or the word error in percent, of detokenised outputs for the test set."""
-        references = read_lines(self.text("test", "tgt"))
+    def score(self, outputs: list[str], split: Split = "test") -> float:
+        """Return the cased sacreBLEU, or the word error in percent, of detokenised outputs for a split."""
+        references = read_lines(self.text(split, "tgt"))
         if len(outputs) != len(references):
             raise BenchmarkError(f"Got {len(outputs)} outputs for the {len(references)} lines of {self.folder.name}.")
         if self.has_subwords:
@@ -75,7 +75,7 @@ class Corpus:
 
 
 def prepare_corpus(name: str, workspace: Workspace) -> Corpus:
-    """Return the corpus `cmudict` or one of `SUBWORDS`, writing it into the work folder if it is not there yet."""
+    """Return the corpus `cmudict`, `french` or one of `SUBWORDS`, writing it into the work folder if need be."""
     corpus = Corpus(workspace.work / "data" / name)
     finished = corpus.folder / "prepared"
     if finished.exists():
@@ -84,8 +84,10 @@ def prepare_corpus(name: str, workspace: Workspace) -> Corpus:
     if corpus.has_subwords:
         _write_multi30k(corpus, workspace.data)
         _write_subwords(corpus, SUBWORDS[name])
+    elif name == "french":
+        _write_pronunciations(corpus, _read_french(workspace.data))
     else:
-        _write_cmudict(corpus)
+        _write_pronunciations(corpus, cmudict_splits())
     finished.touch()
     return corpus
 
@@ -114,8 +116,15 @@ def _write_subwords(corpus: Corpus, size: int) -> None:
             write_lines(corpus.tokens(split, side), map(" ".join, pieces))
 
 
-def _write_cmudict(corpus: Corpus) -> None:
-    splits = cmudict_splits()
+def _read_french(data: Path) -> dict[str, Pairs]:
+    splits = {}
+    for split, name in zip(SPLITS, ("train", "dev", "test"), strict=True):
+        lines = read_lines(find(data, f"g2p2021/fre.{name}.tsv"))
+        splits[split] = [(word, phones) for word, phones in (line.split("\t") for line in lines)]
+    return splits
+
+
+def _write_pronunciations(corpus: Corpus, splits: dict[str, Pairs]) -> None:
     for split in SPLITS:
         words, pronunciations = zip(*splits[split], strict=True)
         write_lines(corpus.text(split, "src"), words)

@@ -1,9 +1,18 @@
 """The arithmetic that a Transformer needs, and the most that the machine can do."""
 
-import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 from benchmarks.speed.corpora import SUBWORDS, Corpus
 from benchmarks.speed.workloads import Workload
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_SHAPES = [(384, 256, 256), (768, 256, 512), (768, 512, 512), (1024, 1024, 1024)]  # rows a thread, depth, columns
+_REPEATS = 20
 
 
 def flops_per_target_token(workload: Workload, corpus: Corpus) -> float:
@@ -24,14 +33,33 @@ def flops_per_target_token(workload: Workload, corpus: Corpus) -> float:
     return 6 * products / tokens
 
 
-def matrix_product_flops(size: int = 2048, repeats: int = 10) -> float:
-    """Return the FLOP/s of the fastest of several large float32 products."""
+def fastest_product_flops(number_type: str) -> float:
+    """Return the FLOP/s of the fastest matrix product that we can find on this processor, in `bf16` or `fp32`.
+
+    It tries PyTorch's default library, oneDNN and seqlens's own kernel, on sizes from those that fit a core's cache
+    upwards. Each runs on all the cores, and on one core, whose rate counts for all of them.
+    """
     import torch
 
-    left, right, out = torch.randn(3, size, size)
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        torch.mm(left, right, out=out)
-        times.append(time.perf_counter() - start)
-    return 2 * size**3 / min(times)
+    dtype = {"bf16": torch.bfloat16, "fp32": torch.float32}[number_type]
+    cores = torch.get_num_threads()
+    rates = []
+    for threads in (1, cores):
+        torch.set_num_threads(threads)
+        for rows, depth, columns in _SHAPES:
+            inputs = torch.randn(rows * threads, depth).to(dtype)
+            for multiply in _ways_to_multiply(inputs, torch.randn(columns, depth)):
+                seconds = min(timeit.repeat(multiply, number=1, repeat=_REPEATS))
+                rates.append(2 * rows * depth * columns * cores / seconds)
+    return max(rates)
+
+
+def _ways_to_multiply(inputs: "Tensor", weight: "Tensor") -> list[Callable[[], object]]:
+    from seqlens.nn.kernels.library import can_take
+    from seqlens.nn.kernels.linear import pack, packed_linear
+    from seqlens.nn.products import product
+
+    ways = [partial(inputs.mm, weight.T.to(inputs.dtype)), partial(product, inputs, weight.to(inputs.dtype))]
+    if can_take("linear-kernel", inputs.dtype):
+        ways.append(partial(packed_linear, inputs, pack(weight, inputs.dtype), None))
+    return ways

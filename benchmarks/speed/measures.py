@@ -1,18 +1,21 @@
 """The measurements of the suite `speed`. Each public function measures one system and returns its figures."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from benchmarks.common.errors import BenchmarkError
+from benchmarks.common.hardware import number_types
 from benchmarks.common.rows import Figures
 from benchmarks.common.workspace import Workspace
 from benchmarks.speed.corpora import Corpus, prepare_corpus
-from benchmarks.speed.flops import flops_per_target_token, matrix_product_flops
+from benchmarks.speed.flops import fastest_product_flops, flops_per_target_token
 from benchmarks.speed.side_by_side import load_measurements
 from benchmarks.speed.systems.base import System
+from benchmarks.speed.systems.first_release import FirstRelease
 from benchmarks.speed.systems.seqlens import Seqlens
-from benchmarks.speed.workloads import LSTM, TRANSFORMER, Workload
+from benchmarks.speed.workloads import DEFAULT, LSTM, TRANSFORMER, Workload
 
 _LAUNCHES = 2  # the first may meet a cold disk cache
 
@@ -30,7 +33,6 @@ def training(system: System, workspace: Workspace, workload: Workload) -> Figure
         "tokens/s": sum(step.tokens for step in timed) / seconds,
         "parameters": record.parameters,
         "tokens a step": fmean(step.tokens for step in steps),
-        "matrix product, GFLOP/s": matrix_product_flops() / 1e9,
     }
     for start in range(0, workload.steps, workload.loss_every):
         span = steps[start : start + workload.loss_every]
@@ -40,17 +42,30 @@ def training(system: System, workspace: Workspace, workload: Workload) -> Figure
 
 
 def useful_flops(system: System, workspace: Workspace) -> Figures:
-    """Work out the Transformer's useful FLOP/s, in percent of the matrix product timed straight after its training."""
+    """Work out the Transformer's useful FLOP/s, in percent of the fastest product in the fastest number type."""
     trained = load_measurements(workspace, "train-transformer")[system.name]
     corpus = prepare_corpus(TRANSFORMER.corpus, workspace)
     gigaflops = trained["tokens/s"] * flops_per_target_token(TRANSFORMER, corpus) / 1e9
-    return {"% of a matrix product": 100 * gigaflops / trained["matrix product, GFLOP/s"], "GFLOP/s": gigaflops}
+    limit = _limit_in_gigaflops()
+    return {"% of the limit": 100 * gigaflops / limit, "GFLOP/s": gigaflops, "limit, GFLOP/s": limit}
+
+
+@cache
+def _limit_in_gigaflops() -> float:
+    return fastest_product_flops(number_types()[0]) / 1e9
 
 
 def lstm_decoding(system: System, workspace: Workspace, beam: int) -> Figures:
     """Measure test words a second, with the system's own model from the row `train-lstm`."""
     folder = workspace.folder(f"{system.name}/{LSTM.name}")
     return _decode(system, prepare_corpus(LSTM.corpus, workspace), folder, beam, unit="words")
+
+
+def one_word(system: Seqlens, workspace: Workspace) -> Figures:
+    """Measure the median time for one test word, with the first release's model from the row `train-default`."""
+    folder = workspace.folder(f"{FirstRelease.name}/{DEFAULT.name}")
+    source = prepare_corpus(DEFAULT.corpus, workspace).text("test", "src")
+    return {"milliseconds": 1000 * median(system.time_single_inputs(folder / "model", source, folder))}
 
 
 def transformer_decoding(system: System, workspace: Workspace, beam: int) -> Figures:

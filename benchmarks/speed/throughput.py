@@ -1,13 +1,15 @@
 """The suite `speed`: training, decoding and start-up. `Ratio` is how many times faster we are than the best peer."""
 
+import math
 import sys
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.common.processes import run_on_cpu
+from benchmarks.common.processes import run_on_cpu, time_limit
 from benchmarks.common.rows import Figures, Job, Row, Suite, Target, at_least, at_most
 from benchmarks.common.workspace import Workspace
 from benchmarks.speed import measures
@@ -22,9 +24,12 @@ from benchmarks.speed.side_by_side import (
 )
 from benchmarks.speed.systems import PEERS, SYSTEMS
 from benchmarks.speed.systems.base import System
-from benchmarks.speed.workloads import LSTM, TRANSFORMER
+from benchmarks.speed.workloads import DEFAULT, LSTM, TRANSFORMER
 
 _HELP_RUNS = 5
+_MAX_SLOWDOWN = 10
+_TOO_SLOW = f"seqlens had taken {_MAX_SLOWDOWN} times as long as its peer"
+_WALL_TIME = "seconds to measure"
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,8 @@ class Comparison:
         start_afresh(job, self.name)
         required = [*self.peers, OURS]
         chosen = job.options.systems or required
-        systems = [name for name in chosen if name in required or name in self.slower_peers]
+        # The peers go first, since their time bounds ours.
+        systems = [name for name in [*self.peers, *self.slower_peers, OURS] if name in chosen]
         for _ in range(self.rounds):
             for name in systems:
                 self.measure_system(name, job.workspace)
@@ -56,18 +62,29 @@ class Comparison:
         return {"Ratio": ratio, **label_by_system(measurements)}
 
     def measure_system(self, name: str, workspace: Workspace) -> None:
-        """Measure one system once, and save the better of that and any earlier round."""
+        """Measure each variant of one system once, and save the best of these and of any earlier round."""
         if self.needs and name not in load_measurements(workspace, self.needs.name):
             self.needs.measure_system(name, workspace)
-        system = SYSTEMS[name](workspace.work)
-        version = system.install()
-        figures = self.measure(system, workspace)
-        print(f"{self.name}: {name} {figures[self.figure]:,.6g} {self.figure}", file=sys.stderr)
-        earlier = load_measurements(workspace, self.name).get(name, figures)
-        save_measurement(workspace, self.name, name, version, self._best([figures, earlier]))
+        for variant in SYSTEMS[name].variants():
+            system = SYSTEMS[name](workspace.work, variant)
+            version = system.install()
+            measurements = load_measurements(workspace, self.name)
+            start = time.perf_counter()
+            with time_limit(self._seconds_allowed(name, measurements), _TOO_SLOW):
+                figures = self.measure(system, workspace)
+            figures[_WALL_TIME] = time.perf_counter() - start
+            print(f"{self.name}: {name} ({variant}) {figures[self.figure]:,.6g} {self.figure}", file=sys.stderr)
+            best = self._best([figures, measurements.get(name, figures)])
+            save_measurement(workspace, self.name, name, version, best)
 
-    def as_row(self, target: Target) -> Row:
-        return Row(self.name, self, [target])
+    def _seconds_allowed(self, name: str, measurements: dict[str, Figures]) -> float:
+        peer_seconds = [figures[_WALL_TIME] for figures in peers_of(measurements)]
+        if name != OURS or not peer_seconds:
+            return math.inf
+        return _MAX_SLOWDOWN * min(peer_seconds)
+
+    def as_row(self, *targets: Target) -> Row:
+        return Row(self.name, self, targets)
 
     def _best(self, measurements: Iterable[Figures]) -> Figures:
         choose = min if self.lower_is_better else max
@@ -98,16 +115,31 @@ _TRAIN_TRANSFORMER = Comparison(
     slower_peers=("joeynmt",),  # Yoyodyne cannot batch by tokens
 )
 _FLOPS = Comparison(
-    "flops", measures.useful_flops, "% of a matrix product", slower_peers=("joeynmt",), needs=_TRAIN_TRANSFORMER
+    "flops", measures.useful_flops, "% of the limit", slower_peers=("joeynmt",), needs=_TRAIN_TRANSFORMER
+)
+_AGAINST_FIRST_RELEASE = {"peers": ("first-release",), "slower_peers": ()}
+_TRAIN_DEFAULT = Comparison(
+    "train-default", partial(measures.training, workload=DEFAULT), "tokens/s", rounds=2, **_AGAINST_FIRST_RELEASE
+)
+_ONE_WORD = Comparison(
+    "one-word",
+    measures.one_word,
+    "milliseconds",
+    lower_is_better=True,
+    rounds=3,
+    needs=_TRAIN_DEFAULT,
+    **_AGAINST_FIRST_RELEASE,
 )
 _FIRST_STEP = Comparison("first-step", measures.first_step, "seconds", lower_is_better=True, peers=PEERS)
 
 ROWS = [
-    _TRAIN_LSTM.as_row(at_least("Ratio", 1.5, aim=2)),
-    _TRAIN_TRANSFORMER.as_row(at_least("Ratio", 1.25, aim=1.5)),
-    _FLOPS.as_row(at_least("seqlens: % of a matrix product", 65, aim=80)),
-    _lstm_decoding("greedy", beam=1, rounds=3).as_row(at_least("Ratio", 2, aim=3)),
+    _TRAIN_LSTM.as_row(at_least("Ratio", 1.5, aim=2.5)),
+    _TRAIN_TRANSFORMER.as_row(at_least("Ratio", 1.4, aim=2.5)),
+    _TRAIN_DEFAULT.as_row(at_least("Ratio", 1.4, aim=2)),
+    _FLOPS.as_row(),
+    _lstm_decoding("greedy", beam=1, rounds=2).as_row(at_least("Ratio", 2, aim=3)),
     _lstm_decoding("beam", beam=5, rounds=1).as_row(at_least("Ratio", 2, aim=3)),
+    _ONE_WORD.as_row(at_least("Ratio", 2, aim=4)),
     _transformer_decoding("transformer-greedy", beam=1).as_row(at_least("Ratio", 0.6, aim=1)),
     _transformer_decoding("transformer-beam", beam=5).as_row(at_least("Ratio", 0.6, aim=1)),
     Row("help", _time_help, [at_most("Seconds", 0.3)]),

@@ -1,6 +1,6 @@
 """The models and settings that every system must use in the speed rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 DECODING_BATCH = 128
@@ -12,11 +12,13 @@ MAX_OUTPUT_TOKENS = 80
 class Workload:
     """A model and a short training run that every system reproduces as nearly as it can.
 
-    Training is in float32, with plain Adam on the mean loss per token, and without label smoothing, weight decay or
-    gradient clipping. The learning rate at step n, counted from 1, is `learning_rate * min(1, n / warmup_steps)`.
+    The model is that of a preset, whose sizes are repeated here for the peers. Each system computes in its fastest
+    number type. Training uses plain Adam on the mean loss per token, without label smoothing, weight decay or gradient
+    clipping. The learning rate at step n, counted from 1, is `learning_rate * min(1, n / warmup_steps)`.
     """
 
     name: str
+    preset: str
     corpus: str
     layers: int  # in the encoder, and as many in the decoder
     embedding: int
@@ -36,18 +38,18 @@ class Workload:
     seed: int = 1
 
 
-# A bidirectional encoder with half of `hidden` each way, whose final state starts the decoder; additive attention
-# and input feeding; dropout on the embeddings and the attentional state; weights uniform in ±0.1.
+# Stacked LSTMs that read one way, the "general" score and input feeding, which is also Eole's usual recurrent model.
 # The trained model is also the one that the decoding rows use.
 LSTM = Workload(
     name="lstm",
+    preset="luong",
     corpus="cmudict",
-    layers=1,
+    layers=2,
     embedding=128,
-    hidden=256,
+    hidden=128,
     batch_size=128,
     batch_unit="pairs",
-    learning_rate=0.002,
+    learning_rate=0.005,
     warmup_steps=20,
     steps=400,
     untimed_steps=20,
@@ -58,6 +60,7 @@ LSTM = Workload(
 # on the embeddings, the feed-forward activations and each sublayer's output.
 TRANSFORMER = Workload(
     name="transformer",
+    preset="transformer",
     corpus="multi30k-8k",
     layers=3,
     embedding=256,
@@ -72,3 +75,6 @@ TRANSFORMER = Workload(
     untimed_steps=5,
     loss_every=10,
 )
+
+# What `auto` builds for CMUdict in two minutes, trained as `auto` trains it. Only seqlens's own versions run this.
+DEFAULT = replace(LSTM, name="default", preset="auto", embedding=64, steps=300)

@@ -67,9 +67,13 @@ def literal_soap(weight, gradients, rate):
     return weight
 
 
+def test_soap_renews_its_bases_ever_less_often():
+    assert [step for step in range(1, 330) if soap._renews_bases(step)] == [5, 10, 20, 40, 80, 160, 240, 320]
+
+
 def test_soap_is_adam_in_each_blocks_eigenbasis(monkeypatch):
     monkeypatch.setattr(soap, "_MAX_BLOCK_SIDE", 4)
-    monkeypatch.setattr(soap, "_BASIS_EVERY", 8)
+    monkeypatch.setattr(soap, "_renews_bases", lambda step: step in (2, 8))
     network = layers((8, 12), (4, 8))
     rule, weight = optimizer(network, "soap", weight_decay=0), network[0].weight
     block = slice(4, 8), slice(8, 12)

@@ -3,8 +3,12 @@
 import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from helpers import SMALL, described, reversal_pairs, set_flags, write_pairs
@@ -16,16 +20,19 @@ from seqlens.data.corpus import Corpus, write_corpus
 from seqlens.training.distributed import Distributed
 from seqlens.training.updater import Updater
 
+LAUNCHER = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1"]
 # A large epsilon makes Adam's update follow the size of the gradient, so that a wrong scale would show.
 SETTINGS = SMALL | {"training.optimizer": "adam", "training.epsilon": 0.1, "training.clip": 0, "training.warmup": 0}
 
 
-def torchrun(*arguments):
+def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
-        port = listener.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = [*launcher, f"--master-port={port}", "-m", "seqlens", *map(str, arguments)]
+        return listener.getsockname()[1]
+
+
+def torchrun(*arguments):
+    command = [*LAUNCHER, "--nproc-per-node=2", f"--master-port={free_port()}", "-m", "seqlens", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     return result
@@ -65,3 +72,52 @@ def test_accumulating_makes_the_update_of_the_joined_batch(trained, pairs_file, 
     assert_close(*results, atol=1e-6, rtol=1e-4)
     with pytest.raises(AssertionError):
         assert_close(results[0], description.build().state_dict(), atol=1e-4, rtol=1e-4)
+
+
+@contextmanager
+def two_nodes(folders, *arguments):
+    """Start a torchrun in each folder, as on two machines that share no disk."""
+    launcher = [*LAUNCHER, "--nnodes=2", "--nproc-per-node=1", f"--master-port={free_port()}"]
+    nodes = []
+    for rank, folder in enumerate(folders):
+        command = [*launcher, f"--node-rank={rank}", "-m", "seqlens", *map(str, arguments)]
+        with (folder / "log").open("w") as log:
+            nodes.append(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log))
+    try:
+        yield nodes
+    finally:
+        for node in nodes:
+            kill(node)
+
+
+def kill(node):
+    if node.poll() is None:
+        for process in [*psutil.Process(node.pid).children(recursive=True), node]:
+            process.kill()
+        node.wait()
+
+
+def test_two_nodes_with_their_own_disks_resume_exactly_after_one_is_killed(pairs_file, tmp_path):
+    folders = [tmp_path / "first", tmp_path / "second"]
+    for folder in folders:
+        folder.mkdir()
+    settings = SETTINGS | {"training.checkpoint_seconds": 0, "training.validate_every": 100}
+    flags = ["--out", "run", "--steps", 100, "--preset", "lstm", "--device", "cpu", "--no-report", *set_flags(settings)]
+    checkpoint = Path("run", "checkpoint", "state.safetensors")
+
+    with two_nodes(folders, "train", pairs_file, *flags) as (first, second):
+        while not (folders[0] / checkpoint).exists():
+            assert first.poll() is None, (folders[0] / "log").read_text()
+            time.sleep(0.01)
+        kill(second)
+        assert first.wait(timeout=120) != 0
+    assert "error: Another process of this run has ended" in (folders[0] / "log").read_text()
+
+    with two_nodes(folders, "train", pairs_file, "--resume", *flags) as nodes:
+        assert [node.wait(timeout=300) for node in nodes] == [0, 0], (folders[0] / "log").read_text()
+    assert "Resuming from step" in (folders[0] / "log").read_text()
+    assert not (folders[1] / "run").exists()
+
+    options = {"preset": "lstm", "device": "cpu", "report": False, "steps": 100}
+    seqlens.train(pairs_file, out=tmp_path / "run", settings=SETTINGS | {"training.accumulate": 2}, **options)
+    assert_close(load_file(folders[0] / checkpoint), load_file(tmp_path / checkpoint), atol=1e-4, rtol=1e-3)

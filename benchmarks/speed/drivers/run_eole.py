@@ -49,7 +49,7 @@ def decode(plan):
         max_length=plan["max_length"],
         # The default, twice the source's length, would cut abbreviations short.
         max_length_ratio=0,
-        compute_dtype="fp32",
+        compute_dtype=plan["variant"],
         self_attn_backend="pytorch",
     )
     engine = InferenceEnginePY(config)

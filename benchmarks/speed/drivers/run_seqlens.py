@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+SINGLE_INPUTS = 300
+
 
 def record_steps():
     """Patch `Updater.update`, and return the list to which it then adds the record of each step."""
@@ -43,16 +45,20 @@ def count_parameters(model_folder):
     return sum(weight.size for weight in weights.values())
 
 
-def decode(plan):
+def load_model(plan):
     import seqlens
 
-    if plan["exported"]:
-        model = seqlens.ExportedModel(plan["model"], intra_threads=plan["threads"], compute_type="float32")
-    else:
+    if plan.get("export_options"):
+        return seqlens.ExportedModel(plan["model"], **plan["export_options"])
+    return seqlens.load(plan["model"])
+
+
+def decode(plan):
+    if not plan["import_from"]:
         from seqlens.core.runtime import tune_process
 
         tune_process()  # as the command line does
-        model = seqlens.load(plan["model"])
+    model = load_model(plan)
     lines = Path(plan["source"]).read_text(encoding="utf-8").splitlines()
     options = {"beam": plan["beam"], "batch_size": plan["batch_size"]}
     model.predict(lines[: plan["batch_size"]], **options)
@@ -61,6 +67,19 @@ def decode(plan):
     Path(plan["output"]).write_text(json.dumps({"seconds": time.perf_counter() - start, "outputs": outputs}))
 
 
+def single(plan):
+    model = load_model(plan)
+    seconds = []
+    for line in Path(plan["source"]).read_text(encoding="utf-8").splitlines()[:SINGLE_INPUTS]:
+        start = time.perf_counter()
+        model.predict([line], beam=1)
+        seconds.append(time.perf_counter() - start)
+    Path(plan["output"]).write_text(json.dumps({"seconds": seconds}))
+
+
 if __name__ == "__main__":
-    actions = {"train": train, "decode": decode}
-    actions[sys.argv[1]](json.loads(sys.argv[2]))
+    plan = json.loads(sys.argv[2])
+    if plan["import_from"]:
+        sys.path.insert(0, plan["import_from"])
+    actions = {"train": train, "decode": decode, "single": single}
+    actions[sys.argv[1]](plan)

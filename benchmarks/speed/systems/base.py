@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from benchmarks.common.processes import run_on_cpu
-from benchmarks.speed.corpora import Corpus
+from benchmarks.speed.corpora import Corpus, Split
 from benchmarks.speed.workloads import Workload
 
 _DRIVERS = Path(__file__).parents[1] / "drivers"
@@ -33,10 +33,10 @@ class Training:
 
 @dataclass(frozen=True)
 class Decoding:
-    """The record of decoding the test set once."""
+    """The record of decoding a split once."""
 
     seconds: float  # lines in to lines out, after loading the model and one batch of warm-up
-    outputs: list[str]  # detokenised, in the order of the test set
+    outputs: list[str]  # detokenised, in the order of the sources
 
 
 class System(ABC):
@@ -47,8 +47,14 @@ class System(ABC):
 
     name: ClassVar[str]
 
-    def __init__(self, work: Path) -> None:
+    def __init__(self, work: Path, variant: str | None = None) -> None:
         self.work = work
+        self.variant = variant or self.variants()[0]
+
+    @classmethod
+    def variants(cls) -> list[str]:
+        """Name the ways to run the system, of which a comparison takes the best. The first is the likeliest."""
+        return ["default"]
 
     @abstractmethod
     def install(self) -> str:
@@ -59,12 +65,12 @@ class System(ABC):
         """Train in a new process for `workload.steps` steps, with exactly the workload's settings, and save."""
 
     @abstractmethod
-    def train_for(self, minutes: float, corpus: Corpus, folder: Path) -> Training:
+    def train_for(self, minutes: float, corpus: Corpus, folder: Path, seed: int) -> Training:
         """Train in a new process, as well as the system can in this much wall time, and save."""
 
     @abstractmethod
-    def decode(self, corpus: Corpus, folder: Path, beam: int) -> Decoding:
-        """Decode the test sources in float32, in batches of `DECODING_BATCH`. A beam of 1 is greedy search."""
+    def decode(self, corpus: Corpus, folder: Path, beam: int, split: Split = "test") -> Decoding:
+        """Decode the sources of a split, in batches of `DECODING_BATCH`. A beam of 1 is greedy search."""
 
 
 def drive(python: str | Path, system: str, action: str, folder: Path, plan: dict[str, object]) -> dict[str, Any]:

@@ -8,9 +8,8 @@ from pathlib import Path
 from string import Template
 from typing import Any, ClassVar
 
-from benchmarks.common.hardware import fastest_type
 from benchmarks.common.processes import run_on_cpu
-from benchmarks.speed.corpora import Corpus
+from benchmarks.speed.corpora import Corpus, Split
 from benchmarks.speed.systems.base import Decoding, Step, System, Training, drive
 from benchmarks.speed.workloads import DECODING_BATCH, MAX_OUTPUT_TOKENS, Workload
 
@@ -29,15 +28,17 @@ class Peer(System):
     version: ClassVar[str]
     pip_installs: ClassVar[list[list[str]]]  # the arguments of each `pip install`, in order
     batch_units: ClassVar[dict[str, str]] = {}  # the peer's word for each `Workload.batch_unit`
+    needs_torch: ClassVar[bool] = True
 
     @property
     def environment(self) -> Path:
         return self.work / "envs" / self.name
 
     def install(self) -> str:
-        # torch comes first and stays pinned, or a peer's own requirements would choose another build.
-        installs = [[TORCH]]
-        installs += [[TORCH, *arguments] for arguments in self.pip_installs]
+        installs = self.pip_installs
+        if self.needs_torch:
+            # torch comes first and stays pinned, or a peer's own requirements would choose another build.
+            installs = [[TORCH], *([TORCH, *arguments] for arguments in installs)]
         receipt = self.environment / "installed.json"
         if not receipt.exists() or json.loads(receipt.read_text()) != installs:
             log = self.environment / "install.log"
@@ -56,22 +57,21 @@ class Peer(System):
         self.configure(workload.name, corpus, folder, values)
         return self._train(folder, steps=workload.steps, warmup_steps=workload.warmup_steps)
 
-    def train_for(self, minutes: float, corpus: Corpus, folder: Path) -> Training:
-        self.configure(f"best-{corpus.folder.name}", corpus, folder, {"fastest_type": fastest_type()})
+    def train_for(self, minutes: float, corpus: Corpus, folder: Path, seed: int) -> Training:
+        self.configure(f"best-{corpus.folder.name}", corpus, folder, {"seed": seed})
         deadline = time.time() + 60 * minutes
         return self._train(folder, deadline=deadline, warmup_steps=WARMUP_STEPS, decay_share=DECAY_SHARE)
 
-    def decode(self, corpus: Corpus, folder: Path, beam: int) -> Decoding:
-        source = corpus.tokens("test", "src")
-        record = self._drive(
-            "decode", folder, source=source, beam=beam, batch_size=DECODING_BATCH, max_length=MAX_OUTPUT_TOKENS
-        )
+    def decode(self, corpus: Corpus, folder: Path, beam: int, split: Split = "test") -> Decoding:
+        sizes = {"beam": beam, "batch_size": DECODING_BATCH, "max_length": MAX_OUTPUT_TOKENS}
+        record = self._drive("decode", folder, source=corpus.tokens(split, "src"), variant=self.variant, **sizes)
         return Decoding(record["seconds"], [corpus.detokenise(line) for line in record["outputs"]])
 
     def configure(self, template: str, corpus: Corpus, folder: Path, values: dict[str, Any]) -> None:
         """Write all that the peer needs into `folder`: at least the template, with `values` filled in."""
         text = (_CONFIGS / self.name / f"{template}.yaml").read_text()
-        (folder / "config.yaml").write_text(Template(text).substitute(values, data=corpus.folder, folder=folder))
+        values = values | {"data": corpus.folder, "folder": folder, "variant": self.variant}
+        (folder / "config.yaml").write_text(Template(text).substitute(values))
 
     def _train(self, folder: Path, **plan: object) -> Training:
         launched = time.time()

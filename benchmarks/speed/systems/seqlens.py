@@ -1,13 +1,13 @@
 """seqlens itself. It is given the plain text and does its own tokenising, where the peers get ready tokens."""
 
 import json
-import os
 import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from benchmarks.speed.corpora import SIDES, SUBWORDS, Corpus
+from benchmarks.speed.corpora import SIDES, SUBWORDS, Corpus, Split
 from benchmarks.speed.systems.base import Decoding, Step, System, Training, drive
 from benchmarks.speed.workloads import DECODING_BATCH, Workload
 
@@ -19,6 +19,11 @@ class Seqlens(System):
 
     name = "seqlens"
 
+    @property
+    def source(self) -> Path | None:
+        """The folder to import seqlens from, in place of the one that is installed."""
+        return None
+
     def install(self) -> str:
         return version(self.name)
 
@@ -26,81 +31,63 @@ class Seqlens(System):
         flags = []
         for key, value in workload_settings(workload).items():
             flags += ["--set", f"{key}={json.dumps(value)}"]
-        flags += ["--preset", workload.name, "--steps", str(workload.steps), "--seed", str(workload.seed)]
+        flags += ["--preset", workload.preset, "--steps", str(workload.steps), "--seed", str(workload.seed)]
         return self._train(corpus, folder, [*flags, "--no-report"])
 
-    def train_for(self, minutes: float, corpus: Corpus, folder: Path) -> Training:
+    def train_for(self, minutes: float, corpus: Corpus, folder: Path, seed: int) -> Training:
         """Train with every option at its default, so that validation and the report are inside the time."""
-        return self._train(corpus, folder, ["--minutes", str(minutes)])
+        return self._train(corpus, folder, ["--minutes", str(minutes), "--seed", str(seed)])
 
-    def decode(self, corpus: Corpus, folder: Path, beam: int) -> Decoding:
-        return timed_decoding(folder / "model", corpus, folder, beam, exported=False)
+    def decode(self, corpus: Corpus, folder: Path, beam: int, split: Split = "test") -> Decoding:
+        return self.timed_decoding(folder / "model", corpus.text(split, "src"), folder, beam)
+
+    def time_single_inputs(self, model: Path, source: Path, folder: Path) -> list[float]:
+        """Return the seconds that `Model.predict` takes for each of some inputs on its own, by greedy search."""
+        return self._drive("single", folder, model=model, source=source)["seconds"]
 
     def train_transformer(self, corpus: Corpus, folder: Path) -> None:
         """Train the Transformer preset for long enough to give real translations."""
         self._train(corpus, folder, ["--preset", "transformer", "--steps", "300", "--no-report"])
 
+    def timed_decoding(
+        self, model: Path, source: Path, folder: Path, beam: int, export_options: dict[str, object] | None = None
+    ) -> Decoding:
+        """Decode a file in a new process, with a model's folder or, given options for it, with one of CTranslate2."""
+        plan = {"model": model, "source": source, "beam": beam, "batch_size": DECODING_BATCH}
+        return Decoding(**self._drive("decode", folder, export_options=export_options, **plan))
+
     def _train(self, corpus: Corpus, folder: Path, flags: list[str]) -> Training:
         train = [corpus.text("train", side) for side in SIDES]
         valid = [corpus.text("valid", side) for side in SIDES]
         model = folder / "model"
-        plan = {"arguments": ["train", *train, "--valid", *valid, "--out", model, *flags], "model": model}
         launched = time.time()
-        record = drive(sys.executable, Seqlens.name, "train", folder, plan)
+        arguments = ["train", *train, "--valid", *valid, "--out", model, *flags]
+        record = self._drive("train", folder, arguments=arguments, model=model)
         return Training(launched, record["parameters"], [Step(**step) for step in record["steps"]])
 
-
-def timed_decoding(model: Path, corpus: Corpus, folder: Path, beam: int, exported: bool) -> Decoding:
-    """Decode the test set in a new process, with a model's folder or, if `exported`, with one of CTranslate2."""
-    plan = {
-        "model": model,
-        "exported": exported,
-        "source": corpus.text("test", "src"),
-        "beam": beam,
-        "batch_size": DECODING_BATCH,
-        "threads": os.cpu_count(),
-    }
-    return Decoding(**drive(sys.executable, Seqlens.name, "decode", folder, plan))
+    def _drive(self, action: str, folder: Path, **plan: object) -> dict[str, Any]:
+        return drive(sys.executable, Seqlens.name, action, folder, plan | {"import_from": self.source})
 
 
 def workload_settings(workload: Workload) -> dict[str, object]:
-    """Return the settings that turn the preset of the workload's name into the workload."""
-    settings = {
-        "model.width": workload.embedding,
-        "model.dropout": workload.dropout,
-        "model.encoder.layers": workload.layers,
-        "model.decoder.layers": workload.layers,
-    }
-    if workload.name == "transformer":
+    """Return the settings that turn the workload's preset into the workload."""
+    if workload.preset == "auto":  # a budget of so few steps would get a smaller network
+        sizes = {"model.encoder.hidden": workload.hidden, "model.decoder.hidden": workload.hidden}
+        return sizes | {"model.width": workload.embedding, "training.validate_every": workload.steps}
+    settings = {"model.dropout": workload.dropout} | _training_settings(workload)
+    if workload.preset == "transformer":
         settings |= _transformer_settings(workload)
-    else:
-        settings |= _lstm_settings(workload)
-    return settings | _training_settings(workload)
+    return settings
 
 
 def _transformer_settings(workload: Workload) -> dict[str, object]:
+    """Give the preset the peers' joint vocabulary, and the dropout that they cannot leave out."""
     return {
         "tokens.source.size": SUBWORDS[workload.corpus],
         "tokens.target.size": SUBWORDS[workload.corpus],
-        "model.encoder.feed_forward": workload.feed_forward,
-        "model.decoder.feed_forward": workload.feed_forward,
+        "model.tie_embeddings": "all",
         "model.encoder.inner_dropout": workload.dropout,
         "model.decoder.inner_dropout": workload.dropout,
-        "model.encoder.attention.heads": workload.heads,
-        "model.decoder.attention.heads": workload.heads,
-        "model.attention.heads": workload.heads,
-        "model.tie_embeddings": "all",
-    }
-
-
-def _lstm_settings(workload: Workload) -> dict[str, object]:
-    return {
-        "model.encoder.hidden": workload.hidden // 2,
-        "model.decoder.hidden": workload.hidden,
-        "model.decoder.output_width": workload.hidden,
-        "model.decoder.input_feeding": True,
-        "model.attention.score": "additive",
-        "model.tie_embeddings": "none",
     }
 
 
@@ -111,7 +98,6 @@ def _training_settings(workload: Workload) -> dict[str, object]:
         batching = {"training.batch_tokens": workload.batch_size}
     return batching | {
         "training.optimizer": "adam",
-        "training.precision": "float32",
         "training.schedule": "constant",
         "training.learning_rate": workload.learning_rate,
         "training.warmup": workload.warmup_steps,

@@ -11,9 +11,12 @@ import torch
 import torch.distributed as dist
 
 from seqlens.core.device import choose_device
+from seqlens.core.errors import SeqlensError
+from seqlens.core.option_names import option
 
 Result = TypeVar("Result")
 _TIMEOUT = timedelta(hours=12)  # the other processes wait while the main one tokenises a corpus
+_LOST_PEER = "gloo/transport"  # in the message of a plain RuntimeError
 
 
 @dataclass(frozen=True)
@@ -78,5 +81,12 @@ def init_distributed(device_name: str) -> Iterator[Distributed]:
     dist.init_process_group(backend, timeout=_TIMEOUT)
     try:
         yield Distributed(device, dist.get_rank(), dist.get_world_size())
+    except RuntimeError as error:
+        if not (isinstance(error, dist.DistNetworkError) or _LOST_PEER in str(error)):
+            raise
+        raise SeqlensError(
+            "Another process of this run has ended or cannot be reached; its own output may say why. To go on from "
+            f"the last checkpoint, start all of them again with {option('resume')}."
+        ) from error
     finally:
         dist.destroy_process_group()

@@ -1,5 +1,5 @@
 # Five minutes on CMUdict, chosen by short probes on the validation words.
-seed: 1
+seed: $seed
 src_vocab: "$data/vocab.src"
 tgt_vocab: "$data/vocab.tgt"
 share_vocab: false
@@ -19,7 +19,7 @@ training:
   log_attention_entropy: false  # on by default, and costs time
   self_attn_backend: pytorch
   normalization: tokens
-  compute_dtype: $fastest_type  # bf16 where the processor has it, else fp32
+  compute_dtype: $variant  # bf16 where the processor has it, else fp32
   use_amp: false  # pure bfloat16 with Kahan summation is faster than autocast
   optim: adamw
   adam_beta2: 0.98

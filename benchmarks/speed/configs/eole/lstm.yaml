@@ -22,7 +22,8 @@ training:
   bucket_size: 32768
   batch_type: $batch_unit
   batch_size: $batch_size
-  compute_dtype: fp32
+  compute_dtype: $variant
+  use_amp: false  # pure bfloat16 with Kahan summation is faster than autocast
   optim: adam
   learning_rate: $learning_rate
   adam_beta1: $beta1
@@ -34,10 +35,10 @@ training:
   param_init: 0.1
 
 model:
-  architecture: custom  # "rnn" would silently make the encoder run one way only
-  hidden_size: $hidden  # split between the encoder's two directions
+  architecture: custom
+  hidden_size: $hidden
   layers: $layers
   input_feed: 1
   embeddings: {word_vec_size: $embedding, position_encoding_type: null}
-  encoder: {encoder_type: brnn, rnn_type: LSTM}
-  decoder: {decoder_type: rnn, rnn_type: LSTM, global_attention: mlp}
+  encoder: {encoder_type: rnn, rnn_type: LSTM}
+  decoder: {decoder_type: rnn, rnn_type: LSTM, global_attention: general}

@@ -22,7 +22,8 @@ training:
   bucket_size: 32768
   batch_type: $batch_unit
   batch_size: $batch_size
-  compute_dtype: fp32
+  compute_dtype: $variant
+  use_amp: false  # pure bfloat16 with Kahan summation is faster than autocast
   optim: adam
   learning_rate: $learning_rate
   adam_beta1: $beta1

@@ -4,7 +4,7 @@ name: benchmark
 joeynmt_version: 2.3.0
 model_dir: "$folder/model"
 use_cuda: false
-random_seed: 1
+random_seed: $seed
 
 data:
   dataset_type: plain

@@ -35,9 +35,9 @@ model:
   encoder:
     type: recurrent
     rnn_type: lstm
-    bidirectional: true
+    bidirectional: false
     num_layers: $layers
-    hidden_size: $half_hidden
+    hidden_size: $hidden
     embeddings: {embedding_dim: $embedding, dropout: $dropout}
   decoder:
     type: recurrent
@@ -45,7 +45,7 @@ model:
     num_layers: $layers
     hidden_size: $hidden
     hidden_dropout: $dropout
-    attention: bahdanau
+    attention: luong
     input_feeding: true
     init_hidden: last
     embeddings: {embedding_dim: $embedding, dropout: $dropout}

@@ -1,5 +1,5 @@
 # Five minutes on Multi30k. Adapted from Eole's settings, without probes of its own.
-seed_everything: 1
+seed_everything: $seed
 
 trainer:
   # The driver schedules the learning rate, ends the run and saves the model.

@@ -1,4 +1,4 @@
-# The nearest model to the LSTM workload of workloads.py: Yoyodyne's decoder has no input feeding.
+# The nearest model to the LSTM workload of workloads.py: Yoyodyne's has no input feeding, and reads both ways.
 seed_everything: $seed
 
 trainer:

@@ -124,6 +124,8 @@ def _auto_layer(options: TrainOptions, profile: DataStatistics) -> Table:
     dtype = compute_type(training, device)
     flops = options.distributed.size * useful_flops(device, dtype, prepare_for_training(device, dtype))
     machine = auto.Machine(gpu=device.type != "cpu", flops=flops)
+    # A step takes the batches of all the processes.
+    training = training.model_copy(update={"accumulate": training.accumulate * options.distributed.size})
     layer = auto.choose(profile, training, machine, options.task)
     layer["tokens"] = without_changes_to_symbols(options, layer["tokens"])
     if options.preset != "auto":  # another preset describes its own network
