@@ -94,7 +94,7 @@ _SEEING = _sizes(width=24, decoder__hidden=24, channels=6, dropout=0) | {
 SYSTEMS = {
     "language-model": (texts, _TEXT, 80),
     "autoencoder": (texts, _CODED, 150),
-    "denoising-autoencoder": (texts, _CODED, 200),
+    "denoising-autoencoder": (texts, _CODED, 300),
     "vae": (texts, _CODED | _sizes(bottleneck__free_bits=1.0), 250),
     "classifier": (labelled, _sizes(width=16, encoder__hidden=8) | {"training.learning_rate": 0.02}, 60),
     "entailment": (premises, _sizes(width=16, encoder__hidden=16, dropout=0) | {"training.learning_rate": 0.02}, 80),

@@ -21,6 +21,9 @@ from seqlens.training.config import TrainingConfig
 USUAL_BATCH = 1000  # tokens
 _MAX_BATCH = 8000
 _STEPS_WANTED = 3000
+# A short run on words takes smaller batches, down to this many tokens, for the sake of this many steps.
+_MIN_BATCH = 500
+_STEPS_NEEDED = 1000
 
 _HIDDEN_SIZES = (64, 96, 128, 160, 192, 256, 320, 384, 512, 768)
 _FLOPS_PER_PARAMETER = 6  # for one token, forward and backward
@@ -73,7 +76,7 @@ def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, tas
         subwords = target_tokens.get("size", len(profile.target.alphabet))
     hidden, trained_tokens = _choose_size(asked, machine, target_length, data_tokens, subwords)
     epochs = trained_tokens / data_tokens
-    batch = _choose_batch(asked, trained_tokens, data_tokens, target_length)
+    batch = _choose_batch(asked, trained_tokens, data_tokens, target_length, are_sentences)
     steps = asked.steps or trained_tokens / batch
 
     model = {"dropout": _choose_dropout(epochs)} | _network(hidden, are_sentences)
@@ -144,11 +147,15 @@ def _parameters(hidden: int, subwords: int) -> float:
     return 52 * hidden**2
 
 
-def _choose_batch(asked: TrainingConfig, trained_tokens: float, data_tokens: float, target_length: float) -> float:
+def _choose_batch(
+    asked: TrainingConfig, trained_tokens: float, data_tokens: float, target_length: float, are_sentences: bool
+) -> float:
     """Return the tokens in a batch: at most an eighth of the data, but at least 16 examples."""
     batch: float = USUAL_BATCH
     if not asked.steps:
         batch = _clamp(trained_tokens / _STEPS_WANTED, USUAL_BATCH, _MAX_BATCH)
+        if not are_sentences:  # whose large embeddings cost as much to update after a small batch
+            batch = min(batch, max(trained_tokens / _STEPS_NEEDED, _MIN_BATCH))
     return max(min(batch, data_tokens / 8), 16 * target_length)
 
 
