@@ -53,7 +53,7 @@ class Runs:
             record = {"version": system.install(), "hardware": describe_hardware()}
             training = system.train_for(minutes, self._corpus, self._workspace.empty_folder(key), seed)
             seconds = time.time() - training.launched
-            record["figures"] = {"seconds": seconds, "parameters": training.parameters, "steps": len(training.steps)}
+            record["figures"] = {"seconds": seconds}
         figures = record["figures"]
         if split not in figures:
             outputs = system.decode(self._corpus, self._workspace.folder(key), _BEAM, split).outputs
@@ -77,8 +77,6 @@ class Runs:
             f"validation {metric}": fmean(run["valid"] for run in runs),
             f"test {metric}": fmean(tests),
             f"range of test {metric}": max(tests) - min(tests),
-            "steps": fmean(run["steps"] for run in runs),
-            "parameters": fmean(run["parameters"] for run in runs),
         }
 
     def forget(self, name: str) -> None:

@@ -28,7 +28,9 @@ def record_steps():
 def train(plan):
     from seqlens.cli import main
 
-    steps = record_steps()
+    steps = []
+    if plan["records_steps"]:  # which imports torch before a budget in minutes would start to count
+        steps = record_steps()
     sys.argv = ["seqlens", *plan["arguments"]]
     try:
         main()

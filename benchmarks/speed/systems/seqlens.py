@@ -62,7 +62,7 @@ class Seqlens(System):
         model = folder / "model"
         launched = time.time()
         arguments = ["train", *train, "--valid", *valid, "--out", model, *flags]
-        record = self._drive("train", folder, arguments=arguments, model=model)
+        record = self._drive("train", folder, arguments=arguments, model=model, records_steps="--steps" in flags)
         return Training(launched, record["parameters"], [Step(**step) for step in record["steps"]])
 
     def _drive(self, action: str, folder: Path, **plan: object) -> dict[str, Any]:

@@ -27,6 +27,8 @@ _STEPS_NEEDED = 1000
 
 _HIDDEN_SIZES = (64, 96, 128, 160, 192, 256, 320, 384, 512, 768)
 _FLOPS_PER_PARAMETER = 6  # for one token, forward and backward
+_OVERHEAD_PARAMETERS = 400_000  # whatever its size, a network takes as long as if it had this many more
+_SECONDS_BESIDES_TRAINING = 8  # for starting up, the final scores and the report
 _TOKENS_PER_PARAMETER = 3.2  # to train on, where time is what limits the size of a model
 _PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is what limits it
 
@@ -123,11 +125,13 @@ def _choose_size(
     elif asked.epochs:
         trained_tokens = asked.epochs * data_tokens
     else:
-        # The operations are fixed: flops = 6 × parameters × tokens, with tokens = 3.2 × parameters.
-        flops = 60 * (asked.minutes or _OPEN_MINUTES) * machine.flops
-        affordable = math.sqrt(flops / (_FLOPS_PER_PARAMETER * _TOKENS_PER_PARAMETER))
+        # The operations are fixed: flops = 6 × (parameters + overhead) × tokens, with tokens = 3.2 × parameters.
+        seconds = 60 * (asked.minutes or _OPEN_MINUTES)
+        flops = max(seconds - _SECONDS_BESIDES_TRAINING, seconds / 4) * machine.flops
+        product = flops / (_FLOPS_PER_PARAMETER * _TOKENS_PER_PARAMETER)
+        affordable = math.sqrt(product + (_OVERHEAD_PARAMETERS / 2) ** 2) - _OVERHEAD_PARAMETERS / 2
         hidden = _nearest_hidden_size(affordable, data_tokens, subwords)
-        trained_tokens = flops / (_FLOPS_PER_PARAMETER * _parameters(hidden, subwords))
+        trained_tokens = flops / (_FLOPS_PER_PARAMETER * (_parameters(hidden, subwords) + _OVERHEAD_PARAMETERS))
         if not asked.minutes:
             trained_tokens = min(trained_tokens, _OPEN_EPOCHS * data_tokens)
         return hidden, trained_tokens
@@ -141,9 +145,9 @@ def _nearest_hidden_size(affordable: float, data_tokens: float, subwords: int) -
 
 
 def _parameters(hidden: int, subwords: int) -> float:
-    """Estimate how many parameters of `_network` each token is multiplied by."""
+    """Estimate how many parameters each token is multiplied by. The output layer's cost half as much."""
     if subwords:
-        return 34 * hidden**2 + subwords * hidden
+        return 34 * hidden**2 + subwords * hidden / 2
     return 52 * hidden**2
 
 
@@ -176,7 +180,7 @@ def _choose_dropout(epochs: float) -> float:
     """Return more dropout the more often the data is repeated."""
     if epochs <= 4:
         return 0.0
-    return round(min(0.1 * math.log2(epochs / 2.5), _MAX_DROPOUT), 2)
+    return round(min(0.12 * math.log2(epochs / 4), _MAX_DROPOUT), 2)
 
 
 def _network(hidden: int, are_sentences: bool) -> Table:
