@@ -1,3 +1,6 @@
+import random
+from itertools import chain
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -5,8 +8,10 @@ from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tin
 from torch.testing import assert_close
 
 from seqlens.core import fast_paths
+from seqlens.core.constants import END
 from seqlens.core.device import has_fast_bfloat16
 from seqlens.core.parallel import parallel_map
+from seqlens.inference.compiled import CompiledNetwork, can_compile
 from seqlens.nn import linear as linear_module
 from seqlens.nn import products
 from seqlens.nn.attention.additive import AdditiveConfig
@@ -14,8 +19,11 @@ from seqlens.nn.attention.base import AttentionInputs
 from seqlens.nn.cells import CELLS
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.embedding import embedding_table
+from seqlens.nn.kernels import decoder as decoder_kernel
+from seqlens.nn.kernels.library import can_take
 from seqlens.nn.linear import fixed_weights, linear, repeated_weights
 from seqlens.nn.outputs import Readout, softmax
+from seqlens.search.beam import beam_search
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 CPU = torch.device("cpu")
@@ -199,3 +207,56 @@ def test_dropout_joined_with_a_relu_or_a_sum(rate):
     fast = dropout.add_to(inputs, dropout.after_relu(inputs.clone()))
     torch.manual_seed(0)
     assert_same_function(fast, inputs + dropout(dropout(inputs.relu())), [inputs])
+
+
+COMPILED = {
+    "lstm": {},
+    "luong": {},
+    "heads": {"attention.heads": 2, "attention.projections": True, "attention.score": "scaled", "inputs.scale": 0.5},
+    "no-output-map": {"attention.heads": 2, "attention.projections": True, "attention.output_map": False},
+    "deep-and-fed": {"decoder.layers": 3, "decoder.input_feeding": True, "output.bias": False},
+}
+
+
+def compiled_network(name):
+    network = tiny_network("luong" if name == "luong" else "lstm", COMPILED[name])
+    if not can_take("decoder-kernel", torch.float32):
+        pytest.skip("there is no compiler")
+    assert can_compile(network)
+    return network
+
+
+@pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.parametrize(("examples", "threads"), [(1, 1), (5, 3), (200, 1)])
+@pytest.mark.parametrize("beam", [1, 3])
+def test_the_compiled_decoder_finds_what_the_network_finds(monkeypatch, name, examples, threads, beam):
+    monkeypatch.setattr(decoder_kernel, "threads_for", lambda _: threads)
+    network, chance = compiled_network(name), random.Random(0)
+    batch = batch_of([[*chance.choices(range(4, 7), k=chance.randint(1, 20)), END] for _ in range(examples)])
+    limits = torch.tensor([chance.randint(0, 6) for _ in range(examples)])
+    options = {"length_penalty": 0.5, "banned": [0, 1, 2]}
+    plain = beam_search(network, batch, limits, beam=beam, nbest=beam, **options)
+    compiled = CompiledNetwork(network, examples * beam)
+    searches = [beam_search(compiled, batch, limits, beam=beam, nbest=beam, **options)]
+    if beam == 1:
+        searches.append(compiled.greedy_search(batch, limits, **options))
+    for fast in searches:
+        for ours, theirs in zip(chain(*fast), chain(*plain), strict=True):
+            assert (ours.tokens, ours.truncated) == (theirs.tokens, theirs.truncated)
+            assert ours.source_positions == theirs.source_positions
+            assert [*ours[:2], *ours.token_log_probs] == pytest.approx([*theirs[:2], *theirs.token_log_probs], abs=1e-4)
+
+
+@every_variant
+def test_a_network_is_compiled_only_if_that_changes_no_step(variant):
+    network, batch = tiny_network(*variant), batch_of(SOURCES)
+    if not can_compile(network):
+        return
+    steps = []
+    with torch.inference_mode():
+        for model in (network, CompiledNetwork(network, len(SOURCES))):
+            context, state = model.start(batch)
+            for position, token in enumerate([2, 5, 4]):
+                *step, state = model.step(context, state, torch.full((len(SOURCES),), token), position)
+            steps.append(step)
+    assert_close(*steps, **CLOSE)

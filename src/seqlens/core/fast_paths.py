@@ -17,6 +17,7 @@ FastPath = Literal[
     "linear-kernel",
     "loss-kernel",
     "soap-kernel",
+    "decoder-kernel",
     "onednn",
     "rounded-rows",
     "repeated-weights",

@@ -19,8 +19,10 @@ from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.steppable import Steppable
 from seqlens.data.tokens import Tokenizers
 from seqlens.data.tokens.pipeline import TextPipeline
+from seqlens.inference.compiled import CompiledNetwork, can_compile
 from seqlens.inference.constraints import Constraints
 from seqlens.inference.traceable import stack_vectors
+from seqlens.models.network import Network
 from seqlens.nn.character_cnn import LONGEST_SPELLING, spell
 from seqlens.nn.linear import fixed_weights
 from seqlens.search.beam import Hypothesis, beam_search
@@ -107,11 +109,15 @@ class PredictorBase(ABC):
         batches = list(pipeline.batch_rows(examples, sources, sources, _SEARCH_TOKENS // beam, batch_size))
         batches.reverse()  # the longest go first, so that the workers finish together
 
+        searched = self._searched_model(hypotheses=len(examples) * beam)
+
         def search_batch(rows: list[int]) -> list[list[Hypothesis]]:
             batch_sources = [sources[row] for row in rows]
             batch = self.make_batch([examples[row] for row in rows], batch_sources)
             limits = torch.tensor(pipeline.output_limits(batch_sources), device=self.device)
-            model, batch, limits, banned = constraints.apply(rows, self._model, batch, limits)
+            model, batch, limits, banned = constraints.apply(rows, searched, batch, limits)
+            if beam == 1 and isinstance(model, CompiledNetwork):
+                return model.greedy_search(batch, limits, length_penalty, banned)
             return beam_search(
                 model, batch, limits, beam=beam, nbest=options.nbest, length_penalty=length_penalty, banned=banned
             )
@@ -189,6 +195,12 @@ class PredictorBase(ABC):
         if self.reads_spellings:
             batch.sources["spellings"] = self._spellings(examples, source.shape[1])
         return batch.to(self.device)
+
+    def _searched_model(self, hypotheses: int) -> Steppable:
+        """Return what a search of so many hypotheses steps through: the model, or a quicker stand-in for it."""
+        if isinstance(self._model, Network) and can_compile(self._model):
+            return CompiledNetwork(self._model, hypotheses)
+        return self._model
 
     def _spellings(self, examples: Sequence[Example], length: int) -> Int[Tensor, "batch source character"]:
         read = self.tokenizers.read

@@ -165,9 +165,10 @@ class Embedded(TokenInputs):
     def __init__(self, size: int, positions: Positions, dropout: float, table: nn.Embedding, scale: float) -> None:
         super().__init__(size, positions, dropout, table)
         self.scale = scale
+        self.factor = scale * table.embedding_dim**0.5
 
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
-        return self.table(tokens) * (self.scale * self.table.embedding_dim**0.5)
+        return self.table(tokens) * self.factor
 
 
 class EmbeddedConfig(InputsConfig):

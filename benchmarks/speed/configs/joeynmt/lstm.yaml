@@ -1,4 +1,4 @@
-# The LSTM workload of workloads.py.
+# The nearest model to the LSTM workload of workloads.py: JoeyNMT's encoder works only if it reads both ways.
 name: benchmark
 joeynmt_version: 2.3.0
 model_dir: "$folder/model"
@@ -35,9 +35,9 @@ model:
   encoder:
     type: recurrent
     rnn_type: lstm
-    bidirectional: false
+    bidirectional: true
     num_layers: $layers
-    hidden_size: $hidden
+    hidden_size: $half_hidden
     embeddings: {embedding_dim: $embedding, dropout: $dropout}
   decoder:
     type: recurrent

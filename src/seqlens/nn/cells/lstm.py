@@ -29,7 +29,7 @@ class LSTM(Cell):
 
     def step(self, inputs: Float[Tensor, "batch inputs"], state: Tree) -> tuple[Float[Tensor, "batch hidden"], Tree]:
         hidden, memory = state
-        weight_ih, weight_hh, bias = self._weights()
+        weight_ih, weight_hh, bias = self.weights()
         from_inputs = linear(inputs, weight_ih)
         from_hidden = linear(hidden, weight_hh)
         if not (bias.is_cpu and bias.dtype == torch.float32 and can_take("lstm-kernel", from_inputs.dtype)):
@@ -60,12 +60,12 @@ class LSTM(Cell):
     ) -> tuple[Float[Tensor, "batch time hidden"], Tree]:
         if not self._suits_kernel():
             return super().read(inputs, state, lengths, backwards, need_last)
-        weights = self._weights()
+        weights = self.weights()
         dtype = compute_type(weights[0])
         outputs, hidden, memory = LSTMSequence.apply(inputs, *state, *weights, lengths, backwards, dtype)
         return outputs, (hidden, memory)
 
-    def _weights(self) -> tuple[Tensor, Tensor, Tensor]:
+    def weights(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return W, U and b. torch keeps b in two parts."""
         kernel: Any = self.kernel
         return kernel.weight_ih_l0, kernel.weight_hh_l0, kernel.bias_ih_l0 + kernel.bias_hh_l0
