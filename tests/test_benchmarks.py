@@ -25,9 +25,11 @@ from benchmarks.common.processes import run
 from benchmarks.common.rows import Baseline, Job, Row, Suite, at_least, at_most
 from benchmarks.common.workspace import Workspace
 from benchmarks.mechanisms import measures, vocabulary
-from benchmarks.speed import side_by_side, throughput
+from benchmarks.speed import fast_paths as paths
+from benchmarks.speed import side_by_side, throughput, time_to_score
 from benchmarks.speed.drivers import run_seqlens
 from benchmarks.speed.systems import SYSTEMS
+from seqlens.core import fast_paths
 
 SOURCES = sorted((ROOT / "benchmarks").rglob("*.py"))
 
@@ -182,6 +184,44 @@ def test_a_comparison_takes_the_best_peer_and_fails_without_its_peer(judge, monk
     assert compare("--systems", "joeynmt")[0] == 1
     del speeds["eole"]
     assert compare()[0] == 1
+
+
+def test_a_comparison_takes_the_best_variant_of_a_peer(judge, monkeypatch):
+    for name in ("seqlens", "eole"):
+        monkeypatch.setattr(SYSTEMS[name], "install", lambda self: "1.0")
+    monkeypatch.setattr(SYSTEMS["eole"], "variants", classmethod(lambda cls: ["slow", "fast", "slower"]))
+    speeds = {"default": 30, "slow": 10, "fast": 20, "slower": 5}
+    comparison = throughput.Comparison("a", lambda system, workspace: {"speed": speeds[system.variant]}, "speed")
+    rows = [comparison.as_row(at_least("Ratio", 1.5), at_most("Ratio", 1.5))]
+    assert judge(rows, add_options=side_by_side.add_systems_option)[0] == 0
+
+
+def test_a_row_that_takes_ten_times_as_long_as_its_peer_is_stopped(judge, monkeypatch, tmp_path):
+    for name in ("seqlens", "eole"):
+        monkeypatch.setattr(SYSTEMS[name], "install", lambda self: "1.0")
+
+    def measure(system, workspace):
+        run(["sleep", "600" if system.name == "seqlens" else "0.01"], tmp_path / "log")
+        return {"speed": 1}
+
+    rows = [throughput.Comparison("a", measure, "speed").as_row()]
+    status, output = judge(rows, add_options=side_by_side.add_systems_option)
+    assert status == 1 and "had taken 10 times as long as its peer" in output
+
+
+def test_a_crossing_must_hold_in_the_mean_of_all_seeds():
+    def reaches(minutes, seeds):
+        return minutes >= (3 if len(seeds) == 1 else 5)  # the first seed is lucky
+
+    assert time_to_score.find_crossing([1, 2, 3, 4, 5, 6], reaches) == 5
+    with pytest.raises(BenchmarkError, match="does not reach the score in 4 minutes"):
+        time_to_score.find_crossing([1, 2, 3, 4], reaches)
+
+
+@pytest.mark.parametrize(("plain_seconds", "speed_up"), [(6, 3), (1, 0.5)])
+def test_a_fast_path_is_timed_against_its_plain_version(monkeypatch, plain_seconds, speed_up):
+    monkeypatch.setattr(paths, "_seconds", lambda work: work())
+    assert paths.speed_up(lambda: 2 if fast_paths.is_on("onednn") else plain_seconds, "onednn", rounds=3) == speed_up
 
 
 def test_missing_data_fails_a_real_row(bench):

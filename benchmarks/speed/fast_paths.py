@@ -38,6 +38,7 @@ _TOLERANCE = 0.85  # two timings of the same code differ by this much on a share
 _FEW_ROUNDS = 1
 _MANY_ROUNDS = 9  # for a path that seems slower after few
 _CLEARLY_NO_SLOWER = 0.95
+_CHANGED_BY_KERNELS = {"repeated-weights"}  # which is therefore timed both with them and without
 _WORST = "Least speed-up"
 
 
@@ -55,7 +56,7 @@ def _measure(job: Job, preset: str, precision: str) -> Figures:
         for name, work in works.items():
             with_kernels = _speed_ups(work, skipped=set())
             with fast_paths.plain(*fast_paths.KERNELS):
-                without = _speed_ups(work, skipped=set(with_kernels))
+                without = _speed_ups(work, skipped=set(with_kernels) - _CHANGED_BY_KERNELS)
             speed_ups |= {f"{name}, {path}": ratio for path, ratio in with_kernels.items()}
             speed_ups |= {f"{name} with no compiler, {path}": ratio for path, ratio in without.items()}
     return {_WORST: min(speed_ups.values()), **speed_ups}
@@ -114,6 +115,9 @@ def _examples(preset: str, folder: Path) -> list[Example]:
     def sentence() -> str:
         return " ".join(chance.choices(words, k=chance.randint(6, 16)))
 
+    def story() -> str:
+        return " ".join(f"{sentence()}." for _ in range(8))
+
     def label() -> str:
         return chance.choice(["red", "green", "blue"])
 
@@ -123,7 +127,7 @@ def _examples(preset: str, folder: Path) -> list[Example]:
     makers: dict[str, Callable[[], Example]] = {
         "classifier": lambda: Example(sentence(), label()),
         "entailment": lambda: Example(sentence(), label(), second_source=sentence()),
-        "memory-network": lambda: Example(". ".join(sentence() for _ in range(8)) + ". " + sentence() + "?", label()),
+        "memory-network": lambda: Example(story(), label(), second_source=f"{sentence()}?"),
     }
     if preset in makers:
         return [makers[preset]() for _ in range(_EXAMPLES)]

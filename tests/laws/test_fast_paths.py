@@ -247,16 +247,17 @@ def test_the_compiled_decoder_finds_what_the_network_finds(monkeypatch, name, ex
             assert [*ours[:2], *ours.token_log_probs] == pytest.approx([*theirs[:2], *theirs.token_log_probs], abs=1e-4)
 
 
-@every_variant
-def test_a_network_is_compiled_only_if_that_changes_no_step(variant):
-    network, batch = tiny_network(*variant), batch_of(SOURCES)
-    if not can_compile(network):
-        return
-    steps = []
-    with torch.inference_mode():
+def test_a_network_is_compiled_only_if_that_changes_no_step():
+    batch = batch_of(SOURCES)
+    networks = [compiled_network("lstm"), *(tiny_network(*param.values[0]) for param in every_variant.args[1])]
+    compilable = list(filter(can_compile, networks))
+    assert 10 < len(compilable) < len(networks)
+    for network in compilable:
+        steps = []
         for model in (network, CompiledNetwork(network, len(SOURCES))):
-            context, state = model.start(batch)
-            for position, token in enumerate([2, 5, 4]):
-                *step, state = model.step(context, state, torch.full((len(SOURCES),), token), position)
+            with torch.inference_mode():
+                context, state = model.start(batch)
+                for position, token in enumerate([2, 5, 4]):
+                    *step, state = model.step(context, state, torch.full((len(SOURCES),), token), position)
             steps.append(step)
-    assert_close(*steps, **CLOSE)
+        assert_close(*steps, **CLOSE)

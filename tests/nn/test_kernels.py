@@ -44,23 +44,25 @@ def on_threads(count):
 
 
 def leaves(*shapes):
-    return [torch.randn(shape, requires_grad=True) for shape in shapes]
+    """Numbers that both types hold exactly."""
+    return [torch.randn(shape).bfloat16().float().requires_grad_() for shape in shapes]
 
 
-def assert_near(fast, plain, dtype):
+def assert_near(fast, plain, dtype, terms=1):
+    """The error of a sum of random terms grows with the root of their number, even where they cancel."""
     tolerance = 2e-5 if dtype == torch.float32 else 0.04
     assert fast.shape == plain.shape
-    assert (fast.float() - plain).abs().max() <= tolerance * max(1, plain.abs().max().item())
+    assert (fast.float() - plain).abs().max() <= tolerance * max(terms**0.5, plain.abs().max().item())
 
 
-def assert_same_function(fast, plain, inputs, dtype):
-    directions = [torch.randn_like(output) for output in plain]
+def assert_same_function(fast, plain, inputs, dtype, terms=1):
+    directions = leaves(*(output.shape for output in plain))
     for ours, theirs in zip(fast, plain, strict=True):
         assert_near(ours, theirs, dtype)
     rounded = [direction.to(output.dtype) for direction, output in zip(directions, fast, strict=True)]
     our_grads = torch.autograd.grad(fast, inputs, rounded)
     for ours, theirs in zip(our_grads, torch.autograd.grad(plain, inputs, directions), strict=True):
-        assert_near(ours, theirs, dtype)
+        assert_near(ours, theirs, dtype, terms)
 
 
 @both_types
@@ -76,8 +78,10 @@ def test_linear(dtype, rows, input_width, output_width, threads):
         inputs, weight, bias = leaves((rows, input_width), (output_width, input_width), (output_width,))
         plain = F.linear(inputs, weight, bias)
         fast = linear.KernelLinear.apply(inputs, weight, bias, dtype)
-        assert_same_function([fast], [plain], [inputs, weight, bias], dtype)
+        assert_same_function([fast], [plain], [inputs, weight, bias], dtype, terms=max(rows, output_width))
         assert_near(linear.packed_linear(inputs.to(dtype), linear.pack(weight, dtype), None), plain - bias, dtype)
+        by_columns = linear.pack(weight.T.contiguous().T, dtype)
+        assert_near(linear.packed_linear(inputs.to(dtype), by_columns, bias), plain, dtype)
 
 
 def test_a_linear_map_refuses_inputs_of_another_width():
@@ -101,7 +105,7 @@ def test_an_lstm_reads_padded_sequences(dtype, lengths, input_width, width, back
         with fast_paths.plain(*fast_paths.FAST_PATHS):
             plain_outputs, plain_last = cell.read(inputs, tuple(state), lengths, backwards)
         plain = [plain_outputs * is_real, *plain_last]
-        assert_same_function([outputs, *last], plain, [inputs, *state, *cell.parameters()], dtype)
+        assert_same_function([outputs, *last], plain, [inputs, *state, *cell.parameters()], dtype, terms=batch * time)
 
 
 @both_types
@@ -141,7 +145,7 @@ def test_attention(dtype, batch, heads, query_count, key_count, width, is_causal
 
         queries = inputs[0].transpose(1, 2) * width**-0.5
         weights = (queries @ keys.mT).where(mask, -torch.inf).softmax(-1)
-        assert_same_function(fast, [weights @ inputs[2].transpose(1, 2), weights], inputs, dtype)
+        assert_same_function(fast, [weights @ inputs[2].transpose(1, 2), weights], inputs, dtype, terms=width)
 
 
 def test_long_or_scattered_attention_is_left_to_pytorch():
@@ -164,7 +168,7 @@ def test_cross_entropy(dtype, rows, width, size, smoothing, threads):
         plain = F.cross_entropy(logits, targets, label_smoothing=smoothing, reduction="sum")
         assert_near(nll, F.cross_entropy(logits, targets, reduction="sum"), dtype)
         assert_near(loss.log_softmax_in_place(logits.detach().clone()), logits.log_softmax(-1), torch.float32)
-        assert_same_function([fast], [plain], inputs, dtype)
+        assert_same_function([fast], [plain], inputs, dtype, terms=rows)
 
 
 def test_a_target_beyond_the_vocabulary_is_refused():

@@ -34,6 +34,8 @@ _SEARCH_HYPOTHESES = 1280  # unless a batch size is given
 _FORCED_TOKENS = 2000
 _MAX_LOGITS = 1 << 27  # only very large vocabularies reach this
 
+_HYPOTHESES_TO_COPY_WEIGHTS = 16  # from which a faster layout saves more time than making it takes
+
 
 class ForcedBatch(NamedTuple):
     """A batch with its targets, for a teacher-forced pass."""
@@ -123,7 +125,7 @@ class PredictorBase(ABC):
             )
 
         with ExitStack() as stack:
-            if self.device.type == "cpu" and len(batches) > 1:
+            if self.device.type == "cpu" and len(examples) * beam >= _HYPOTHESES_TO_COPY_WEIGHTS:
                 stack.enter_context(fixed_weights())
             results = parallel_map(search_batch, batches, self.device)
 

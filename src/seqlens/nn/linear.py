@@ -23,15 +23,13 @@ from torch import Tensor, nn
 
 from seqlens.core import fast_paths
 from seqlens.nn.kernels.library import suits_products
-from seqlens.nn.kernels.linear import KernelLinear, PackedWeight, kernel_linear, pack, packed_linear
+from seqlens.nn.kernels.linear import KernelLinear, PackedWeight, kernel_linear, pack, packed_linear, weight_gradient
 from seqlens.nn.products import as_rows, outer_sum, product, rounded_row_count, uses_onednn
 
 _MIN_KERNEL_PRODUCTS = 1 << 18  # with fewer multiplications, any choice takes longer than it saves
 
-# The inputs and the outputs' gradient, as rows, for each use of a weight.
-_Uses = list[tuple[Tensor, Tensor]]
-# By the id of a weight: its stand-in from `_WeightGradient`, and its uses.
-_repeated: ContextVar[dict[int, tuple[Tensor, _Uses]] | None] = ContextVar("repeated_weights", default=None)
+# By the id of a weight: its stand-in from `_WeightGradient`, and what its uses share.
+_repeated: ContextVar[dict[int, tuple[Tensor, "_Uses"]] | None] = ContextVar("repeated_weights", default=None)
 # By the id of a weight: the weight, which is kept so that no other tensor gets its id, and its copy.
 _fixed: ContextVar[dict[int, tuple[Tensor, Tensor | PackedWeight]] | None] = ContextVar("fixed_weights", default=None)
 
@@ -56,10 +54,10 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     repeated = _repeated.get()
     if repeated is not None and fast_paths.take("repeated-weights"):
         if id(weight) not in repeated:
-            uses: _Uses = []
-            repeated[id(weight)] = _WeightGradient.apply(in_compute_type(weight), uses), uses
+            uses = _Uses(weight)
+            repeated[id(weight)] = _WeightGradient.apply(weight, uses), uses
         stand_in, uses = repeated[id(weight)]
-        return _RepeatedLinear.apply(in_compute_type(inputs), stand_in, bias, uses)
+        return _RepeatedLinear.apply(inputs.to(uses.dtype), stand_in, bias, uses)
     dtype = compute_type(weight)
     if suits_products("linear-kernel", weight, dtype):
         return KernelLinear.apply(inputs, weight, bias, dtype)
@@ -118,9 +116,7 @@ def _linear_without_gradient(inputs: Tensor, weight: Tensor, bias: Tensor | None
     if id(weight) not in fixed:  # the workers of one search may both get here, and then make equal copies
         fixed[id(weight)] = weight, _in_fastest_layout(weight)
     _, copy = fixed[id(weight)]
-    if isinstance(copy, PackedWeight):
-        return packed_linear(inputs, copy, bias)
-    return product(inputs, copy, bias)
+    return _multiply(inputs, copy, bias)
 
 
 def _in_fastest_layout(weight: Tensor) -> Tensor | PackedWeight:
@@ -160,28 +156,52 @@ class _RoundedLinear(torch.autograd.Function):
         return grad_inputs, grad_weight, grad_bias, None
 
 
+class _Uses:
+    """What the uses of a weight in a loop share: its copies for multiplying, and the rows that its gradient needs."""
+
+    def __init__(self, weight: Tensor) -> None:
+        weight = weight.detach()
+        self.dtype = compute_type(weight)
+        self.input_rows: list[Tensor] = []
+        self.grad_rows: list[Tensor] = []
+        self.by_kernel = suits_products("linear-kernel", weight, self.dtype)
+        if self.by_kernel:
+            self.forwards: Tensor | PackedWeight = pack(weight, self.dtype)
+            self.backwards: Tensor | PackedWeight = pack(weight.T, self.dtype)
+        else:
+            self.forwards = weight.to(self.dtype)
+            self.backwards = self.forwards.T
+
+
+def _multiply(inputs: Tensor, weight: Tensor | PackedWeight, bias: Tensor | None = None) -> Tensor:
+    if isinstance(weight, PackedWeight):
+        return packed_linear(inputs, weight, bias)
+    return product(inputs, weight, bias)
+
+
 class _RepeatedLinear(torch.autograd.Function):
     """A linear map that adds to `uses` what its weight's gradient needs, and leaves that to `_WeightGradient`."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, uses: _Uses) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
+    def forward(ctx: Any, inputs: Tensor, stand_in: Tensor, bias: Tensor | None, uses: _Uses) -> Tensor:
+        ctx.save_for_backward(inputs)
         ctx.uses = uses
         # The result may be a view, which autograd would let nobody overwrite.
-        return product(inputs, weight, bias).detach()
+        return _multiply(inputs, uses.forwards, bias).detach()
 
     @staticmethod
     def backward(ctx: Any, grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, weight = ctx.saved_tensors
+        (inputs,) = ctx.saved_tensors
         inputs_need_grad, weight_needs_grad, bias_needs_grad, _ = ctx.needs_input_grad
         grad_outputs = grad_outputs.contiguous()
-        grad_rows = grad_outputs.view(-1, weight.shape[0])
+        grad_rows = grad_outputs.view(-1, grad_outputs.shape[-1])
 
         grad_inputs = grad_bias = None
         if inputs_need_grad:
-            grad_inputs = product(grad_outputs, weight.T)
+            grad_inputs = _multiply(grad_outputs, ctx.uses.backwards)
         if weight_needs_grad:
-            ctx.uses.append((inputs.reshape(-1, inputs.shape[-1]), grad_rows))
+            ctx.uses.input_rows.append(inputs.reshape(-1, inputs.shape[-1]))
+            ctx.uses.grad_rows.append(grad_rows)
         if bias_needs_grad:
             grad_bias = grad_rows.sum(0)
         return grad_inputs, None, grad_bias, None
@@ -201,10 +221,14 @@ class _WeightGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: Tensor | None) -> tuple[Tensor | None, None]:
-        input_rows = _join_rows([inputs for inputs, _ in ctx.uses])
-        grad_rows = _join_rows([grad for _, grad in ctx.uses])
-        ctx.uses.clear()
-        return outer_sum(grad_rows, input_rows), None
+        uses = ctx.uses
+        if uses.by_kernel:
+            grad = weight_gradient(torch.cat(uses.grad_rows), torch.cat(uses.input_rows))
+        else:
+            grad = outer_sum(_join_rows(uses.grad_rows), _join_rows(uses.input_rows))
+        uses.input_rows.clear()
+        uses.grad_rows.clear()
+        return grad, None
 
 
 def _join_rows(parts: list[Tensor]) -> Tensor:

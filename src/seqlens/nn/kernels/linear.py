@@ -26,7 +26,9 @@ def pack(weight: Float[Tensor, "outputs inputs"], dtype: torch.dtype) -> PackedW
     output_width, input_width = weight.shape
     size = (input_width + 1) * math.ceil(output_width / _WIDEST_PANEL) * _WIDEST_PANEL
     panels = weight.new_empty(size, dtype=dtype)
-    call(dtype, "pack_weight", input_width, output_width, weight.contiguous(), panels)
+    if 1 not in weight.stride():
+        weight = weight.contiguous()
+    call(dtype, "pack_weight", input_width, output_width, weight, *weight.stride(), panels)
     return PackedWeight(panels, input_width, output_width)
 
 
@@ -38,7 +40,20 @@ def kernel_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 
 def packed_linear(inputs: Tensor, weight: PackedWeight, bias: Tensor | None) -> Tensor:
     """Return inputs · weightᵀ + bias, for inputs in the weight's type. No gradient is recorded."""
+    assert inputs.dtype == weight.panels.dtype
     return _forward("linear_packed", inputs.contiguous(), weight.panels, weight.input_width, weight.output_width, bias)
+
+
+def weight_gradient(
+    grad_outputs: Float[Tensor, "rows outputs"], inputs: Float[Tensor, "rows inputs"]
+) -> Float[Tensor, "outputs inputs"]:
+    """Return grad_outputsᵀ · inputs in float32."""
+    rows, input_width = inputs.shape
+    assert len(grad_outputs) == rows and grad_outputs.dtype == inputs.dtype
+    grad = inputs.new_empty(grad_outputs.shape[1], input_width, dtype=torch.float32)
+    operands = (rows, input_width, len(grad), inputs.contiguous(), None, grad_outputs.contiguous())
+    call(inputs.dtype, "linear_backward", *operands, None, grad, None, threads_for(rows * grad.numel()))
+    return grad
 
 
 def _forward(

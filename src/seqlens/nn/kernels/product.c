@@ -273,8 +273,9 @@ void add_column_sums(matrix m, float *sums, integer threads) {
 }
 
 /* Pack the transpose of a weight for `linear_packed`, into room that the caller has made. */
-void pack_weight(integer input_width, integer output_width, const float *weight, number *packed) {
-    pack_into(transposed(floats(weight, output_width, input_width)), (group *)packed, 1);
+void pack_weight(integer input_width, integer output_width, float *weight, integer output_stride, integer input_stride,
+                 number *packed) {
+    pack_into((matrix){weight, FLOATS, input_width, output_width, input_stride, output_stride}, (group *)packed, 1);
 }
 
 void linear_packed(integer rows, integer input_width, integer output_width, const number *inputs, const number *packed,
