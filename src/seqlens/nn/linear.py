@@ -4,7 +4,7 @@ There are four fast paths:
 
 - On a CPU, the products go through the kernel in `kernels/linear.py`.
 - Failing that, where oneDNN multiplies, the forward and backward products go through `products.py`.
-- Within `repeated_weights`, a weight's gradient is computed once for a whole loop over time.
+- Within `repeated_weights`, a weight's gradient is computed for many steps of a loop over time at once.
 - Within `fixed_weights`, each weight is copied once into the memory layout that multiplies fastest.
 
 The two blocks keep what they cache in context variables and drop it on exit, so nothing is stored on a module, and
@@ -23,10 +23,18 @@ from torch import Tensor, nn
 
 from seqlens.core import fast_paths
 from seqlens.nn.kernels.library import suits_products
-from seqlens.nn.kernels.linear import KernelLinear, PackedWeight, kernel_linear, pack, packed_linear, weight_gradient
+from seqlens.nn.kernels.linear import (
+    KernelLinear,
+    PackedWeight,
+    add_weight_gradient,
+    kernel_linear,
+    pack,
+    packed_linear,
+)
 from seqlens.nn.products import as_rows, outer_sum, product, rounded_row_count, uses_onednn
 
 _MIN_KERNEL_PRODUCTS = 1 << 18  # with fewer multiplications, any choice takes longer than it saves
+_ENOUGH_ROWS = 96  # for the kernel to compute a weight's gradient at full speed
 
 # By the id of a weight: its stand-in from `_WeightGradient`, and what its uses share.
 _repeated: ContextVar[dict[int, tuple[Tensor, "_Uses"]] | None] = ContextVar("repeated_weights", default=None)
@@ -68,7 +76,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 @contextmanager
 def repeated_weights() -> Iterator[None]:
-    """Speed up a loop over time: each weight's gradient becomes one large product, not a small one at every step."""
+    """Speed up a loop over time: each weight's gradient comes from large products, not a small one at every step."""
     token = _repeated.set({})
     try:
         yield
@@ -162,15 +170,46 @@ class _Uses:
     def __init__(self, weight: Tensor) -> None:
         weight = weight.detach()
         self.dtype = compute_type(weight)
-        self.input_rows: list[Tensor] = []
-        self.grad_rows: list[Tensor] = []
-        self.by_kernel = suits_products("linear-kernel", weight, self.dtype)
-        if self.by_kernel:
+        self._input_rows: list[Tensor] = []
+        self._grad_rows: list[Tensor] = []
+        self._row_count = 0
+        self._grad: Tensor | None = None
+        self._by_kernel = suits_products("linear-kernel", weight, self.dtype)
+        if self._by_kernel:
             self.forwards: Tensor | PackedWeight = pack(weight, self.dtype)
             self.backwards: Tensor | PackedWeight = pack(weight.T, self.dtype)
         else:
             self.forwards = weight.to(self.dtype)
             self.backwards = self.forwards.T
+
+    def report(self, grad_rows: Tensor, input_rows: Tensor) -> None:
+        """Take what one use adds to the weight's gradient."""
+        self._grad_rows.append(grad_rows)
+        self._input_rows.append(input_rows)
+        self._row_count += len(grad_rows)
+        if self._by_kernel and self._row_count >= _ENOUGH_ROWS:  # while they are still in the cache
+            self._sum_rows()
+
+    def take_gradient(self) -> Tensor | None:
+        """Return the sum over all the uses that have reported since the last call."""
+        if self._grad_rows:
+            self._sum_rows()
+        grad = self._grad
+        self._grad = None
+        return grad
+
+    def _sum_rows(self) -> None:
+        if self._by_kernel:
+            grad_rows = _concatenate(self._grad_rows)
+            input_rows = _concatenate(self._input_rows)
+            if self._grad is None:
+                self._grad = grad_rows.new_zeros(grad_rows.shape[1], input_rows.shape[1], dtype=torch.float32)
+            add_weight_gradient(self._grad, grad_rows, input_rows)
+        else:
+            self._grad = outer_sum(_join_rows(self._grad_rows), _join_rows(self._input_rows))
+        self._grad_rows.clear()
+        self._input_rows.clear()
+        self._row_count = 0
 
 
 def _multiply(inputs: Tensor, weight: Tensor | PackedWeight, bias: Tensor | None = None) -> Tensor:
@@ -200,8 +239,7 @@ class _RepeatedLinear(torch.autograd.Function):
         if inputs_need_grad:
             grad_inputs = _multiply(grad_outputs, ctx.uses.backwards)
         if weight_needs_grad:
-            ctx.uses.input_rows.append(inputs.reshape(-1, inputs.shape[-1]))
-            ctx.uses.grad_rows.append(grad_rows)
+            ctx.uses.report(grad_rows, inputs.reshape(-1, inputs.shape[-1]))
         if bias_needs_grad:
             grad_bias = grad_rows.sum(0)
         return grad_inputs, None, grad_bias, None
@@ -221,14 +259,13 @@ class _WeightGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: Tensor | None) -> tuple[Tensor | None, None]:
-        uses = ctx.uses
-        if uses.by_kernel:
-            grad = weight_gradient(torch.cat(uses.grad_rows), torch.cat(uses.input_rows))
-        else:
-            grad = outer_sum(_join_rows(uses.grad_rows), _join_rows(uses.input_rows))
-        uses.input_rows.clear()
-        uses.grad_rows.clear()
-        return grad, None
+        return ctx.uses.take_gradient(), None
+
+
+def _concatenate(parts: list[Tensor]) -> Tensor:
+    if len(parts) == 1:
+        return parts[0]
+    return torch.cat(parts)
 
 
 def _join_rows(parts: list[Tensor]) -> Tensor:

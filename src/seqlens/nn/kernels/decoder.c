@@ -1,13 +1,13 @@
 /* Decoding with the usual recurrent network: an embedding, LSTM layers, dot-product attention, and a softmax.
    `Network.step` with `RecurrentDecoder` is the plain version. Decoding is always in float32. */
 #ifndef BFLOAT16
+#include "lstm.h"
 #include "product.h"
 
 #include <math.h>
 
 #define BLOCK_ROWS 96 /* that a thread takes through a step together */
 
-void lstm_step_forward(integer batch, integer width, number *gates, const float *bias, number *hidden, float *memory);
 void log_softmax(integer rows, integer size, float *logits, integer threads);
 
 /* The four structures are mirrored in decoder.py. */
@@ -130,7 +130,7 @@ static matrix run_layers(const decoder *d, const integer *tokens, matrix state) 
         apply(&d->layers[layer].from_hidden, hidden, more);
         for (integer row = 0; row < rows; row++) {
             float *h = row_of(hidden, row);
-            lstm_step_forward(1, width, row_of(gates, row), row_of(more, row), h, h + width);
+            cell_forward(width, row_of(gates, row), row_of(more, row), h, h + width);
         }
         inputs = hidden;
     }

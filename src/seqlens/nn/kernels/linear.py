@@ -44,16 +44,18 @@ def packed_linear(inputs: Tensor, weight: PackedWeight, bias: Tensor | None) -> 
     return _forward("linear_packed", inputs.contiguous(), weight.panels, weight.input_width, weight.output_width, bias)
 
 
-def weight_gradient(
-    grad_outputs: Float[Tensor, "rows outputs"], inputs: Float[Tensor, "rows inputs"]
-) -> Float[Tensor, "outputs inputs"]:
-    """Return grad_outputsᵀ · inputs in float32."""
+def add_weight_gradient(
+    total: Float[Tensor, "outputs inputs"],
+    grad_outputs: Float[Tensor, "rows outputs"],
+    inputs: Float[Tensor, "rows inputs"],
+) -> None:
+    """Add grad_outputsᵀ · inputs to `total`, which is contiguous and in float32."""
     rows, input_width = inputs.shape
-    assert len(grad_outputs) == rows and grad_outputs.dtype == inputs.dtype
-    grad = inputs.new_empty(grad_outputs.shape[1], input_width, dtype=torch.float32)
-    operands = (rows, input_width, len(grad), inputs.contiguous(), None, grad_outputs.contiguous())
-    call(inputs.dtype, "linear_backward", *operands, None, grad, None, threads_for(rows * grad.numel()))
-    return grad
+    assert grad_outputs.shape == (rows, len(total)) and grad_outputs.dtype == inputs.dtype
+    assert total.shape[1] == input_width and total.is_contiguous() and total.dtype == torch.float32
+    operands = (inputs.contiguous(), grad_outputs.contiguous(), total)
+    threads = threads_for(rows * total.numel())
+    call(inputs.dtype, "add_weight_gradient", rows, input_width, len(total), *operands, threads)
 
 
 def _forward(

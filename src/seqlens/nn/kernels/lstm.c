@@ -1,9 +1,9 @@
 /* The LSTM: c' = σ(f) c + σ(i) tanh(g) and h' = σ(o) tanh(c'), where i, f, g, o = W x + b + U h.
    A row of gates holds i, f, g and o side by side. The memory c and all gradients of the state are floats. */
+#include "lstm.h"
 #include "product.h"
 
-/* Take one row a step on, in place. `gates` and `more` are summed, and `gates` gets σ(i), σ(f), tanh(g) and σ(o). */
-static void cell_forward(integer width, number *gates, const float *more, number *hidden, float *memory) {
+void cell_forward(integer width, number *gates, const float *more, number *hidden, float *memory) {
     number *input = gates, *forget = gates + width, *candidate = gates + 2 * width, *output = gates + 3 * width;
 #pragma omp simd
     for (integer unit = 0; unit < width; unit++) {
@@ -42,15 +42,18 @@ static void cell_backward(integer width, const number *gates, const float *memor
 }
 
 /* One step for each row. The gates hold W x + U h, to which the bias is added. */
-void lstm_step_forward(integer batch, integer width, number *gates, const float *bias, number *hidden, float *memory) {
+void lstm_step_forward(integer batch, integer width, number *gates, const float *bias, number *hidden, float *memory,
+                       integer threads) {
+#pragma omp parallel for num_threads(threads) if (threads > 1)
     for (integer row = 0; row < batch; row++)
         cell_forward(width, gates + row * 4 * width, bias, hidden + row * width, memory + row * width);
 }
 
 void lstm_step_backward(integer batch, integer width, const number *gates, const float *memory,
-                        const number *grad_hidden, float *grad_memory, number *grad_gates) {
+                        const number *grad_hidden, float *grad_memory, number *grad_gates, integer threads) {
     float zeros[width];
     memset(zeros, 0, sizeof zeros);
+#pragma omp parallel for num_threads(threads) if (threads > 1)
     for (integer row = 0; row < batch; row++) {
         integer at = row * width;
         cell_backward(width, gates + 4 * at, memory + at, grad_hidden + at, zeros, grad_memory + at,

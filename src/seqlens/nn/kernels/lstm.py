@@ -9,6 +9,8 @@ from torch.autograd.function import once_differentiable
 
 from seqlens.nn.kernels.library import call, threads_for
 
+_PRODUCTS_PER_GATE = 64  # as many multiplications take as long as one activation
+
 
 class LSTMSequence(torch.autograd.Function):
     """A whole layer in one direction. It returns the outputs, and each sequence's last h and c."""
@@ -92,7 +94,7 @@ class LSTMStep(torch.autograd.Function):
         grad_memory = _copy(grad_memory, torch.float32)
         grad_gates = torch.empty_like(gates)
         grads = (grad_hidden.contiguous(), grad_memory, grad_gates)
-        call(gates.dtype, "lstm_step_backward", *memory.shape, gates, memory, *grads)
+        call(gates.dtype, "lstm_step_backward", *memory.shape, gates, memory, *grads, _threads_for_gates(gates))
         return grad_gates, grad_gates, grad_gates.sum(0), grad_memory
 
 
@@ -104,8 +106,12 @@ def finish_step(
     assert gates.shape == (batch, 4 * width) and gates.is_contiguous()
     hidden = gates.new_empty(batch, width)
     memory = _copy(memory, torch.float32)
-    call(gates.dtype, "lstm_step_forward", batch, width, gates, bias, hidden, memory)
+    call(gates.dtype, "lstm_step_forward", batch, width, gates, bias, hidden, memory, _threads_for_gates(gates))
     return hidden, memory
+
+
+def _threads_for_gates(gates: Tensor) -> int:
+    return threads_for(gates.numel() * _PRODUCTS_PER_GATE)
 
 
 def _copy(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -2,14 +2,15 @@
    In bfloat16, neighbouring rows are interleaved in groups of two, since one instruction multiplies such a pair. */
 #include "product.h"
 
-#define TILE_VECTORS 4
-#define PANEL (TILE_VECTORS * LANES)
 #if LANES == 16 || defined(__aarch64__)
-#define TILE_ROWS 6 /* with 32 vector registers */
+#define TILE_VECTORS 4 /* with 32 vector registers */
 #else
-#define TILE_ROWS 3
+#define TILE_VECTORS 2
 #endif
+#define TILE_ROWS 6
+#define PANEL (TILE_VECTORS * LANES)
 #define BLOCK_ROWS 96      /* of the left operand, which stay in the cache while all panels pass */
+#define STRETCH 128        /* groups of a column that are packed at a time */
 #define FEW_ROWS 24        /* for which packing would take longer than it saves */
 #define OUTER_SUM_ROWS 256 /* that are packed at a time */
 
@@ -39,6 +40,9 @@ typedef uint32_t group __attribute__((may_alias));
 
 INLINE integer group_count(integer rows) { return round_up(rows, GROUP) / GROUP; }
 
+/* Return the size of each of so many parts of a whole, as a multiple of `unit`. */
+INLINE integer share_of(integer whole, integer parts, integer unit) { return round_up(whole, parts * unit) / parts; }
+
 INLINE number element(const void *data, const element_type type, integer index) {
     return type == FLOATS ? narrow(((const float *)data)[index]) : ((const number *)data)[index];
 }
@@ -58,19 +62,40 @@ INLINE void pack_rows(const element_type type, matrix m, integer begin, integer 
     }
 }
 
-/* Pack the columns from `begin` to `end`, of a matrix whose columns are contiguous. */
+typedef uint32_t four_groups __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* Write four groups from each of four columns as four rows of a panel. The compiler turns this into shuffles. */
+INLINE void transpose_four(group columns[4][STRETCH], integer k, group *to) {
+    four_groups a = *(four_groups *)&columns[0][k], b = *(four_groups *)&columns[1][k];
+    four_groups c = *(four_groups *)&columns[2][k], d = *(four_groups *)&columns[3][k];
+    four_groups early_ab = {a[0], b[0], a[1], b[1]}, late_ab = {a[2], b[2], a[3], b[3]};
+    four_groups early_cd = {c[0], d[0], c[1], d[1]}, late_cd = {c[2], d[2], c[3], d[3]};
+    *(four_groups *)to = (four_groups){early_ab[0], early_ab[1], early_cd[0], early_cd[1]};
+    *(four_groups *)(to + PANEL) = (four_groups){early_ab[2], early_ab[3], early_cd[2], early_cd[3]};
+    *(four_groups *)(to + 2 * PANEL) = (four_groups){late_ab[0], late_ab[1], late_cd[0], late_cd[1]};
+    *(four_groups *)(to + 3 * PANEL) = (four_groups){late_ab[2], late_ab[3], late_cd[2], late_cd[3]};
+}
+
+/* Pack the columns from `begin`, a multiple of four, to `end`, of a matrix whose columns are contiguous. */
 INLINE void pack_columns(const element_type type, matrix m, integer begin, integer end, group *packed) {
-    for (integer n = begin; n < end; n++) {
-        group *to = packed + n / PANEL * PANEL * group_count(m.rows) + n % PANEL;
-        for (integer first = 0; first < m.rows / GROUP; first += PANEL) {
-            integer count = smaller(PANEL, m.rows / GROUP - first);
-            integer at = n * m.column_stride + first * GROUP;
-            group column[PANEL];
+    for (integer n = begin; n < end; n += 4) {
+        integer width = smaller(4, end - n);
+        for (integer first = 0; first < m.rows / GROUP; first += STRETCH) {
+            integer count = smaller(STRETCH, m.rows / GROUP - first);
+            group columns[4][STRETCH];
+            for (integer column = 0; column < width; column++) {
+                integer at = (n + column) * m.column_stride + first * GROUP;
 #pragma omp simd
-            for (integer k = 0; k < count; k++)
-                column[k] = group_of(element(m.data, type, at + k * GROUP),
-                                     element(m.data, type, at + k * GROUP + GROUP - 1));
-            UNROLLED for (integer k = 0; k < count; k++) to[(first + k) * PANEL] = column[k];
+                for (integer k = 0; k < count; k++)
+                    columns[column][k] = group_of(element(m.data, type, at + k * GROUP),
+                                                  element(m.data, type, at + k * GROUP + GROUP - 1));
+            }
+
+            group *to = packed + n / PANEL * PANEL * group_count(m.rows) + first * PANEL + n % PANEL;
+            integer k = 0;
+            for (; width == 4 && k + 4 <= count; k += 4) transpose_four(columns, k, to + k * PANEL);
+            for (; k < count; k++)
+                for (integer column = 0; column < width; column++) to[k * PANEL + column] = columns[column][k];
         }
     }
 }
@@ -82,10 +107,11 @@ static void pack_into(matrix m, group *packed, integer threads) {
 
     bool has_floats = GROUP == 1 || m.type == FLOATS;
     integer count = m.column_stride == 1 ? m.rows / GROUP : m.columns;
+    integer share = share_of(count, threads, 4);
 #pragma omp parallel for num_threads(threads) if (threads > 1)
     for (integer thread = 0; thread < threads; thread++) {
-        integer begin = count * thread / threads;
-        integer end = count * (thread + 1) / threads;
+        integer begin = smaller(thread * share, count);
+        integer end = smaller(begin + share, count);
         if (m.column_stride == 1 && has_floats)
             pack_rows(FLOATS, m, begin, end, packed);
         else if (m.column_stride == 1)
@@ -149,13 +175,17 @@ static void multiply_panel(matrix left, const number *panel, const float *bias, 
     static const float zeros[PANEL];
     if (!bias) bias = zeros;
     for (integer row = 0; row < left.rows;) {
-        integer rows = left.rows - row >= TILE_ROWS ? TILE_ROWS : smaller(2, left.rows - row);
+        integer rest = left.rows - row;
+        /* Four rows still keep the processor busy, so eight are better taken as four and four than as six and two. */
+        integer rows = rest >= TILE_ROWS && rest != 8 ? TILE_ROWS : rest >= 4 ? 4 : smaller(2, rest);
         matrix strip = part(left, row, rows, 0, left.columns);
         tile sums __attribute__((aligned(64)));
         if (rows == TILE_ROWS && out.columns <= PANEL / 2)
             multiply_tile(TILE_ROWS, TILE_VECTORS / 2, strip, panel, sums);
         else if (rows == TILE_ROWS)
             multiply_tile(TILE_ROWS, TILE_VECTORS, strip, panel, sums);
+        else if (rows == 4)
+            multiply_tile(4, TILE_VECTORS, strip, panel, sums);
         else if (rows == 2)
             multiply_tile(2, TILE_VECTORS, strip, panel, sums);
         else
@@ -177,8 +207,9 @@ static void multiply_blocks(matrix left, const number *packed, const float *bias
         /* The threads share the rows out if each gets a few tiles, and otherwise the columns. */
         bool by_rows = left.rows >= 4 * TILE_ROWS * threads;
         integer count = by_rows ? left.rows : out.columns;
-        integer share = round_up(round_up(count, threads) / threads, by_rows ? TILE_ROWS : PANEL);
-#pragma omp parallel for num_threads(threads)
+        integer parts = by_rows ? round_up(count, threads * BLOCK_ROWS) / BLOCK_ROWS : threads;
+        integer share = share_of(count, parts, by_rows ? TILE_ROWS : PANEL);
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
         for (integer first = 0; first < count; first += share) {
             integer size = smaller(share, count - first);
             if (by_rows)
@@ -238,7 +269,7 @@ void add_product(matrix left, matrix right, matrix out, integer threads) {
 /* Each thread takes some rows of the result, and packs only its own columns of `left`. */
 void outer_sum(matrix left, matrix right, bool adds, matrix out, integer threads) {
     if (left.rows == 0 && !adds) memset(out.data, 0, out.rows * out.columns * sizeof(float));
-    integer share = round_up(round_up(left.columns, threads) / threads, PANEL);
+    integer share = share_of(left.columns, threads, PANEL);
     for (integer row = 0; row < left.rows; row += OUTER_SUM_ROWS) {
         integer rows = smaller(OUTER_SUM_ROWS, left.rows - row);
         number *packed_right = pack(part(right, row, rows, 0, right.columns), threads);
@@ -260,7 +291,7 @@ void outer_sum(matrix left, matrix right, bool adds, matrix out, integer threads
 }
 
 void add_column_sums(matrix m, float *sums, integer threads) {
-    integer share = round_up(round_up(m.columns, threads) / threads, PANEL);
+    integer share = share_of(m.columns, threads, PANEL);
 #pragma omp parallel for num_threads(threads) if (threads > 1)
     for (integer begin = 0; begin < m.columns; begin += share) {
         integer end = smaller(begin + share, m.columns);
@@ -287,6 +318,12 @@ void linear_forward(integer rows, integer input_width, integer output_width, con
                     const float *bias, number *outputs, integer threads) {
     product(numbers(inputs, rows, input_width), transposed(floats(weight, output_width, input_width)), bias,
             numbers(outputs, rows, output_width), threads);
+}
+
+void add_weight_gradient(integer rows, integer input_width, integer output_width, const number *inputs,
+                         const number *grad_outputs, float *grad_weight, integer threads) {
+    outer_sum(numbers(grad_outputs, rows, output_width), numbers(inputs, rows, input_width), true,
+              floats(grad_weight, output_width, input_width), threads);
 }
 
 void linear_backward(integer rows, integer input_width, integer output_width, const number *inputs, const float *weight,

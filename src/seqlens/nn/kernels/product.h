@@ -21,7 +21,9 @@ INLINE matrix floats(const float *data, integer rows, integer columns) {
     return (matrix){(void *)data, FLOATS, rows, columns, columns, 1};
 }
 
-INLINE matrix transposed(matrix m) { return (matrix){m.data, m.type, m.columns, m.rows, m.column_stride, m.row_stride}; }
+INLINE matrix transposed(matrix m) {
+    return (matrix){m.data, m.type, m.columns, m.rows, m.column_stride, m.row_stride};
+}
 
 INLINE matrix part(matrix m, integer row, integer rows, integer column, integer columns) {
     integer size = m.type == FLOATS ? sizeof(float) : sizeof(number);
