@@ -88,7 +88,10 @@ def test_a_data_set_without_checksums_says_where_it_is(cli):
     assert re.search(r"multi30k .*\n +Licence", cli("data")[1])
 
 
-@pytest.mark.parametrize("name", ["scan", "g2p2021", "sigmorphon2017", "ptb", "e2e", "jfleg", "stsb", "wordfreq-lt"])
+@pytest.mark.parametrize(
+    "name",
+    ["scan", "g2p2021", "sigmorphon2017", "histnorm", "cmudict-0.7b", "ptb", "e2e", "jfleg", "stsb", "wordfreq-lt"],
+)
 def test_the_catalogue_has_the_checksums_of_the_real_files(name):
     folder = shared_data(name)
     for file, _, checksum in public.catalogue()[name].files:

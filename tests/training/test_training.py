@@ -161,13 +161,11 @@ def test_another_programs_files_are_not_overwritten(name, tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "{}")]
 
 
-def test_fine_tuning_starts_from_the_model_and_keeps_its_vocabulary(trained, tmp_path, caplog):
+def test_fine_tuning_starts_from_the_model_and_keeps_its_network(trained, tmp_path):
     tuned = seqlens.train(
         [*PAIRS, ("xyz", "ZYX")] * 2, valid=PAIRS[:50], out=tmp_path / "a", init=trained.path, steps=2, report=False
     )
-    assert described(tuned).tokenizers.same_as(described(trained).tokenizers)
     assert tuned.validation["accuracy"] > 80
-    assert "outside the vocabulary" in caplog.text
     with pytest.raises(SeqlensError, match=r"model\.width"):
         seqlens.train(PAIRS, out=tmp_path / "b", init=trained.path, settings={"model.width": 8})
     with pytest.raises(SeqlensError, match="cannot fine-tune a Hugging Face model"):

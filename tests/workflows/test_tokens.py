@@ -57,7 +57,7 @@ def test_fine_tuning_warns_of_spaces_that_the_model_cannot_write(start, tmp_path
     base = seqlens.train(PRONUNCIATIONS, out=tmp_path / "base", steps=1, report=False)
     _, warnings = start([(word, phones.replace(" ", "  ")) for word, phones in PRONUNCIATIONS], init=base.path)
     assert "a run of spaces" in warnings
-    assert "keeps the model's tokens" in warnings
+    assert "keeps the model's kinds of tokens" in warnings
 
 
 def test_validation_that_is_mostly_unknown_gets_a_warning(start):

@@ -18,6 +18,7 @@ from seqlens.core.examples import Prediction
 from seqlens.core.files import write_bytes, write_json
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.model_files import EXPORT_FILE
+from seqlens.core.log import log
 from seqlens.core.option_names import command, option
 from seqlens.core.stored import parse, parse_key, reading
 from seqlens.data.readers import Columns, Input, parse_inputs
@@ -82,8 +83,20 @@ def write_folder(
     if "shared_vocabulary.json" not in checksums:  # CTranslate2 would prefer that of an earlier export
         (out / "shared_vocabulary.json").unlink(missing_ok=True)
     for side, tokenizer in (("source", tokenizers.source), ("target", tokenizers.target)):
-        if tokenizer.segmenter.learned:
-            write_bytes(out / f"{side}.spm", base64.b64decode(tokenizer.segmenter.learned))
+        _write_subword_model(out / f"{side}.spm", tokenizer.segmenter.learned.split())
+
+
+def _write_subword_model(path: Path, models: list[str]) -> None:
+    """Write a side's SentencePiece model, if one alone cuts its words."""
+    if len(models) == 1:
+        write_bytes(path, base64.b64decode(models[0]))
+        return
+    path.unlink(missing_ok=True)
+    if models:
+        log.warning(
+            f"Fine-tuning added subwords that no single {path.name} can hold, so there is none. "
+            "seqlens.ExportedModel still reads the export."
+        )
 
 
 def _add_vocabularies(spec: Any, tokenizers: Tokenizers) -> None:

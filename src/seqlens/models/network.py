@@ -36,6 +36,7 @@ from seqlens.nn.linear import repeated_weights
 from seqlens.nn.outputs import LargeVocabularyConfig, Loss, OutputDims, Readout
 from seqlens.nn.positions import PositionsConfig, SinusoidalConfig
 from seqlens.nn.vision import VisionEmbedding
+from seqlens.nn.vocabulary_growth import Growth
 
 _READOUT_FIELDS_OVER_TIME = ("states", "attention", "tokens", "extra")
 
@@ -111,6 +112,14 @@ class Network(nn.Module):
     def named_tensors(self) -> dict[str, Tensor]:
         """Return the parameters and buffers that are saved, by name. Tied weights appear once."""
         return dict(chain(self.named_parameters(), self.named_buffers()))
+
+    def inherit(self, base: "Network", source: Growth, target: Growth) -> None:
+        """Take over the weights of a network that differs at most in having smaller vocabularies."""
+        for name in ("encoder", "bottleneck", "decoder"):
+            self.get_submodule(name).load_state_dict(base.get_submodule(name).state_dict())
+        self.output.inherit(base.output, source, target)
+        self.target_inputs.inherit(base.target_inputs, target)
+        self.source_inputs.inherit(base.source_inputs, source)  # last, so that a shared table keeps the twins
 
     def forward(self, batch: Batch, label_smoothing: float = 0.0, progress: float = 1.0) -> Loss:
         """Compute the loss of a batch with teacher forcing. In training mode, the tokens get noise first.

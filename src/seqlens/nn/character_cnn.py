@@ -70,10 +70,18 @@ class CharacterCNN(nn.Module):
         alphabet = characters[commonest].sort().values
         self.alphabet.copy_(F.pad(alphabet, (0, _ALPHABET_SIZE - len(alphabet)), value=_NO_CHARACTER))
 
+    def inherit(self, base: "CharacterCNN") -> None:
+        """Take over the weights of a CNN with another alphabet. A character that it lacked starts as its unknown."""
+        embeddings = base.characters.weight[base._rows_of(self.alphabet)]
+        embeddings = torch.cat([embeddings, base.characters.weight[_ALPHABET_SIZE:]])
+        self.load_state_dict(base.state_dict() | {"alphabet": self.alphabet, "characters.weight": embeddings})
+
+    def _rows_of(self, code_points: Int[Tensor, "*shape"]) -> Int[Tensor, "*shape"]:
+        indices = torch.searchsorted(self.alphabet, code_points).clamp(max=_ALPHABET_SIZE - 1)
+        return indices.where(self.alphabet[indices] == code_points, _ALPHABET_SIZE)
+
     def forward(self, spellings: Int[Tensor, "tokens length"]) -> Float[Tensor, "tokens width"]:
-        indices = torch.searchsorted(self.alphabet, spellings).clamp(max=_ALPHABET_SIZE - 1)
-        in_alphabet = self.alphabet[indices] == spellings
-        characters = self.characters(indices.where(in_alphabet, _ALPHABET_SIZE))
+        characters = self.characters(self._rows_of(spellings))
 
         maxima = []
         for window, filters in zip(self.windows, self.filters, strict=True):

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, ClassVar, Literal, final
+from typing import Annotated, ClassVar, Literal, Self, final
 
 import torch
 import torch.nn.functional as F
@@ -19,6 +19,7 @@ from seqlens.nn.character_cnn import LONGEST_SPELLING, CharacterCNN, spell
 from seqlens.nn.dropout import Dropout
 from seqlens.nn.linear import in_compute_type
 from seqlens.nn.positions import Positions
+from seqlens.nn.vocabulary_growth import Growth, inherit_tensors
 
 Side = Literal["source", "target"]
 
@@ -64,6 +65,10 @@ class TokenInputs(nn.Module, ABC):
 
         This is called once before training, for the source's layer only. Buffers are saved with the weights.
         """
+
+    def inherit(self, base: Self, growth: Growth) -> None:
+        """Take over what the same layer has learned for a smaller vocabulary. This follows `fit_to_data`."""
+        inherit_tensors(self, base, growth)
 
     def with_field(self, vectors: Tensor, tokens: Tensor, field: Tensor) -> Tensor:
         """Refine the vectors with the batch's field that `self.field` names. It is called only if the batch has that.
@@ -126,7 +131,13 @@ class TokenInputs(nn.Module, ABC):
 
 
 class InputsConfig(Part, ABC):
-    """The base class for the settings of an input layer, `model.inputs`."""
+    """The base class for the settings of an input layer, `model.inputs`.
+
+    Attributes:
+        can_grow: Whether fine-tuning may add tokens to the vocabulary.
+    """
+
+    can_grow: ClassVar[bool] = True
 
     def width_for(self, size: int, width: int) -> int:
         """Return the width of the vectors for a vocabulary of `size` tokens, if the stack asks for `width`."""
@@ -201,6 +212,7 @@ class OneHotConfig(InputsConfig):
     """A unit vector for each token, padded with zeros to a multiple of `model.width`. For small vocabularies."""
 
     kind: str = "one-hot"
+    can_grow: ClassVar[bool] = False  # the layers above have a column for each id
 
     def width_for(self, size: int, width: int) -> int:
         return width * math.ceil(size / width)
@@ -224,6 +236,10 @@ class Spelled(TokenInputs):
     def fit_to_data(self, tokens: Sequence[str]) -> None:
         self.spellings.copy_(spell(tokens))
         self.cnn.learn_alphabet(self.spellings)
+
+    def inherit(self, base: Self, growth: Growth) -> None:
+        self.positions.load_state_dict(base.positions.state_dict())
+        self.cnn.inherit(base.cnn)
 
     def vectors(self, tokens: Int[Tensor, "batch time"]) -> Float[Tensor, "batch time width"]:
         distinct, indices = tokens.unique(return_inverse=True)

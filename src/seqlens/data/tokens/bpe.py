@@ -28,7 +28,37 @@ _STAND_IN = "\ufdd0"
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 _EXTRA_SPACES_AND_WORD = re.compile(r"( *)(?: ([^ ]+)|\Z)")
 _CACHED_WORDS = 200_000
+_MIN_SUBWORDS_PER_CHARACTER = 4  # with fewer, the old subwords and the new letters cut a word as well
 _LONGEST_WORD = 200  # longer runs without a space are cut first, since training indexes a word with 16 bits
+
+
+class _Model:
+    """One SentencePiece model, from its base64."""
+
+    def __init__(self, encoded: str) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self._processor = SentencePieceProcessor(model_proto=base64.b64decode(encoded))
+        piece_ids = range(1, self._processor.get_piece_size())  # 0 is the unknown piece
+        self.pieces = [self._processor.id_to_piece(piece_id) for piece_id in piece_ids]
+        self._known_pieces = frozenset(self.pieces)
+
+    def has_characters_of(self, shown: str) -> bool:
+        return self._known_pieces.issuperset(shown)
+
+    def cut(self, word: str, shown: str) -> tuple[str, ...]:
+        """Cut a word where SentencePiece cuts `shown`, which is that word with stand-ins."""
+        text = f" {word}"
+        tokens: list[str] = []
+        start = 0
+        for piece in self._processor.encode(shown, out_type=str):
+            token = text[start : start + len(piece)]
+            start += len(piece)
+            if piece in self._known_pieces and _STAND_IN not in piece:
+                tokens.append(token)
+            else:
+                tokens.extend(token)  # a token for each character
+        return tuple(tokens)
 
 
 @final
@@ -36,23 +66,19 @@ class Subwords(Segmenter):
     """Cuts words into subwords. Each token is a slice of the text, and one that starts a word starts with a space.
 
     Args:
-        learned: The SentencePiece model, in base64.
+        learned: The SentencePiece models in base64, one on each line. Those after the first come from fine-tuning,
+            and serve only words with characters that the first lacks.
         keep_spaces: Whether spaces beyond the one before each word are tokens.
-        split_digits: Whether the model was learned with each digit as a piece of its own.
+        split_digits: Whether the models were learned with each digit as a piece of its own.
     """
 
     spells_out = True
 
     def __init__(self, learned: str, keep_spaces: bool = False, split_digits: bool = False) -> None:
-        from sentencepiece import SentencePieceProcessor
-
         self.learned = learned
         self._keep_spaces = keep_spaces
         self._split_digits = split_digits
-        self._processor = SentencePieceProcessor(model_proto=base64.b64decode(learned))
-        piece_ids = range(1, self._processor.get_piece_size())  # 0 is the unknown piece
-        self._pieces = [self._processor.id_to_piece(piece_id) for piece_id in piece_ids]
-        self._known_pieces = frozenset(self._pieces)
+        self._models = [_Model(encoded) for encoded in learned.split("\n")]
         self._split_word = lru_cache(_CACHED_WORDS)(self._split_word_uncached)
 
     def __reduce__(self) -> tuple[type, tuple[str, bool, bool]]:
@@ -81,24 +107,24 @@ class Subwords(Segmenter):
     def inventory(self) -> Iterable[str]:
         if self._keep_spaces:
             yield from SPACE_TOKENS
-        for piece in self._pieces:
+        for piece in chain.from_iterable(model.pieces for model in self._models):
             may_stand_in = _STAND_IN in piece or (self._split_digits and piece == "0")
             if not may_stand_in:
                 yield piece.replace(SPACE_MARK, " ")
 
+    def has_subwords_for(self, word: str) -> bool:
+        """Return whether one of the models was learned from text with all the characters of this word."""
+        shown = _with_stand_ins(word, self._split_digits)
+        return any(model.has_characters_of(shown) for model in self._models)
+
     def _split_word_uncached(self, word: str) -> tuple[str, ...]:
-        pieces = self._processor.encode(_with_stand_ins(word, self._split_digits), out_type=str)
-        text = f" {word}"
-        tokens: list[str] = []
-        start = 0
-        for piece in pieces:
-            token = text[start : start + len(piece)]
-            start += len(piece)
-            if piece in self._known_pieces and _STAND_IN not in piece:
-                tokens.append(token)
-            else:
-                tokens.extend(token)  # a token for each character
-        return tuple(tokens)
+        shown = _with_stand_ins(word, self._split_digits)
+        cuts = []
+        for model in self._models:
+            cuts.append(model.cut(word, shown))
+            if model.has_characters_of(shown):
+                break
+        return min(cuts, key=len)
 
 
 def _with_stand_ins(text: str, split_digits: bool) -> str:
@@ -117,6 +143,20 @@ class BPEConfig(SpacedConfig):
     """The number of subwords to learn. There are more if the text has more characters, and fewer if it is too short."""
 
     def learn(self, texts: Sequence[str]) -> str:
+        return self._learn(texts, self.size)
+
+    def learn_more(self, learned: str, texts: Sequence[str]) -> str:
+        """Add subwords for the words with new characters, as many as their share of the text calls for."""
+        segmenter = Subwords(learned, self.keep_spaces, self.split_digits)
+        words = [word for text in texts for word in split_at_spaces(text)]
+        new_words = [word for word in words if not segmenter.has_subwords_for(word)]
+        new_text = "".join(new_words)
+        size = self.size * len(new_text) // max(1, sum(map(len, words)))
+        if size <= _MIN_SUBWORDS_PER_CHARACTER * len(set(new_text)):
+            return learned
+        return f"{learned}\n{self._learn(new_words, size)}"
+
+    def _learn(self, texts: Sequence[str], size: int) -> str:
         from sentencepiece import SentencePieceTrainer
 
         long_word = re.compile(f"([^ ]{{{_LONGEST_WORD}}})")
@@ -128,7 +168,7 @@ class BPEConfig(SpacedConfig):
             sentence_iterator=iter(lines),
             model_writer=model,
             model_type="bpe",
-            vocab_size=max(self.size, min_size),
+            vocab_size=max(size, min_size),
             hard_vocab_limit=False,
             character_coverage=1.0,
             split_digits=self.split_digits,

@@ -107,6 +107,10 @@ class SegmenterConfig(Part, ABC):
         """Learn from a sample of the training texts, and return the result as a string, which is saved in JSON."""
         return ""
 
+    def learn_more(self, learned: str, texts: Sequence[str]) -> str:
+        """Add to what `learn` returned, for fine-tuning. Text that was known before must be cut as it was."""
+        return learned
+
     @abstractmethod
     def build(self, learned: str) -> Segmenter:
         """Return the segmenter, given what `learn` returned."""

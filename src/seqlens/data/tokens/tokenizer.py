@@ -45,15 +45,29 @@ class Tokenizer:
             del self._ids[token]
 
     @classmethod
-    def from_counts(cls, config: SegmenterConfig, segmenter: Segmenter, counts: Counter[str]) -> "Tokenizer":
-        """Build the vocabulary from the counts of the training tokens: the commonest first, within the limits."""
+    def from_counts(
+        cls, config: SegmenterConfig, segmenter: Segmenter, counts: Counter[str], base: "Tokenizer | None" = None
+    ) -> "Tokenizer":
+        """Build the vocabulary from the counts of the training tokens: the commonest first, within the limits.
+
+        The tokens of `base` come before all others, and so keep their ids.
+        """
+        first = base.vocabulary if base else []
         counts.update(dict.fromkeys(segmenter.inventory(), 0))
-        tokens = sorted(counts.keys() - segmenter.reserved.keys(), key=lambda token: (-counts[token], token))
+        tokens = sorted(counts.keys() - {*segmenter.reserved, *first}, key=lambda token: (-counts[token], token))
         # A count of 0 marks a token of the inventory, which `min_count` does not apply to.
         frequent = [token for token in tokens if counts[token] >= config.min_count or counts[token] == 0]
-        kept = frequent[: config.max_vocabulary]
+        kept = [*first, *frequent][: config.max_vocabulary]
         left_out = set(tokens).difference(kept)
-        return cls(config, segmenter, kept, complete=not any(counts[token] for token in left_out))
+        complete = not any(counts[token] for token in left_out)
+        return cls(config, segmenter, kept, complete and (base is None or base.complete))
+
+    def segmenter_for(self, texts: Sequence[str]) -> Segmenter:
+        """Return the segmenter for fine-tuning on these texts, which is this one's unless they have more to teach."""
+        learned = self.config.learn_more(self.segmenter.learned, texts)
+        if learned == self.segmenter.learned:
+            return self.segmenter
+        return self.config.build(learned)
 
     def __len__(self) -> int:
         return len(self.tokens)

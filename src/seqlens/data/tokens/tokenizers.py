@@ -90,17 +90,7 @@ class Tokenizers:
         target_segmenter = source_segmenter
         if not shares_segmenter:
             target_segmenter = config.target.build(config.target.learn(target_texts))
-        source_counts: Counter[str] = Counter()
-        target_counts: Counter[str] = Counter()
-
-        features = set()
-        for example in examples:
-            source_counts.update(source_segmenter.split(example.source))
-            if example.second_source:
-                source_counts.update(source_segmenter.split(example.second_source))
-            if not (shares_segmenter and example.target == example.source):  # a text that is its own target counts once
-                target_counts.update(target_segmenter.split(example.target or ""))
-            features.update(split_features(example.features))
+        source_counts, target_counts, features = _count_tokens(examples, source_segmenter, target_segmenter)
 
         if joint:
             source, target = _joint_tokenizers(config, source_segmenter, target_segmenter, source_counts, target_counts)
@@ -114,6 +104,31 @@ class Tokenizers:
         if self.leading_zeros and have_lone_digits(_source_texts(sample)):
             return replace(self, leading_zeros=False)
         return self
+
+    def extended(self, sample: Sequence[Example], examples: Iterable[Example]) -> "Tokenizers":
+        """Return tokenizers that also know the tokens and features of more examples, which are given as for `fit`.
+
+        Every token keeps its id. The features keep their order, but their ids move up to make room for new tokens.
+        """
+        source_texts = _source_texts(sample)
+        target_texts = [example.target or "" for example in sample]
+        if self.source is self.target:
+            source_segmenter = target_segmenter = self.source.segmenter_for(source_texts + target_texts)
+        else:
+            source_segmenter = self.source.segmenter_for(source_texts)
+            target_segmenter = self.target.segmenter_for(target_texts)
+        source_counts, target_counts, features = _count_tokens(examples, source_segmenter, target_segmenter)
+
+        if self.joint:
+            config = TokensConfig(source=self.source.config, target=self.target.config)
+            source_counts.update(dict.fromkeys(self.source.known, 0))
+            segmenters = (source_segmenter, target_segmenter)
+            source, target = _joint_tokenizers(config, *segmenters, source_counts, target_counts, self.target)
+        else:
+            source = Tokenizer.from_counts(self.source.config, source_segmenter, source_counts, self.source)
+            target = Tokenizer.from_counts(self.target.config, target_segmenter, target_counts, self.target)
+        all_features = [*self.features, *sorted(features - self.features.keys())]
+        return replace(self, source=source, target=target, features=_feature_ids(all_features, source))
 
     @property
     def source_size(self) -> int:
@@ -274,18 +289,37 @@ def _source_texts(examples: Sequence[Example]) -> list[str]:
     return texts + [example.second_source for example in examples if example.second_source]
 
 
+def _count_tokens(
+    examples: Iterable[Example], source_segmenter: Segmenter, target_segmenter: Segmenter
+) -> tuple[Counter[str], Counter[str], set[str]]:
+    """Return the counts of the sources' tokens, those of the targets' tokens, and the features."""
+    shares_segmenter = source_segmenter is target_segmenter
+    source_counts: Counter[str] = Counter()
+    target_counts: Counter[str] = Counter()
+    features = set()
+    for example in examples:
+        source_counts.update(source_segmenter.split(example.source))
+        if example.second_source:
+            source_counts.update(source_segmenter.split(example.second_source))
+        if not (shares_segmenter and example.target == example.source):  # a text that is its own target counts once
+            target_counts.update(target_segmenter.split(example.target or ""))
+        features.update(split_features(example.features))
+    return source_counts, target_counts, features
+
+
 def _joint_tokenizers(
     config: TokensConfig,
     source_segmenter: Segmenter,
     target_segmenter: Segmenter,
     source_counts: Counter[str],
     target_counts: Counter[str],
+    base: Tokenizer | None = None,
 ) -> tuple[Tokenizer, Tokenizer]:
     """Return the tokenizers of the source and the target over one vocabulary, which has the target's limits."""
     source_counts.update(dict.fromkeys(source_segmenter.inventory(), 0))
     counts = source_counts.copy()
     counts.update(target_counts)
-    target = Tokenizer.from_counts(config.target, target_segmenter, counts)
+    target = Tokenizer.from_counts(config.target, target_segmenter, counts, base)
     if source_segmenter is target_segmenter:
         return target, target
     # That B is a phone does not make it a letter that the encoder has seen.

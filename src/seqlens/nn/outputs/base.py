@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import torch
 from jaxtyping import Float, Int
@@ -14,6 +14,7 @@ from seqlens.core.constants import PAD
 from seqlens.core.hooks import Hooks
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
+from seqlens.nn.vocabulary_growth import Growth, inherit_tensors
 
 MIN_PROBABILITY = 1e-30  # probabilities are clamped to this before their logarithm is taken
 
@@ -74,6 +75,13 @@ class Output(nn.Module, ABC):
 
     def fit_to_data(self, batches: Iterable[Batch]) -> None:
         """Fill buffers from training batches, once, before the first step. Buffers are saved with the weights."""
+
+    def inherit(self, base: Self, source: Growth, target: Growth) -> None:
+        """Take over what the same layer has learned for smaller vocabularies. This follows `fit_to_data`.
+
+        Override it if a tensor depends on a vocabulary in another way than by having a row for each target id.
+        """
+        inherit_tensors(self, base, target)
 
     def augment_batch(self, batch: Batch) -> Batch:
         """Return the batch to train on in place of this one. Its padding must stay where it is."""

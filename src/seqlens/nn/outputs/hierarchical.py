@@ -1,7 +1,9 @@
 """The hierarchical softmax (Morin and Bengio 2005) over a Huffman tree (Mikolov et al. 2013)."""
 
+import math
+from collections import deque
 from collections.abc import Iterable
-from typing import final
+from typing import Self, final
 
 import numpy as np
 import torch
@@ -20,6 +22,7 @@ from seqlens.nn.outputs.base import (
     count_targets,
     without_padding,
 )
+from seqlens.nn.vocabulary_growth import Growth
 
 _UNSEEN_COUNT = 0.1  # with zero, the unseen tokens would form one long chain
 
@@ -49,6 +52,21 @@ class Hierarchical(Output):
         token_branches, fork_branches = huffman_tree(counts.numpy())
         self.token_branches.copy_(torch.from_numpy(token_branches))
         self.fork_branches.copy_(torch.from_numpy(fork_branches))
+
+    def inherit(self, base: Self, source: Growth, target: Growth) -> None:
+        """Keep the trained tree. A new root chooses between it and a balanced tree of the added tokens."""
+        added = target.is_added.nonzero()[:, 0].tolist()
+        if not added:
+            self.load_state_dict(base.state_dict())
+            return
+        token_branches, fork_branches, forks = _grafted_tree(
+            base.token_branches.tolist(), base.fork_branches.tolist(), target.new_ids.tolist(), added
+        )
+        self.token_branches.copy_(torch.tensor(token_branches))
+        self.fork_branches.copy_(torch.tensor(fork_branches))
+        self.forks.weight.data[forks] = base.forks.weight.data
+        self.bias.data[forks] = base.bias.data
+        self.bias.data[0] = math.log(len(target.new_ids) / len(added))
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
         """Walk down the whole tree, one level at a time."""
@@ -139,6 +157,49 @@ def huffman_tree(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 weight += lightest_fork
         fork_weights[join] = weight
     return np.array(leaf_branches)[np.argsort(order)], np.array([-1, *reversed(fork_branches)])
+
+
+def _grafted_tree(
+    token_branches: list[int], fork_branches: list[int], new_ids: list[int], added: list[int]
+) -> tuple[list[int], list[int], list[int]]:
+    """Join a tree and some more tokens under a new root, and number the result as in `Hierarchical`.
+
+    Args:
+        token_branches: The branch that leads to each token of the old tree.
+        fork_branches: The branch that leads to each of its forks.
+        new_ids: The new id of each of its tokens.
+        added: The ids of the other tokens.
+
+    Returns:
+        The new `token_branches` and `fork_branches`, and the new number of each old fork.
+    """
+    # What each branch leads to: a fork's number, or ~id for a token.
+    ends = [0] * (2 * len(fork_branches))
+    for token, branch in zip(new_ids, token_branches, strict=True):
+        ends[branch] = ~token
+    for fork, branch in enumerate(fork_branches[1:], 1):
+        ends[branch] = fork
+
+    def join(first: int, second: int) -> int:
+        ends.extend([first, second])
+        return len(ends) // 2 - 1
+
+    trees = deque(~token for token in added)
+    while len(trees) > 1:
+        trees.append(join(trees.popleft(), trees.popleft()))
+    by_level = [join(0, trees[0])]
+
+    new_token_branches = [0] * (len(new_ids) + len(added))
+    new_fork_branches = [-1]
+    for number, fork in enumerate(by_level):  # which grows meanwhile
+        for side in (0, 1):
+            end = ends[2 * fork + side]
+            if end < 0:
+                new_token_branches[~end] = 2 * number + side
+            else:
+                by_level.append(end)
+                new_fork_branches.append(2 * number + side)
+    return new_token_branches, new_fork_branches, np.argsort(by_level)[: len(fork_branches)].tolist()
 
 
 class HierarchicalConfig(LargeVocabularyConfig):

@@ -1,6 +1,6 @@
 """The output layer of a classifier, whose target is one label followed by the end token."""
 
-from typing import final
+from typing import Self, final
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.nn.linear import in_full_precision, linear
 from seqlens.nn.outputs.base import Output, OutputConfig, OutputDims, Readout
+from seqlens.nn.vocabulary_growth import Growth, inherit_rows
 
 _NEVER = -30.0  # finite, so that a label which training never showed leaves a score that can be printed
 
@@ -22,6 +23,10 @@ class Label(Output):
         super().__init__()
         self.table = table
         self.bias = nn.Parameter(torch.zeros(table.num_embeddings - len(SPECIAL_LABELS)))
+
+    def inherit(self, base: Self, source: Growth, target: Growth) -> None:
+        inherit_rows(self.table.weight, base.table.weight, target)
+        self.bias.data[target.new_ids[len(SPECIAL_LABELS) :] - len(SPECIAL_LABELS)] = base.bias.data
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
         return self._log_probs(readout, _NEVER)

@@ -1,7 +1,7 @@
 """The importance-sampled softmax, with candidate lists for the search (Jean et al. 2015, section 3)."""
 
 from collections.abc import Iterable
-from typing import final
+from typing import Self, final
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from seqlens.nn.outputs.base import (
     without_padding,
 )
 from seqlens.nn.outputs.softmax import cross_entropy
+from seqlens.nn.vocabulary_growth import Growth, inherit_rows
 
 _MAX_PAIRS = 30_000_000  # of a source token and a target token; no more batches are read once this many are seen
 _ID_BITS = 32  # such a pair is packed into one integer, with the source's id in the upper half
@@ -80,6 +81,18 @@ class Sampled(Output):
         if self.dictionary.numel():
             source_size, translations = self.dictionary.shape
             self.dictionary.copy_(likely_translations(batches, source_size, translations, self.config.candidates))
+
+    def inherit(self, base: Self, source: Growth, target: Growth) -> None:
+        """Also merge the dictionaries. Added tokens come first, since a search can reach them in no other way."""
+        inherit_rows(self.table.weight, base.table.weight, target)
+        inherit_rows(self.bias, base.bias, target)
+
+        fitted = self.dictionary.long()
+        old = fitted.new_zeros(source.size, base.dictionary.shape[1])
+        old[source.new_ids] = target.new_ids[base.dictionary.long()]
+        merged = torch.cat([fitted * target.is_added[fitted], old, fitted], dim=1)
+        padding_last = (merged == 0).argsort(dim=1, stable=True)
+        self.dictionary.copy_(merged.gather(1, padding_last[:, : fitted.shape[1]]))
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
         return in_full_precision(linear(readout.states, self.table.weight, self.bias)).log_softmax(dim=2)

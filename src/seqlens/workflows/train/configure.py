@@ -19,6 +19,7 @@ from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.token_checks import warn_of_unsuitable_tokens
 from seqlens.workflows.train.tokens import with_shared_tokens, without_changes_to_symbols
 from seqlens.workflows.train.transfer import config_around_encoder
+from seqlens.workflows.train.vocabulary import with_new_tokens
 
 _CHANGEABLE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
 # What a fine-tuned model does not take over from the training of its base.
@@ -59,12 +60,15 @@ def configure_new(options: TrainOptions, data: TrainData, encoder_from: ModelSpe
         config.model.output.copies,
         source_tokenizer,
     )
+    if encoder_from is not None:
+        _check_room_for_features(config, tokenizers)
+        tokenizers = with_new_tokens(tokenizers, config, data.splits)
     warn_of_unsuitable_tokens(config, tokenizers, data.splits, inherited=False)
     return ModelSpec(config, tokenizers, data.provenance(options.preset))
 
 
 def configure_fine_tuning(options: TrainOptions, data: TrainData, base: ModelSpec) -> ModelSpec:
-    """Keep the network and the tokenizers of `base`, and choose the training for the new data at a lower rate."""
+    """Keep the network of `base`, add to its vocabularies, and choose the training for the new data at a lower rate."""
     _check_same_inputs(options, data, base)
     if options.task.is_text_only and options.preset == "auto":
         log.info(
@@ -79,7 +83,7 @@ def configure_fine_tuning(options: TrainOptions, data: TrainData, base: ModelSpe
 
     _check_same_network(config, base.config)
     _check_data(config, data.splits, base.tokenizers.source.segmenter.learned)
-    tokenizers = base.tokenizers.for_fine_tuning(data.splits.sample)
+    tokenizers = with_new_tokens(base.tokenizers.for_fine_tuning(data.splits.sample), config, data.splits)
     warn_of_unsuitable_tokens(config, tokenizers, data.splits, inherited=True)
     preset = base.provenance.preset if options.preset == "auto" else options.preset
     return ModelSpec(config, tokenizers, data.provenance(preset))
@@ -160,6 +164,16 @@ def _check_same_inputs(options: TrainOptions, data: TrainData, base: ModelSpec) 
         how = "without" if has_features else "with"
         raise SeqlensError(
             f"{model} was trained {how} features, so this data must be read {how} {reading_option('features')}."
+        )
+
+
+def _check_room_for_features(config: Config, tokenizers: Tokenizers) -> None:
+    inputs = config.model.inputs
+    width = config.model.width
+    if inputs.width_for(tokenizers.source_size, width) != inputs.width_for(len(tokenizers.source), width):
+        raise SeqlensError(
+            f"The {inputs.kind} inputs of the {option('init')} model have no room for {len(tokenizers.features):,} "
+            f"features. Train it with {setting('model.inputs', 'embedded')}."
         )
 
 

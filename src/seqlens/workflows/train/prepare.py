@@ -26,6 +26,7 @@ from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.initialize import fit_parts_to_data, new_network
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.transfer import copy_encoder
+from seqlens.workflows.train.vocabulary import source_growth, target_growth
 
 
 def prepare(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
@@ -55,17 +56,22 @@ def _prepare_new(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Net
     network = new_network(spec)
     spec, corpus = _start_folder(options, data, spec)
     fit_parts_to_data(network, spec, corpus)
-    if base_network is not None:
-        copy_encoder(network, base_network)
+    if base is not None and base_network is not None:
+        copy_encoder(network, base_network, source_growth(base.tokenizers, spec.tokenizers))
     return spec, network
 
 
 def _prepare_fine_tuning(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
     """Prepare to go on training the whole `init` model on new data."""
     assert options.init is not None
-    spec = configure_fine_tuning(options, data, options.init.read_spec())
-    network = options.init.read_network(spec)
-    spec, _ = _start_folder(options, data, spec)
+    base = options.init.read_spec()
+    spec = configure_fine_tuning(options, data, base)
+    base_network = options.init.read_network(base)
+    network = new_network(spec)
+    spec, corpus = _start_folder(options, data, spec)
+    fit_parts_to_data(network, spec, corpus)
+    vocabularies = (base.tokenizers, spec.tokenizers)
+    network.inherit(base_network, source_growth(*vocabularies), target_growth(*vocabularies))
     return spec, network
 
 

@@ -26,7 +26,7 @@ def warn_of_unsuitable_tokens(config: Config, tokenizers: Tokenizers, splits: Da
         config: The run's configuration.
         tokenizers: Its tokenizers.
         splits: The data.
-        inherited: Whether the tokenizers are those of a model that is fine-tuned, and so cannot be changed.
+        inherited: Whether the tokenizers are those of a model that is fine-tuned, whose settings cannot be changed.
     """
     _warn_of_lost_spaces(tokenizers.target, splits, inherited)
     if not config.task.is_text_only:
@@ -75,7 +75,7 @@ def _count(examples: Iterable[Example], condition: Callable[[Example], bool]) ->
 
 
 def _anew() -> str:
-    return f"{option('init')} keeps the model's tokens, so train without it to get ones that suit this data."
+    return f"{option('init')} keeps the model's kinds of tokens, so train without it to get ones that suit this data."
 
 
 def _warn_of_lost_spaces(target: Tokenizer, splits: DataSplits, inherited: bool) -> None:

@@ -6,6 +6,7 @@ from seqlens.core.option_names import option
 from seqlens.models.config import ModelConfig
 from seqlens.models.decoders.plain import PlainDecoderConfig
 from seqlens.models.network import Network
+from seqlens.nn.vocabulary_growth import Growth
 from seqlens.workflows.config import Config, Table, changed_keys, combine, preset_layer, resolve
 from seqlens.workflows.train.options import TrainOptions
 
@@ -47,13 +48,13 @@ def _encoder_table(base: ModelConfig) -> Table:
     return cells | {"kind": "recurrent", "bidirectional": False, "reverse": False, "shortcuts": False}
 
 
-def copy_encoder(network: Network, base: Network) -> None:
+def copy_encoder(network: Network, base: Network, growth: Growth) -> None:
     """Copy the weights of the embeddings and the encoder from `base`. A language model gives its decoder's."""
     if base.config.encoder.reads_tokens:
-        network.source_inputs.load_state_dict(base.source_inputs.state_dict())
+        network.source_inputs.inherit(base.source_inputs, growth)
         network.encoder.load_state_dict(base.encoder.state_dict())
     else:
-        network.source_inputs.load_state_dict(base.target_inputs.state_dict())
+        network.source_inputs.inherit(base.target_inputs, growth)
         cells = base.decoder.get_submodule("cells")
         network.encoder.get_submodule("forwards").load_state_dict(cells.state_dict())
     log.info(f"The embeddings and the encoder start from the {option('init')} model.")
