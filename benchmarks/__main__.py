@@ -22,6 +22,7 @@ SUITES = {
     "tuning": ("speed.tuning", "The Python API, with and without the command line's tuning of the process"),
     "gpu": ("speed.gpu", "Training and decoding on a CUDA GPU"),
     "quality": ("quality.suite", "Test scores with default options"),
+    "small": ("quality.small", "Default options on single words, from a hundred pairs upward"),
     "variety": ("variety.suite", "Default options on numbers, code, capitals, Chinese and long documents"),
     "mechanisms": ("mechanisms.suite", "Cells, attention mechanisms and output layers"),
     "tasks": ("tasks.suite", "Language models, classifiers, autoencoders and captioners"),

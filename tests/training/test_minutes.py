@@ -13,7 +13,7 @@ from seqlens.core import deadline
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.training import trainer, validation
 from seqlens.training.updater import Updater
-from seqlens.workflows.train import closing
+from seqlens.workflows.train import closing, run
 
 PAIRS = reversal_pairs(700)
 STEP_SECONDS = 4
@@ -37,7 +37,7 @@ def clock(monkeypatch):
         clock.now += clock.seconds_per_input * len(examples)
         return search(self, examples, options)
 
-    for module in (deadline, trainer, validation, closing):
+    for module in (deadline, trainer, validation, closing, run):
         monkeypatch.setattr(module, "time", clock)
     monkeypatch.setattr(Updater, "update", slow_update)
     monkeypatch.setattr(NeuralPredictor, "search", slow_search)

@@ -34,6 +34,7 @@ def test_an_ensemble_of_one_language_model_twice_is_that_model(folders):
     assert seqlens.explain(twice, texts).heads == []
 
 
-def test_an_ensemble_of_encoder_decoders_is_not_explained(trained, pairs_file):
-    with pytest.raises(SeqlensError, match="no attention of its own"):
-        seqlens.explain(seqlens.load(trained.path, trained.path), pairs_file)
+def test_an_ensemble_is_explained_by_its_first_network(trained, pairs_file):
+    alone = seqlens.explain(trained, pairs_file, limit=40, held_out=0)
+    twice = seqlens.explain(seqlens.load(trained.path, trained.path), pairs_file, limit=40, held_out=0)
+    assert twice.heads == alone.heads

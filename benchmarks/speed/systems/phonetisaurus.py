@@ -1,6 +1,7 @@
 """Phonetisaurus, an n-gram model of letters joined with phones, which is the usual tool for pronunciation."""
 
 import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -25,18 +26,24 @@ class Phonetisaurus(Peer):
         raise BenchmarkError("Phonetisaurus trains no network.")
 
     def train_for(self, minutes: float, corpus: Corpus, folder: Path, seed: int) -> Training:
-        write_lines(folder / "lexicon.tsv", map("\t".join, corpus.text_pairs("train")))
         launched = time.time()
-        self._run("train", folder, ["--lexicon-word-separator", "\t", "lexicon.tsv"])
+        self.train_on(corpus.text_pairs("train"), folder)
         return Training(launched, parameters=0, steps=[])
 
     def decode(self, corpus: Corpus, folder: Path, beam: int, split: Split = "test") -> Decoding:
         words = read_lines(corpus.text(split, "src"))
         start = time.perf_counter()
+        outputs = self.pronounce(words, folder)
+        return Decoding(time.perf_counter() - start, outputs)
+
+    def train_on(self, pairs: Iterable[Sequence[str]], folder: Path) -> None:
+        write_lines(folder / "lexicon.tsv", map("\t".join, pairs))
+        self._run("train", folder, ["--lexicon-word-separator", "\t", "lexicon.tsv"])
+
+    def pronounce(self, words: Sequence[str], folder: Path) -> list[str]:
         log = self._run("predict", folder, ["--word-separator", "\t", "--", *words])
-        seconds = time.perf_counter() - start
         found = dict(line.split("\t") for line in read_lines(log) if "\t" in line)
-        return Decoding(seconds, [found.get(word, "") for word in words])
+        return [found.get(word, "") for word in words]
 
     def _run(self, action: str, folder: Path, arguments: list[str]) -> Path:
         log = folder / f"{action}.log"

@@ -11,7 +11,7 @@ from seqlens.core.files import replacing
 from seqlens.core.model_files import refuse_to_replace_model
 
 _LINE_ENDS = str.maketrans("\r\n", "  ")
-_NOT_SCORES = ("examples", "by_length", "min_length", "max_length", "bleu_signature")
+_NOT_SCORES = ("examples", "by_length", "min_length", "max_length", "bleu_signature", "by_file", "file")
 
 
 def one_line(text: str) -> str:

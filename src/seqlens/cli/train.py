@@ -23,6 +23,9 @@ def train(
     resume: Switch = False,
     overwrite: Switch = False,
     init: str | None = None,
+    ensemble: int | None = None,
+    also: Paths = None,
+    wordlist: str | None = None,
     report: bool = True,
     tensorboard: Switch = False,
     device: Device = "auto",
@@ -58,7 +61,13 @@ def train(
     overwrite
         Replace the model in the folder.
     init
-        A seqlens model to fine-tune, with its own vocabulary.
+        A seqlens model to fine-tune.
+    ensemble
+        Train this many networks within the minutes, and save them as one model.
+    also
+        Related pairs to learn from too, such as those of a sister language.
+    wordlist
+        Known good outputs, or plain text in the target language. It is stored with the model.
     report
         Write report/report.html at the end.
     tensorboard
@@ -87,10 +96,15 @@ def train(
         prefix=prefix,
         reading=reading,
         started=started,
+        ensemble=ensemble,
+        also=also,
+        wordlist=wordlist,
     )
     if model.validation is None:  # under torchrun, only the main process has scores to print
         return
     print(f"Validation: {score_line(model.validation)}")
+    for scores in model.validation.get("by_file", ()):
+        print(f"  {scores['file']}, {scores['examples']:,} inputs: {score_line(scores)}")
     for note in score_notes(model.validation):
         print(note)
     print(f"Model: {model.path}")

@@ -36,6 +36,17 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
+def thread_count(threads: int) -> Iterator[None]:
+    """Let this thread's operations use so many threads for a block."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def recurrent_gradients(device: torch.device) -> Iterator[None]:
     """Let recurrent layers give gradients in evaluation mode. cuDNN's do not, so it is off for the block."""
     if device.type != "cuda" or not torch.is_grad_enabled():

@@ -17,8 +17,8 @@ from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.examples import Prediction
 from seqlens.core.files import write_bytes, write_json
 from seqlens.core.lengths import ExpectedLengths
-from seqlens.core.model_files import EXPORT_FILE
 from seqlens.core.log import log
+from seqlens.core.model_files import EXPORT_FILE
 from seqlens.core.option_names import command, option
 from seqlens.core.stored import parse, parse_key, reading
 from seqlens.data.readers import Columns, Input, parse_inputs

@@ -1,4 +1,4 @@
-"""What one network and an ensemble have in common: searching, scoring and embedding examples in batches."""
+"""Searching, scoring and embedding examples in batches, with one network or an ensemble."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from seqlens.core.batch import Batch, pad
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, Prediction
+from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.parallel import parallel_map
 from seqlens.core.predictor import SearchOptions, Units
 from seqlens.core.steppable import Steppable
@@ -21,12 +21,14 @@ from seqlens.data.tokens import Tokenizers
 from seqlens.data.tokens.pipeline import TextPipeline
 from seqlens.inference.compiled import CompiledNetwork, can_compile
 from seqlens.inference.constraints import Constraints
+from seqlens.inference.lexicon import Lexicon, with_answer_first
 from seqlens.inference.traceable import stack_vectors
 from seqlens.models.network import Network
 from seqlens.nn.character_cnn import LONGEST_SPELLING, spell
 from seqlens.nn.linear import fixed_weights
 from seqlens.search.beam import Hypothesis, beam_search
 from seqlens.search.config import SearchConfig
+from seqlens.search.ensemble import Ensemble
 
 # The size of a batch:
 _SEARCH_TOKENS = 24_000  # source tokens × beam
@@ -46,20 +48,23 @@ class ForcedBatch(NamedTuple):
 
 
 class PredictorBase(ABC):
-    """Runs a model of token ids on examples of text. The model must be in evaluation mode.
+    """Runs networks on examples of text. They must be in evaluation mode.
 
     Args:
-        model: What the beam search steps through.
-        tokenizers: The tokenizers that the model was trained with.
+        networks: One network, or those of an ensemble, on one device.
+        tokenizers: The tokenizers that they were trained with.
         config: The default beam and length penalty, and the limit on the length of outputs.
-        device: Where the model's weights are.
+
+    Attributes:
+        lexicon: The remembered answers and the word list that `search` consults. At first there are none.
     """
 
-    def __init__(self, model: Steppable, tokenizers: Tokenizers, config: SearchConfig, device: torch.device) -> None:
+    def __init__(self, networks: Sequence[Network], tokenizers: Tokenizers, config: SearchConfig) -> None:
+        self.networks = list(networks)
         self.tokenizers = tokenizers
         self.config = config
-        self.device = device
-        self._model = model
+        self.device = networks[0].device
+        self.lexicon = Lexicon()
         self._max_logit_rows = max(1, _MAX_LOGITS // tokenizers.target_size)
         self._max_forced_tokens = min(_FORCED_TOKENS, self._max_logit_rows)
 
@@ -94,16 +99,27 @@ class PredictorBase(ABC):
         return self.tokenizers.target.config.units
 
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
-        return self.constrained_search(examples, options, Constraints(self.tokenizers))
+        unconstrained = Constraints(self.tokenizers)
+        if not self.lexicon:
+            return self.constrained_search(examples, options, unconstrained)
+
+        wordlist = self.lexicon.wordlist
+        if wordlist is None:
+            predictions = self.constrained_search(examples, options, unconstrained)
+        else:
+            whole_beam = replace(options, nbest=self._beam(options))
+            found = self.constrained_search(examples, whole_beam, unconstrained)
+            predictions = [wordlist.rerank(prediction, self._length_penalty(options)) for prediction in found]
+        for row, answer in self._overruling_answers(examples, predictions, options).items():
+            predictions[row] = with_answer_first(predictions[row], answer)
+        return [replace(prediction, candidates=prediction.candidates[: options.nbest]) for prediction in predictions]
 
     def constrained_search(
         self, examples: Sequence[Example], options: SearchOptions, constraints: Constraints
     ) -> list[Prediction]:
         """Search for each example's best outputs among those that `constraints` allow."""
-        beam = options.beam or max(self.config.beam, options.nbest)
-        length_penalty = options.length_penalty
-        if length_penalty is None:
-            length_penalty = self.config.length_penalty
+        beam = self._beam(options)
+        length_penalty = self._length_penalty(options)
         batch_size = options.batch_size or max(1, min(_SEARCH_HYPOTHESES, self._max_logit_rows) // beam)
 
         pipeline = self.pipeline
@@ -198,11 +214,40 @@ class PredictorBase(ABC):
             batch.sources["spellings"] = self._spellings(examples, source.shape[1])
         return batch.to(self.device)
 
+    def _beam(self, options: SearchOptions) -> int:
+        return options.beam or max(self.config.beam, options.nbest)
+
+    def _length_penalty(self, options: SearchOptions) -> float:
+        if options.length_penalty is None:
+            return self.config.length_penalty
+        return options.length_penalty
+
+    def _overruling_answers(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], options: SearchOptions
+    ) -> dict[int, Candidate]:
+        """Return the remembered answers that the search did not put first, by their rows, with their probabilities."""
+        texts = {}
+        for row, (example, prediction) in enumerate(zip(examples, predictions, strict=True)):
+            answer = self.lexicon.answers.get(example.input, prediction.text)
+            if prediction.candidates and answer != prediction.text:
+                texts[row] = answer
+        if not texts:
+            return {}
+        patterns = [self.tokenizers.target.segmenter.split(text) for text in texts.values()]
+        constraints = Constraints(self.tokenizers, patterns, ends_with_pattern=True)
+        forced = self.constrained_search(
+            [examples[row] for row in texts], replace(options, beam=1, nbest=1), constraints
+        )
+        return {row: replace(found.candidates[0], text=texts[row]) for row, found in zip(texts, forced, strict=True)}
+
     def _searched_model(self, hypotheses: int) -> Steppable:
-        """Return what a search of so many hypotheses steps through: the model, or a quicker stand-in for it."""
-        if isinstance(self._model, Network) and can_compile(self._model):
-            return CompiledNetwork(self._model, hypotheses)
-        return self._model
+        """Return what a search of so many hypotheses steps through. A network may have a quicker stand-in."""
+        members: list[Steppable] = [
+            CompiledNetwork(network, hypotheses) if can_compile(network) else network for network in self.networks
+        ]
+        if len(members) == 1:
+            return members[0]
+        return Ensemble(members)
 
     def _spellings(self, examples: Sequence[Example], length: int) -> Int[Tensor, "batch source character"]:
         read = self.tokenizers.read

@@ -14,9 +14,7 @@ from seqlens.core.batch import Batch
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import ProgressLog
 from seqlens.core.predictor import SearchOptions
-from seqlens.inference.base import PredictorBase
 from seqlens.inference.constraints import Constraints
-from seqlens.inference.ensemble import EnsemblePredictor
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import perplexity
 from seqlens.nn.bottlenecks import kl_divergence
@@ -32,8 +30,9 @@ _MAX_SAMPLES = 100
 _MAX_EXPONENT = 700  # math.exp overflows soon after
 
 
-class _ContinuesText(PredictorBase):
-    """The behaviour of a model without an encoder: its input is the start of a text, and its output the whole."""
+@final
+class LanguageModel(NeuralPredictor):
+    """A model without an encoder: its input is the start of a text, and its output the whole."""
 
     estimates_likelihood = False
 
@@ -46,16 +45,6 @@ class _ContinuesText(PredictorBase):
         if value is None:
             return {}
         return {"perplexity": value}
-
-
-@final
-class LanguageModel(_ContinuesText, NeuralPredictor):
-    """One language model. A search continues its input."""
-
-
-@final
-class LanguageModelEnsemble(_ContinuesText, EnsemblePredictor):
-    """Several language models whose probabilities are averaged. A search continues its input."""
 
 
 class _PosteriorSamples(NamedTuple):

@@ -1,5 +1,6 @@
-"""One network with its tokenizers, as a predictor of text."""
+"""A network or an ensemble with its tokenizers, as a predictor of text."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -32,16 +33,22 @@ _END = Token(END, SPECIAL_LABELS[END], special=True)
 
 
 class NeuralPredictor(GeneratingPredictor, TraceableBase):
-    """One network, which can be searched, scored and traced. It must be in evaluation mode.
+    """A network, which can be searched, scored and traced. It must be in evaluation mode.
+
+    With others it is an ensemble. Searches and scores then average the probabilities of all, while traces and
+    hooks see the first network alone.
 
     Args:
         network: The encoder-decoder.
         tokenizers: The tokenizers that it was trained with.
         config: The default beam and length penalty, and the limit on the length of outputs.
+        others: More networks with the same tokenizers, on the same device.
     """
 
-    def __init__(self, network: Network, tokenizers: Tokenizers, config: SearchConfig) -> None:
-        super().__init__(network, tokenizers, config, network.device)
+    def __init__(
+        self, network: Network, tokenizers: Tokenizers, config: SearchConfig, others: Sequence[Network] = ()
+    ) -> None:
+        super().__init__([network, *others], tokenizers, config)
         self.network = network
 
     @property
@@ -50,22 +57,21 @@ class NeuralPredictor(GeneratingPredictor, TraceableBase):
 
     @property
     def reads_spellings(self) -> bool:
-        return self.network.source_inputs.field == "spellings"
+        return any(network.source_inputs.field == "spellings" for network in self.networks)
 
     def target_log_probs(self, batch: Batch) -> Float[Tensor, "batch target"]:
-        return self.network.target_log_probs(batch)
+        log_probs = torch.stack([network.target_log_probs(batch) for network in self.networks])
+        return log_probs.logsumexp(dim=0) - math.log(len(self.networks))
 
     def source_vectors(self, batch: Batch) -> Float[Tensor, "batch width"]:
-        """Return the bottleneck's code, or the encoder's summary if there is no bottleneck."""
-        memory = self.network.encode(batch)
-        if memory.code is None:
-            return memory.summary
-        return memory.code
+        """Return each network's code, or its encoder's summary if it has no bottleneck, side by side."""
+        memories = [network.encode(batch) for network in self.networks]
+        return torch.cat([memory.summary if memory.code is None else memory.code for memory in memories], dim=1)
 
     def interpolate(self, first: Example, last: Example, count: int) -> list[Prediction]:
         """Return the likeliest output for each code on the line between two inputs (Bowman et al. 2016)."""
         config = self.network.config
-        if not config.bottleneck.narrows or config.decoder.has_attention:
+        if not config.bottleneck.narrows or config.decoder.has_attention or len(self.networks) > 1:
             return super().interpolate(first, last, count)
         ends = torch.from_numpy(self.embed([first, last]))
         if not ends.numel() or not ends.isfinite().all():

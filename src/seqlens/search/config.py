@@ -25,6 +25,8 @@ class SearchConfig(Settings):
     """How many hypotheses the search keeps for each example. With 1 it is greedy."""
     length_penalty: float = Field(0.0, ge=0, le=10)
     """Outputs are ranked by log p / length ** length_penalty, so a higher value favours longer ones."""
+    wordlist_weight: NonNegativeFloat | None = None
+    """The nats that an output loses for each word that the model's word list lacks. By default validation chooses."""
     max_ratio: NonNegativeFloat | None = None
     """An output is cut off after max_ratio × its source's tokens + max_extra. By default from the training data."""
     max_extra: NonNegativeInt | None = None

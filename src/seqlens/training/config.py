@@ -9,6 +9,7 @@ from seqlens.core.option_names import option
 from seqlens.core.registry import Settings
 
 BUDGET_KEYS = ("minutes", "steps", "epochs")
+MAX_ENSEMBLE = 64
 
 
 class TrainingConfig(Settings):
@@ -24,6 +25,14 @@ class TrainingConfig(Settings):
     """The seed of the first weights, the order of the batches and the dropout."""
     restarts: PositiveInt = 1
     """Train from this many seeds, and keep the model that does best on the training data. They share `minutes`."""
+    ensemble: int = Field(1, ge=1, le=MAX_ENSEMBLE)
+    """Train this many networks from different seeds, and average their probabilities. They share `minutes`."""
+    learn_held_out: bool = False
+    """In an ensemble, all but the first network also learn the held-out pairs. The first alone is then scored."""
+    remember: bool = False
+    """Store the commonest target of each training input as its answer, and train on each distinct pair once."""
+    main_share: float = Field(0.3, gt=0, lt=1)
+    """With related pairs, the main data is repeated until it is about this share of an epoch."""
 
     batch_tokens: PositiveInt = 2000
     """The most tokens in one batch, counted as its examples × its longest sequence."""
@@ -97,3 +106,14 @@ class TrainingConfig(Settings):
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} are each a budget. Give only one.")
         return self
+
+    @model_validator(mode="after")
+    def _check_one_use_of_seeds(self) -> Self:
+        if self.restarts > 1 and self.ensemble > 1:
+            raise ValueError(f"restarts keep one network, and {option('ensemble')} keeps them all. Give only one.")
+        return self
+
+    @property
+    def learns_held_out(self) -> bool:
+        """Whether some networks of the model learn from the held-out pairs, if there are any."""
+        return self.learn_held_out and self.ensemble > 1

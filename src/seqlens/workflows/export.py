@@ -5,6 +5,7 @@ from typing import Literal
 
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
+from seqlens.core.option_names import option
 from seqlens.exporters.ctranslate2_folder import require_ctranslate2, write_folder
 from seqlens.exporters.ctranslate2_spec import build_spec, check_exportable
 from seqlens.inference.predictor import NeuralPredictor
@@ -38,14 +39,21 @@ def export(
         model = load(model, device="cpu")
     predictor = model.predictor
     if not isinstance(predictor, NeuralPredictor):
-        raise SeqlensError(
-            f"{model.path} cannot be exported: only Transformers that seqlens trained can, one at a time and not as "
-            "ensembles."
-        )
+        raise SeqlensError(f"{model.path} cannot be exported: only Transformers that seqlens trained can.")
     tokenizers = predictor.tokenizers
     if tokenizers.attachment or model.columns.second_source is not None:
         raise SeqlensError(f"{model.path} cannot be exported: CTranslate2 reads one source of plain text.")
     check_exportable(predictor.network.config)
+    if len(predictor.networks) > 1:
+        raise SeqlensError(
+            f"{model.path} cannot be exported: CTranslate2 runs one network at a time, and not ensembles. "
+            f"Export one of them, or train with {option('ensemble', 1)}."
+        )
+    if predictor.lexicon:
+        raise SeqlensError(
+            f"{model.path} cannot be exported: CTranslate2 would leave out its word list or its remembered pairs, "
+            "and so give other answers."
+        )
     require_ctranslate2()
 
     folder = ModelFolder(model.path).export_folder if out is None else Path(out).expanduser()

@@ -1,12 +1,13 @@
 """What the workflows share in handling inputs: the prefix before each source, and the reader's notes."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option
-from seqlens.data.readers import Dataset
+from seqlens.data.readers import Dataset, read_inputs
 from seqlens.data.task_spec import TaskSpec
 
 
@@ -31,3 +32,17 @@ def warn_of(dataset: Dataset) -> None:
     """Log what the reader noticed while the data was read, such as skipped rows."""
     for note in dataset.notes():
         log.warning("%s", note)
+
+
+def text_lines(path: str) -> Iterator[str]:
+    """Yield each line of a text file. One that cannot be read is empty, so that the others keep their numbers."""
+    for chunk in read_inputs(path):
+        for item in chunk:
+            if item.problem:
+                log.warning("%s, line %d: skipped, since it is %s.", path, item.line, item.problem)
+            yield item.example.source if item.example else ""
+
+
+def nonempty_lines(paths: Iterable[str]) -> Iterator[str]:
+    for path in paths:
+        yield from filter(None, text_lines(path))

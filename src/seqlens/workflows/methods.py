@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
@@ -19,6 +19,18 @@ from seqlens.workflows.model import Model
 if TYPE_CHECKING:
     from seqlens.workflows.train.data import TrainData
     from seqlens.workflows.train.options import TrainOptions
+
+
+class Trained(NamedTuple):
+    """The result of a run.
+
+    Attributes:
+        model: The model that its folder holds.
+        validated: The part of it that never learned from the validation data, which is usually all of it.
+    """
+
+    model: Model
+    validated: Model
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,7 @@ class Method:
         """Refuse whatever can be refused before the data is read."""
         import_module(self.trainer).check_options(options)
 
-    def train(self, options: "TrainOptions", data: "TrainData") -> Model:
+    def train(self, options: "TrainOptions", data: "TrainData") -> Trained:
         """Fill the folder that the options name, and return its model."""
         return import_module(self.trainer).train_model(options, data)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, Prediction
+from seqlens.core.examples import Example, InputKey, Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option, reading_option
@@ -43,6 +43,7 @@ class ModelInfo:
     parameters: int | None = None
     minutes: float | None = None  # its training budget, if that was in minutes
     lengths: ExpectedLengths = field(default_factory=ExpectedLengths)  # what training showed, for warnings
+    learned_held_out: frozenset[InputKey] = frozenset()  # inputs that were held out, but that a part of it has learned
 
 
 class Model:
@@ -303,6 +304,12 @@ class Model:
         diagnostics = Diagnostics("line")
         diagnostics.note_evaluation(self.predictor, examples, evaluation)
         diagnostics.warn()
+        learned = sum(example.input in self.info.learned_held_out for example in evaluation.inputs)
+        if learned:
+            log.warning(
+                f"{learned:,} of these inputs were held out for validation, but the model learned from them too in the "
+                f"end, so the scores are too high. Those that {command('train')} gave do not have this fault."
+            )
         return evaluation
 
     def scores(self, data: Data, reading: ReadOptions | None) -> Iterator[float | None]:

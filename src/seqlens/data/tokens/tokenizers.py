@@ -18,6 +18,12 @@ from seqlens.data.tokens.twins import Reading, Twin, TwinReader
 
 _FEATURE = re.compile(r"[^;|,\s]+")
 _BETWEEN_SOURCES = "⟨and⟩"
+_RELATED = "⟨related⟩"
+
+
+def related_tag(number: int) -> str:
+    """Return the feature that marks the examples of a set of related pairs in training."""
+    return f"{_RELATED}{number}"
 
 
 def split_features(features: str | None) -> list[str]:
@@ -141,6 +147,11 @@ class Tokenizers:
         if self.joint:
             return self.source_size
         return len(self.target)
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether the user's inputs have features. The tags of related pairs do not count."""
+        return not all(feature.startswith(_RELATED) for feature in self.features)
 
     @property
     def media_shape(self) -> MediaShape | None:

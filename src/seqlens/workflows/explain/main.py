@@ -12,7 +12,6 @@ from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES
 from seqlens.core.option_names import option
 from seqlens.data.readers import Data, Input, ReadOptions
-from seqlens.inference.ensemble import EnsemblePredictor
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
@@ -85,8 +84,6 @@ def explain(
         _check_held_out(held_out, needs_examples=bool(requested) or all_heads)
 
     model = as_model(model)
-    if isinstance(model.predictor, EnsemblePredictor) and model.predictor.has_encoder:
-        raise SeqlensError("An ensemble has no attention of its own. Explain its models one at a time.")
     user_examples = [model.prefixed(example) for example in model.parse(texts) if example.source]
     examples = model.read(data, reading, need_target=False)
 

@@ -29,6 +29,8 @@ def clear_folder(folder: ModelFolder, inputs: Collection[Path]) -> None:
     else:
         _remove(run_files(folder), inputs)
         _remove_if_empty([folder.tensorboard_folder])
+    _remove_runs([member for member in folder.later_members() if member.is_ours()], inputs)
+    _remove_if_empty([folder.members_folder])
     remove_restarts(folder, inputs)
 
 
@@ -42,13 +44,16 @@ def remove_model(folder: ModelFolder, inputs: Collection[Path]) -> None:
 
 def remove_restarts(folder: ModelFolder, inputs: Collection[Path]) -> None:
     """Remove the runs in restarts/, except for the resolved paths in `inputs`."""
-    restarts = folder.restarts()
-    files = [file for restart in restarts for file in run_files(restart)]
-    # Without the first config.json the restarts count as gone, so a crash cannot leave half of them to be resumed.
-    _remove([*(restart.config_file for restart in restarts), *files], inputs)
-    for restart in restarts:
-        _remove_if_empty([*restart.path.iterdir(), restart.path])
+    _remove_runs(folder.restarts(), inputs)
     _remove_if_empty([folder.restarts_folder])
+
+
+def _remove_runs(runs: list[ModelFolder], inputs: Collection[Path]) -> None:
+    files = [file for run in runs for file in run_files(run)]
+    # Without the first config.json the runs count as gone, so a crash cannot leave half of them to be resumed.
+    _remove([*(run.config_file for run in runs), *files], inputs)
+    for run in runs:
+        _remove_if_empty([*run.path.iterdir(), run.path])
 
 
 def _remove(files: Iterable[Path], inputs: Collection[Path]) -> None:

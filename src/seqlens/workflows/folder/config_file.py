@@ -68,6 +68,6 @@ def parse_provenance(saved: Table) -> Provenance:
 
 def check_ready_to_predict(spec: ModelSpec) -> None:
     """Check the keys that may be null in general, but not for this model once it has been trained."""
-    if spec.tokenizers.features and spec.provenance.columns.features is None:
+    if spec.tokenizers.reads_features and spec.provenance.columns.features is None:
         raise BadKey("data.columns.features is missing or null. The model reads features, so it should be a column.")
     spec.config.search.check_fitted()

@@ -55,9 +55,12 @@ class ModelFolder:
         self.weights_file = self.path / "model.safetensors"
         self.metrics_file = self.path / "metrics.jsonl"
         self.held_out_file = self.path / "held-out.jsonl"
+        self.wordlist_file = self.path / "wordlist.json"
+        self.remembered_file = self.path / "remembered.jsonl"
         self.checkpoint_folder = self.path / "checkpoint"
         self.checkpoint_file = self.checkpoint_folder / "state.safetensors"
         self.restarts_folder = self.path / "restarts"
+        self.members_folder = self.path / "members"
         self.tensorboard_folder = self.path / "tensorboard"
         self.backbone_files = [self.path / BACKBONE_FOLDER / name for name in BACKBONE_FILES]
         self.report_folder = self.path / "report"
@@ -78,8 +81,7 @@ class ModelFolder:
             self.checkpoint_file,
             *self.corpus_files(),
             self.weights_file,
-            self.tokenizers_file,
-            *self.backbone_files,
+            *self._trained_with(),
             self.metrics_file,
             self.held_out_file,
         ]
@@ -110,9 +112,17 @@ class ModelFolder:
 
     def restarts(self) -> list["ModelFolder"]:
         """List the folders of the restarts that have begun, in their order."""
-        names = [path.name for path in self.restarts_folder.glob("[1-9]*") if path.is_dir()]
-        numbers = sorted(int(name) for name in names if name.isascii() and name.isdigit())
-        return [self.restart(number) for number in numbers]
+        return list(map(self.restart, _numbers_in(self.restarts_folder)))
+
+    def member(self, number: int) -> "ModelFolder":
+        """Return the folder of one network of an ensemble. They are counted from 1, and the first is in this one."""
+        if number == 1:
+            return self
+        return ModelFolder(self.members_folder / str(number))
+
+    def later_members(self) -> list["ModelFolder"]:
+        """List the folders that are in members/, in their order."""
+        return [self.member(number) for number in _numbers_in(self.members_folder) if number > 1]
 
     def has_unfinished_restarts(self) -> bool:
         """Return whether a run with restarts has begun here, and has not yet kept one and removed the others."""
@@ -184,7 +194,7 @@ class ModelFolder:
     def manifest(self) -> Manifest:
         """Return what weights that are saved now should record of the folder's other files."""
         checksums = {}
-        for file in [self.tokenizers_file, *filter(Path.exists, self.backbone_files)]:
+        for file in dict.fromkeys([self.tokenizers_file, *filter(Path.exists, self._trained_with())]):
             with reading(file):
                 checksums[file.relative_to(self.path).as_posix()] = file_checksum(file)
         return Manifest.of(self._read_config_json(), checksums)
@@ -194,7 +204,7 @@ class ModelFolder:
         manifest = Manifest.from_metadata(header.metadata)
         with reading(self.config_file):
             manifest.check_settings(self._read_config_json())
-        for file in [self.tokenizers_file, *self.backbone_files]:
+        for file in self._trained_with():
             checksum = manifest.checksums.get(file.relative_to(self.path).as_posix())
             with reading(file):
                 if checksum is not None and file_checksum(file) != checksum:
@@ -238,12 +248,23 @@ class ModelFolder:
         if self.held_out_file.resolve() not in inputs:
             _write_json_lines(self.held_out_file, (example.as_json() for example in examples))
 
+    def read_examples(self, file: Path) -> list[Example]:
+        """Read the held-out or the remembered examples. Without their file there are none."""
+        if not file.exists():
+            return []
+        with reading(file):
+            return [Example(**json.loads(line)) for line in file.read_bytes().splitlines()]
+
     def save_history(self, rows: Iterable[dict[str, Any]]) -> None:
         _write_json_lines(self.metrics_file, rows)
 
     def read_history(self) -> list[dict[str, Any]]:
         """Return a row for each validation so far."""
         return read_history(self.metrics_file)
+
+    def _trained_with(self) -> list[Path]:
+        """List the files that are written before the first weights, and that those have the checksums of."""
+        return [self.tokenizers_file, *self.backbone_files, self.wordlist_file, self.remembered_file]
 
     def _was_saved_with_checksum(self) -> bool:
         """Checksums came with the key `seqlens_version`, which stays null if a run from before then is resumed."""
@@ -280,6 +301,11 @@ class ModelFolder:
                     f"{FORMAT_VERSION}. Upgrade seqlens."
                 )
             return saved | {"method": parse(str, saved.get("method", "neural"), "method")}
+
+
+def _numbers_in(folder: Path) -> list[int]:
+    names = [path.name for path in folder.glob("[1-9]*") if path.is_dir()]
+    return sorted(int(name) for name in names if name.isascii() and name.isdigit())
 
 
 def _write_json_lines(path: Path, rows: Iterable[object]) -> None:

@@ -47,8 +47,8 @@ def _refuse_other_files(folder: ModelFolder) -> None:
     written = [folder.config_file]
     if not folder.has_unfinished_restarts():
         written += run_files(folder)
-        for restart in folder.restarts():
-            written += [restart.config_file, *run_files(restart)]
+        for run in [*folder.restarts(), *folder.later_members()]:
+            written += [run.config_file, *run_files(run)]
     for file in written:
         if file.exists():
             raise SeqlensError(
@@ -73,7 +73,7 @@ def _acquire(path: Path) -> FileLock:
 
 def _remove_partial_files(folder: ModelFolder) -> None:
     """Remove the temporary files that a killed run was writing."""
-    runs = [folder, *folder.restarts()]
+    runs = [folder, *folder.restarts(), *folder.later_members()]
     for parent in {file.parent for run in runs for file in run_files(run)}:
         for partial in parent.glob(f".*{PARTIAL_SUFFIX}"):
             partial.unlink()

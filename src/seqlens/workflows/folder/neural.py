@@ -1,4 +1,4 @@
-"""Opening the folders of neural models, one at a time or as an ensemble."""
+"""Opening the folders of neural models. Several networks, from one folder or from several, make an ensemble."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,52 +7,81 @@ import torch
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.lengths import ExpectedLengths
-from seqlens.inference.build import build_ensemble, build_predictor
+from seqlens.core.log import log
+from seqlens.core.option_names import option
+from seqlens.inference.build import build_predictor
 from seqlens.models.network import Network
 from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.folder.lexicon import read_lexicon
 from seqlens.workflows.folder.spec import ModelSpec
-from seqlens.workflows.folder.summary import count_parameters, model_facts
+from seqlens.workflows.folder.summary import count_parameters, lexicon_facts, model_facts
 from seqlens.workflows.model import Model, ModelInfo
 
 
 def open_model(folder: ModelFolder, device: torch.device) -> Model:
-    """Load the network of a folder onto a device."""
-    spec = folder.read_spec()
-    return neural_model(folder.read_network(spec).to(device), spec, folder)
+    """Load the networks of a folder onto a device."""
+    return open_ensemble([folder], device)
 
 
 def open_ensemble(folders: Sequence[ModelFolder], device: torch.device) -> Model:
     """Load the networks of several folders as one model, which is described as the first of them is."""
-    specs = [folder.read_spec() for folder in folders]
-    for folder, spec in zip(folders[1:], specs[1:], strict=True):
-        if not spec.tokenizers.same_as(specs[0].tokenizers):
+    members = [member for folder in folders for member in trained_members(folder)]
+    first, spec = members[0]
+    for folder, other_spec in members[1:]:
+        if not other_spec.tokenizers.same_as(spec.tokenizers):
             raise SeqlensError(
-                f"{folder.path} and {folders[0].path} have different vocabularies, so they cannot form an ensemble. "
+                f"{folder.path} and {first.path} have different vocabularies, so they cannot form an ensemble. "
                 "Train its members on the same data with the same tokens; the seed and the network may differ."
             )
-    members = []
-    for folder, spec in zip(folders, specs, strict=True):
-        network = folder.read_network(spec).to(device)
-        members.append(build_predictor(network, spec.tokenizers, spec.config.search, specs[0].config.task))
-    info = _model_info(members[0].network, specs[0], folders[0])
-    parameters = sum(count_parameters(member.network) for member in members)
-    return Model(build_ensemble(members), replace(info, parameters=parameters))
+    networks = [folder.read_network(member_spec).to(device) for folder, member_spec in members]
+    return neural_model(networks, spec, first)
 
 
-def neural_model(network: Network, spec: ModelSpec, folder: ModelFolder) -> Model:
-    """Make a `Model` of a network that is in memory and has the folder's weights."""
-    predictor = build_predictor(network, spec.tokenizers, spec.config.search, spec.config.task)
-    return Model(predictor, _model_info(network, spec, folder))
+def trained_members(folder: ModelFolder) -> list[tuple[ModelFolder, ModelSpec]]:
+    """Return the folder and the specification of each network that a run has saved. The first is the folder's own."""
+    spec = folder.read_spec()
+    folder.require_weights()
+    members = [(folder, spec)]
+    size = spec.config.training.ensemble
+    for member in map(folder.member, range(2, size + 1)):
+        if not member.config_file.exists():
+            raise SeqlensError(f"{member.config_file} is missing. Copy the whole model folder again.")
+        has_yet_to_train = member.checkpoint_folder.exists() and not member.holds_a_run()
+        if not has_yet_to_train:
+            members.append((member, member.read_spec()))
+    if len(members) < size:
+        log.warning(
+            f"{folder.path} has only {len(members)} of its {size} networks so far. "
+            f"To finish them, train with {option('resume', True)}."
+        )
+    return members
 
 
-def _model_info(network: Network, spec: ModelSpec, folder: ModelFolder) -> ModelInfo:
+def neural_model(networks: Sequence[Network], spec: ModelSpec, folder: ModelFolder) -> Model:
+    """Make a `Model` of networks that are in memory. The first has the folder's weights."""
+    network, *others = networks
+    predictor = build_predictor(network, spec.tokenizers, spec.config.search, spec.config.task, others)
+    predictor.lexicon = read_lexicon(folder, spec.config)
+    info = _model_info(networks, spec, folder)
+    return Model(predictor, replace(info, facts=info.facts | lexicon_facts(predictor.lexicon)))
+
+
+def _model_info(networks: Sequence[Network], spec: ModelSpec, folder: ModelFolder) -> ModelInfo:
     task = spec.config.task
-    facts = model_facts(spec, network)
+    facts = model_facts(spec, networks[0])
+    if len(networks) > 1:
+        facts["Ensemble"] = (
+            f"{len(networks)} networks. The outputs and their scores are those of all together. "
+            "The attention, the states and the ablations are those of the first."
+        )
     label = "Training texts" if task.is_text_only else "Training pairs"
     if spec.provenance.pairs:
         facts[label] = f"{spec.provenance.pairs:,}"
     else:
         facts[label] = "generated as they were needed"
+    learned_held_out = []
+    if spec.config.training.learns_held_out:
+        learned_held_out = folder.read_examples(folder.held_out_file)
     return ModelInfo(
         path=folder.path,
         summary=spec.config.model.describe(),
@@ -60,9 +89,10 @@ def _model_info(network: Network, spec: ModelSpec, folder: ModelFolder) -> Model
         task=task,
         columns=spec.provenance.columns,
         history=folder.read_history(),
-        parameters=count_parameters(network),
+        parameters=sum(map(count_parameters, networks)),
         minutes=spec.config.training.minutes,
         lengths=_expected_lengths(spec),
+        learned_held_out=frozenset(example.input for example in learned_held_out),
     )
 
 

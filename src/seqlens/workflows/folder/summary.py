@@ -3,6 +3,7 @@
 from torch import nn
 
 from seqlens.data.tokens import Tokenizer, Tokenizers
+from seqlens.inference.lexicon import Lexicon
 from seqlens.models.network import Network
 from seqlens.nn.kernels.library import prepare_for_training
 from seqlens.training.config import BUDGET_KEYS, TrainingConfig
@@ -34,6 +35,16 @@ def model_facts(spec: ModelSpec, network: Network) -> dict[str, str]:
         "Regularisation": regularisation,
         "Optimiser": f"{training.optimizer.title()} at {training.learning_rate:.2g}, batches of up to {batch}",
     }
+
+
+def lexicon_facts(lexicon: Lexicon) -> dict[str, str]:
+    """Describe what a model knows by heart."""
+    facts = {}
+    if lexicon.answers:
+        facts["Remembered"] = f"the answers to {len(lexicon.answers):,} inputs, which overrule the network"
+    if lexicon.wordlist is not None:
+        facts["Word list"] = f"{len(lexicon.wordlist.entries):,} entries, with a weight of {lexicon.wordlist.weight:g}"
+    return facts
 
 
 def run_facts(training: TrainingConfig, distributed: Distributed) -> dict[str, str]:

@@ -2,26 +2,21 @@
 
 import importlib
 import time
+from typing import Any
 
-from seqlens.core.log import log
+from seqlens.core.log import log, only_errors
 from seqlens.core.option_names import command
 from seqlens.core.predictor import SearchOptions
-from seqlens.training.validation import Validator
+from seqlens.metrics.evaluation import Evaluation
 from seqlens.workflows.explain.main import explain_examples
+from seqlens.workflows.methods import Trained
 from seqlens.workflows.model import Model
+from seqlens.workflows.train.closing_time import BEAM_VALIDATIONS, DRAWING_SECONDS, TRACING_VALIDATIONS
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.options import TrainOptions
 
-# What the final scores and the report cost, in greedy validations and in seconds.
-_BEAM_VALIDATIONS = 2.0
-_TRACING_VALIDATIONS = 1.0
-_IMPORT_SECONDS = 0.8
-_DRAWING_SECONDS = 1.0
-
-# Shares of the budget:
-_MAX_WANTED_SHARE = 0.3  # for scoring all the validation data
-_MAX_NEEDED_SHARE = 0.5  # for scoring even a sample, as with long documents and a short budget
-_GRACE = 0.04  # a small overrun is better than scores of only a part of the data
+_GRACE = 0.04  # of the budget; a small overrun is better than scores of only a part of the data
+_RELATED_SHARE = 0.02  # of the budget, for the scores of all the related pairs
 
 _SEARCH_SHARE = 0.75  # of the time for the final scores; the perplexity and the metrics take the rest
 _MIN_SEARCH_SECONDS = 1.0
@@ -30,35 +25,26 @@ _MAX_TRACED = 1000
 _REPORT_MODULE = "seqlens.workflows.explain.explanation"
 
 
-def closing_seconds(validator: Validator, report: bool, budget: float, validation_seconds: float) -> float:
-    """Return the seconds to set aside for the last validation, the final scores and the report.
-
-    Args:
-        validator: The run's validator, which may use only a sample of the validation data.
-        report: Whether a report is written.
-        budget: The seconds of the whole run.
-        validation_seconds: How long one validation takes.
-    """
-    besides_scores = validation_seconds
-    if report:
-        besides_scores += _IMPORT_SECONDS + _TRACING_VALIDATIONS * validation_seconds + _DRAWING_SECONDS
-    scoring_sample = _BEAM_VALIDATIONS * validation_seconds
-    wanted = min(besides_scores + scoring_sample / validator.share, _MAX_WANTED_SHARE * budget)
-    needed = min(besides_scores + scoring_sample, _MAX_NEEDED_SHARE * budget)
-    return max(wanted, needed)
-
-
-def score_and_report(model: Model, options: TrainOptions, data: TrainData) -> None:
-    """Give the model its validation scores, and write its report if the options ask for one."""
+def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -> dict[str, Any]:
+    """Return the validation scores of a run, and write its report if the options ask for one."""
+    model = trained.validated
+    if model is not trained.model:
+        log.info(
+            "The scores and the report are those of the first network, which never saw the held-out pairs. "
+            "The whole ensemble has learned from them, and is likely to be better."
+        )
     if options.report:
         importlib.import_module(_REPORT_MODULE)  # now, so that the time left is known
     end = _end_of_budget(model, options)
+    related_scores = _score_related(model, data)
     started = time.monotonic()
     valid = data.splits.valid
     evaluation = model.evaluation(valid, SearchOptions(), deadline=_search_deadline(end, options))
     seconds_per_input = (time.monotonic() - started) / len(evaluation.inputs)
 
-    model.validation = evaluation.as_json()
+    scores = evaluation.as_json()
+    if related_scores:
+        scores["by_file"] = [_file_scores(data.main.name, evaluation), *related_scores]
     num_inputs = len({example.input for example in valid})
     if len(evaluation.inputs) < num_inputs:
         log.warning(
@@ -68,6 +54,23 @@ def score_and_report(model: Model, options: TrainOptions, data: TrainData) -> No
     if options.report:
         explanation = explain_examples(model, valid, limit=_report_limit(end, seconds_per_input), evaluation=evaluation)
         explanation.save(options.folder.report_folder)
+    return scores
+
+
+def _score_related(model: Model, data: TrainData) -> list[dict[str, Any]]:
+    """Score the held-out part of each set of related pairs, or as much of it as a budget in minutes allows."""
+    rows = []
+    for related in data.related:
+        deadline = None
+        if model.info.minutes is not None:
+            deadline = time.monotonic() + _RELATED_SHARE * 60 * model.info.minutes / len(data.related)
+        with only_errors():  # its warnings would read as if they were about the main data
+            rows.append(_file_scores(related.name, model.evaluation(related.valid, SearchOptions(), deadline=deadline)))
+    return rows
+
+
+def _file_scores(name: str, evaluation: Evaluation) -> dict[str, Any]:
+    return {"file": name, **evaluation.scores, "examples": len(evaluation.inputs)}
 
 
 def _end_of_budget(model: Model, options: TrainOptions) -> float | None:
@@ -88,8 +91,8 @@ def _search_deadline(end: float | None, options: TrainOptions) -> float | None:
     now = time.monotonic()
     seconds = end - now
     if options.report:
-        seconds -= _DRAWING_SECONDS
-        seconds *= _BEAM_VALIDATIONS / (_BEAM_VALIDATIONS + _TRACING_VALIDATIONS)
+        seconds -= DRAWING_SECONDS
+        seconds *= BEAM_VALIDATIONS / (BEAM_VALIDATIONS + TRACING_VALIDATIONS)
     # A run that is late already should still end with scores that mean something.
     least = max(_MIN_SEARCH_SECONDS, _GRACE * (now - options.started))
     return now + max(_SEARCH_SHARE * seconds, least)
@@ -99,5 +102,5 @@ def _report_limit(end: float | None, seconds_per_input: float) -> int:
     """Return how many inputs the report measures on. With long sources, tracing one costs as much as decoding it."""
     if end is None or seconds_per_input == 0:
         return _MAX_TRACED
-    affordable = int((end - time.monotonic() - _DRAWING_SECONDS) / seconds_per_input)
+    affordable = int((end - time.monotonic() - DRAWING_SECONDS) / seconds_per_input)
     return min(max(affordable, _MIN_TRACED), _MAX_TRACED)

@@ -55,14 +55,14 @@ def configure_new(options: TrainOptions, data: TrainData, encoder_from: ModelSpe
     tokenizers = Tokenizers.fit(
         config.tokens,
         data.splits.sample,
-        data.splits,
+        data.all_learned(config.training),
         config.joint_vocabulary,
         config.model.output.copies,
         source_tokenizer,
     )
     if encoder_from is not None:
         _check_room_for_features(config, tokenizers)
-        tokenizers = with_new_tokens(tokenizers, config, data.splits)
+        tokenizers = with_new_tokens(tokenizers, config, data)
     warn_of_unsuitable_tokens(config, tokenizers, data.splits, inherited=False)
     return ModelSpec(config, tokenizers, data.provenance(options.preset))
 
@@ -77,13 +77,15 @@ def configure_fine_tuning(options: TrainOptions, data: TrainData, base: ModelSpe
         )
     inherited = base.config.model_dump()
     inherited["training"] = _fine_tuning_defaults(options, data, base)
+    inherited["training"]["ensemble"] = base.config.training.ensemble
     inherited["search"]["max_extra"] = None  # it is fitted anew, since these targets may be longer
+    inherited["search"]["wordlist_weight"] = None
 
     config = _with_lower_rate(options, inherited).resolve(inherited)
 
     _check_same_network(config, base.config)
     _check_data(config, data.splits, base.tokenizers.source.segmenter.learned)
-    tokenizers = with_new_tokens(base.tokenizers.for_fine_tuning(data.splits.sample), config, data.splits)
+    tokenizers = with_new_tokens(base.tokenizers.for_fine_tuning(data.splits.sample), config, data)
     warn_of_unsuitable_tokens(config, tokenizers, data.splits, inherited=True)
     preset = base.provenance.preset if options.preset == "auto" else options.preset
     return ModelSpec(config, tokenizers, data.provenance(preset))
@@ -160,7 +162,7 @@ def _check_same_inputs(options: TrainOptions, data: TrainData, base: ModelSpec) 
     if options.task.is_text_only != base.config.task.is_text_only:
         raise SeqlensError(f"{model} learned from pairs, so it cannot go on with one column of text.")
     has_features = data.columns.features is not None
-    if has_features != bool(base.tokenizers.features):
+    if has_features != base.tokenizers.reads_features:
         how = "without" if has_features else "with"
         raise SeqlensError(
             f"{model} was trained {how} features, so this data must be read {how} {reading_option('features')}."
@@ -197,6 +199,10 @@ def _check_data(config: Config, splits: DataSplits, learned: str = "") -> None:
         learned: In fine-tuning, what the base model's source segmenter has saved. For clips it says, for example,
             how many features each frame must have.
     """
+    if config.training.ensemble > 1 and config.model.bottleneck.has_prior:
+        raise SeqlensError(f"Each VAE has codes of its own, so they form no ensemble. Leave {option('ensemble')} out.")
+    if config.training.remember and (config.task.is_text_only or config.task.reads_files):
+        raise SeqlensError("training.remember stores pairs of texts, which this model does not read. Leave it out.")
     if config.model.output.kind == "label" and config.tokens.target.units != "labels":
         raise SeqlensError(f"model.output=label writes one token, so it needs {setting('tokens.target', 'labels')}.")
     config.tokens.source.check(splits.by_name(), learned)

@@ -1,8 +1,8 @@
 """Reading the data of a run, and splitting it into training and validation examples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
@@ -17,9 +17,11 @@ from seqlens.data.readers.text.tally import excerpt
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.tasks import GeneratedTask
+from seqlens.training.config import TrainingConfig
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.inputs import check_prefix, warn_of, with_prefix
+from seqlens.workflows.train.related import Joined, split_related
 
 # How many pairs of a generated task are drawn to choose the tokens, and to validate.
 _GENERATED_SAMPLE = 2000
@@ -33,20 +35,47 @@ class TrainData:
     """The data of a run.
 
     Attributes:
-        splits: The training and the validation examples, each with the prefix before its source.
+        splits: All the training examples and the validation examples, each with the prefix before its source.
+        main: The same without the related pairs.
         columns: The columns that were read.
         is_held_out: Whether the validation examples were taken from the training data.
         files: The resolved paths that were read, which the run must not replace.
         generator: The task that generates the training pairs, if any. `splits` then has only a sample of them.
         prefix: The text before each source.
+        related: Each set of related pairs, with a few that are held out.
     """
 
     splits: DataSplits
+    main: DataSplits
     columns: Columns
     is_held_out: bool
     files: list[Path]
     generator: GeneratedTask | None = None
     prefix: str = ""
+    related: Sequence[DataSplits] = ()
+
+    def learns_held_out(self, training: TrainingConfig) -> bool:
+        """Return whether some networks learn from the validation examples. They never do from the user's own."""
+        return training.learns_held_out and self.is_held_out and self.generator is None
+
+    def all_learned(self, training: TrainingConfig) -> Iterable[Example]:
+        """Return each example that any network learns from, for one pass."""
+        if self.learns_held_out(training):
+            return chain(self.splits, self.splits.valid)
+        return self.splits
+
+    def epoch(self, training: TrainingConfig, with_held_out: bool) -> Iterator[Example]:
+        """Yield the examples that make up an epoch, the main ones as often as their share asks."""
+        for _ in range(self.main_repeats(training)):
+            main = chain(self.main, self.main.valid if with_held_out else ())
+            yield from dict.fromkeys(main) if training.remember else main
+        for related in self.related:
+            yield from related
+
+    def main_repeats(self, training: TrainingConfig) -> int:
+        related_size = self.splits.size - self.main.size
+        wanted = related_size * training.main_share / (1 - training.main_share)
+        return max(1, round(wanted / self.main.size))
 
     def provenance(self, preset: str) -> Provenance:
         """Return what config.json records of this data."""
@@ -96,6 +125,25 @@ def read_train_data(
     return _sample_generator(data, valid, reading, prefix)
 
 
+def with_related(data: TrainData, also: Sequence[Data], reading: ReadOptions, tagged: bool) -> TrainData:
+    """Add sets of related pairs, which are read in the columns of the main data."""
+    if not also:
+        return data
+    if data.generator is not None:
+        raise SeqlensError(f"A task generates all of its pairs. Leave {option('also')} out.")
+    related = []
+    files = list(data.files)
+    for number, pairs in enumerate(also, 1):
+        for path in set(_paths_in(pairs)).intersection(files):
+            raise SeqlensError(f"{path} is given twice. {option('also')} is for other pairs than those of the run.")
+        files += _paths_in(pairs)
+        dataset = open_data(pairs, reading, remembered=data.columns)
+        related.append(split_related(dataset, number, data.main, data.prefix, tagged))
+    main = data.main
+    splits = DataSplits(Joined([main, *related]), main.valid, main.name, main.valid_name, data.columns.files)
+    return replace(data, splits=splits, files=files, related=related)
+
+
 def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix: str, task: TaskSpec) -> TrainData:
     train_set = open_data(data, reading, remembered=task.columns)
     usual_names = task.columns.names if task.columns else {}
@@ -126,7 +174,7 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
             "so the validation score may be too high."
         )
     files = _paths_in(data) + _paths_in(valid)
-    return TrainData(splits, columns, is_held_out=valid is None, files=files, prefix=prefix)
+    return TrainData(splits, splits, columns, is_held_out=valid is None, files=files, prefix=prefix)
 
 
 def _is_two_texts(dataset: Dataset, examples: list[Example]) -> bool:
@@ -164,7 +212,7 @@ def _sample_generator(generator: GeneratedTask, valid: Data | None, reading: Rea
     valid_examples = list(_Prefixed(open_data(valid, reading), prefix))
     splits = DataSplits(_Prefixed(sample, prefix), valid_examples, generator.kind)
     log.info(f"Pairs: {generator.kind}, generated as they are needed; {len(splits.valid):,} to validate")
-    return TrainData(splits, sample.columns, is_held_out, files=_paths_in(valid), generator=generator, prefix=prefix)
+    return TrainData(splits, splits, sample.columns, is_held_out, _paths_in(valid), generator, prefix)
 
 
 def _paths_in(data: Data | None) -> list[Path]:

@@ -1,8 +1,10 @@
 """`seqlens.train`: from pairs to a model folder, a score and a report."""
 
+import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log, only_errors
 from seqlens.core.option_names import command, option
-from seqlens.data.readers import Data, ReadOptions
+from seqlens.data.readers import Data, ReadOptions, clean_text
 from seqlens.data.tasks import GeneratedTask
 from seqlens.metrics.presplit import warn_if_presplit
 from seqlens.training.callbacks import require_tensorboard
@@ -23,8 +25,9 @@ from seqlens.workflows.folder.restarts import folder_with_model
 from seqlens.workflows.methods import find_method
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.closing import score_and_report
-from seqlens.workflows.train.data import read_train_data
+from seqlens.workflows.train.data import TrainData, read_train_data, with_related
 from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.related import list_related
 
 
 @entry_point
@@ -49,6 +52,9 @@ def train(
     prefix: str = "",
     reading: ReadOptions | None = None,
     started: float | None = None,
+    ensemble: int | None = None,
+    also: Data | Sequence[Data] | None = None,
+    wordlist: str | Path | Iterable[str] | None = None,
 ) -> Model:
     """Train a model, save it in a folder, score it and write its report.
 
@@ -74,6 +80,9 @@ def train(
         prefix: Text to put before each source. The folder does not remember it.
         reading: How to read the files, where that is not recognised.
         started: The `time.monotonic()` from which `minutes` count. By default they count from the call.
+        ensemble: How many networks to train and save as one model. They share `minutes`.
+        also: Related pairs to learn from too, such as those of a sister language: one set, or a list of sets.
+        wordlist: Known good outputs, or plain text in the target language: a file, or its lines.
 
     Returns:
         The model, with its validation scores in `.validation`.
@@ -86,7 +95,8 @@ def train(
         )
     if tensorboard:
         require_tensorboard()
-    overrides = _overrides(config, settings, minutes=minutes, steps=steps, epochs=epochs, seed=seed)
+    overrides = _overrides(config, settings, minutes=minutes, steps=steps, epochs=epochs, seed=seed, ensemble=ensemble)
+    related = list_related(also, data)
     # A configuration file that was printed from a preset names it. Any argument but `auto` overrides that.
     preset_in_file = str(overrides.pop("preset", "auto"))
     if preset == "auto":
@@ -101,6 +111,7 @@ def train(
             preset=preset,
             overrides=overrides,
             init=init_folder,
+            wordlist=_wordlist(wordlist),
             resume=resume,
             report=report,
             tensorboard=tensorboard,
@@ -115,14 +126,42 @@ def train(
             stack.enter_context(lock_folder(folder, resume, overwrite))
         else:
             stack.enter_context(only_errors())
-        train_data = read_train_data(data, valid, reading or ReadOptions(), prefix, options.task)
+        train_data = _read(options, data, valid, related, reading or ReadOptions(), prefix)
         warn_if_presplit(train_data.splits.sample)
-        model = method.train(options, train_data)
-        model.prefix = prefix
+        trained = method.train(options, train_data)
+        trained.model.prefix = prefix
+        trained.validated.prefix = prefix
         if distributed.is_main:
             _warn_of_stale_export(folder)
-            score_and_report(model, options, train_data)
-        return model
+            trained.model.validation = score_and_report(trained, options, train_data)
+        return trained.model
+
+
+def _read(
+    options: TrainOptions,
+    data: Data | GeneratedTask,
+    valid: Data | None,
+    related: list[Data],
+    reading: ReadOptions,
+    prefix: str,
+) -> TrainData:
+    train_data = read_train_data(data, valid, reading, prefix, options.task)
+    if isinstance(options.wordlist, Path):
+        train_data = replace(train_data, files=[*train_data.files, options.wordlist.resolve()])
+    tagged = options.method == "neural" and options.task.reads_plain_pairs
+    return with_related(train_data, related, reading, tagged)
+
+
+def _wordlist(wordlist: str | Path | Iterable[str] | None) -> Path | list[str] | None:
+    if wordlist is None:
+        return None
+    if isinstance(wordlist, str | os.PathLike):
+        return Path(wordlist).expanduser()
+    lines = list(wordlist)
+    for line in lines:
+        if not isinstance(line, str):
+            raise SeqlensError(f"{option('wordlist')} takes a file or strings, and {line!r} is neither.")
+    return list(map(clean_text, lines))
 
 
 def _overrides(config: str | Path | None, settings: Mapping[str, Any] | Iterable[str], **training: Any) -> Table:
@@ -141,7 +180,7 @@ def _init_folder(init: str | Path | None, out: ModelFolder) -> ModelFolder | Non
             f"{option('init')} takes a folder that {command('train')} wrote, and {init} is none. "
             "seqlens cannot fine-tune a Hugging Face model."
         )
-    if folder.path.resolve() in [run.path.resolve() for run in (out, *out.restarts())]:
+    if folder.path.resolve() in [run.path.resolve() for run in (out, *out.restarts(), *out.later_members())]:
         raise SeqlensError(
             f"{option('init')} and {option('out')} are the same folder. "
             f"Choose another {option('out')}, so that the model is kept."

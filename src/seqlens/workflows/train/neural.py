@@ -1,139 +1,121 @@
-"""The method `neural`: put a trainer together, run it, and return the model that validation chose."""
+"""The method `neural`: prepare one network or an ensemble, train it, and return the model that validation chose."""
 
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from seqlens.core.log import log
 from seqlens.data.corpus import Corpus, GeneratedCorpus, has_corpus
-from seqlens.inference.build import build_predictor
 from seqlens.models.network import Network
-from seqlens.training.budget import choose_budget
-from seqlens.training.callbacks import console_callback, tensorboard_callback
-from seqlens.training.state import TrainState
-from seqlens.training.trainer import Trainer
-from seqlens.training.updater import Updater
-from seqlens.training.validation import MAX_INPUTS, Validator
-from seqlens.workflows.config import Config, resolve
+from seqlens.search.config import SearchConfig
+from seqlens.workflows.config import Config, combine, look_up, resolve
 from seqlens.workflows.folder.neural import neural_model
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.folder.summary import model_facts, run_facts
-from seqlens.workflows.model import Model
-from seqlens.workflows.train.closing import closing_seconds
+from seqlens.workflows.methods import Trained
+from seqlens.workflows.train.closing_time import Closing
 from seqlens.workflows.train.data import TrainData
+from seqlens.workflows.train.ensemble import train_members
+from seqlens.workflows.train.lexicon import check_wordlist, choose_wordlist_weight, without_held_out
 from seqlens.workflows.train.options import TrainOptions
-from seqlens.workflows.train.prepare import prepare, tokenize
+from seqlens.workflows.train.prepare import Member, prepare, tokenize
 from seqlens.workflows.train.restarts import best_of_restarts, count_restarts
-
-_VALIDATION_SHARE = 0.04  # of a budget in minutes, for one validation
+from seqlens.workflows.train.run import Run, take_turns
 
 
 def check_options(options: TrainOptions) -> None:
     """Refuse unknown keys and bad values. The tables `model` and `tokens` wait, since they may depend on the data."""
     resolve({name: table for name, table in options.overrides.items() if name not in ("model", "tokens")})
+    check_wordlist(options)
 
 
-def train_model(options: TrainOptions, data: TrainData) -> Model:
-    """Train a network in the options' folder, or several from different seeds if `training.restarts` says so."""
+def train_model(options: TrainOptions, data: TrainData) -> Trained:
+    """Train a model in the options' folder, or several from different seeds if `training.restarts` says so."""
+    if look_up(options.overrides, "training", "ensemble") not in (None, 1):
+        # It takes the place of a preset's restarts.
+        options = replace(options, overrides=combine({"training": {"restarts": 1}}, options.overrides))
     if count_restarts(options) > 1:
-        return best_of_restarts(options, data, _train_once)
+        model = best_of_restarts(options, data, lambda *arguments: _train_once(*arguments).model)
+        return Trained(model, model)
     return _train_once(options, data)
 
 
-def _train_once(options: TrainOptions, data: TrainData) -> Model:
-    folder = options.folder
+def _train_once(options: TrainOptions, data: TrainData) -> Trained:
     distributed = options.distributed
-    spec, network = distributed.run_on_main(lambda: prepare(options, data))
+    members = distributed.run_on_main(lambda: prepare(options, data))
+    folder, spec, network, _ = members[0]
     facts = model_facts(spec, network) | run_facts(spec.config.training, distributed)
     for label, fact in facts.items():
         log.info("%s: %s", label, fact)
 
-    _run_trainer(options, data, spec, network)
+    _train_networks(options, data, members)
 
-    best_network = distributed.run_on_main(lambda: folder.read_network(spec))
-    if distributed.is_main:
-        # The corpus is no longer mapped into memory by now, which Windows needs in order to delete it.
-        for file in folder.corpus_files():
+    def read_networks() -> list[Network]:
+        return [member.folder.read_network(member.spec) for member in members]
+
+    networks = [network.to(distributed.device) for network in distributed.run_on_main(read_networks)]
+    if not distributed.is_main:
+        model = neural_model(networks, spec, folder)
+        return Trained(model, model)
+
+    # The corpora are no longer mapped into memory by now, which Windows needs in order to delete them.
+    for member in members:
+        for file in member.folder.corpus_files():
             file.unlink(missing_ok=True)
-    return neural_model(best_network.to(distributed.device), spec, folder)
+    trained = _trained_model(members, networks, spec, data)
+    if folder.wordlist_file.exists() and spec.config.search.wordlist_weight is None:
+        weight = choose_wordlist_weight(trained.validated, data, spec.config.training.minutes)
+        spec = replace(spec, config=resolve(spec.config.model_dump(), {"search": {"wordlist_weight": weight}}))
+        folder.save_config(spec.config, spec.provenance)
+        trained = _trained_model(members, networks, spec, data)
+    return trained
 
 
-def _run_trainer(options: TrainOptions, data: TrainData, spec: ModelSpec, network: Network) -> None:
-    training = spec.config.training
-    folder = options.folder
-    distributed = options.distributed
+def _trained_model(members: list[Member], networks: list[Network], spec: ModelSpec, data: TrainData) -> Trained:
+    folder = members[0].folder
+    model = neural_model(networks, spec, folder)
+    if not data.learns_held_out(spec.config.training):
+        return Trained(model, model)
+    return Trained(model, without_held_out(neural_model(networks[:1], spec, folder), data))
+
+
+def _train_networks(options: TrainOptions, data: TrainData, members: list[Member]) -> None:
+    config = members[0].spec.config
+    closing = Closing(options.report, _count_searches(config, members))
     with ExitStack() as stack:
-        corpus = _open_corpus(options, data, spec, stack)
-        updater = Updater(network, corpus, training, distributed)
-        state = TrainState()
-        if distributed.run_on_main(folder.checkpoint_file.exists):
-            state = _restore_checkpoint(options, spec, updater)
-        if state.fraction >= 1:
-            return
-
-        validator = _make_validator(updater.averaged, spec, data, state)
-        budget = choose_budget(training, partial(closing_seconds, validator, options.report))
-        callbacks = [stack.enter_context(console_callback())]
-        if options.tensorboard and distributed.is_main:
-            callbacks.append(stack.enter_context(tensorboard_callback(folder.tensorboard_folder, state.step)))
-        trainer = Trainer(
-            config=training,
-            corpus=corpus,
-            updater=updater,
-            validator=validator,
-            budget=budget,
-            state=state,
-            store=folder,
-            distributed=distributed,
-            callbacks=callbacks,
-            started=options.started,
-        )
-        trainer.run()
+        runs = [
+            Run(
+                folder=member.folder,
+                spec=member.spec,
+                network=member.network,
+                corpus=_find_corpus(member, data, stack),
+                valid=data.splits.valid,
+                learns_valid=member.learns_held_out,
+                closing=closing,
+                tensorboard=options.tensorboard,
+            )
+            for member in members
+        ]
+        if len(runs) > 1:
+            train_members(runs, options.distributed, options.started)
+        else:
+            runs[0].train(options.distributed, next(take_turns(1, config.training.minutes, options.started)))
 
 
-def _make_validator(network: Network, spec: ModelSpec, data: TrainData, state: TrainState) -> Validator:
-    """Make a validator whose sample is that of the run so far, or else one that suits a budget in minutes."""
-    training = spec.config.training
-    predictor = build_predictor(network, spec.tokenizers, spec.config.search, spec.config.task)
-    max_inputs = MAX_INPUTS
-    max_seconds = None
-    if state.history:
-        max_inputs = state.history[-1].get("valid_inputs", MAX_INPUTS)
-    elif training.minutes:
-        max_seconds = _VALIDATION_SHARE * 60 * training.minutes
-    return Validator(predictor, data.splits.valid, training.metric, max_inputs, max_seconds)
+def _count_searches(config: Config, members: list[Member]) -> float:
+    """Return what the final scores cost, beside those of one network with the usual beam."""
+    networks = sum(not member.learns_held_out for member in members)
+    return networks * max(1, config.search.beam / SearchConfig().beam)
 
 
-def _open_corpus(options: TrainOptions, data: TrainData, spec: ModelSpec, stack: ExitStack) -> Corpus:
+def _find_corpus(member: Member, data: TrainData, stack: ExitStack) -> Corpus | Path:
+    spec = member.spec
     if data.generator:
         return GeneratedCorpus(data.generator, spec.tokenizers, spec.config.training.seed, data.prefix)
-    if has_corpus(options.folder.checkpoint_folder):
-        return Corpus(options.folder.checkpoint_folder)
+    if has_corpus(member.folder.checkpoint_folder):
+        return member.folder.checkpoint_folder
     # This process is on a machine that does not share the main process's disk.
     scratch = Path(stack.enter_context(TemporaryDirectory()))
-    return tokenize(scratch, spec, data.splits)
-
-
-def _restore_checkpoint(options: TrainOptions, spec: ModelSpec, updater: Updater) -> TrainState:
-    """Load the checkpoint into the updater of every process, and return where the run stands."""
-    folder = options.folder
-    tensors = updater.tensors()
-
-    def restore_on_main() -> TrainState:
-        state = folder.read_checkpoint(into=tensors)
-        saved_config, _ = folder.read_config(Config)
-        if spec.config.training.budget != saved_config.training.budget:
-            state.reopen_for_new_budget()
-        # The checkpoint goes first, so that a crash in between cannot pair a finished run with its larger budget.
-        folder.save_checkpoint(state, tensors)
-        folder.save_config(spec.config, spec.provenance)
-        return state
-
-    state = options.distributed.run_on_main(restore_on_main)
-    options.distributed.broadcast(tensors.values())
-    if state.fraction < 1:
-        log.info("Resuming from step %d.", state.step)
-    else:
-        log.info("The run has finished already. A larger budget would train it further.")
-    return state
+    tokenize(scratch, spec, data, member.learns_held_out)
+    return scratch

@@ -1,7 +1,9 @@
 """What `train` was asked for, as far as that can be understood before the data is read."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
 from seqlens.data.task_spec import TaskSpec
@@ -9,6 +11,7 @@ from seqlens.training.config import TrainingConfig
 from seqlens.training.distributed import Distributed
 from seqlens.workflows.config import Config, Table, combine, look_up, preset_layer, resolve, task_of
 from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.inputs import nonempty_lines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +23,7 @@ class TrainOptions:
         preset: The name of the preset. It is `auto` if none was given.
         overrides: The layer above the preset: the configuration file, the settings, the budget and the seed.
         init: The model to start from.
+        wordlist: A file of known outputs or of text in the target language, or its lines.
         resume: Whether to go on with the run in `folder`, if there is one.
         report: Whether a report follows, for which a budget in minutes must leave time.
         tensorboard: Whether to write TensorBoard's logs.
@@ -31,6 +35,7 @@ class TrainOptions:
     preset: str
     overrides: Table
     init: ModelFolder | None
+    wordlist: Path | Sequence[str] | None
     resume: bool
     report: bool
     tensorboard: bool
@@ -74,6 +79,12 @@ class TrainOptions:
     @property
     def _asked(self) -> Table:
         return combine(preset_layer(self.preset), self.overrides)
+
+    def wordlist_lines(self) -> Iterator[str]:
+        """Yield the lines of the word list that are not empty. Without a list there are none."""
+        if isinstance(self.wordlist, Path):
+            return nonempty_lines([str(self.wordlist)])
+        return filter(str.strip, self.wordlist or ())
 
     def resolve(self, *defaults: Table) -> Config:
         """Lay the preset and the overrides over some default layers, and return the whole configuration."""

@@ -3,7 +3,8 @@
 import random
 import signal
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from seqlens.core.errors import Interrupted, SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option, reading_option
-from seqlens.data.readers import read_inputs
 from seqlens.metrics.scoring import Scoring
 from seqlens.phrases.build import Corpus, build_system
 from seqlens.phrases.candidates import make_candidates
@@ -23,7 +23,7 @@ from seqlens.phrases.system import System
 from seqlens.phrases.text.tokenizer import PhraseTokenizer
 from seqlens.phrases.tuning.references import tuning_references
 from seqlens.phrases.tuning.rounds import tuning_rounds
-from seqlens.workflows.config import changed_keys, preset_layer, resolve_as
+from seqlens.workflows.config import changed_keys, look_up, preset_layer, resolve_as
 from seqlens.workflows.folder.clear import clear_folder
 from seqlens.workflows.folder.phrases import (
     phrase_model,
@@ -33,7 +33,8 @@ from seqlens.workflows.folder.phrases import (
     save_weights,
     system_facts,
 )
-from seqlens.workflows.model import Model
+from seqlens.workflows.inputs import nonempty_lines, text_lines
+from seqlens.workflows.methods import Trained
 from seqlens.workflows.train.data import TrainData, cannot_resume
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.token_checks import warn_of_unsuitable_phrase_tokens
@@ -52,12 +53,19 @@ def check_options(options: TrainOptions) -> None:
             raise SeqlensError(
                 f"{option(name)} is for neural models. Leave it out, or choose another {option('preset')}."
             )
+    if look_up(options.overrides, "training", "ensemble") is not None:
+        raise SeqlensError(f"{option('ensemble')} is for neural models. Leave it out, or choose another preset.")
     if options.distributed.size > 1:
         raise SeqlensError("A phrase-based model trains in one process, on all cores. Run it without torchrun.")
-    _config(options)
+    config = _config(options)
+    if options.wordlist is not None and config.language_model.arpa:
+        raise SeqlensError(
+            f"{option('wordlist')} adds to a language model that seqlens estimates, and language_model.arpa replaces "
+            "that. Give only one."
+        )
 
 
-def train_model(options: TrainOptions, data: TrainData) -> Model:
+def train_model(options: TrainOptions, data: TrainData) -> Trained:
     """Build or reopen the tables in the options' folder, and tune their weights unless that has finished."""
     if data.columns.features is not None or data.columns.second_source is not None:
         raise SeqlensError(
@@ -79,7 +87,8 @@ def train_model(options: TrainOptions, data: TrainData) -> Model:
         except KeyboardInterrupt:
             raise Interrupted(signal.SIGINT, "Tuning was stopped. The model has its best weights so far.") from None
     _, provenance = folder.read_config(PhraseConfig)
-    return phrase_model(folder, system, provenance)
+    model = phrase_model(folder, system, provenance)
+    return Trained(model, model)
 
 
 def _config(options: TrainOptions) -> PhraseConfig:
@@ -91,14 +100,14 @@ def _build_tables(options: TrainOptions, data: TrainData) -> System:
     corpus = Corpus.of(data.splits, PhraseTokenizer.learn(data.splits.sample, config.tokens))
     warn_of_unsuitable_phrase_tokens(corpus, data.splits)
     more_text = None
-    if config.language_model.text:
-        lines = _nonempty_lines(config.language_model.text)
+    if config.language_model.text or options.wordlist is not None:
+        lines = chain(nonempty_lines(config.language_model.text), options.wordlist_lines())
         more_text = corpus.target_vocabulary.encode(map(corpus.tokenizer.target_tokens, lines))
         log.info(f"More target text: {more_text.size:,} lines")
     given_model = None
     if config.language_model.arpa:
         path = config.language_model.arpa
-        given_model = read_arpa(_lines(path), path, corpus.target_vocabulary)
+        given_model = read_arpa(text_lines(path), path, corpus.target_vocabulary)
     system, bitext = build_system(corpus, config, more_text, given_model)
     for label, fact in system_facts(system).items():
         log.info("%s: %s", label, fact)
@@ -203,17 +212,3 @@ def _tuning_set(system: System, scoring: Scoring) -> list[int]:
             f"Validation inputs to tune on: only {len(indices)}. Some hundreds give weights that can be trusted."
         )
     return sorted(random.Random(0).sample(indices, min(len(indices), tuning.sentences)))
-
-
-def _lines(path: str) -> Iterator[str]:
-    """Yield each line of a text file. One that cannot be read is empty, so that the others keep their numbers."""
-    for chunk in read_inputs(path):
-        for item in chunk:
-            if item.problem:
-                log.warning("%s, line %d: skipped, since it is %s.", path, item.line, item.problem)
-            yield item.example.source if item.example else ""
-
-
-def _nonempty_lines(paths: Iterable[str]) -> Iterator[str]:
-    for path in paths:
-        yield from filter(None, _lines(path))

@@ -1,16 +1,17 @@
 """All that comes before a network's first step. The folder is touched only once every check has passed.
 
-There are three ways to begin, with one signature: a new run, fine-tuning, and resuming. Each leaves the specification
-and the tokenised corpus in the folder.
+A run is new, fine-tuned or resumed. Each way leaves the specification and the tokenised corpus in the folder of every
+network that is to be trained.
 """
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.log import log
+from seqlens.core.log import log, only_errors
 from seqlens.core.option_names import option, setting
 from seqlens.data.augment import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
@@ -18,111 +19,150 @@ from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.too_long import remedy_for_long_pairs, warn_of_long_pairs
 from seqlens.models.network import Network
+from seqlens.workflows.config import Table
 from seqlens.workflows.folder.clear import clear_folder, remove_restarts
 from seqlens.workflows.folder.layout import ModelFolder
+from seqlens.workflows.folder.neural import trained_members
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.train.configure import configure_fine_tuning, configure_new, configure_resumed
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.initialize import fit_parts_to_data, new_network
+from seqlens.workflows.train.lexicon import check_same_wordlist, gather_wordlist, save_lexicon
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.transfer import copy_encoder
 from seqlens.workflows.train.vocabulary import source_growth, target_growth
 
 
-def prepare(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
-    """Return the specification of the model to train, and its network on the CPU."""
+class Member(NamedTuple):
+    """One network of a run, which has several if it is an ensemble. It is on the CPU, and ready to train."""
+
+    folder: ModelFolder
+    spec: ModelSpec
+    network: Network
+    learns_held_out: bool
+
+
+def prepare(options: TrainOptions, data: TrainData) -> list[Member]:
+    """Return the networks to train. The first has the options' folder, and the specification of the whole model."""
     if options.resumes_weights:
-        return _prepare_resumed(options, data)
-    if options.resume:
-        log.info("%s holds nothing to resume, so the run starts anew.", options.folder.path)
-    if options.init is None or _gives_only_encoder(options.init, options.task):
-        return _prepare_new(options, data)
-    return _prepare_fine_tuning(options, data)
+        first = _prepare_resumed(options, data)
+    else:
+        if options.resume:
+            log.info("%s holds nothing to resume, so the run starts anew.", options.folder.path)
+        first = _prepare_new(options, data)
+    with only_errors():  # all that there is to say of the data has been said
+        later = [_prepare_later(first, number, data) for number in range(2, first.spec.config.training.ensemble + 1)]
+    return [first, *later]
 
 
-def _gives_only_encoder(init: ModelFolder, task: TaskSpec) -> bool:
-    """Return whether a model of text alone is to start a model of pairs, which can take only its encoder."""
-    return init.task().is_text_only and not task.is_text_only
-
-
-def _prepare_new(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
-    """Prepare a new network. If there is an `init` model, the new one starts with its encoder."""
-    base = None
-    base_network = None
-    if options.init is not None:
-        base = options.init.read_spec()
-        base_network = options.init.read_network(base)
-    spec = configure_new(options, data, encoder_from=base)
-    network = new_network(spec)
-    spec, corpus = _start_folder(options, data, spec)
-    fit_parts_to_data(network, spec, corpus)
-    if base is not None and base_network is not None:
-        copy_encoder(network, base_network, source_growth(base.tokenizers, spec.tokenizers))
-    return spec, network
-
-
-def _prepare_fine_tuning(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
-    """Prepare to go on training the whole `init` model on new data."""
-    assert options.init is not None
-    base = options.init.read_spec()
-    spec = configure_fine_tuning(options, data, base)
-    base_network = options.init.read_network(base)
-    network = new_network(spec)
-    spec, corpus = _start_folder(options, data, spec)
-    fit_parts_to_data(network, spec, corpus)
-    vocabularies = (base.tokenizers, spec.tokenizers)
-    network.inherit(base_network, source_growth(*vocabularies), target_growth(*vocabularies))
-    return spec, network
-
-
-def _prepare_resumed(options: TrainOptions, data: TrainData) -> tuple[ModelSpec, Network]:
-    """Prepare a stopped run. If it has a checkpoint, the trainer's tensors are restored from that later."""
-    folder = options.folder
-    has_checkpoint = folder.checkpoint_file.exists()
-    if not has_checkpoint and not has_corpus(folder.checkpoint_folder):
-        raise SeqlensError(
-            f"{folder.checkpoint_file} is missing, so the run cannot go on. "
-            f"To train the model further, use {option('init', folder.path)} with another {option('out')}."
-        )
-    spec = configure_resumed(options, data, folder.read_spec())
-    remove_restarts(folder, data.files)  # a run that was killed while it removed them has left some
-    if not has_corpus(folder.checkpoint_folder):
-        tokenize(folder.checkpoint_folder, spec, data.splits)
-    if has_checkpoint:
-        return spec, spec.build()
-    # A corpus without a checkpoint means that the run was killed during its very first save.
-    network = new_network(spec)
-    fit_parts_to_data(network, spec, Corpus(folder.checkpoint_folder))
-    return spec, network
-
-
-def _start_folder(options: TrainOptions, data: TrainData, spec: ModelSpec) -> tuple[ModelSpec, Corpus]:
-    """Clear the folder and tokenise the data into it. The returned spec has its limit on the length of outputs."""
-    _check_lengths(spec, data.splits)
+def _prepare_new(options: TrainOptions, data: TrainData) -> Member:
+    if options.init is None:
+        spec = configure_new(options, data)
+    elif _gives_only_encoder(options.init.task(), options.task):
+        spec = configure_new(options, data, encoder_from=options.init.read_spec())
+    else:
+        spec = configure_fine_tuning(options, data, options.init.read_spec())
     if data.generator:
         spec = replace(spec, provenance=spec.provenance._replace(pairs=0))
     if options.init is not None:
         spec = replace(spec, provenance=spec.provenance._replace(init=str(options.init.path.resolve())))
+    base = _read_base(spec, 1)
+    network = new_network(spec)
+    _check_lengths(spec, data.splits)
+    wordlist = gather_wordlist(options, data, spec.config)
 
     folder = options.folder
     clear_folder(folder, data.files)
     folder.save_spec(spec)  # first, so that the folder is known as ours if the run is killed
     data.save_held_out(folder)
-    corpus = tokenize(folder.checkpoint_folder, spec, data.splits)
+    save_lexicon(folder, data, spec.config, wordlist)
+    corpus = tokenize(folder.checkpoint_folder, spec, data)
 
     search = spec.config.search.fitted(corpus.source_lengths, corpus.target_lengths)
     spec = replace(spec, config=spec.config.model_copy(update={"search": search}))
     folder.save_spec(spec)
-    return spec, corpus
+    _set_first_weights(network, spec, corpus, base)
+    return Member(folder, spec, network, learns_held_out=False)
 
 
-def tokenize(folder: Path, spec: ModelSpec, splits: DataSplits) -> Corpus:
+def _prepare_resumed(options: TrainOptions, data: TrainData) -> Member:
+    folder = options.folder
+    if not folder.checkpoint_file.exists() and not has_corpus(folder.checkpoint_folder):
+        raise SeqlensError(
+            f"{folder.checkpoint_file} is missing, so the run cannot go on. "
+            f"To train the model further, use {option('init', folder.path)} with another {option('out')}."
+        )
+    spec = configure_resumed(options, data, folder.read_spec())
+    check_same_wordlist(options, data, spec.config)
+    remove_restarts(folder, data.files)  # a run that was killed while it removed them has left some
+    return _reopen(folder, spec, data, 1, learns_held_out=False)
+
+
+def _prepare_later(first: Member, number: int, data: TrainData) -> Member:
+    """Prepare a later network of an ensemble. Its folder is a model of its own, with another seed."""
+    training = first.spec.config.training
+    learns_held_out = data.learns_held_out(training)
+    changes: Table = {"seed": (training.seed + number - 1) % 2**32, "ensemble": 1, "learn_held_out": False}
+    if learns_held_out:
+        changes["keep"] = "last"
+    config = first.spec.config.model_copy(update={"training": training.model_copy(update=changes)})
+    spec = replace(first.spec, config=config)
+    folder = first.folder.member(number)
+    if not folder.checkpoint_file.exists():
+        clear_folder(folder, data.files)
+        folder.save_spec(spec)
+    return _reopen(folder, spec, data, number, learns_held_out)
+
+
+def _reopen(folder: ModelFolder, spec: ModelSpec, data: TrainData, number: int, learns_held_out: bool) -> Member:
+    """Prepare a network whose folder has its specification. Any checkpoint there is restored later."""
+    if not has_corpus(folder.checkpoint_folder):
+        tokenize(folder.checkpoint_folder, spec, data, learns_held_out)
+    if folder.checkpoint_file.exists():
+        return Member(folder, spec, spec.build(), learns_held_out)
+    network = new_network(spec)
+    _set_first_weights(network, spec, Corpus(folder.checkpoint_folder), _read_base(spec, number))
+    return Member(folder, spec, network, learns_held_out)
+
+
+def _read_base(spec: ModelSpec, number: int) -> tuple[ModelSpec, Network] | None:
+    """Read the network of the `init` model that one network of this run starts from. An ensemble's take turns."""
+    if spec.provenance.init is None:
+        return None
+    members = trained_members(ModelFolder(spec.provenance.init))
+    folder, base_spec = members[(number - 1) % len(members)]
+    return base_spec, folder.read_network(base_spec)
+
+
+def _set_first_weights(
+    network: Network, spec: ModelSpec, corpus: Corpus, base: tuple[ModelSpec, Network] | None
+) -> None:
+    fit_parts_to_data(network, spec, corpus)
+    if base is None:
+        return
+    base_spec, base_network = base
+    vocabularies = (base_spec.tokenizers, spec.tokenizers)
+    if _gives_only_encoder(base_spec.config.task, spec.config.task):
+        copy_encoder(network, base_network, source_growth(*vocabularies))
+    else:
+        network.inherit(base_network, source_growth(*vocabularies), target_growth(*vocabularies))
+
+
+def _gives_only_encoder(base: TaskSpec, task: TaskSpec) -> bool:
+    """Return whether a model of text alone is to start a model of pairs, which can take only its encoder."""
+    return base.is_text_only and not task.is_text_only
+
+
+def tokenize(folder: Path, spec: ModelSpec, data: TrainData, with_held_out: bool = False) -> Corpus:
     """Write the training examples into a folder as token ids, and log what was left out or read as unknown."""
     training = spec.config.training
-    examples = with_variants(splits, splits.sample, training.copy_variants, training.seed)
+    examples = with_variants(
+        data.epoch(training, with_held_out), data.splits.sample, training.copy_variants, training.seed
+    )
     omitted = write_corpus(folder, examples, spec.tokenizers, training.max_tokens)
     long_lengths = omitted.long_lengths[:: 1 + training.copy_variants]  # each pair is followed by its variants
-    warn_of_long_pairs(long_lengths, splits.size, training.max_tokens, omitted.first_lines)
+    corpus_size = data.splits.size + (data.main_repeats(training) - 1) * data.main.size
+    warn_of_long_pairs(long_lengths, corpus_size, training.max_tokens, omitted.first_lines)
     if omitted.unknown_tokens:
         message = f"{omitted.unknown_tokens:,} training tokens are outside the vocabulary and are read as unknown."
         segmenters = [spec.config.tokens.source, spec.config.tokens.target]

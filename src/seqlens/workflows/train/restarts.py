@@ -70,6 +70,7 @@ def _with_saved_settings(options: TrainOptions) -> TrainOptions:
     saved = config.model_dump()
     if not config.model.decoder.has_attention:
         del saved["model"]["attention"]  # setting it would draw a warning
+    del saved["search"]["wordlist_weight"]  # each restart chooses its own
     if config.training.minutes:
         whole_minutes = config.training.minutes * config.training.restarts / (1 - _CLOSING_SHARE)
         saved["training"]["minutes"] = round(whole_minutes, 9)

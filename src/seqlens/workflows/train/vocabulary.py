@@ -4,19 +4,19 @@ import torch
 
 from seqlens.core.constants import UNKNOWN
 from seqlens.core.log import log
-from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizers
 from seqlens.nn.vocabulary_growth import Growth
 from seqlens.workflows.config import Config
+from seqlens.workflows.train.data import TrainData
 
 _SHOWN = 8  # of the added tokens of each kind
 
 
-def with_new_tokens(tokenizers: Tokenizers, config: Config, splits: DataSplits) -> Tokenizers:
+def with_new_tokens(tokenizers: Tokenizers, config: Config, data: TrainData) -> Tokenizers:
     """Return the tokenizers with what they lack of the training data, and log what that is."""
     if not config.model.inputs.can_grow:
         return tokenizers
-    grown = tokenizers.extended(splits.sample, splits)
+    grown = tokenizers.extended(data.splits.sample, data.all_learned(config.training))
     source_labels = grown.source.token_labels[len(tokenizers.source) :]
     target_labels = grown.target.token_labels[len(tokenizers.target) :]
     added = {"source tokens": source_labels, "target tokens": target_labels}

@@ -25,7 +25,7 @@ _VIEWS: list[Callable[[NeuralPredictor, ViewData], Section | None]] = [
 
 
 def view_sections(model: Predictor, data: ViewData) -> list[Section]:
-    """Return the section of every view that applies to the model. None applies to an ensemble."""
+    """Return the section of every view that applies to the model."""
     if not isinstance(model, NeuralPredictor):
         return []
     sections = [view(model, data) for view in _VIEWS]

@@ -1,0 +1,42 @@
+"""How much of a budget in minutes must be left for the final scores and the report."""
+
+from dataclasses import dataclass
+
+# What they cost, in greedy validations and in seconds.
+BEAM_VALIDATIONS = 2.0
+TRACING_VALIDATIONS = 1.0
+DRAWING_SECONDS = 1.0
+_IMPORT_SECONDS = 0.8
+
+# Shares of the budget:
+_MAX_WANTED_SHARE = 0.3  # for scoring all the validation data
+_MAX_NEEDED_SHARE = 0.5  # for scoring even a sample, as with long documents and a short budget
+
+
+@dataclass(frozen=True)
+class Closing:
+    """The work that follows training.
+
+    Attributes:
+        report: Whether a report is written.
+        searches: How often the validation data is searched, counted in searches of one network with the usual beam.
+    """
+
+    report: bool
+    searches: float
+
+    def seconds(self, budget: float, validation_seconds: float, validated_share: float) -> float:
+        """Return the seconds to set aside for the last validation, the final scores and the report.
+
+        Args:
+            budget: The seconds of the whole run.
+            validation_seconds: How long one validation takes.
+            validated_share: The share of the validation data that it uses.
+        """
+        besides_scores = validation_seconds
+        if self.report:
+            besides_scores += _IMPORT_SECONDS + TRACING_VALIDATIONS * validation_seconds + DRAWING_SECONDS
+        scoring_sample = self.searches * BEAM_VALIDATIONS * validation_seconds
+        wanted = min(besides_scores + scoring_sample / validated_share, _MAX_WANTED_SHARE * budget)
+        needed = min(besides_scores + scoring_sample, _MAX_NEEDED_SHARE * budget)
+        return max(wanted, needed)
