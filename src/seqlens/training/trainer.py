@@ -8,7 +8,7 @@ The loop is `Trainer.run`. The work that it hands out is done here:
 - `callbacks.py` shows the progress bar and the log lines, and writes to TensorBoard.
 - `checkpoint.py` writes the checkpoints and the weights, to the files that the `Store` names.
 
-`workflows/train/neural.py` puts a `Trainer` together, and restores the checkpoint of a run that is resumed.
+`workflows/train/run.py` puts a `Trainer` together, and restores the checkpoint of a run that is resumed.
 """
 
 import math
