@@ -130,7 +130,8 @@ def _copying() -> list[Row]:
     """Ask models with and without a copy mechanism for restaurant names that they have never seen."""
 
     def measure(preset: str, changes: Settings) -> TrainAndScore:
-        return TrainAndScore("e2e", preset, {"minutes": 2}, measures.unseen_names_and_bleu, _WORD_TOKENS | changes)
+        settings = _WORD_TOKENS | {"model.width": 128} | changes
+        return TrainAndScore("e2e", preset, {"minutes": 2}, measures.unseen_names_and_bleu, settings)
 
     no_copying = {"model.output": "softmax", "model.attention.coverage": False}
     targets = [at_least("Unseen name", 90), at_least("BLEU", 60)]

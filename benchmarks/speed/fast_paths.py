@@ -27,6 +27,7 @@ from seqlens.core.runtime import tune_process
 from seqlens.core.torch_state import flushed_denormals
 from seqlens.data.cmudict import cmudict_splits
 from seqlens.presets import list_presets
+from seqlens.presets.architectures import FULL_SIZES
 from seqlens.training.updater import Updater
 from seqlens.workflows.config import preset_layer
 
@@ -98,6 +99,8 @@ def _first_step(
     settings: dict[str, Any] = {"training.precision": precision, "training.restarts": 1}
     if preset == "auto":  # as for CMUdict in two minutes; a budget of one step would get a tiny network
         settings |= {"model.width": 64, "model.encoder.hidden": 128, "model.decoder.hidden": 128}
+    elif preset in FULL_SIZES:
+        settings["model.width"] = FULL_SIZES[preset].width
     update = Updater.update
     with patch.object(Updater, "update", autospec=True, side_effect=update) as calls, only_errors():
         options = {"preset": preset, "settings": settings, "steps": 1, "report": False, "device": "cpu"}

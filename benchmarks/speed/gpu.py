@@ -12,6 +12,7 @@ from benchmarks.common.files import find_multi30k
 from benchmarks.common.rows import Figures, Job, Row, Suite
 from seqlens.core.runtime import tune_process
 
+_WIDTH = 256
 _STEPS = 300
 _BATCH_TOKENS = 16_000
 _BEAM = 5
@@ -23,6 +24,7 @@ def _measure(job: Job, preset: str, precision: str) -> Figures:
     tune_process()  # as the command line does
     data = find_multi30k(job.workspace.data, "train")
     settings = {
+        "model.width": _WIDTH,
         "training.batch_tokens": _BATCH_TOKENS,
         "training.precision": precision,
         "training.validate_every": _STEPS,

@@ -23,6 +23,8 @@ def _time_once(data: list[Path], out: Path, preset: str, steps: int, inputs: int
     if tuned:
         tune_process()
     settings = {"training.validate_every": steps}
+    if preset == "transformer":
+        settings["model.width"] = 256  # a budget of so few steps would get a tiny one
     model = seqlens.train(data, out=out, preset=preset, settings=settings, steps=steps, report=False, overwrite=True)
     metrics = json.loads((out / "metrics.jsonl").read_text())
 

@@ -8,7 +8,7 @@ from seqlens.core.examples import Example
 from seqlens.data.readers import ReadOptions, open_data
 from seqlens.data.splits import DataStatistics
 from seqlens.data.task_spec import TaskSpec
-from seqlens.presets.auto import Machine, choose
+from seqlens.presets.auto import Machine, Request, choose_soft
 from seqlens.training.config import TrainingConfig
 from seqlens.workflows.config import resolve
 
@@ -20,9 +20,8 @@ THAI = [chr(0x0E01 + offset) for offset in range(46)]
 
 def chosen(pairs, size=None, machine=LAPTOP, **budget):
     examples = [pair if isinstance(pair, Example) else Example(*pair) for pair in pairs]
-    return resolve(
-        choose(DataStatistics.of(examples, size or len(examples)), TrainingConfig(**budget), machine, TaskSpec())
-    )
+    profile = DataStatistics.of(examples, size or len(examples))
+    return resolve(choose_soft(Request(profile, TrainingConfig(**budget), machine, TaskSpec())))
 
 
 def sentences(count):

@@ -133,11 +133,11 @@ def test_a_word_seen_once_is_unknown_to_an_autoencoder(tmp_path):
 def test_noise_drops_and_swaps_only_text():
     torch.manual_seed(0)
     tokens = pad([[4, 5, 6, 7, START, 8, END], [4, END]] * 500)
-    dropped = NoiseConfig(drop=0.3).on_source(tokens)
+    dropped = NoiseConfig(drop=0.3).move(tokens)
     assert (dropped > END).sum() / (tokens > END).sum() == pytest.approx(0.7, abs=0.03)
     assert all(row[row.index(END) + 1 :].count(PAD) == row.count(PAD) for row in dropped.tolist())
-    assert NoiseConfig(swap=1).on_source(tokens)[:2].tolist() == [[5, 4, 7, 6, START, 8, END], [4, END, 0, 0, 0, 0, 0]]
-    assert NoiseConfig(target_unknown=1).on_target(tokens)[0].tolist() == [*[UNKNOWN] * 4, START, UNKNOWN, END]
+    assert NoiseConfig(swap=1).move(tokens)[:2].tolist() == [[5, 4, 7, 6, START, 8, END], [4, END, 0, 0, 0, 0, 0]]
+    assert NoiseConfig(target_unknown=1).hide_target(tokens)[0].tolist() == [*[UNKNOWN] * 4, START, UNKNOWN, END]
 
 
 @pytest.mark.parametrize(("preset", "part"), [("language-model", "decoder.cells"), ("autoencoder", "encoder.forwards")])

@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks.speed.corpora import SIDES, SUBWORDS, Corpus, Split
 from benchmarks.speed.systems.base import Decoding, Step, System, Training, drive
-from benchmarks.speed.workloads import DECODING_BATCH, Workload
+from benchmarks.speed.workloads import DECODING_BATCH, TRANSFORMER, Workload
 
 _UNLIMITED_TOKENS = 1_000_000  # so that only the number of pairs limits a batch
 
@@ -47,7 +47,8 @@ class Seqlens(System):
 
     def train_transformer(self, corpus: Corpus, folder: Path) -> None:
         """Train the Transformer preset for long enough to give real translations."""
-        self._train(corpus, folder, ["--preset", "transformer", "--steps", "300", "--no-report"])
+        size = ["--set", f"model.width={TRANSFORMER.embedding}"]
+        self._train(corpus, folder, ["--preset", "transformer", *size, "--steps", "300", "--no-report"])
 
     def timed_decoding(
         self, model: Path, source: Path, folder: Path, beam: int, export_options: dict[str, object] | None = None
@@ -74,7 +75,8 @@ def workload_settings(workload: Workload) -> dict[str, object]:
     if workload.preset == "auto":  # a budget of so few steps would get a smaller network
         sizes = {"model.encoder.hidden": workload.hidden, "model.decoder.hidden": workload.hidden}
         return sizes | {"model.width": workload.embedding, "training.validate_every": workload.steps}
-    settings = {"model.dropout": workload.dropout} | _training_settings(workload)
+    settings: dict[str, object] = {"model.width": workload.embedding, "model.dropout": workload.dropout}
+    settings |= _training_settings(workload)
     if workload.preset == "transformer":
         settings |= _transformer_settings(workload)
     return settings

@@ -33,12 +33,14 @@ from seqlens.nn.auxiliary_losses import (
 from seqlens.nn.cells import Cell
 from seqlens.nn.embedding import NoInputs, Side, TokenInputs, embedding_table
 from seqlens.nn.linear import repeated_weights
+from seqlens.nn.noise import NoiseConfig
 from seqlens.nn.outputs import LargeVocabularyConfig, Loss, OutputDims, Readout
 from seqlens.nn.positions import PositionsConfig, SinusoidalConfig
 from seqlens.nn.vision import VisionEmbedding
 from seqlens.nn.vocabulary_growth import Growth
 
 _READOUT_FIELDS_OVER_TIME = ("states", "attention", "tokens", "extra")
+_NO_NOISE = NoiseConfig()
 
 
 class _Context(NamedTuple):
@@ -55,6 +57,13 @@ class _State(NamedTuple):
 
     decoder: Tree
     output: Tree
+
+
+class _Tokens(NamedTuple):
+    """The tokens before some steps. Noise is for the decoder, and the output layer is told what they really were."""
+
+    given: Int[Tensor, "rows time"]
+    noisy: Int[Tensor, "rows time"]
 
 
 @final
@@ -74,10 +83,16 @@ class Network(nn.Module):
         source_size: The number of tokens in the source vocabulary.
         target_size: The number of tokens in the target vocabulary.
         media_shape: The shape of each source, if the sources are pictures or clips.
+        feature_count: How many of the source's ids are features. They are the last ones.
     """
 
     def __init__(
-        self, config: ModelConfig, source_size: int, target_size: int, media_shape: MediaShape | None = None
+        self,
+        config: ModelConfig,
+        source_size: int,
+        target_size: int,
+        media_shape: MediaShape | None = None,
+        feature_count: int = 0,
     ) -> None:
         super().__init__()
         self.config = config
@@ -94,7 +109,7 @@ class Network(nn.Module):
         self.decoder = config.decoder.build(target_spec, config.attention, self.encoder.width)
 
         output_table = self._tied_table() or embedding_table(target_size, self.decoder.width)
-        dims = OutputDims(source_size, self.encoder.width, self.decoder.input_width or target_spec.width)
+        dims = OutputDims(source_size, self.encoder.width, self.decoder.input_width or target_spec.width, feature_count)
         self.output = config.output.build(output_table, dims)
 
         sparse = isinstance(config.output, LargeVocabularyConfig) and config.output.sparse
@@ -132,16 +147,20 @@ class Network(nn.Module):
         Returns:
             The cross-entropy and any auxiliary losses, each summed over the batch.
         """
+        noise = _NO_NOISE
         if self.training:
-            batch, tokens = self._add_noise(batch)
-        else:
-            tokens = batch.decoder_inputs
+            noise = self.config.noise
+            batch = self.output.augment_batch(batch)
         assert batch.target is not None
+        moved = noise.move(batch.sources["source"])
+        noisy_batch = replace(batch, sources=batch.sources | {"source": noise.hide_source(moved)})
+        tokens = _Tokens(batch.decoder_inputs, noise.hide_target(batch.decoder_inputs))
 
         penalty_weight = self.config.attention.doubly_stochastic
         with at_progress(progress):
             with collect_auxiliary_losses() as encoder_losses:
-                context, state = self.start(batch)
+                context, state = self.start(noisy_batch)
+            context = context._replace(source=moved)
             with collect_auxiliary_losses() as decoder_losses:
                 readout = self._teacher_force(context, state, tokens, NO_HOOKS, need_attention=penalty_weight > 0)
 
@@ -165,7 +184,8 @@ class Network(nn.Module):
             What the output layer needs to predict each token of the target, as in `self.output.log_probs(readout)`.
         """
         context, state = self.start(batch, hooks)
-        return self._teacher_force(context, state, batch.decoder_inputs, hooks, need_attention)
+        tokens = batch.decoder_inputs
+        return self._teacher_force(context, state, _Tokens(tokens, tokens), hooks, need_attention)
 
     def target_log_probs(self, batch: Batch, hooks: Hooks = NO_HOOKS) -> Float[Tensor, "batch target"]:
         """Return the log-probability of each token of the batch's targets, with zeros at padding."""
@@ -203,7 +223,8 @@ class Network(nn.Module):
         Returns:
             The log-probabilities, [hypotheses, vocabulary], the attention, [hypotheses, source] or None, and the state.
         """
-        readout, state = self._decode(context, state, tokens[:, None], position, hooks, need_attention=True)
+        column = tokens[:, None]
+        readout, state = self._decode(context, state, _Tokens(column, column), position, hooks, need_attention=True)
         log_probs = self.output.search_log_probs(readout)[:, 0]
         if readout.attention is None:
             return Step(log_probs, None, state)
@@ -226,13 +247,6 @@ class Network(nn.Module):
                 f"{self.decoder.width}. Make the two equal, or set model.tie_embeddings=none."
             )
         return table
-
-    def _add_noise(self, batch: Batch) -> tuple[Batch, Tensor]:
-        """Return the batch to train on, and the tokens that the decoder reads."""
-        batch = self.output.augment_batch(batch)
-        source = self.config.noise.on_source(batch.sources["source"])
-        batch = replace(batch, sources=batch.sources | {"source": source})
-        return batch, self.config.noise.on_target(batch.decoder_inputs)
 
     def _add_auxiliary_terms(
         self,
@@ -259,7 +273,7 @@ class Network(nn.Module):
             loss.terms[name] = loss.terms.get(name, 0) + term
 
     def _teacher_force(
-        self, context: _Context, state: _State, tokens: Tensor, hooks: Hooks, need_attention: bool
+        self, context: _Context, state: _State, tokens: _Tokens, hooks: Hooks, need_attention: bool
     ) -> Readout:
         """Decode all the given tokens: at once, or step by step if the output layer feeds the decoder."""
         need_attention = need_attention or self.config.output.needs_attention
@@ -269,23 +283,24 @@ class Network(nn.Module):
 
         readouts = []
         with repeated_weights():
-            for step, step_tokens in enumerate(tokens.split(1, dim=1)):
+            for step in range(tokens.given.shape[1]):
+                step_tokens = _Tokens(*(part[:, step : step + 1] for part in tokens))
                 readout, state = self._decode(context, state, step_tokens, step, hooks, need_attention)
                 readouts.append(readout)
         return _join_steps(readouts)
 
     def _decode(
-        self, context: _Context, state: _State, tokens: Tensor, step: int, hooks: Hooks, need_attention: bool
+        self, context: _Context, state: _State, tokens: _Tokens, step: int, hooks: Hooks, need_attention: bool
     ) -> tuple[Readout, _State]:
         """Run the target's input layer, the decoder and `Output.advance` on tokens [rows, time], from `step` on."""
         hooks = hooks.at("decoder")
-        inputs = self.target_inputs(self.known(tokens), step, hooks, self.decoder.tokenwise())
+        inputs = self.target_inputs(self.known(tokens.noisy), step, hooks, self.decoder.tokenwise())
         if self.config.output.feeds_decoder:
-            inputs = inputs + self.output.feedback(tokens, context.source, context.output, state.output)
+            inputs = inputs + self.output.feedback(tokens.noisy, context.source, context.output, state.output)
         states, attention, decoder_state = self.decoder(
             inputs, context.decoder, state.decoder, step, hooks, need_attention
         )
-        readout = Readout(states, attention, context.memory, context.source, tokens, context.output)
+        readout = Readout(states, attention, context.memory, context.source, tokens.given, context.output)
 
         # If the output layer has an alignment of its own, hooks see it as a layer above the decoder's attention.
         output_layer = self.config.decoder.attending_layers * self.config.attention.hops

@@ -26,16 +26,20 @@ class NoiseConfig(Settings):
         """Whether a source token may end up at another position."""
         return bool(self.drop or self.swap)
 
-    def on_source(self, tokens: Int[Tensor, "batch time"]) -> Int[Tensor, "batch time"]:
-        """Return the source with noise. The start and end tokens stay, and keep their order."""
+    def move(self, tokens: Int[Tensor, "batch time"]) -> Int[Tensor, "batch time"]:
+        """Return the source with tokens dropped and swapped. The start and end tokens stay, and keep their order."""
         if self.drop:
             tokens = _drop(tokens, self.drop)
         if self.swap:
             tokens = _swap_pairs(tokens, self.swap)
+        return tokens
+
+    def hide_source(self, tokens: Int[Tensor, "batch time"]) -> Int[Tensor, "batch time"]:
+        """Return the source with some tokens unknown."""
         return _make_unknown(tokens, self.source_unknown)
 
-    def on_target(self, tokens: Int[Tensor, "batch time"]) -> Int[Tensor, "batch time"]:
-        """Return the decoder's inputs with noise."""
+    def hide_target(self, tokens: Int[Tensor, "batch time"]) -> Int[Tensor, "batch time"]:
+        """Return the decoder's inputs with some tokens unknown."""
         return _make_unknown(tokens, self.target_unknown)
 
 

@@ -5,9 +5,11 @@ The constants were chosen on the validation sets of the data in docs/results.md.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from seqlens.data.splits import DataStatistics, TextStatistics
 from seqlens.data.task_spec import TaskSpec
+from seqlens.presets.architectures import FullSize
 from seqlens.presets.auto_tokens import (
     MOSTLY_COPIED,
     Table,
@@ -36,6 +38,7 @@ _PARAMETERS_PER_ROOT_TOKEN = 6000  # where the data is what limits it
 _OPEN_EPOCHS = 30
 _OPEN_MINUTES = 30
 
+_MAX_RATE = 0.01  # of learning, for a narrow network in a short run
 _MAX_DROPOUT = 0.35
 # No digit can be guessed from the others, so noise costs more in a calculation than in language.
 _MAX_CALCULATION_DROPOUT = 0.1
@@ -51,57 +54,97 @@ class Machine:
 
     gpu: bool
     flops: float  # the operations a second that training achieves
+    cores: int = 1  # how many networks can train at once
 
 
-def choose(profile: DataStatistics, asked: TrainingConfig, machine: Machine, task: TaskSpec) -> Table:
-    """Choose the tokens, the network, the training and the search.
+@dataclass(frozen=True)
+class Request:
+    """All that `auto` chooses from.
 
-    Args:
+    Attributes:
         profile: Statistics of the training data.
         asked: The user's training settings, which give the budget.
         machine: The hardware. The size of the network depends on it only for a budget in minutes, or for none.
         task: What the model reads and writes.
-
-    Returns:
-        A layer of the configuration.
     """
-    tokens = choose_tokens(profile, task)
-    target_tokens = tokens["target"]
-    are_characters = tokens["source"]["kind"] == "characters" and target_tokens["kind"] == "characters"
-    copies = are_characters and profile.copied > MOSTLY_COPIED and not task.is_text_only
-    are_sentences = target_tokens["kind"] == "bpe" or are_unspaced_sentences(profile.target)
 
-    target_length = mean_length(profile.target, target_tokens) + 1  # with the end token
-    data_tokens = profile.examples * target_length
-    subwords = 0
-    if are_sentences:
-        subwords = target_tokens.get("size", len(profile.target.alphabet))
-    hidden, trained_tokens = _choose_size(asked, machine, target_length, data_tokens, subwords)
-    epochs = trained_tokens / data_tokens
-    batch = _choose_batch(asked, trained_tokens, data_tokens, target_length, are_sentences)
-    steps = asked.steps or trained_tokens / batch
+    profile: DataStatistics
+    asked: TrainingConfig
+    machine: Machine
+    task: TaskSpec
 
-    model = {"dropout": _choose_dropout(epochs)} | _network(hidden, are_sentences)
-    copy_variants = 0
-    if copies:
-        model["output"] = "pointer-generator"
-        copy_variants = min(20, 20_000 // profile.examples)
+    @cached_property
+    def tokens(self) -> dict[str, Table]:
+        return choose_tokens(self.profile, self.task)
+
+    @property
+    def copies(self) -> bool:
+        """Whether the targets mostly repeat their sources' characters."""
+        are_characters = all(side["kind"] == "characters" for side in self.tokens.values())
+        return are_characters and self.profile.copied > MOSTLY_COPIED and not self.task.is_text_only
+
+    @property
+    def are_sentences(self) -> bool:
+        return self.tokens["target"]["kind"] == "bpe" or are_unspaced_sentences(self.profile.target)
+
+    @property
+    def target_length(self) -> float:
+        """The mean number of tokens in a target, with the end token."""
+        return mean_length(self.profile.target, self.tokens["target"]) + 1
+
+    @property
+    def data_tokens(self) -> float:
+        return self.profile.examples * self.target_length
+
+    @property
+    def subwords(self) -> int:
+        """The size of the target's vocabulary, if it is large enough to matter."""
+        if not self.are_sentences:
+            return 0
+        return int(self.tokens["target"].get("size", len(self.profile.target.alphabet)))
+
+
+def choose_soft(request: Request) -> Table:
+    """Return a layer of the configuration whose network has soft attention."""
+    hidden, trained_tokens = _choose_size(request, 34 if request.are_sentences else 52)
+    layer = _choose_training(request, trained_tokens, _MAX_RATE * math.sqrt(128 / max(hidden, 128)))
+    layer["model"] |= _network(hidden, request.are_sentences)
+    if request.copies:
+        layer["model"]["output"] = "pointer-generator"
+    return layer
+
+
+def choose_scaled(request: Request, full: FullSize, parameters: int) -> tuple[int, Table]:
+    """Return the hidden size and a layer for a preset's network, which has these parameters at its full size."""
+    hidden, trained_tokens = _choose_size(request, parameters / full.hidden**2)
+    rate = min(full.learning_rate * math.sqrt(full.hidden / hidden), _MAX_RATE)
+    return hidden, _choose_training(request, trained_tokens, rate)
+
+
+def _choose_training(request: Request, trained_tokens: float, short_run_rate: float) -> Table:
+    """Choose all but the network."""
+    profile = request.profile
+    epochs = trained_tokens / request.data_tokens
+    batch = _choose_batch(request, trained_tokens)
+    steps = request.asked.steps or trained_tokens / batch
+
+    model = {"dropout": _choose_dropout(epochs)}
     training = {
         "batch_tokens": 50 * math.ceil(batch / 50),
         # SOAP needs the fewest steps, but its eigenvectors are found on the host, which a GPU would wait for.
-        "optimizer": "muon" if machine.gpu else "soap",
-        "learning_rate": _choose_learning_rate(hidden, steps),
-        "weight_decay": _choose_weight_decay(epochs, are_sentences),
-        "copy_variants": copy_variants,
-        "metric": _choose_metric(profile.target, are_sentences),
+        "optimizer": "muon" if request.machine.gpu else "soap",
+        "learning_rate": _choose_learning_rate(short_run_rate, steps),
+        "weight_decay": _choose_weight_decay(epochs, request.are_sentences),
+        "copy_variants": min(20, 20_000 // profile.examples) if request.copies else 0,
+        "metric": _choose_metric(profile.target, request.are_sentences),
     }
-    if is_calculation(profile) and not task.is_text_only:
+    if is_calculation(profile) and not request.task.is_text_only:
         model["dropout"] = min(model["dropout"], _MAX_CALCULATION_DROPOUT)
         # The length of a result tells its first digit, so a batch of like lengths would pull the model one way.
         training["batching"] = "random"
-    has_long_outputs = are_sentences or target_length > 10
+    has_long_outputs = request.are_sentences or request.target_length > 10
     return {
-        "tokens": tokens,
+        "tokens": request.tokens,
         "model": model,
         "training": training,
         "search": {"length_penalty": float(has_long_outputs)},
@@ -115,59 +158,58 @@ def _choose_metric(target: TextStatistics, are_sentences: bool) -> str:
     return "accuracy"
 
 
-def _choose_size(
-    asked: TrainingConfig, machine: Machine, target_length: float, data_tokens: float, subwords: int
-) -> tuple[int, float]:
-    """Return the hidden size, and the number of target tokens that the budget will train it on."""
+def _choose_size(request: Request, per_square: float) -> tuple[int, float]:
+    """Return the hidden size, and the number of target tokens that the budget will train it on.
+
+    Args:
+        request: The data, the budget and the machine.
+        per_square: The network's parameters, without its vocabularies, divided by the square of its hidden size.
+    """
+    asked = request.asked
+
+    def parameters(hidden: int) -> float:
+        return per_square * hidden**2 + request.subwords * hidden / 2  # those of the output layer cost half as much
+
+    def nearest_size(affordable: float) -> int:
+        wanted = min(affordable, _PARAMETERS_PER_ROOT_TOKEN * math.sqrt(request.data_tokens))
+        return min(_HIDDEN_SIZES, key=lambda hidden: abs(math.log(parameters(hidden) / wanted)))
+
     if asked.steps:
-        batch = min(asked.batch_tokens, (asked.batch_size or math.inf) * target_length)
+        batch = min(asked.batch_tokens, (asked.batch_size or math.inf) * request.target_length)
         trained_tokens = asked.steps * (asked.accumulate * batch)
     elif asked.epochs:
-        trained_tokens = asked.epochs * data_tokens
+        trained_tokens = asked.epochs * request.data_tokens
     else:
         # The operations are fixed: flops = 6 × (parameters + overhead) × tokens, with tokens = 3.2 × parameters.
-        seconds = 60 * (asked.minutes or _OPEN_MINUTES)
-        flops = max(seconds - _SECONDS_BESIDES_TRAINING, seconds / 4) * machine.flops
+        flops = training_seconds(asked) * request.machine.flops / asked.ensemble
         product = flops / (_FLOPS_PER_PARAMETER * _TOKENS_PER_PARAMETER)
-        affordable = math.sqrt(product + (_OVERHEAD_PARAMETERS / 2) ** 2) - _OVERHEAD_PARAMETERS / 2
-        hidden = _nearest_hidden_size(affordable, data_tokens, subwords)
-        trained_tokens = flops / (_FLOPS_PER_PARAMETER * (_parameters(hidden, subwords) + _OVERHEAD_PARAMETERS))
+        hidden = nearest_size(math.sqrt(product + (_OVERHEAD_PARAMETERS / 2) ** 2) - _OVERHEAD_PARAMETERS / 2)
+        trained_tokens = flops / (_FLOPS_PER_PARAMETER * (parameters(hidden) + _OVERHEAD_PARAMETERS))
         if not asked.minutes:
-            trained_tokens = min(trained_tokens, _OPEN_EPOCHS * data_tokens)
+            trained_tokens = min(trained_tokens, _OPEN_EPOCHS * request.data_tokens)
         return hidden, trained_tokens
-    return _nearest_hidden_size(trained_tokens / _TOKENS_PER_PARAMETER, data_tokens, subwords), trained_tokens
+    return nearest_size(trained_tokens / _TOKENS_PER_PARAMETER), trained_tokens
 
 
-def _nearest_hidden_size(affordable: float, data_tokens: float, subwords: int) -> int:
-    """Return the size that comes nearest to as many parameters as both the budget and the data allow."""
-    wanted = min(affordable, _PARAMETERS_PER_ROOT_TOKEN * math.sqrt(data_tokens))
-    return min(_HIDDEN_SIZES, key=lambda hidden: abs(math.log(_parameters(hidden, subwords) / wanted)))
+def training_seconds(asked: TrainingConfig) -> float:
+    """Return the seconds that a budget in minutes leaves for training, or that a run without a budget is sized for."""
+    seconds = 60 * (asked.minutes or _OPEN_MINUTES)
+    return max(seconds - _SECONDS_BESIDES_TRAINING, seconds / 4)
 
 
-def _parameters(hidden: int, subwords: int) -> float:
-    """Estimate how many parameters each token is multiplied by. The output layer's cost half as much."""
-    if subwords:
-        return 34 * hidden**2 + subwords * hidden / 2
-    return 52 * hidden**2
-
-
-def _choose_batch(
-    asked: TrainingConfig, trained_tokens: float, data_tokens: float, target_length: float, are_sentences: bool
-) -> float:
+def _choose_batch(request: Request, trained_tokens: float) -> float:
     """Return the tokens in a batch: at most an eighth of the data, but at least 16 examples."""
     batch: float = USUAL_BATCH
-    if not asked.steps:
+    if not request.asked.steps:
         batch = _clamp(trained_tokens / _STEPS_WANTED, USUAL_BATCH, _MAX_BATCH)
-        if not are_sentences:  # whose large embeddings cost as much to update after a small batch
+        if not request.are_sentences:  # whose large embeddings cost as much to update after a small batch
             batch = min(batch, max(trained_tokens / _STEPS_NEEDED, _MIN_BATCH))
-    return max(min(batch, data_tokens / 8), 16 * target_length)
+    return max(min(batch, request.data_tokens / 8), 16 * request.target_length)
 
 
-def _choose_learning_rate(hidden: int, steps: float) -> float:
-    """Return a rate, to two digits, that is lower for a wide network and for a long run."""
-    for_width = math.sqrt(128 / max(hidden, 128))
-    for_length = min(1, (1500 / steps) ** 0.25)
-    return float(f"{0.01 * for_width * for_length:.2g}")
+def _choose_learning_rate(short_run_rate: float, steps: float) -> float:
+    """Return a rate, to two digits, that is lower for a long run."""
+    return float(f"{short_run_rate * min(1, (1500 / steps) ** 0.25):.2g}")
 
 
 def _choose_weight_decay(epochs: float, are_sentences: bool) -> float:

@@ -3,6 +3,7 @@
 from seqlens.core.registry import Registry
 from seqlens.nn.outputs.base import LargeVocabularyConfig, Loss, Output, OutputConfig, OutputDims, Readout
 from seqlens.nn.outputs.copynet import CopyNetConfig
+from seqlens.nn.outputs.edits import EditsConfig
 from seqlens.nn.outputs.hierarchical import HierarchicalConfig
 from seqlens.nn.outputs.label import LabelConfig
 from seqlens.nn.outputs.marginal import MarginalConfig
@@ -11,7 +12,7 @@ from seqlens.nn.outputs.sampled import SampledConfig
 from seqlens.nn.outputs.softmax import SoftmaxConfig
 
 OUTPUTS = Registry[OutputConfig](
-    SoftmaxConfig, HierarchicalConfig, SampledConfig, CopyNetConfig, PointerGeneratorConfig, MarginalConfig, LabelConfig
+    SoftmaxConfig, HierarchicalConfig, SampledConfig, CopyNetConfig, PointerGeneratorConfig, MarginalConfig, EditsConfig, LabelConfig,
 )
 
 __all__ = ["OUTPUTS", "LargeVocabularyConfig", "Loss", "Output", "OutputConfig", "OutputDims", "Readout"]

@@ -30,8 +30,8 @@ class Readout(NamedTuple):
         attention: The top cross-attention, averaged over its heads. It may be None unless the layer's configuration
             has `needs_attention`.
         memory: The encoder's output.
-        source: The source's token ids.
-        tokens: The tokens that the decoder read at these steps.
+        source: The source's token ids. Noise that makes a token unknown hides it only from the encoder.
+        tokens: The tokens that the decoder was given at these steps, likewise without noise.
         context: What `Output.start` returned.
         extra: What `Output.advance` computed for these steps.
     """
@@ -157,11 +157,13 @@ class OutputDims:
         source_size: The number of tokens in the source vocabulary.
         memory_width: The width of the encoder's states.
         input_width: The width of the decoder's inputs.
+        feature_count: How many of the source's ids are features. They are the last ones.
     """
 
     source_size: int
     memory_width: int
     input_width: int
+    feature_count: int = 0
 
 
 class OutputConfig(Part, ABC):

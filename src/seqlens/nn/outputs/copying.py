@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -57,15 +57,7 @@ class Copying(Output):
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
         """Return log-probabilities over the vocabulary, followed by one id for each source position."""
-        generate_probs, copy_probs = self.generate_and_copy_probs(readout)
-        source = repeat_for_rows(readout.source, len(copy_probs))[:, None]
-        source_length = source.shape[2]
-        probs = F.pad(generate_probs, (0, source_length)).scatter_add(2, source.expand_as(copy_probs), copy_probs)
-
-        # The id V + i is in use only if an unknown token first stands at position i.
-        position_ids = torch.arange(self.size, self.size + source_length, device=source.device)
-        is_unused = F.pad(source != position_ids, (self.size, 0))
-        return probs.clamp(min=MIN_PROBABILITY).log().masked_fill(is_unused, -torch.inf)
+        return add_copies(*self.generate_and_copy_probs(readout), readout.source)
 
     def fit_to_data(self, batches: Iterable[Batch]) -> None:
         """Measure how often the targets copy each token."""
@@ -100,3 +92,20 @@ class Copying(Output):
         has_match, match_positions = matches.byte().max(dim=2)
         new_target = torch.where(has_match > 0, unknown_ids.gather(1, match_positions), batch.target)
         return replace(batch, sources=batch.sources | {"source": new_source}, target=new_target)
+
+
+def add_copies(
+    generate_probs: Float[Tensor, "rows target size"],
+    copy_probs: Float[Tensor, "rows target source"],
+    source: Int[Tensor, "batch source"],
+) -> Float[Tensor, "rows target vocabulary"]:
+    """Add each position's probability to its token's, and return logarithms for the vocabulary and the positions."""
+    size = generate_probs.shape[2]
+    source_length = source.shape[1]
+    source = repeat_for_rows(source, len(copy_probs))[:, None]
+    probs = F.pad(generate_probs, (0, source_length)).scatter_add(2, source.expand_as(copy_probs), copy_probs)
+
+    # The id V + i is in use only if an unknown token first stands at position i.
+    position_ids = torch.arange(size, size + source_length, device=source.device)
+    is_unused = F.pad(source != position_ids, (size, 0))
+    return probs.clamp(min=MIN_PROBABILITY).log().masked_fill(is_unused, -torch.inf)

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from seqlens.core import locks
 from seqlens.core.entry import is_out_of_memory
 from seqlens.core.errors import SeqlensError
+from seqlens.core.media_shape import MediaShape
 from seqlens.core.torch_state import seeded
 from seqlens.data.readers import Columns
 from seqlens.data.tokens import Tokenizers
@@ -55,26 +56,38 @@ class ModelSpec:
                 not is refused before its weights are filled in.
         """
         tokenizers = self.tokenizers
-        try:
-            with (
-                locks.model_building,
-                seeded(self.config.training.seed, torch.device("cpu")),
-                _AllocationLimit(total_memory() // copies),
-            ):
-                return Network(
-                    self.config.model, tokenizers.source_size, tokenizers.target_size, tokenizers.media_shape
-                )
-        except (MemoryError, RuntimeError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise self.too_large() from None
+        sizes = (tokenizers.source_size, tokenizers.target_size)
+        return build_network(self.config, *sizes, tokenizers.media_shape, len(tokenizers.features), copies)
 
-    def too_large(self) -> SeqlensError:
-        """Make the error for a network that does not fit into the memory."""
-        return SeqlensError(
-            f"The network is too large for this machine's {total_memory() / _GIGABYTE:.0f} GB of memory: "
-            f"{self.config.model.describe()}. Choose a smaller width, fewer layers or a smaller vocabulary."
-        )
+
+def build_network(
+    config: Config,
+    source_size: int,
+    target_size: int,
+    media_shape: MediaShape | None = None,
+    feature_count: int = 0,
+    copies: int = 1,
+) -> Network:
+    """Build a network as `ModelSpec.build` does, from the sizes that `Network` takes."""
+    try:
+        with (
+            locks.model_building,
+            seeded(config.training.seed, torch.device("cpu")),
+            _AllocationLimit(total_memory() // copies),
+        ):
+            return Network(config.model, source_size, target_size, media_shape, feature_count)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise too_large(config) from None
+
+
+def too_large(config: Config) -> SeqlensError:
+    """Make the error for a network that does not fit into the memory."""
+    return SeqlensError(
+        f"The network is too large for this machine's {total_memory() / _GIGABYTE:.0f} GB of memory: "
+        f"{config.model.describe()}. Choose a smaller width, fewer layers or a smaller vocabulary."
+    )
 
 
 def total_memory() -> int:

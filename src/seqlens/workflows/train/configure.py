@@ -2,22 +2,20 @@
 
 from dataclasses import replace
 
-from seqlens.core.device import useful_flops
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
 from seqlens.core.option_names import option, reading_option, setting
-from seqlens.data.splits import DataSplits, DataStatistics
+from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizers
-from seqlens.nn.kernels.library import prepare_for_training
-from seqlens.presets import auto
 from seqlens.training.config import BUDGET_KEYS
-from seqlens.training.updater import compute_type
 from seqlens.workflows.config import Config, Table, changed_keys, combine, resolve
 from seqlens.workflows.folder.spec import ModelSpec
+from seqlens.workflows.train.advice import suggest_phrases
 from seqlens.workflows.train.data import TrainData, cannot_resume
+from seqlens.workflows.train.defaults import choose_defaults, measure
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.token_checks import warn_of_unsuitable_tokens
-from seqlens.workflows.train.tokens import with_shared_tokens, without_changes_to_symbols
+from seqlens.workflows.train.tokens import with_shared_tokens
 from seqlens.workflows.train.transfer import config_around_encoder
 from seqlens.workflows.train.vocabulary import with_new_tokens
 
@@ -39,11 +37,8 @@ def configure_new(options: TrainOptions, data: TrainData, encoder_from: ModelSpe
         data: The data.
         encoder_from: A model of text alone, which gives the source's tokens and the encoder.
     """
-    profile = _measure(data)
-    defaults = _auto_layer(options, profile)
-    if "output" in defaults["model"] and (encoder_from or not _allows_copying(options, defaults)):
-        del defaults["model"]["output"]
-
+    profile = measure(data)
+    defaults, options = choose_defaults(options, profile, is_new=encoder_from is None)
     if encoder_from is None:
         config = with_shared_tokens(options, options.resolve(defaults), profile)
         source_tokenizer = None
@@ -52,6 +47,8 @@ def configure_new(options: TrainOptions, data: TrainData, encoder_from: ModelSpe
         source_tokenizer = encoder_from.tokenizers.source
     _warn_of_likely_mistakes(options, config, data.splits)
     _check_data(config, data.splits)
+    if options.preset == "auto" and options.task.reads_plain_pairs and data.generator is None:
+        suggest_phrases(profile, data.splits.sample)
     tokenizers = Tokenizers.fit(
         config.tokens,
         data.splits.sample,
@@ -107,38 +104,6 @@ def configure_resumed(options: TrainOptions, data: TrainData, saved: ModelSpec) 
     return replace(saved, config=config)
 
 
-def _measure(data: TrainData) -> DataStatistics:
-    """Return the statistics of the data. The numbers of a generated task are only the names of its symbols."""
-    profile = data.splits.statistics()
-    if data.generator is None:
-        return profile
-    return replace(profile, target=replace(profile.target, varied_numbers=0))
-
-
-def _allows_copying(options: TrainOptions, defaults: Table) -> bool:
-    """Return whether the user's settings go with the copying that `auto` chose, which needs equal tokens."""
-    if not options.is_valid_over(defaults):
-        return False
-    tokens = options.resolve(defaults).tokens
-    return tokens.source == tokens.target
-
-
-def _auto_layer(options: TrainOptions, profile: DataStatistics) -> Table:
-    """Return what `auto` chooses for this data, budget and machine. It lies beneath every preset."""
-    device = options.distributed.device
-    training = options.training_config({"training": {"batch_tokens": auto.USUAL_BATCH}})
-    dtype = compute_type(training, device)
-    flops = options.distributed.size * useful_flops(device, dtype, prepare_for_training(device, dtype))
-    machine = auto.Machine(gpu=device.type != "cpu", flops=flops)
-    # A step takes the batches of all the processes.
-    training = training.model_copy(update={"accumulate": training.accumulate * options.distributed.size})
-    layer = auto.choose(profile, training, machine, options.task)
-    layer["tokens"] = without_changes_to_symbols(options, layer["tokens"])
-    if options.preset != "auto":  # another preset describes its own network
-        layer["model"] = {"dropout": layer["model"]["dropout"]}
-    return layer
-
-
 def _fine_tuning_defaults(options: TrainOptions, data: TrainData, base: ModelSpec) -> Table:
     """Return the `training` table to fine-tune with, before the preset and the user's overrides."""
     task = base.config.task
@@ -146,7 +111,7 @@ def _fine_tuning_defaults(options: TrainOptions, data: TrainData, base: ModelSpe
     if options.preset == "auto" and not suits_auto:
         # `auto` chooses for pairs of strings, so any other model keeps its own way of training.
         return base.config.training.model_copy(update=_NOT_INHERITED).model_dump()
-    return resolve(_auto_layer(options, _measure(data))).training.model_dump()
+    return resolve(choose_defaults(options, measure(data), is_new=False).layer).training.model_dump()
 
 
 def _with_lower_rate(options: TrainOptions, defaults: Table) -> TrainOptions:

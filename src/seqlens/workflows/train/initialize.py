@@ -15,7 +15,7 @@ from seqlens.nn.embedding import TokenInputs
 from seqlens.training.config import TrainingConfig
 from seqlens.training.optimizers import optimizer_state_bytes
 from seqlens.training.optimizers.adam import sparse_weights
-from seqlens.workflows.folder.spec import ModelSpec, total_memory
+from seqlens.workflows.folder.spec import ModelSpec, too_large, total_memory
 
 # Memory peaks while a checkpoint is saved. Its tensors are then there as themselves, as bytes, and as one joined file.
 _CHECKPOINT_COPIES = 3
@@ -26,7 +26,7 @@ def new_network(spec: ModelSpec) -> Network:
     training = spec.config.training
     network = spec.build(copies=2 * _CHECKPOINT_COPIES)  # every optimiser's state is at least as large as the weights
     if _CHECKPOINT_COPIES * _checkpoint_bytes(network, training) > total_memory():
-        raise spec.too_large()
+        raise too_large(spec.config)
     if training.source_vectors is not None:
         _load_vectors(spec, "source", training.source_vectors, network.source_inputs, spec.tokenizers.source)
     if training.target_vectors is not None:
