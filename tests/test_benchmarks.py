@@ -225,9 +225,9 @@ def test_a_fast_path_is_timed_against_its_plain_version(monkeypatch, plain_secon
 
 
 def test_missing_data_fails_a_real_row(bench):
-    status, output = bench("quality", "french")
+    status, output = bench("quality", "multi30k")
     assert status == 1
-    assert "Found no g2p2021/fre.train.tsv" in output
+    assert "Found no multi30k/train.en" in output
 
 
 def test_the_suites_are_listed(capsys):

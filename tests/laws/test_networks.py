@@ -68,7 +68,7 @@ def test_a_training_pass_gives_every_weight_a_finite_gradient(variant):
 def test_a_trace_rebuilds_the_scores_and_the_weights(variant):
     attention = attention_of(tiny_network(*variant))
     config = tiny_config(*variant).model
-    layers = config.decoder.attending_layers * config.attention.hops + (config.output.kind == "marginal")
+    layers = config.decoder.attending_layers * config.attention.hops + (config.output.kind in ("marginal", "edits"))
     assert [site.layer for site in attention if site.site == "cross"] == list(range(layers))
     for site in attention:
         assert not site.weights.masked_select(~site.mask).any()

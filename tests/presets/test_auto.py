@@ -9,6 +9,7 @@ from seqlens.data.readers import ReadOptions, open_data
 from seqlens.data.splits import DataStatistics
 from seqlens.data.task_spec import TaskSpec
 from seqlens.presets.auto import Machine, Request, choose_soft
+from seqlens.presets.auto_edits import choose_edits, suits_edits
 from seqlens.training.config import TrainingConfig
 from seqlens.workflows.config import resolve
 
@@ -18,10 +19,14 @@ HAN = [chr(0x4E00 + offset) for offset in range(600)]
 THAI = [chr(0x0E01 + offset) for offset in range(46)]
 
 
-def chosen(pairs, size=None, machine=LAPTOP, **budget):
+def request(pairs, size=None, machine=LAPTOP, **budget):
     examples = [pair if isinstance(pair, Example) else Example(*pair) for pair in pairs]
     profile = DataStatistics.of(examples, size or len(examples))
-    return resolve(choose_soft(Request(profile, TrainingConfig(**budget), machine, TaskSpec())))
+    return Request(profile, TrainingConfig(**budget), machine, TaskSpec())
+
+
+def chosen(*arguments, **options):
+    return resolve(choose_soft(request(*arguments, **options)))
 
 
 def sentences(count):
@@ -82,9 +87,69 @@ def test_targets_that_copy_get_a_pointer_unless_the_user_rules_it_out(tmp_path):
         return described(model).config.model.output.kind
 
     plurals = [(word, word + "s") for word in WORDS[:30]]
-    assert output(plurals) == "pointer-generator"
+    assert output(plurals) == "edits"
+    assert output(plurals, **{"model.encoder.hidden": 16}) == "pointer-generator"
     assert output(plurals, **{"model.decoder": "plain", "model.tie_embeddings": "none"}) == "softmax"
     assert output(reversal_pairs(30)) == "softmax"
+
+
+def spoken(word):
+    return " ".join(word.upper())
+
+
+@pytest.mark.parametrize(
+    ("change", "suits"),
+    [
+        (spoken, True),
+        (lambda word: f"un{word}ed", True),
+        (lambda word: spoken(word[::-1]), False),
+        (lambda word: word + word, False),
+        (lambda word: spoken(word[len(word) // 2 :] + word[: len(word) // 2]), False),
+        (lambda word: "yes" if "a" in word else "no", False),
+    ],
+)
+def test_few_pairs_get_edits_if_their_targets_keep_the_order(change, suits):
+    chance = random.Random(0)
+    words = ["".join(chance.choices("abcdefghijklmnopqrst", k=chance.randint(4, 9))) for _ in range(200)]
+    pairs = [(word, change(word)) for word in words]
+    assert suits_edits(request(pairs)) == suits
+    assert not suits_edits(request(pairs, size=100_000))
+    assert not suits_edits(request([*pairs, ("a" * 500, "a" * 500)]))
+
+
+def test_minutes_buy_networks_for_each_core_and_running_text_is_remembered():
+    def training(pairs, **budget):
+        return resolve(choose_edits(request(pairs, machine=Machine(False, 1e11, cores=2), **budget))).training
+
+    pairs = [(word, word + "s") for word in WORDS[:100]]
+    assert [training(pairs, minutes=minutes).ensemble for minutes in (0.2, 60)] == [2, 8]
+    assert training(pairs, steps=500).ensemble == 1
+    assert training(pairs).steps is not None
+    assert training(pairs + pairs[:30]).remember and not training(pairs).remember
+
+
+def test_a_preset_is_scaled_unless_a_width_is_set(tmp_path):
+    def model(**settings):
+        options = {"preset": "sutskever", "steps": 1, "overwrite": True, "report": False}
+        return described(seqlens.train(reversal_pairs(30), out=tmp_path, settings=settings, **options)).config.model
+
+    scaled = model(**{"model.encoder.cell": "gru", "model.decoder.cell": "gru"})
+    assert (scaled.width, scaled.encoder.hidden, scaled.decoder.hidden) == (32, 64, 64)
+    fixed = model(**{"model.width": 16})
+    assert (fixed.width, fixed.encoder.hidden, fixed.decoder.hidden) == (16, 256, 256)
+
+
+def test_few_translated_sentences_get_a_tip_and_answers_do_not(tmp_path, caplog):
+    def has_tip(pairs):
+        caplog.clear()
+        with caplog.at_level("INFO", "seqlens"):
+            seqlens.train(pairs, valid=pairs[:1], out=tmp_path, steps=1, overwrite=True, report=False)
+        return "phrase-based" in caplog.text
+
+    chance = random.Random(0)
+    texts = [" ".join(chance.choices(WORDS, k=chance.randint(3, 9))) for _ in range(60)]
+    assert has_tip([(text, text.upper()) for text in texts])
+    assert not has_tip(list(zip(texts, reversed(texts), strict=True)))
 
 
 def test_time_buys_size_and_scarce_data_gets_dropout():

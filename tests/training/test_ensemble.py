@@ -125,8 +125,9 @@ def test_fine_tuning_starts_each_member_from_its_own(ensemble, tmp_path):
 
 def test_later_members_learn_the_held_out_pairs_but_are_not_scored(ensemble, tmp_path, caplog):
     model = train(tmp_path / "all", {"training.learn_held_out": True, "training.remember": True})
-    alone = train(tmp_path / "alone", ensemble=None)
-    assert model.validation == alone.validation
+    of_the_first = model.info.history[-1]["valid_loss"]
+    assert model.validation["perplexity"] == pytest.approx(math.exp(of_the_first), rel=1e-3)
+    assert model.validation["accuracy"] < 50
     assert not same_weights(model.path / "members" / "2", ensemble.path / "members" / "2")
     assert "too high" not in caplog.text
     assert seqlens.load(model.path).evaluate(model.path / "held-out.jsonl")["accuracy"] == 100

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from helpers import SMALL, described, reversal_pairs
-from systems import SENTENCES
+from systems import SENTENCES, train_system
 
 import seqlens
 from seqlens.core.examples import Example
@@ -21,7 +21,9 @@ def spelled_pairs(letters, count, seed):
     return [(word, " ".join({"ñ": "NY"}.get(letter, letter.upper()) for letter in word)) for word in words]
 
 
-@pytest.mark.parametrize("output", ["softmax", "sampled", "hierarchical", "marginal", "pointer-generator", "copynet"])
+@pytest.mark.parametrize(
+    "output", ["softmax", "sampled", "hierarchical", "marginal", "pointer-generator", "copynet", "edits"]
+)
 def test_each_output_layer_learns_to_write_a_new_symbol(tmp_path, output):
     settings = SMALL | {"model.output": output, "tokens.source": "characters", "tokens.target": "symbols"}
     options = {"report": False, "device": "cpu"}
@@ -43,12 +45,14 @@ def test_a_new_capital_starts_as_the_letter_that_it_was_read_as(trained, tmp_pat
     assert tuned.predict(sources) == trained.predict(sources)
 
 
-def test_features_keep_their_weights_when_new_letters_move_their_ids(tmp_path):
+@pytest.mark.parametrize("output", ["pointer-generator", "edits"])
+def test_features_keep_their_weights_when_new_letters_move_their_ids(tmp_path, output):
     def rows(words, tags):
         return [Example(word, word + tag.lower(), features=tag) for word in words for tag in tags]
 
     words = [source for source, _ in PAIRS[:100]]
-    base = seqlens.train(rows(words, "AB"), out=tmp_path / "base", settings=SMALL, steps=60, report=False)
+    settings = SMALL | {"model.output": output}
+    base = seqlens.train(rows(words, "AB"), out=tmp_path / "base", settings=settings, steps=200, report=False)
     new_rows = rows([f"{word}z" for word in words], "ABC")
     still = {"training.learning_rate": 1e-9}
     tuned = seqlens.train(new_rows, out=tmp_path / "tuned", init=base.path, settings=still, **UNTRAINED)
@@ -70,10 +74,11 @@ def test_a_classifier_learns_a_new_label(tmp_path):
 
 
 @pytest.mark.parametrize("preset", ["language-model", "autoencoder"])
-def test_a_model_of_text_starts_one_of_pairs_with_features_and_new_words(system, tmp_path, preset):
-    base, _ = system(preset)
+def test_a_model_of_text_starts_one_of_pairs_with_features_and_new_words(tmp_path, preset):
+    (tmp_path / "base").mkdir()
+    base, _ = train_system(preset, tmp_path / "base", steps=2)
     rows = [Example(f"{each} quickly", each, features=tag) for each in SENTENCES for tag in ("PST", "PRS")]
-    model = seqlens.train(rows, out=tmp_path, preset="lstm", init=base.path, **UNTRAINED)
+    model = seqlens.train(rows, out=tmp_path / "pairs", preset="lstm", init=base.path, **UNTRAINED)
     assert described(model).tokenizers.unknown(rows[0]) == []
 
 

@@ -14,7 +14,7 @@ _PLAIN_THREAD_FLOPS = 3.5e10  # without the compiled kernels, where PyTorch's ov
 _AVX2_THREAD_FLOPS = 4e10
 _FLOAT32_THREAD_FLOPS = 6e10
 _BFLOAT16_THREAD_FLOPS = 1e11
-_THREAD_SCALING = 0.7  # n threads are about n ** 0.7 times as fast as one
+THREAD_SCALING = 0.7  # n threads are about n ** 0.7 times as fast as one
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -65,7 +65,7 @@ def useful_flops(device: torch.device, compute_type: torch.dtype, has_kernels: b
         thread_flops = _AVX2_THREAD_FLOPS
     else:
         thread_flops = _FLOAT32_THREAD_FLOPS
-    return thread_flops * torch.get_num_threads() ** _THREAD_SCALING
+    return thread_flops * torch.get_num_threads() ** THREAD_SCALING
 
 
 @cache

@@ -19,6 +19,7 @@ from seqlens.core.examples import Example
 from seqlens.core.option_names import option
 from seqlens.core.scripts import count_words, lack_spaces
 from seqlens.data.augment import copied_share, quoted_share
+from seqlens.data.order import moved_share, order_kept
 from seqlens.data.tokens.spaced import has_extra_spaces, split_at_spaces
 
 _SAMPLE_EXAMPLES = 200_000
@@ -250,6 +251,10 @@ class DataStatistics:
         target: The statistics of the targets.
         copied: The share of the sources' characters that the targets repeat.
         quoted: The share of the targets' words that stand in their sources.
+        order: How far the targets follow the order of their sources, from −1 to 1.
+        moved: The share of the targets that have a stretch of their source out of its order.
+        repeated: The share of the examples that repeat an earlier one.
+        longest: The number of characters in the longest text.
     """
 
     examples: int
@@ -257,6 +262,10 @@ class DataStatistics:
     target: TextStatistics
     copied: float
     quoted: float
+    order: float
+    moved: float
+    repeated: float
+    longest: int
 
     @staticmethod
     def of(sample: Sequence[Example], examples: int) -> "DataStatistics":
@@ -271,4 +280,8 @@ class DataStatistics:
             target=replace(target, extra_spaces=extra_spaces),
             copied=copied_share(measured[:_MAX_EXAMPLES_ALIGNED]),
             quoted=quoted_share(measured[:_MAX_EXAMPLES_ALIGNED]),
+            order=order_kept(measured[:_MAX_EXAMPLES_ALIGNED]),
+            moved=moved_share(measured[:_MAX_EXAMPLES_ALIGNED]),
+            repeated=1 - len(set(measured)) / len(measured),
+            longest=max(max(len(example.source), len(example.target or "")) for example in measured),
         )

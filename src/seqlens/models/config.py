@@ -92,6 +92,11 @@ class ModelConfig(Settings):
                 f"the {self.output.kind} output copies from the source, so that must be read, and as it stands. "
                 "Choose an encoder and no model.noise.drop or .swap, or set model.output=softmax."
             )
+        if self.output.walks_source and (self.encoder.reads_two_sources or not self.encoder.reads_tokens):
+            raise ValueError(
+                f"the {self.output.kind} output moves through one source, which the {self.encoder.kind} encoder does "
+                "not give. Choose another encoder, or set model.output=softmax."
+            )
         return self
 
     @model_validator(mode="after")

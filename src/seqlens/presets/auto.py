@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from seqlens.core.device import THREAD_SCALING
 from seqlens.data.splits import DataStatistics, TextStatistics
 from seqlens.data.task_spec import TaskSpec
 from seqlens.presets.architectures import FullSize
@@ -55,6 +56,11 @@ class Machine:
     gpu: bool
     flops: float  # the operations a second that training achieves
     cores: int = 1  # how many networks can train at once
+
+    @property
+    def core_flops(self) -> float:
+        """The operations a second for each of those networks."""
+        return self.flops / self.cores**THREAD_SCALING
 
 
 @dataclass(frozen=True)

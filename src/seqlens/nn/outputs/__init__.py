@@ -12,7 +12,14 @@ from seqlens.nn.outputs.sampled import SampledConfig
 from seqlens.nn.outputs.softmax import SoftmaxConfig
 
 OUTPUTS = Registry[OutputConfig](
-    SoftmaxConfig, HierarchicalConfig, SampledConfig, CopyNetConfig, PointerGeneratorConfig, MarginalConfig, EditsConfig, LabelConfig,
+    SoftmaxConfig,
+    HierarchicalConfig,
+    SampledConfig,
+    CopyNetConfig,
+    PointerGeneratorConfig,
+    MarginalConfig,
+    EditsConfig,
+    LabelConfig,
 )
 
 __all__ = ["OUTPUTS", "LargeVocabularyConfig", "Loss", "Output", "OutputConfig", "OutputDims", "Readout"]

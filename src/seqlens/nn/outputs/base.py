@@ -173,14 +173,18 @@ class OutputConfig(Part, ABC):
         needs_attention: The layer reads `Readout.attention`, so the decoder must have attention.
         reads_memory: The layer reads the encoder's states or the source's tokens, and so bypasses a bottleneck.
         feeds_decoder: The layer defines `Output.feedback`. Training then goes one step at a time.
-        copies: The layer can copy source tokens. Both sides then share one vocabulary, and unknown source tokens get
-            ids beyond it.
+        walks_source: The layer needs one state of the encoder for each token of one source.
     """
 
     needs_attention: ClassVar[bool] = False
     reads_memory: ClassVar[bool] = False
     feeds_decoder: ClassVar[bool] = False
-    copies: ClassVar[bool] = False
+    walks_source: ClassVar[bool] = False
+
+    @property
+    def copies(self) -> bool:
+        """Whether the layer can copy. Both sides then share one vocabulary, and unknown tokens get ids beyond it."""
+        return False
 
     @property
     def local_vocabulary(self) -> int | None:

@@ -23,10 +23,13 @@ from seqlens.nn.outputs.base import MIN_PROBABILITY, Output, OutputConfig, Reado
 class CopyingConfig(OutputConfig):
     """The settings that the output layers that copy have in common."""
 
-    copies: ClassVar[bool] = True
     reads_memory: ClassVar[bool] = True
     unknown_rate: float = Field(0.1, ge=0, le=1)
     """Training makes a source token unknown with this probability times the rate at which targets copy it."""
+
+    @property
+    def copies(self) -> bool:
+        return True
 
 
 class Copying(Output):

@@ -1,6 +1,5 @@
 """An output layer that edits the source from left to right (Makarov and Clematide 2018), summed over all edits."""
 
-import math
 from typing import ClassVar, NamedTuple, Self, final
 
 import torch
@@ -11,16 +10,21 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Memory
 from seqlens.core.constants import END, START
+from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import Hooks, Operands
 from seqlens.core.steppable import Tree
-from seqlens.nn.attention.monotonic_scan import LOG_ZERO, at_first_position, next_stop, scan_log_probs
-from seqlens.nn.linear import Linear, in_compute_type, in_full_precision
+from seqlens.nn.attention.monotonic_scan import LOG_ZERO, ScanLogProbs, at_first_position, next_stop, scan_log_probs
+from seqlens.nn.linear import Linear, in_full_precision
 from seqlens.nn.outputs.base import MIN_PROBABILITY, Output, OutputConfig, OutputDims, Readout, repeat_for_rows
 from seqlens.nn.outputs.copying import add_copies
 from seqlens.nn.outputs.matches import GAP_KINDS, Matches, follow_matches
-from seqlens.nn.vocabulary_growth import Growth, inherit_rows
+from seqlens.nn.vocabulary_growth import Growth, inherit_tensors
 
 _INSERT, _SUBSTITUTE, _COPY = range(3)
+_MAX_VOCABULARY = 2000
+_EMBEDDING_STD = 0.3
+_NEVER = -60.0  # as a logit. With −∞ or less, exponentials would be denormal, which is slow.
+_ROUNDING_MARGIN = 1e-4  # an alignment that sums to within this of 1 has lost no weight
 
 
 class EditsConfig(OutputConfig):
@@ -28,191 +32,231 @@ class EditsConfig(OutputConfig):
 
     kind: str = "edits"
     reads_memory: ClassVar[bool] = True
-    follows_source: ClassVar[bool] = True
+    walks_source: ClassVar[bool] = True
     copy_action: bool = True
     """Whether copying is an edit. Turn it off where the two sides have different symbols, as in pronunciation."""
     width: PositiveInt = 128
     """Width of the layer that chooses the edit at each position."""
-    x_first: bool = False
-    x_gaps: bool = True
-    x_stop: str = "shaw"
-    x_bag: bool = True
-    x_copy_bias: float = 0.0
-    x_separate: bool = False
-    x_substitute: bool = True
-    x_drop: float = 0.0
-    x_act: str = "relu"
-    x_state: float = 1.0
 
     @property
-    def copies(self) -> bool:  # type: ignore[override]
+    def copies(self) -> bool:
         return self.copy_action
 
     def build(self, table: nn.Embedding, dims: OutputDims) -> Output:
+        if table.num_embeddings > _MAX_VOCABULARY:
+            raise SeqlensError(
+                f"model.output=edits keeps a distribution for every pair of positions, which is too much for "
+                f"{table.num_embeddings:,} tokens; the limit is {_MAX_VOCABULARY:,}. Use characters, or another output."
+            )
         return Edits(self, table.num_embeddings, table.embedding_dim, dims)
 
 
-def _mix(w, t):
-    with torch.autocast("cpu", enabled=False):
-        return (w[:, :, None] @ t)[:, :, 0]
+class _Places(NamedTuple):
+    """Where the pointer can be: at each token of the text, and then at the end. It never visits the features."""
 
+    positions: Int[Tensor, "rows place"]  # in the source
+    tokens: Int[Tensor, "rows place"]
+    is_text: Bool[Tensor, "rows place"]
+    is_end: Bool[Tensor, "rows place"]
 
-class _Context(NamedTuple):
-    keys: Float[Tensor, "batch source width"]
-    hidden: Float[Tensor, "batch source width"]
+    def take(self, values: Tensor) -> Tensor:
+        """Turn [rows, target, source] into [rows, target, place], with zeros beyond the end."""
+        index = self.positions[:, None].expand(-1, values.shape[1], -1)
+        return values.gather(2, index) * (self.is_text | self.is_end)[:, None]
+
+    def spread(self, values: Tensor, source_length: int) -> Tensor:
+        """Turn [rows, target, place] into [rows, target, source], with zeros where the pointer cannot be."""
+        zeros = values.new_zeros(*values.shape[:2], source_length)
+        index = self.positions[:, None].expand_as(values)
+        return zeros.scatter_add(2, index, values * (self.is_text | self.is_end)[:, None])
 
 
 class _Choices(NamedTuple):
-    """The probabilities of what is done at each step, given that the pointer stops at a position."""
+    """The probabilities of what is done at each step, given that the pointer stops at a place."""
 
-    actions: Float[Tensor, "rows target source 3"]
-    tokens: Float[Tensor, "rows target source vocabulary"]  # of the token that is inserted or substituted
+    actions: Float[Tensor, "rows target place 3"]
+    tokens: Float[Tensor, "rows target place vocabulary"]  # of the token that is inserted or substituted
 
 
 class _State(NamedTuple):
     """The last step, whose token is not yet known."""
 
-    log_stops: Float[Tensor, "rows source"]
-    actions: Float[Tensor, "rows 1 source 3"]
-    tokens: Float[Tensor, "rows 1 source vocabulary"]
+    log_stops: Float[Tensor, "rows place"]
+    choices: _Choices
     matches: Matches | None
 
 
 @final
 class Edits(Output):
+    """Writes each token by an edit at a pointer into the source, and sums over all the edits that write the target.
+
+    Before step j the pointer deletes tokens: it stops at place i with probability σ(qⱼ · kᵢ), or at the end.
+    There it inserts a token and stays, or it substitutes or copies one and moves on. Only at the end can the output
+    end. The forward algorithm gives p(stop at i | y before j), which is shown as attention.
+
+    The paper's decoder reads its past edits, which rules out summing over them. Here the choice sees how long ago
+    the target last matched the source instead. That tells a stem from an affix without naming any letter.
+    """
+
     def __init__(self, config: EditsConfig, size: int, state_width: int, dims: OutputDims) -> None:
         super().__init__()
         self.config = config
         self.size = size
-        self.first_feature = dims.source_size - dims.feature_count
-        self.source_size = dims.source_size
+        self.feature_ids = range(dims.source_size - dims.feature_count, dims.source_size)
         width = config.width
+        # Each of these three gives a part for the stop's score, and one for the layer that chooses the edit.
         self.from_memory = Linear(dims.memory_width, 2 * width)
         self.from_state = Linear(state_width, 2 * width, bias=False)
-        self.features = None
-        if dims.feature_count and config.x_bag:
-            self.features = Linear(dims.feature_count, 2 * width, bias=False)
-            nn.init.normal_(self.features.weight, std=0.3)
-        self.gaps = None
-        if config.copy_action and config.x_gaps:
-            self.gaps = nn.Parameter(0.3 * torch.randn(GAP_KINDS, 3 * width))
-        self.to_actions = Linear(width, 4)
-        with torch.no_grad():
-            self.to_actions.bias[_COPY] += config.x_copy_bias
+        self.features = _embedding(dims.feature_count, 2 * width) if dims.feature_count else None
+        self.gaps = _embedding(GAP_KINDS, width) if config.copy_action else None
+        self.to_actions = Linear(width, 3)
         self.to_tokens = Linear(width, size)
 
+    @torch.no_grad()
+    def inherit(self, base: Self, source: Growth, target: Growth) -> None:
+        for name, module in self.named_children():
+            if module is not self.features:
+                inherit_tensors(module, base.get_submodule(name), target)
+        if self.features is not None:
+            self.features.weight.zero_()
+        if self.features is not None and base.features is not None:
+            self.features.weight[: base.features.num_embeddings] = base.features.weight
+
     def start(self, memory: Memory) -> Tree:
-        return _Context(*self.from_memory(memory.states).chunk(2, dim=2))
+        return self.from_memory(memory.states)
 
     def advance(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
+        """Run the forward algorithm over these steps, and put the pointer's stops in the readout's `attention`."""
         assert readout.tokens is not None
-        config = self.config
         rows = len(readout.states)
         source = repeat_for_rows(readout.source, rows)
-        mask = repeat_for_rows(readout.memory.mask, rows)
-        is_end = mask & (mask.cumsum(dim=1) == mask.sum(dim=1, keepdim=True))
-        is_feature = (source >= self.first_feature) & (source < self.source_size)
-        is_text = mask & ~is_end & ((is_feature | (source == START)).cumsum(dim=1) == 0)
+        places = self._find_places(source, repeat_for_rows(readout.memory.mask, rows), state)
+        queries, from_steps = self._read_steps(readout.states, source).chunk(2, dim=2)
+        keys, from_source = repeat_for_rows(readout.context, rows).chunk(2, dim=2)
+        hidden = from_steps[:, :, None] + _at(from_source, places.positions)[:, None]
 
-        from_state = self.from_state(readout.states) * config.x_state
-        if self.features is not None:
-            ids = torch.arange(self.first_feature, self.source_size, device=source.device)
-            bag = (source[..., None] == ids).any(dim=1).to(self.features.weight.dtype)
-            from_state = from_state + self.features(bag)[:, None]
-        lengths = is_text.sum(dim=1, keepdim=True)
-        places = torch.arange(int(lengths.max()) + 1)
-        is_text = places < lengths
-        is_end = places == lengths
-        where = torch.where(is_text, places, lengths if config.x_first else mask.sum(dim=1, keepdim=True) - 1)
-        full_source = source
-        source = source.gather(1, where)
-        take = lambda t: repeat_for_rows(t, rows).gather(1, where[..., None].expand(-1, -1, t.shape[2]))
-        queries, state_hidden = from_state.chunk(2, dim=2)
-        scale = config.width**-0.5
-        queries = queries * scale
-        keys = take(readout.context.keys)
-        hidden = state_hidden[:, :, None] + take(readout.context.hidden)[:, None]
-        scores = in_full_precision(queries @ keys.mT)
         matches = None
-        if state is not None:
-            n = source.shape[1]
-            state = _State(state.log_stops[:, :n], state.actions[:, :, :n], state.tokens[:, :, :n], state.matches and Matches(*(m[:, :n] for m in state.matches)))
         if self.gaps is not None:
-            gaps, matches = follow_matches(source, is_text, readout.tokens, None if state is None else state.matches)
-            gap_hidden, gap_keys, gap_queries = in_compute_type(self.gaps).chunk(3, dim=1)
-            one_hot = F.one_hot(gaps[0], GAP_KINDS) + F.one_hot(gaps[1], GAP_KINDS)
-            one_hot = one_hot.to(hidden.dtype)
-            hidden = hidden + one_hot @ gap_hidden
-            if config.x_stop == "shaw":
-                by_kind = (queries @ gap_keys.T)[:, :, None] + (keys @ gap_queries.T * scale)[:, None]
-                scores = scores + (by_kind * one_hot).sum(dim=3)
-        hidden = hidden.relu() if config.x_act == "relu" else hidden.tanh()
-        if config.x_drop:
-            hidden = F.dropout(hidden, config.x_drop, self.training)
-        action_logits = in_full_precision(self.to_actions(hidden))
-        if config.x_stop == "mlp":
-            scores = action_logits[..., 3]
-        allowed = torch.stack([torch.ones_like(is_text), is_text & config.x_substitute, is_text & config.copy_action], 2)
-        actions = action_logits[..., :3].masked_fill(~allowed[:, None], LOG_ZERO).softmax(dim=3)
-        logits = self.to_tokens(hidden)
-        logits[..., END] += (-60.0 * ~is_end)[:, None]
-        tokens = logits.softmax(dim=3, dtype=torch.float32)
+            gaps, matches = follow_matches(places.tokens, places.is_text, readout.tokens, state and state.matches)
+            hidden = hidden + gaps.to(hidden.dtype) @ self.gaps.weight
 
-        stopping, reaching = scan_log_probs(scores, is_text[:, None])
-        stopping = stopping.masked_fill(is_end[:, None], 0)
+        choices = self._choose(hidden.relu(), places)
+        scan = self._scan(queries, keys, places, step, hooks)
+        log_stops = _forward_algorithm(scan, choices, readout.tokens, places, state)
 
-        if state is not None and state.log_stops.shape[1] != source.shape[1]:
-            raise SystemExit("shrunk")
-        if state is None:
-            before = _Choices(actions[:, :-1], tokens[:, :-1])
-            written = readout.tokens[:, 1:]
-        else:
-            before = _Choices(torch.cat([state.actions, actions[:, :-1]], 1), torch.cat([state.tokens, tokens[:, :-1]], 1))
-            written = readout.tokens
-        index = written.clamp(max=self.size - 1)[..., None, None].expand(-1, -1, source.shape[1], 1)
-        token_probs = before.tokens.gather(3, index)[..., 0] * (written < self.size)[..., None]
-        staying = before.actions[..., _INSERT] * token_probs
-        moving = before.actions[..., _SUBSTITUTE] * token_probs
-        moving = moving + before.actions[..., _COPY] * (written[..., None] == source[:, None])
-        log_staying = list(staying.clamp(min=MIN_PROBABILITY).log().unbind(1))
-        log_moving = list(moving.clamp(min=MIN_PROBABILITY).log().masked_fill(~is_text[:, None], LOG_ZERO).unbind(1))
-
-        all_stops = []
-        log_stops = None if state is None else state.log_stops
-        for step_stopping, step_reaching in zip(stopping.unbind(1), reaching.unbind(1), strict=True):
-            if log_stops is None:
-                log_pointer = at_first_position(step_stopping)
-            else:
-                moved = F.pad(log_stops + log_moving.pop(0), (1, -1), value=LOG_ZERO)
-                log_pointer = torch.logaddexp(log_stops + log_staying.pop(0), moved).log_softmax(dim=1)
-            log_stops = next_stop(log_pointer, step_stopping, step_reaching)
-            all_stops.append(log_stops)
-        weights = torch.stack(all_stops, dim=1).exp()
-        next_state = _State(log_stops, actions[:, -1:], tokens[:, -1:], matches)
-        attention = weights.new_zeros(*weights.shape[:2], full_source.shape[1]).scatter_add(2, where[:, None].expand_as(weights), weights)
-        return readout._replace(attention=attention, extra=(actions, tokens, weights, where)), next_state
+        # Hooks see the pointer as one head, whose output is its weights.
+        weights = places.spread(log_stops.exp(), source.shape[1])[:, None]
+        weights = hooks("heads", hooks("weights", weights, step), step)[:, 0]
+        last_choices = _Choices(choices.actions[:, -1:], choices.tokens[:, -1:])
+        next_state = _State(log_stops[:, -1], last_choices, matches)
+        return readout._replace(attention=weights, extra=(places, choices)), next_state
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
         assert readout.attention is not None
-        actions, tokens, weights, where = readout.extra
-        copy_probs = torch.zeros_like(readout.attention).scatter_add(2, where[:, None].expand_as(weights), weights * actions[..., _COPY])
-        write_probs = weights * (actions[..., _INSERT] + actions[..., _SUBSTITUTE])
-        probs = _mix(write_probs, tokens)
-        if self.config.copy_action:
-            return add_copies(probs, copy_probs, readout.source)
-        return probs.clamp(min=MIN_PROBABILITY).log()
+        places, choices = readout.extra
+        stops = places.take(readout.attention)
+        # Weight that a hook has removed goes to the end, where nothing is left to copy.
+        removed = (1 - stops.sum(dim=2, keepdim=True) - _ROUNDING_MARGIN).clamp(min=0)
+        stops = stops + removed * places.is_end[:, None]
 
-    def loss(self, readout, batch, label_smoothing):
-        from seqlens.nn.outputs.base import Loss
-        loss = super().loss(readout, batch, 0.0)
-        if label_smoothing:
-            actions, tokens, weights, _ = readout.extra
-            w = (weights * (batch.target != 0)[..., None]).detach()
-            write = w * (1 - actions[..., _COPY].detach())
-            ok = tokens > 0
-            mean = (tokens.clamp(min=MIN_PROBABILITY).log() * ok).sum(3) / ok.sum(3)
-            oka = actions > 0
-            meana = (actions.clamp(min=MIN_PROBABILITY).log() * oka).sum(3) / oka.sum(3)
-            loss.terms["cross_entropy"] = (1 - label_smoothing) * loss.terms["cross_entropy"] - label_smoothing * (
-                (write * mean).sum() + (w * meana).sum() * self.config.copy_action)
-        return loss
+        writes = stops * (choices.actions[..., _INSERT] + choices.actions[..., _SUBSTITUTE])
+        with torch.autocast(stops.device.type, enabled=False):
+            probs = (writes[:, :, None] @ choices.tokens)[:, :, 0]
+        if not self.config.copy_action:
+            return probs.clamp(min=MIN_PROBABILITY).log()
+        copies = places.spread(stops * choices.actions[..., _COPY], readout.source.shape[1])
+        return add_copies(probs, copies, readout.source)
+
+    def _find_places(self, source: Tensor, mask: Tensor, state: _State | None) -> _Places:
+        last = mask.sum(dim=1, keepdim=True) - 1
+        is_feature = (source >= self.feature_ids.start) & (source < self.feature_ids.stop)
+        before_others = (is_feature | (source == START)).cumsum(dim=1) == 0
+        lengths = before_others.sum(dim=1, keepdim=True).minimum(last)
+        if state is not None:
+            count = state.log_stops.shape[1]
+        elif source.is_cpu:
+            count = int(lengths.max()) + 1
+        else:
+            count = source.shape[1]  # since the host would have to wait for the longest text
+        numbers = torch.arange(count, device=source.device)
+        positions = torch.where(numbers < lengths, numbers, last)
+        return _Places(positions, source.gather(1, positions), numbers < lengths, numbers == lengths)
+
+    def _read_steps(self, states: Tensor, source: Tensor) -> Float[Tensor, "rows target width"]:
+        """Map the decoder's states, and add the features as a set, which a few examples are enough to learn."""
+        steps: Tensor = self.from_state(states)
+        if self.features is None:
+            return steps
+        ids = torch.arange(self.feature_ids.start, self.feature_ids.stop, device=source.device)
+        is_present = (source[..., None] == ids).any(dim=1)
+        return steps + (is_present.to(steps.dtype) @ self.features.weight)[:, None]
+
+    def _choose(self, hidden: Float[Tensor, "rows target place width"], places: _Places) -> _Choices:
+        can_insert = torch.ones_like(places.is_text)
+        is_allowed = torch.stack([can_insert, places.is_text, places.is_text & self.config.copy_action], dim=2)
+        action_logits = in_full_precision(self.to_actions(hidden)).masked_fill(~is_allowed[:, None], -torch.inf)
+        ends_early = ~places.is_end[..., None] & (torch.arange(self.size, device=hidden.device) == END)
+        token_logits = self.to_tokens(hidden) + (_NEVER * ends_early).to(hidden.dtype)[:, None]
+        return _Choices(action_logits.softmax(dim=3), in_full_precision(token_logits).softmax(dim=3))
+
+    def _scan(self, queries: Tensor, keys: Tensor, places: _Places, step: int, hooks: Hooks) -> ScanLogProbs:
+        """Return the log-probabilities of stopping at each place and of reaching it, [rows, target, place]."""
+        queries = self.config.width**-0.5 * queries[:, None]
+        keys = keys[:, None]
+        scores = queries @ keys.mT
+        if hooks.wants("scores"):
+            mask = places.spread(torch.ones_like(places.positions[:, None]), keys.shape[2]).bool()[:, None]
+            scores = hooks("scores", scores, step, Operands(queries, keys, keys, mask, softmax=False))
+        stopping, reaching = scan_log_probs(places.take(in_full_precision(scores[:, 0])), places.is_text[:, None])
+        return ScanLogProbs(stopping.masked_fill(places.is_end[:, None], 0), reaching)
+
+
+def _forward_algorithm(
+    scan: ScanLogProbs, choices: _Choices, tokens: Int[Tensor, "rows target"], places: _Places, state: _State | None
+) -> Float[Tensor, "rows target place"]:
+    """Return log p(the pointer stops at each place | the tokens so far), for the steps that read these tokens."""
+    # A step reads the token that the step before it wrote.
+    earlier = _Choices(choices.actions[:, :-1], choices.tokens[:, :-1])
+    staying, moving = _log_evidence(earlier, tokens[:, 1:], places)
+    if state is None:
+        log_pointer = at_first_position(scan.stopping[:, 0])
+    else:
+        (stayed,), (moved,) = _log_evidence(state.choices, tokens[:, :1], places)
+        log_pointer = _after_edit(state.log_stops, stayed, moved)
+
+    log_stops = []
+    for t, (stopping, reaching) in enumerate(zip(scan.stopping.unbind(1), scan.reaching.unbind(1), strict=True)):
+        log_stops.append(next_stop(log_pointer, stopping, reaching))
+        if t < len(staying):
+            log_pointer = _after_edit(log_stops[-1], staying[t], moving[t])
+    return torch.stack(log_stops, dim=1)
+
+
+def _log_evidence(
+    choices: _Choices, written: Int[Tensor, "rows target"], places: _Places
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    """Return, for each step, the log-probability that each place writes its token and stays, and that it moves on."""
+    _, _, count, size = choices.tokens.shape
+    index = written.clamp(max=size - 1)[..., None, None].expand(-1, -1, count, 1)
+    token_probs = choices.tokens.gather(3, index)[..., 0] * (written < size)[..., None]
+    is_same = written[..., None] == places.tokens[:, None]
+    staying = choices.actions[..., _INSERT] * token_probs
+    moving = choices.actions[..., _SUBSTITUTE] * token_probs + choices.actions[..., _COPY] * is_same
+    log_moving = moving.clamp(min=MIN_PROBABILITY).log().masked_fill(~places.is_text[:, None], LOG_ZERO)
+    return staying.clamp(min=MIN_PROBABILITY).log().unbind(1), log_moving.unbind(1)
+
+
+def _after_edit(log_stops: Tensor, log_staying: Tensor, log_moving: Tensor) -> Float[Tensor, "rows place"]:
+    """Return the log-probability of each place of the pointer, once the token that it wrote is known."""
+    moved = F.pad(log_stops + log_moving, (1, -1), value=LOG_ZERO)
+    return torch.logaddexp(log_stops + log_staying, moved).log_softmax(dim=1)
+
+
+def _at(states: Float[Tensor, "rows source width"], positions: Int[Tensor, "rows place"]) -> Tensor:
+    return states.gather(1, positions[..., None].expand(-1, -1, states.shape[2]))
+
+
+def _embedding(count: int, width: int) -> nn.Embedding:
+    table = nn.Embedding(count, width)
+    nn.init.normal_(table.weight, std=_EMBEDDING_STD)
+    return table

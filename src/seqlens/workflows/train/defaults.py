@@ -10,8 +10,9 @@ from seqlens.models.config import ModelConfig
 from seqlens.nn.kernels.library import prepare_for_training
 from seqlens.presets import auto
 from seqlens.presets.architectures import FULL_SIZES, FullSize
+from seqlens.presets.auto_edits import choose_edits, suits_edits
 from seqlens.training.updater import compute_type
-from seqlens.workflows.config import Config, Table, combine, flatten, preset_layer, resolve
+from seqlens.workflows.config import Config, Table, combine, flatten, look_up, preset_layer, resolve
 from seqlens.workflows.folder.spec import build_network
 from seqlens.workflows.folder.summary import count_parameters
 from seqlens.workflows.train.data import TrainData
@@ -79,10 +80,21 @@ def _request(options: TrainOptions, profile: DataStatistics) -> auto.Request:
 
 
 def _for_auto(options: TrainOptions, request: auto.Request, is_new: bool) -> Table:
+    if is_new and _leaves_network_open(options) and suits_edits(request):
+        layer = _with_asked_symbols(options, choose_edits(request))
+        if look_up(options.overrides, "training", "patience") is not None:
+            layer["training"].pop("steps", None)  # the user wants validation to end the run
+        return layer
     layer = _with_asked_symbols(options, auto.choose_soft(request))
     if "output" in layer["model"] and not (is_new and _allows_copying(options, layer)):
         del layer["model"]["output"]
     return layer
+
+
+def _leaves_network_open(options: TrainOptions) -> bool:
+    """Return whether the user's settings would suit any network. Most are meant for the usual one."""
+    keys = [key for key, _ in flatten(options.overrides) if key != "model.dropout"]
+    return not any(key.startswith(("model", "tokens")) or key.endswith("_vectors") for key in keys)
 
 
 def _allows_copying(options: TrainOptions, layer: Table) -> bool:
