@@ -93,4 +93,4 @@ def test_twenty_pairs_teach_it_to_inflect_new_stems_and_the_report_splits_its_po
     model = seqlens.train(rows(stems), valid=new, out=tmp_path, steps=150, report=False)
     assert model.evaluate(new)["accuracy"] >= 90
     (head,) = seqlens.explain(model, new + rows(stems)).heads
-    assert head["max_error"] < 1e-3
+    assert sum(head["groups"].values()) == pytest.approx(1, abs=1e-3)
