@@ -17,6 +17,7 @@ from seqlens.core.steppable import Tree
 from seqlens.nn.vocabulary_growth import Growth, inherit_tensors
 
 MIN_PROBABILITY = 1e-30  # probabilities are clamped to this before their logarithm is taken
+_ROUNDING_MARGIN = 1e-4  # an alignment that sums to within this of 1 has lost no weight
 
 
 class Readout(NamedTuple):
@@ -237,3 +238,8 @@ def count_targets(batches: Iterable[Batch], size: int) -> Float[Tensor, " size"]
         tokens = batch.target[batch.target != PAD]
         counts.index_add_(0, tokens, counts.new_ones(len(tokens)))
     return counts
+
+
+def removed_weight(alignment: Float[Tensor, "rows target source"]) -> Float[Tensor, "rows target 1"]:
+    """Return how much weight a hook has taken out of an alignment that summed to one."""
+    return (1 - alignment.sum(dim=2, keepdim=True) - _ROUNDING_MARGIN).clamp(min=0)

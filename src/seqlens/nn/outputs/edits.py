@@ -15,7 +15,15 @@ from seqlens.core.hooks import Hooks, Operands
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.monotonic_scan import LOG_ZERO, ScanLogProbs, at_first_position, next_stop, scan_log_probs
 from seqlens.nn.linear import Linear, in_full_precision
-from seqlens.nn.outputs.base import MIN_PROBABILITY, Output, OutputConfig, OutputDims, Readout, repeat_for_rows
+from seqlens.nn.outputs.base import (
+    MIN_PROBABILITY,
+    Output,
+    OutputConfig,
+    OutputDims,
+    Readout,
+    removed_weight,
+    repeat_for_rows,
+)
 from seqlens.nn.outputs.copying import add_copies
 from seqlens.nn.outputs.matches import GAP_KINDS, Matches, follow_matches
 from seqlens.nn.vocabulary_growth import Growth, inherit_tensors
@@ -24,7 +32,6 @@ _INSERT, _SUBSTITUTE, _COPY = range(3)
 _MAX_VOCABULARY = 2000
 _EMBEDDING_STD = 0.3
 _NEVER = -60.0  # as a logit. With −∞ or less, exponentials would be denormal, which is slow.
-_ROUNDING_MARGIN = 1e-4  # an alignment that sums to within this of 1 has lost no weight
 
 
 class EditsConfig(OutputConfig):
@@ -156,8 +163,7 @@ class Edits(Output):
         places, choices = readout.extra
         stops = places.take(readout.attention)
         # Weight that a hook has removed goes to the end, where nothing is left to copy.
-        removed = (1 - stops.sum(dim=2, keepdim=True) - _ROUNDING_MARGIN).clamp(min=0)
-        stops = stops + removed * places.is_end[:, None]
+        stops = stops + removed_weight(stops) * places.is_end[:, None]
 
         writes = stops * (choices.actions[..., _INSERT] + choices.actions[..., _SUBSTITUTE])
         with torch.autocast(stops.device.type, enabled=False):

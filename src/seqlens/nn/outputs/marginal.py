@@ -23,11 +23,11 @@ from seqlens.nn.outputs.base import (
     OutputDims,
     Readout,
     group_by_example,
+    removed_weight,
     repeat_for_rows,
 )
 
 _MAX_VOCABULARY = 10_000
-_ROUNDING_MARGIN = 1e-4  # an alignment that sums to within this of 1 has lost no weight
 
 
 class _Context(NamedTuple):
@@ -105,7 +105,7 @@ class Marginal(Output):
         target_factors, normalizers = readout.extra
         mixed = _matmul_by_example(readout.attention / normalizers, readout.context.factors)
         # Weight that a hook has removed goes to no position at all, which leaves the target factor alone.
-        removed = (1 - readout.attention.sum(dim=2, keepdim=True) - _ROUNDING_MARGIN).clamp(min=0)
+        removed = removed_weight(readout.attention)
         return (target_factors * (mixed + removed)).clamp(min=MIN_PROBABILITY).log()
 
     def _scan(self, readout: Readout, step: int, hooks: Hooks) -> ScanLogProbs:
