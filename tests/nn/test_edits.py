@@ -10,20 +10,22 @@ from torch.testing import assert_close
 
 import seqlens
 from seqlens import SeqlensError
+from seqlens.core import fast_paths
 from seqlens.core.constants import END, START
 from seqlens.core.examples import Example
 from seqlens.core.hooks import Hooks
 from seqlens.inference.recorder import Recorder
 from seqlens.models.network import Network
+from seqlens.nn.kernels.library import can_take
 from seqlens.nn.outputs.matches import follow_matches
 
 FEATURE = VOCABULARY - 1
 UNKNOWN_AT_1 = VOCABULARY + 1
 
 
-def network_of(copy_action=True):
+def network_of(copy_action=True, **settings):
     torch.manual_seed(0)
-    config = tiny_config("sutskever", {"output": {"kind": "edits", "copy_action": copy_action, "width": 8}})
+    config = tiny_config("sutskever", {"output": {"kind": "edits", "copy_action": copy_action, "width": 8, **settings}})
     return Network(config.model, VOCABULARY, VOCABULARY, feature_count=1).eval()
 
 
@@ -94,3 +96,25 @@ def test_twenty_pairs_teach_it_to_inflect_new_stems_and_the_report_splits_its_po
     assert model.evaluate(new)["accuracy"] >= 90
     (head,) = seqlens.explain(model, new + rows(stems)).heads
     assert sum(head["groups"].values()) == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("copy_action", [True, False])
+@pytest.mark.parametrize("prune", [0, 0.05])
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_the_kernel_gives_the_plain_loss_and_gradients(copy_action, prune, smoothing):
+    network = network_of(copy_action, prune=prune)
+    network.output.train()
+    unknown = UNKNOWN_AT_1 if copy_action else 5
+    sources = [[4, 5, 5, 4, 5, 4, 4, 4, 4, END], [4, unknown, 5, FEATURE, END], [FEATURE, END], [5, START, 4, END]]
+    targets = [[4, 5, *[FEATURE] * 12, 4, 5, END], [5, unknown, 5, END], [4, 4, END], [END]]
+
+    def loss_and_gradient():
+        loss = network(batch_of(sources, targets), smoothing)
+        return loss.terms["cross_entropy"], loss.nll, gradient_of(loss.terms["cross_entropy"], network)
+
+    if not can_take("edits-kernel", torch.float32):
+        pytest.skip("there is no compiler")
+    fast = loss_and_gradient()
+    assert fast[0].grad_fn.name() == "EditsLossBackward"
+    with fast_paths.plain("edits-kernel"):
+        assert_close(fast, loss_and_gradient(), atol=1e-4, rtol=1e-4)

@@ -16,6 +16,7 @@ FastPath = Literal[
     "attention-kernel",
     "linear-kernel",
     "loss-kernel",
+    "edits-kernel",
     "soap-kernel",
     "decoder-kernel",
     "onednn",

@@ -1,22 +1,25 @@
 """An output layer that edits the source from left to right (Makarov and Clematide 2018), summed over all edits."""
 
+import math
 from typing import ClassVar, NamedTuple, Self, final
 
 import torch
 import torch.nn.functional as F
 from jaxtyping import Bool, Float, Int
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from seqlens.core.batch import Memory
-from seqlens.core.constants import END, START
+from seqlens.core.batch import Batch, Memory
+from seqlens.core.constants import END, PAD, START
 from seqlens.core.errors import SeqlensError
-from seqlens.core.hooks import Hooks, Operands
+from seqlens.core.hooks import NO_HOOKS, Hooks, Operands
 from seqlens.core.steppable import Tree
 from seqlens.nn.attention.monotonic_scan import LOG_ZERO, ScanLogProbs, at_first_position, next_stop, scan_log_probs
+from seqlens.nn.kernels.edits import EditsLoss, Pairs, suits_kernel
 from seqlens.nn.linear import Linear, in_full_precision
 from seqlens.nn.outputs.base import (
     MIN_PROBABILITY,
+    Loss,
     Output,
     OutputConfig,
     OutputDims,
@@ -44,6 +47,8 @@ class EditsConfig(OutputConfig):
     """Whether copying is an edit. Turn it off where the two sides have different symbols, as in pronunciation."""
     width: PositiveInt = 128
     """Width of the layer that chooses the edit at each position."""
+    prune: float = Field(1e-3, ge=0, lt=1)
+    """Training leaves out the places at which the pointer is less likely to stop than this × the likeliest."""
 
     @property
     def copies(self) -> bool:
@@ -134,6 +139,33 @@ class Edits(Output):
 
     def advance(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
         """Run the forward algorithm over these steps, and put the pointer's stops in the readout's `attention`."""
+        is_whole_target = state is None and readout.states.shape[1] > 1
+        if self.training and is_whole_target and hooks.hook is None and readout.attention is None:
+            return readout, None  # the loss has a quicker way, and `log_probs` walks if it must
+        return self._walk(readout, state, step, hooks)
+
+    def loss(self, readout: Readout, batch: Batch, label_smoothing: float) -> Loss:
+        assert batch.target is not None
+        source = readout.source
+        if readout.extra is not None or not suits_kernel(source, batch.target, self.config.width, self.size):
+            return super().loss(readout, batch, label_smoothing)
+        bounds = [*self._find_ends(source, readout.memory.mask), (batch.target != PAD).sum(dim=1, keepdim=True)]
+        queries, from_steps = self._read_steps(readout.states, source).chunk(2, dim=2)
+        keys, from_source = readout.context.chunk(2, dim=2)
+        loss, nll = EditsLoss.apply(
+            Pairs(source, batch.target, torch.cat(bounds, dim=1)),
+            self.config.prune,
+            label_smoothing,
+            self.config.width**-0.5 * queries @ keys.mT,
+            from_steps,
+            from_source,
+            torch.cat([self.to_tokens.weight, self.to_actions.weight]),
+            torch.cat([self.to_tokens.bias, self.to_actions.bias]),
+            None if self.gaps is None else self.gaps.weight,
+        )
+        return Loss({"cross_entropy": loss}, nll)
+
+    def _walk(self, readout: Readout, state: Tree, step: int, hooks: Hooks) -> tuple[Readout, Tree]:
         assert readout.tokens is not None
         rows = len(readout.states)
         source = repeat_for_rows(readout.source, rows)
@@ -149,7 +181,7 @@ class Edits(Output):
 
         choices = self._choose(hidden.relu(), places)
         scan = self._scan(queries, keys, places, step, hooks)
-        log_stops = _forward_algorithm(scan, choices, readout.tokens, places, state)
+        log_stops = _forward_algorithm(scan, choices, readout.tokens, places, state, self.config.prune * self.training)
 
         # Hooks see the pointer as one head, whose output is its weights.
         weights = places.spread(log_stops.exp(), source.shape[1])[:, None]
@@ -159,6 +191,8 @@ class Edits(Output):
         return readout._replace(attention=weights, extra=(places, choices)), next_state
 
     def log_probs(self, readout: Readout) -> Float[Tensor, "rows target vocabulary"]:
+        if readout.extra is None:
+            readout, _ = self._walk(readout, None, 0, NO_HOOKS)
         assert readout.attention is not None
         places, choices = readout.extra
         stops = places.take(readout.attention)
@@ -173,11 +207,15 @@ class Edits(Output):
         copies = places.spread(stops * choices.actions[..., _COPY], readout.source.shape[1])
         return add_copies(probs, copies, readout.source)
 
-    def _find_places(self, source: Tensor, mask: Tensor, state: _State | None) -> _Places:
+    def _find_ends(self, source: Tensor, mask: Tensor) -> tuple[Int[Tensor, "rows 1"], Int[Tensor, "rows 1"]]:
+        """Return the length of each source's text, and the position of its end token."""
         last = mask.sum(dim=1, keepdim=True) - 1
         is_feature = (source >= self.feature_ids.start) & (source < self.feature_ids.stop)
         before_others = (is_feature | (source == START)).cumsum(dim=1) == 0
-        lengths = before_others.sum(dim=1, keepdim=True).minimum(last)
+        return before_others.sum(dim=1, keepdim=True).minimum(last), last
+
+    def _find_places(self, source: Tensor, mask: Tensor, state: _State | None) -> _Places:
+        lengths, last = self._find_ends(source, mask)
         if state is not None:
             count = state.log_stops.shape[1]
         elif source.is_cpu:
@@ -218,24 +256,36 @@ class Edits(Output):
 
 
 def _forward_algorithm(
-    scan: ScanLogProbs, choices: _Choices, tokens: Int[Tensor, "rows target"], places: _Places, state: _State | None
+    scan: ScanLogProbs,
+    choices: _Choices,
+    tokens: Int[Tensor, "rows target"],
+    places: _Places,
+    state: _State | None,
+    prune: float,
 ) -> Float[Tensor, "rows target place"]:
     """Return log p(the pointer stops at each place | the tokens so far), for the steps that read these tokens."""
     # A step reads the token that the step before it wrote.
-    earlier = _Choices(choices.actions[:, :-1], choices.tokens[:, :-1])
-    staying, moving = _log_evidence(earlier, tokens[:, 1:], places)
     if state is None:
         log_pointer = at_first_position(scan.stopping[:, 0])
     else:
         (stayed,), (moved,) = _log_evidence(state.choices, tokens[:, :1], places)
         log_pointer = _after_edit(state.log_stops, stayed, moved)
-
-    log_stops = []
-    for t, (stopping, reaching) in enumerate(zip(scan.stopping.unbind(1), scan.reaching.unbind(1), strict=True)):
-        log_stops.append(next_stop(log_pointer, stopping, reaching))
-        if t < len(staying):
-            log_pointer = _after_edit(log_stops[-1], staying[t], moving[t])
+    scans = list(zip(scan.stopping.unbind(1), scan.reaching.unbind(1), strict=True))
+    log_stops = [_pruned(next_stop(log_pointer, *scans[0]), places, prune)]
+    if len(scans) > 1:
+        earlier = _Choices(choices.actions[:, :-1], choices.tokens[:, :-1])
+        for staying, moving, next_scan in zip(*_log_evidence(earlier, tokens[:, 1:], places), scans[1:], strict=True):
+            log_pointer = _after_edit(log_stops[-1], staying, moving)
+            log_stops.append(_pruned(next_stop(log_pointer, *next_scan), places, prune))
     return torch.stack(log_stops, dim=1)
+
+
+def _pruned(log_stops: Float[Tensor, "rows place"], places: _Places, prune: float) -> Float[Tensor, "rows place"]:
+    """Leave out the unlikely places. The end stays, or smoothing would teach the other places to write its token."""
+    if not prune:
+        return log_stops
+    is_unlikely = log_stops < log_stops.amax(dim=1, keepdim=True) + math.log(prune)
+    return log_stops.masked_fill(is_unlikely & ~places.is_end, LOG_ZERO).log_softmax(dim=1)
 
 
 def _log_evidence(
