@@ -118,3 +118,14 @@ def test_the_kernel_gives_the_plain_loss_and_gradients(copy_action, prune, smoot
     assert fast[0].grad_fn.name() == "EditsLossBackward"
     with fast_paths.plain("edits-kernel"):
         assert_close(fast, loss_and_gradient(), atol=1e-4, rtol=1e-4)
+
+
+def test_a_text_beyond_the_limit_is_refused_and_the_others_are_answered(tmp_path):
+    pairs = [("ab", "abc"), ("ba", "bac")]
+    settings = {"model.output": "edits", "model.width": 8}
+    model = seqlens.train(
+        pairs, valid=pairs, out=tmp_path, preset="sutskever", settings=settings, steps=1, report=False
+    )
+    long, short = model.search(["ab" * 4000, "ab"])
+    assert long.problem == "it has 8,000 tokens, and the limit is 400" and short.candidates
+    assert [score is None for score in model.score([("ab", "a" * 401), ("ab", "a" * 400)])] == [True, False]

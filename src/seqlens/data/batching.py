@@ -19,7 +19,7 @@ def cut_batches(widths: np.ndarray, batch_tokens: int, max_examples: int | None)
 
     Args:
         widths: The length of each example's longer side.
-        max_tokens: The limit on a batch's padded size, which is its examples times its greatest width. An example
+        batch_tokens: The limit on a batch's padded size, which is its examples times its greatest width. An example
             that is over the limit by itself gets a batch of its own.
         max_examples: The limit on a batch's examples, if any.
     """
@@ -49,7 +49,7 @@ def like_length_batches(
     Args:
         sources: The length of each example's source.
         targets: The length of each example's target.
-        max_tokens: The limit on a batch's padded size.
+        batch_tokens: The limit on a batch's padded size.
         max_examples: The limit on a batch's examples, if any.
         seed: The seed of the shuffle, such as the run's seed and the epoch.
     """
@@ -81,21 +81,26 @@ def random_batches(
 
 
 def bucket_by_length(
-    sources: Sequence[Sized], targets: Sequence[Sized], batch_tokens: int, max_examples: int | None = None
+    sources: Sequence[Sized],
+    targets: Sequence[Sized],
+    batch_tokens: int,
+    max_examples: int | None = None,
+    max_tokens: int = MAX_TOKENS,
 ) -> Iterator[list[int]]:
-    """Yield the row numbers of batches of like length, in a fixed order. Examples over `MAX_TOKENS` are left out.
+    """Yield the row numbers of batches of like length, in a fixed order.
 
     Args:
         sources: The tokens of each example's source, with the end token.
         targets: The tokens of each example's target, likewise.
-        max_tokens: The limit on a batch's padded size.
+        batch_tokens: The limit on a batch's padded size.
         max_examples: The limit on a batch's examples, if any.
+        max_tokens: An example with more tokens on either side is left out.
     """
     source_lengths = np.array([len(tokens) for tokens in sources], dtype=int)
     target_lengths = np.array([len(tokens) for tokens in targets], dtype=int)
     widths = np.maximum(source_lengths, target_lengths)
     order = length_order(source_lengths, target_lengths)
-    order = order[widths[order] - 1 <= MAX_TOKENS]
+    order = order[widths[order] - 1 <= max_tokens]
     for span in cut_batches(widths[order], batch_tokens, max_examples):
         yield order[span].tolist()
 

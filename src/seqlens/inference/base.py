@@ -88,7 +88,8 @@ class PredictorBase(ABC):
 
     @property
     def pipeline(self) -> TextPipeline:
-        return TextPipeline(self.tokenizers, self.config.limit)
+        max_tokens = min(network.config.output.length_limit for network in self.networks)
+        return TextPipeline(self.tokenizers, self.config.limit, max_tokens)
 
     @property
     def source_units(self) -> Units:

@@ -152,7 +152,7 @@ class ModelConfig(Settings):
             parts.append(self.attention.describe())
         elif self.encoder.reads_two_sources:  # such an encoder may have attention of its own
             parts.append("no cross-attention")
-        else:
+        elif not self.output.walks_source:  # whose pointer is shown as attention
             parts.append("no attention")
 
         if self.inputs.kind == "one-hot":

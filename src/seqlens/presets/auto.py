@@ -123,8 +123,10 @@ def choose_soft(request: Request) -> Table:
 def choose_scaled(request: Request, full: FullSize, parameters: int) -> tuple[int, Table]:
     """Return the hidden size and a layer for a preset's network, which has these parameters at its full size."""
     hidden, trained_tokens = _choose_size(request, parameters / full.hidden**2)
-    rate = min(full.learning_rate * math.sqrt(full.hidden / hidden), _MAX_RATE)
-    return hidden, _choose_training(request, trained_tokens, rate)
+    rate = min(full.learning_rate * (full.hidden / hidden) ** full.rate_exponent, _MAX_RATE)
+    layer = _choose_training(request, trained_tokens, rate)
+    layer["model"]["dropout"] = round(full.dropout_share * layer["model"]["dropout"], 2)
+    return hidden, layer
 
 
 def _choose_training(request: Request, trained_tokens: float, short_run_rate: float) -> Table:

@@ -8,7 +8,8 @@ import math
 from seqlens.presets.auto import Request, choose_soft, training_seconds
 from seqlens.presets.auto_tokens import Table, is_calculation
 
-_MAX_PAIRS = 3000
+_MAX_PAIRS = 10_000
+_MAX_COPYING_PAIRS = 3000
 _MAX_MEAN_CHARACTERS = 30  # of the sources. The cost of a pair is the product of its two lengths.
 _MAX_CHARACTERS = 200
 _MAX_SYMBOLS = 300
@@ -20,8 +21,9 @@ _REPEATED = 0.1  # from this share on, the pairs are running text, whose common 
 _MAX_NETWORKS = 8
 _NETWORKS_WITHOUT_BUDGET = 4
 _STEPS_FOR_100_PAIRS = 800
-_STEP_FLOPS = 9e8  # whatever its batch, a step takes as long as this many operations
-_CELL_FLOPS = 2.5e5  # and this many more for each pair of a source token and a target token
+_STEP_FLOPS = 3e8  # whatever its batch, a step takes as long as this many operations
+_TOKEN_FLOPS = 1e6  # and this many more for each target token
+_DEEPER_COST = 1.8  # the factor on both for a second layer and SOAP
 _TRAINING_SHARE = 0.8  # of the time; each network adds to the cost of the final scores
 
 
@@ -36,7 +38,7 @@ def suits_edits(request: Request) -> bool:
     if request.tokens["target"]["kind"] == "symbols":
         target_symbols = profile.target.distinct_words
     return (
-        _distinct_pairs(request) <= _MAX_PAIRS
+        _distinct_pairs(request) <= (_MAX_COPYING_PAIRS if request.copies else _MAX_PAIRS)
         and profile.longest <= _MAX_CHARACTERS
         and max(profile.source.decomposed_alphabet, target_symbols) <= _MAX_SYMBOLS
         and profile.order >= (_COPIES_IN_ORDER if request.copies else _IN_ORDER)
@@ -48,21 +50,23 @@ def choose_edits(request: Request) -> Table:
     """Return a layer of the configuration whose networks are edit transducers."""
     layer = choose_soft(request)
     pairs = _distinct_pairs(request)
-    batch_size = round(16 * max(1, pairs / 100) ** 0.3)
-    steps = round(_STEPS_FOR_100_PAIRS * max(1, pairs / 100) ** 0.3)
+    hundreds = max(1, pairs / 100)
+    batch_tokens = 50 * math.ceil(round(16 * hundreds**0.3) * request.target_length / 50)
+    steps = round(_STEPS_FOR_100_PAIRS * hundreds**0.3)
+    # Without this noise, a network tells a few words apart by their letters, and learns each by heart.
+    noise = {"source_unknown": round(0.1 / hundreds**0.5, 2), "target_unknown": round(0.3 / hundreds**0.5, 2)}
 
     layer["model"] = {
         "width": 32,
-        "dropout": 0.3,
-        # Without this noise, a network tells a few words apart by their letters, and learns each by heart.
-        "noise": {"source_unknown": 0.1, "target_unknown": 0.3},
+        "dropout": round(0.3 / max(1, pairs / 1000) ** 0.1, 2),
+        "noise": noise,
         "tie_embeddings": "none",
         "encoder": {"kind": "recurrent", "hidden": 64, "shortcuts": True},
         "decoder": {"kind": "plain", "hidden": 64},
         "output": {"kind": "edits", "copy_action": request.copies},
     }
     layer["training"] |= {
-        "batch_tokens": 50 * math.ceil(batch_size * request.target_length / 50),
+        "batch_tokens": batch_tokens,
         "optimizer": "adam",
         "learning_rate": 0.02,
         "weight_decay": 0.1,
@@ -75,7 +79,7 @@ def choose_edits(request: Request) -> Table:
         layer["model"]["noise"] = {"source_unknown": 0.02}
         layer["model"]["encoder"]["layers"] = 2
         layer["training"] |= {"optimizer": "soap", "learning_rate": 0.01}
-    layer["training"] |= _spend_budget(request, steps, batch_size)
+    layer["training"] |= _spend_budget(request, steps, batch_tokens)
     return layer
 
 
@@ -83,7 +87,7 @@ def _distinct_pairs(request: Request) -> float:
     return request.profile.examples * (1 - request.profile.repeated)
 
 
-def _spend_budget(request: Request, steps: int, batch_size: int) -> Table:
+def _spend_budget(request: Request, steps: int, batch_tokens: int) -> Table:
     """Spend minutes on as many networks as can get these steps. Steps and epochs are for one network."""
     asked = request.asked
     if asked.steps or asked.epochs or asked.restarts > 1:
@@ -91,7 +95,8 @@ def _spend_budget(request: Request, steps: int, batch_size: int) -> Table:
     if not asked.minutes:
         return {"steps": steps, "ensemble": _NETWORKS_WITHOUT_BUDGET}
     cores = min(request.machine.cores, _MAX_NETWORKS)
-    cells = batch_size * request.target_length * request.profile.source.characters
-    seconds = steps * (_STEP_FLOPS + _CELL_FLOPS * cells) / request.machine.core_flops
+    seconds = steps * (_STEP_FLOPS + _TOKEN_FLOPS * batch_tokens) / request.machine.core_flops
+    if not request.copies:
+        seconds *= _DEEPER_COST
     turns = max(1, math.floor(_TRAINING_SHARE * training_seconds(asked) / seconds))
     return {"ensemble": cores * min(turns, _MAX_NETWORKS // cores)}

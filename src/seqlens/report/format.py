@@ -178,7 +178,8 @@ def describe_head(head: Head) -> str:
     patterns = head.patterns
     sentences = []
     if head.label in RELIANCE:
-        sentences.append(f"Its choices {RELIANCE[head.label]}.")
+        subject = "choices" if head.softmax else "scores"
+        sentences.append(f"Its {subject} {RELIANCE[head.label]}.")
 
     sink = strongest_sink(patterns)
     if sink.weight > _NOTABLE_WEIGHT:

@@ -88,6 +88,12 @@ def _reliance(analysis: HeadAnalysis) -> Finding | None:
     if lead is None or head.label not in RELIANCE:
         return None
     parts = listed([f"{percent(part)} from {group}" for group, part in lead.items() if part > 0])
+    if not head.softmax:
+        return Finding(
+            f"Its attention scores {RELIANCE[head.label]}.",
+            f"The attended token’s lead is {parts}. The weights are no softmax of these scores, and may also depend on "
+            "where it looked before and on what it wrote there.",
+        )
     return Finding(
         f"Its choices of where to look {RELIANCE[head.label]}.",
         f"The attended token’s lead is {parts}. Position alone, counted {COUNTED[head.counting]}, picks the same "

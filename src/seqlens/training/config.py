@@ -30,7 +30,7 @@ class TrainingConfig(Settings):
     learn_held_out: bool = False
     """In an ensemble, all but the first network also learn the held-out pairs. The first alone is then scored."""
     remember: bool = False
-    """Store the commonest target of each training input as its answer, and train on each distinct pair once."""
+    """Store each training input's commonest target, prefer the targets' words, and train on each pair once."""
     main_share: float = Field(0.3, gt=0, lt=1)
     """With related pairs, the main data is repeated until it is about this share of an epoch."""
 

@@ -49,6 +49,7 @@ class Head:
     Attributes:
         terms: The shares and the lead of the terms of its score.
         note: Why there are no shares, if there are none.
+        softmax: Whether its weights are the softmax of its scores. If not, those tell only a part of where it looks.
         counting: The position scheme that its components were fitted in.
         position_fit: For each position scheme, the fraction of the scores' variance that position alone predicts.
         patterns: Where its weight goes.
@@ -62,6 +63,7 @@ class Head:
     head: int
     terms: TermMeasures
     note: str | None
+    softmax: bool
     counting: PositionScheme
     position_fit: dict[str, float] | None
     patterns: AttentionPatterns
@@ -98,6 +100,7 @@ class Head:
             "label": self.label,
             **asdict(self.terms),
             "note": self.note,
+            "softmax": self.softmax,
             "counting": self.counting,
             "position_fit": self.position_fit,
             "thin_steps": self.thin_steps,

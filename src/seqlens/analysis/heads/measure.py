@@ -200,7 +200,7 @@ class _SecondPass:
 
         # Only these parts of the first pass are kept, so that its sums can be freed.
         self._layer_id = first_pass.layer_id
-        self._is_bilinear_softmax = first_pass.is_bilinear and first_pass.is_softmax
+        self._is_softmax = first_pass.is_softmax
         self._patterns = first_pass.patterns
         self._word_pairs = first_pass.word_pairs(words)
         self._query_occurrences = queries.occurrences
@@ -216,7 +216,7 @@ class _SecondPass:
         """Gather the results of both passes for each head of the layer."""
         paths: dict[int, TemporalPaths] = {}
         for path_sums in self._path_sums:
-            paths |= path_sums.results(self._is_bilinear_softmax)
+            paths |= path_sums.results(self._is_softmax and self._term_sums is not None)
         unseen_queries = self._query_occurrences.unseen_in_other_fold()
         unseen_keys = self._key_occurrences.unseen_in_other_fold()
         thin_steps = self._fraction_of_thin_steps()
@@ -229,6 +229,7 @@ class _SecondPass:
                 head=head,
                 terms=terms,
                 note=self._why_no_shares(terms),
+                softmax=self._is_softmax,
                 counting=POSITION_SCHEMES[scheme],
                 position_fit=self._position_fit(head),
                 patterns=self._patterns.result(head),

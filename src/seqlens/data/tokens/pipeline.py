@@ -41,17 +41,19 @@ class TextPipeline:
     Attributes:
         tokenizers: The model's tokenizers.
         output_limit: Gives the most tokens that an output may have, for a source of some number of tokens.
+        max_tokens: The most tokens that a source or a target may have.
     """
 
     tokenizers: Tokenizers
     output_limit: Callable[[int], int]
+    max_tokens: int = MAX_TOKENS
 
     def encode_sources(self, examples: Sequence[Example]) -> list[list[int]]:
         return [self.tokenizers.encode_source(example) for example in examples]
 
     def output_limits(self, sources: Sequence[Sized]) -> list[int]:
         """Return the most tokens that the output of each encoded source may have."""
-        return [self.output_limit(len(source)) for source in sources]
+        return [min(self.output_limit(len(source)), self.max_tokens) for source in sources]
 
     def batch_rows(
         self,
@@ -71,15 +73,25 @@ class TextPipeline:
             max_examples: The most examples in a batch.
         """
         if self.tokenizers.media_shape is None:
-            yield from bucket_by_length(sources, targets, batch_tokens, max_examples)
+            yield from bucket_by_length(sources, targets, batch_tokens, max_examples, self.max_tokens)
             return
         max_examples = min(max_examples or _MAX_MEDIA_IN_BATCH, _MAX_MEDIA_IN_BATCH)
-        for rows in bucket_by_length(sources, targets, batch_tokens, max_examples):
-            readable = [row for row in rows if not self.rejection_reason(examples[row])]
+        for rows in bucket_by_length(sources, targets, batch_tokens, max_examples, self.max_tokens):
+            readable = [row for row in rows if not self._why_unreadable(examples[row])]
             if readable:
                 yield readable
 
     def rejection_reason(self, example: Example) -> str | None:
+        """Return why an example is left out of the batches, or None if it is not."""
+        length = max(len(self.tokenizers.encode_source(example)), len(self.tokenizers.encode_target(example))) - 1
+        if length > self.max_tokens:
+            return self._too_long(length)
+        return self._why_unreadable(example)
+
+    def _too_long(self, length: int) -> str:
+        return f"it has {length:,} tokens, and the limit is {self.max_tokens:,}"
+
+    def _why_unreadable(self, example: Example) -> str | None:
         """Return why the file that goes with an example cannot be read, or None if it can or there is none."""
         if self.tokenizers.attachment:
             try:
@@ -110,8 +122,7 @@ class TextPipeline:
 
     def refusal(self, example: Example, source: list[int]) -> Prediction:
         """Return the prediction for an example that `batch_rows` left out, which says why."""
-        too_long = f"it has {len(source) - 1:,} tokens, and the limit is {MAX_TOKENS:,}"
-        return Prediction([], problem=self.rejection_reason(example) or too_long)
+        return Prediction([], problem=self._why_unreadable(example) or self._too_long(len(source) - 1))
 
     def _candidate(self, output: ScoredIds, example: Example, forced: Sequence[str | None]) -> Candidate:
         target = self.tokenizers.target

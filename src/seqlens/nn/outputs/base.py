@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
-from seqlens.core.constants import PAD
+from seqlens.core.constants import MAX_TOKENS, PAD
 from seqlens.core.hooks import Hooks
 from seqlens.core.registry import Part
 from seqlens.core.steppable import Tree
@@ -186,6 +186,11 @@ class OutputConfig(Part, ABC):
     def copies(self) -> bool:
         """Whether the layer can copy. Both sides then share one vocabulary, and unknown tokens get ids beyond it."""
         return False
+
+    @property
+    def length_limit(self) -> int:
+        """The most tokens that a source or a target may have, outside training."""
+        return MAX_TOKENS
 
     @property
     def local_vocabulary(self) -> int | None:

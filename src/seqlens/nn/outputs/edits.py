@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from seqlens.core.batch import Batch, Memory
-from seqlens.core.constants import END, PAD, START
+from seqlens.core.constants import END, MAX_TOKENS, PAD, START
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import NO_HOOKS, Hooks, Operands
 from seqlens.core.steppable import Tree
@@ -49,10 +49,16 @@ class EditsConfig(OutputConfig):
     """Width of the layer that chooses the edit at each position."""
     prune: float = Field(1e-3, ge=0, lt=1)
     """Training leaves out the places at which the pointer is less likely to stop than this × the likeliest."""
+    max_tokens: int = Field(400, ge=1, le=MAX_TOKENS)
+    """Longer texts are refused, since a pair takes time and memory in proportion to the product of its lengths."""
 
     @property
     def copies(self) -> bool:
         return self.copy_action
+
+    @property
+    def length_limit(self) -> int:
+        return self.max_tokens
 
     def build(self, table: nn.Embedding, dims: OutputDims) -> Output:
         if table.num_embeddings > _MAX_VOCABULARY:

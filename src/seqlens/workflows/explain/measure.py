@@ -12,7 +12,6 @@ from seqlens.analysis.interventions.ablation import run_ablations
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.analysis.layers import CROSS, attention_layers
 from seqlens.analysis.trace_cache import TraceCache
-from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES, Site
@@ -171,7 +170,7 @@ def _rows_within_budget(model: NeuralPredictor, examples: Sequence[Example]) -> 
     total = 0
     for row, example in enumerate(examples):
         length = max(len(model.tokenizers.encode_source(example)), len(model.tokenizers.encode_target(example)))
-        if length > MAX_TOKENS:
+        if length > model.pipeline.max_tokens:
             continue
         total += length
         if total > _MAX_DYNAMICS_TOKENS:

@@ -61,6 +61,8 @@ def run_facts(training: TrainingConfig, distributed: Distributed) -> dict[str, s
 def _describe_budget(training: TrainingConfig) -> str:
     for unit in BUDGET_KEYS:
         amount = getattr(training, unit)
+        if amount == 1:
+            return f"1 {unit.removesuffix('s')}"
         if amount:
             return f"{amount:,.10g} {unit}"
     return "until validation stops improving"

@@ -40,14 +40,19 @@ def check_wordlist(options: TrainOptions) -> None:
 
 
 def gather_wordlist(options: TrainOptions, data: TrainData, config: Config) -> frozenset[str] | None:
-    """Return the entries of the user's word list together with those of the training targets, or None without one."""
-    if options.wordlist is None:
+    """Return the entries of any word list together with those of the training targets, or None if neither counts.
+
+    A model that remembers its pairs also lists their words, since a new input is often another spelling of one.
+    """
+    if options.wordlist is None and not config.training.remember:
         return None
     units = config.tokens.target.units
+    targets = {entry for example in data.main for entry in entries_of(example.target or "", units)}
+    if options.wordlist is None:
+        return frozenset(targets)
     listed = {entry for line in options.wordlist_lines() for entry in entries_of(line, units)}
     if not listed:
         raise SeqlensError(f"The {option('wordlist')} is empty. Give one output or some text on each line.")
-    targets = {entry for example in data.main for entry in entries_of(example.target or "", units)}
     if listed.isdisjoint(targets):
         log.warning(
             f"The {option('wordlist')} has none of the training targets. It should be written as they are, as in "
