@@ -12,7 +12,7 @@ from seqlens.workflows.config import Config, Table, changed_keys, combine, resol
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.train.advice import suggest_phrases
 from seqlens.workflows.train.data import TrainData, cannot_resume
-from seqlens.workflows.train.defaults import choose_defaults, choose_fine_tuning, measure
+from seqlens.workflows.train.defaults import choose_defaults, measure
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.token_checks import warn_of_unsuitable_tokens
 from seqlens.workflows.train.tokens import with_shared_tokens
@@ -111,7 +111,7 @@ def _fine_tuning_defaults(options: TrainOptions, data: TrainData, base: ModelSpe
     if options.preset == "auto" and not suits_auto:
         # `auto` chooses for pairs of strings, so any other model keeps its own way of training.
         return base.config.training.model_copy(update=_NOT_INHERITED).model_dump()
-    return resolve(choose_fine_tuning(options, measure(data), base.config.model)).training.model_dump()
+    return resolve(choose_defaults(options, measure(data), is_new=False).layer).training.model_dump()
 
 
 def _with_lower_rate(options: TrainOptions, defaults: Table) -> TrainOptions:

@@ -68,14 +68,6 @@ def choose_defaults(options: TrainOptions, profile: DataStatistics, is_new: bool
     return _scaled(defaults, request, full)
 
 
-def choose_fine_tuning(options: TrainOptions, profile: DataStatistics, base: ModelConfig) -> Table:
-    """Return the choices for training the network `base` further. Of these only the training's matter."""
-    request = _request(options, profile)
-    if options.preset == "auto" and base.output.walks_source and suits_edits(request):
-        return _for_edits(options, request)
-    return choose_defaults(options, profile, is_new=False).layer
-
-
 def _request(options: TrainOptions, profile: DataStatistics) -> auto.Request:
     device = options.distributed.device
     training = options.training_config({"training": {"batch_tokens": auto.USUAL_BATCH}})
@@ -89,17 +81,13 @@ def _request(options: TrainOptions, profile: DataStatistics) -> auto.Request:
 
 def _for_auto(options: TrainOptions, request: auto.Request, is_new: bool) -> Table:
     if is_new and _leaves_network_open(options) and suits_edits(request):
-        return _for_edits(options, request)
+        layer = _with_asked_symbols(options, choose_edits(request))
+        if look_up(options.overrides, "training", "patience") is not None:
+            layer["training"].pop("steps", None)  # the user wants validation to end the run
+        return layer
     layer = _with_asked_symbols(options, auto.choose_soft(request))
     if "output" in layer["model"] and not (is_new and _allows_copying(options, layer)):
         del layer["model"]["output"]
-    return layer
-
-
-def _for_edits(options: TrainOptions, request: auto.Request) -> Table:
-    layer = _with_asked_symbols(options, choose_edits(request))
-    if look_up(options.overrides, "training", "patience") is not None:
-        layer["training"].pop("steps", None)  # the user wants validation to end the run
     return layer
 
 
