@@ -61,8 +61,9 @@ class EditsLoss(torch.autograd.Function):
             gaps = gaps.float().contiguous()
             grad_gaps = torch.zeros_like(gaps)
         losses = scores.new_zeros(2, dtype=torch.float64)
-        given = (rows, target_length, source_length, width, size, *tokens, float(prune), float(smoothing))
-        call(torch.float32, "edits_loss", *given, *inputs, gaps, losses, *grads, grad_gaps)
+        sizes = (rows, target_length, source_length, width, size)
+        settings = (float(prune), float(smoothing))
+        call(torch.float32, "edits_loss", *sizes, *tokens, *settings, *inputs, gaps, losses, *grads, grad_gaps)
 
         loss, nll = (total.float() for total in losses)
         ctx.save_for_backward(*grads, grad_gaps)

@@ -24,6 +24,7 @@ from seqlens.nn.outputs.base import (
     OutputConfig,
     OutputDims,
     Readout,
+    group_by_example,
     removed_weight,
     repeat_for_rows,
 )
@@ -176,16 +177,16 @@ class Edits(Output):
         rows = len(readout.states)
         source = repeat_for_rows(readout.source, rows)
         places = self._find_places(source, repeat_for_rows(readout.memory.mask, rows), state)
-        queries, from_steps = self._read_steps(readout.states, source).chunk(2, dim=2)
-        keys, from_source = repeat_for_rows(readout.context, rows).chunk(2, dim=2)
+        queries, from_steps = self._read_steps(readout.states, readout.source).chunk(2, dim=2)
+        keys, from_source = readout.context.chunk(2, dim=2)
         hidden = from_steps[:, :, None] + _at(from_source, places.positions)[:, None]
 
         matches = None
         if self.gaps is not None:
             gaps, matches = follow_matches(places.tokens, places.is_text, readout.tokens, state and state.matches)
-            hidden = hidden + gaps.to(hidden.dtype) @ self.gaps.weight
+            hidden.flatten(0, 2).addmm_(gaps.flatten(0, 2).to(hidden.dtype), self.gaps.weight.to(hidden.dtype))
 
-        choices = self._choose(hidden.relu(), places)
+        choices = self._choose(hidden.relu_(), places)
         scan = self._scan(queries, keys, places, step, hooks)
         log_stops = _forward_algorithm(scan, choices, readout.tokens, places, state, self.config.prune * self.training)
 
@@ -239,7 +240,7 @@ class Edits(Output):
             return steps
         ids = torch.arange(self.feature_ids.start, self.feature_ids.stop, device=source.device)
         is_present = (source[..., None] == ids).any(dim=1)
-        return steps + (is_present.to(steps.dtype) @ self.features.weight)[:, None]
+        return steps + repeat_for_rows(is_present.to(steps.dtype) @ self.features.weight, len(steps))[:, None]
 
     def _choose(self, hidden: Float[Tensor, "rows target place width"], places: _Places) -> _Choices:
         can_insert = torch.ones_like(places.is_text)
@@ -252,9 +253,9 @@ class Edits(Output):
     def _scan(self, queries: Tensor, keys: Tensor, places: _Places, step: int, hooks: Hooks) -> ScanLogProbs:
         """Return the log-probabilities of stopping at each place and of reaching it, [rows, target, place]."""
         queries = self.config.width**-0.5 * queries[:, None]
-        keys = keys[:, None]
-        scores = queries @ keys.mT
+        scores = (group_by_example(queries[:, 0], len(keys)) @ keys.mT).view(*queries.shape[:3], -1)
         if hooks.wants("scores"):
+            keys = repeat_for_rows(keys, len(queries))[:, None]
             mask = places.spread(torch.ones_like(places.positions[:, None]), keys.shape[2]).bool()[:, None]
             scores = hooks("scores", scores, step, Operands(queries, keys, keys, mask, softmax=False))
         stopping, reaching = scan_log_probs(places.take(in_full_precision(scores[:, 0])), places.is_text[:, None])
@@ -314,8 +315,11 @@ def _after_edit(log_stops: Tensor, log_staying: Tensor, log_moving: Tensor) -> F
     return torch.logaddexp(log_stops + log_staying, moved).log_softmax(dim=1)
 
 
-def _at(states: Float[Tensor, "rows source width"], positions: Int[Tensor, "rows place"]) -> Tensor:
-    return states.gather(1, positions[..., None].expand(-1, -1, states.shape[2]))
+def _at(states: Float[Tensor, "batch source width"], positions: Int[Tensor, "rows place"]) -> Tensor:
+    """Return the states at each row's positions, [rows, place, width]. An example may have several rows."""
+    examples, length, _ = states.shape
+    starts = repeat_for_rows(length * torch.arange(examples, device=states.device), len(positions))
+    return states.flatten(0, 1).index_select(0, (starts[:, None] + positions).flatten()).unflatten(0, positions.shape)
 
 
 def _embedding(count: int, width: int) -> nn.Embedding:
