@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from seqlens.workflows.model import Model
     from seqlens.workflows.tasks import task
     from seqlens.workflows.train.main import train
+    from seqlens.workflows.why import Diagnosis, why
     from seqlens.workflows.wrap import wrap
 
 # The module of each public name. It is imported on first use, so that `seqlens --help` does not wait for torch.
 _MODULES = {
     "Alignment": "workflows.align",
     "Comparison": "workflows.compare",
+    "Diagnosis": "workflows.why",
     "Embedding": "workflows.embed",
     "Explanation": "workflows.explain.explanation",
     "ExportedModel": "exporters.ctranslate2_folder",
@@ -48,11 +50,13 @@ _MODULES = {
     "reproduce": "reproduction.main",
     "task": "workflows.tasks",
     "train": "workflows.train.main",
+    "why": "workflows.why",
     "wrap": "workflows.wrap",
 }
 __all__ = [
     "Alignment",
     "Comparison",
+    "Diagnosis",
     "Embedding",
     "Explanation",
     "ExportedModel",
@@ -73,6 +77,7 @@ __all__ = [
     "reproduce",
     "task",
     "train",
+    "why",
     "wrap",
 ]
 

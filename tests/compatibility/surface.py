@@ -25,6 +25,7 @@ ATTRIBUTES = {
     "presets": "list_presets preset_text",
 }
 METHODS = {
+    "Diagnosis": "summary save",
     "Model": "predict search evaluate score embed generate interpolate fill report",
     "Explanation": "heads summary save",
     "Comparison": "summary save",
@@ -59,7 +60,7 @@ def python() -> Iterator[str]:
         for method in METHODS.get(name, "").split():
             yield from arguments(f"{name}.{method}", getattr(getattr(seqlens, name), method))
     for result in (Example, Prediction, Candidate):
-        yield from (f"python {result.__name__}.{field.name}" for field in dataclasses.fields(result))
+        yield from (f"python {result.__name__}.{field.name}" for field in dataclasses.fields(result) if field.repr)
 
 
 def keys(settings: type[Settings], path: str) -> Iterator[str]:
@@ -92,6 +93,7 @@ def results() -> Iterator[str]:
         predicted = json.loads(Path(work, "outputs").read_text())
     summary, compared = seqlens.explain(model, data, held_out=2).summary, seqlens.compare([model], data).summary
     tables = {"predict": predicted, "evaluate": model.evaluate(data), "summary": summary, "comparison": compared}
+    tables["why"] = seqlens.why(model, *data[0]).summary
     for name, table in tables.items():
         yield from (f"json {name} {key}" for key in table)
         for key in table.keys() & {"nbest", "by_length", "heads", "models"}:

@@ -97,6 +97,6 @@ def test_word_segmentation_is_not_scored_by_a_tokenizer_that_ignores_spaces():
 
 def test_only_the_signature_is_not_a_number():
     scores = evaluation_of(SENTENCES["chinese"][1]).as_json()
-    buckets = scores.pop("by_length")
+    buckets = scores.pop("by_length") + scores.pop("by_target_length")
     del scores["bleu_signature"]
     assert all(isinstance(value, int | float) for table in [scores, *buckets] for value in table.values())

@@ -72,6 +72,12 @@ class Copier(TraceableBase):
         heads = hooks("heads", hooks("weights", scores.masked_fill(~mask, -torch.inf).softmax(-1)) @ values)
         return None if wanted is None else 8 * heads[:, 0][wanted]
 
+    def token_label(self, token, example):
+        return str(token)
+
+    def ranking_score(self, text, log_prob, length):
+        return log_prob
+
     def greedy(self, pairs, hooks, limits):
         whole = TokenBatch(pairs.indices, pairs.source, pairs.source, pairs.source, pairs.source.mask)
         choices = self.score_batch(whole, hooks).choices.tolist()

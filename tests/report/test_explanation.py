@@ -40,7 +40,8 @@ def test_saving_writes_the_page_the_summary_and_the_figures_and_deletes_nothing(
     explanation = build_explanation(Copier(), words(120), history=HISTORY, facts={"Parameters": "12"})
     assert explanation.save(tmp_path) == tmp_path / "report.html"
     figures = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert figures == {"mine", "loss", "validation-score", "score-by-length", "heads", "shares", "paths", "attention"}
+    charts = {"loss", "validation-score", "score-by-length", "score-by-target-length"}
+    assert figures == {"mine", *charts, "heads", "shares", "paths", "attention"}
     assert "Saved model: 70.0% at step 500" in svg_texts(tmp_path / "figures" / "validation-score.svg")
     assert matplotlib.rcParams["svg.fonttype"] == settings["svg.fonttype"]
 

@@ -57,3 +57,14 @@ def test_lone_jamo_are_shown_as_letters_with_finals_set_apart():
 
 def test_rounding_never_claims_all_or_none():
     assert [percent(fraction) for fraction in (0.0, 0.001, 0.5, 0.999, 1.0)] == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_outputs_that_stop_early_or_loop_are_told_from_other_errors():
+    def faults(output):
+        candidate = Candidate(output, 0.0, 0.0, [], [], None, False)
+        outcome = Outcome(Example("x"), ["abcdefghij"], Prediction([candidate]), "characters")
+        return outcome.stops_early, outcome.loops
+
+    assert faults("abcdef") == (True, False)
+    assert faults("abcdededededede") == (False, True)
+    assert faults("abcdefghijklmno") == faults("abcdefghi") == (False, False)

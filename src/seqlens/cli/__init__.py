@@ -27,6 +27,7 @@ from seqlens.cli.presets import presets
 from seqlens.cli.reproduce import reproduce
 from seqlens.cli.score import score
 from seqlens.cli.train import train
+from seqlens.cli.why import why
 from seqlens.core.errors import Interrupted, SeqlensError, suggest
 from seqlens.core.log import log
 from seqlens.core.option_names import command_line
@@ -45,6 +46,7 @@ _COMMANDS: list[Callable[..., None]] = [
     train,
     predict,
     evaluate,
+    why,
     score,
     generate,
     embed,

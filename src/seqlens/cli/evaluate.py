@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from seqlens.cli.flags import DataPaths, EnsembleFlags, Paths, ReadFlags, SearchFlags, Switch
-from seqlens.cli.output import score_table
+from seqlens.cli.flags import DataPaths, EnsembleFlags, OutputFile, Paths, ReadFlags, SearchFlags, Switch
+from seqlens.cli.output import refuse_to_overwrite_inputs, score_table
 from seqlens.core.files import json_line
 from seqlens.data.readers import ReadOptions
 
@@ -16,12 +16,13 @@ def evaluate(
     *,
     reference: Paths = None,
     json: Switch = False,
+    out: OutputFile = None,
     samples: int | None = None,
     searching: SearchFlags = SearchFlags(),
     loading: EnsembleFlags = EnsembleFlags(),
     reading: ReadFlags = ReadOptions(),
 ) -> None:
-    """Score a model's outputs against references, overall and by source length.
+    """Score a model's outputs against references, overall and by source length, and test its confidence.
 
     Parameters
     ----------
@@ -33,14 +34,19 @@ def evaluate(
         Files of more references, each with a line for every row of the data. The data then needs no targets.
     json
         Print the scores as JSON.
+    out
+        A file for a row for each example, with its output, edits, confidence and loss: .tsv, .csv, .xlsx or .jsonl.
     samples
         For a VAE: how many latent codes to draw for each text. The default is as many as take a few seconds.
     """
     references = None
     if reference or len(data) > 2:
         references = [Path(path) for path in [*data[2:], *(reference or [])]]
+    refuse_to_overwrite_inputs(out, [*data, *(reference or [])], models=[model, *loading.others])
     loaded = loading.load(model)
-    scores = loaded.evaluate(data[:2], reference=references, **asdict(searching), samples=samples, reading=reading)
+    scores = loaded.evaluate(
+        data[:2], reference=references, **asdict(searching), samples=samples, reading=reading, out=out
+    )
     if json:
         print(json_line(scores))
     else:

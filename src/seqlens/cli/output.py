@@ -9,9 +9,13 @@ from typing import Any, BinaryIO
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import replacing
 from seqlens.core.model_files import refuse_to_replace_model
+from seqlens.core.sections import Table
 
 _LINE_ENDS = str.maketrans("\r\n", "  ")
-_NOT_SCORES = ("examples", "by_length", "min_length", "max_length", "bleu_signature", "by_file", "file")
+_NOT_SCORES = (
+    "examples", "by_length", "by_target_length", "min_length", "max_length", "bleu_signature", "by_file", "file",
+    "calibration_error", "auroc", "coverage",
+)  # fmt: skip
 
 
 def one_line(text: str) -> str:
@@ -53,13 +57,23 @@ def score_table(scores: Mapping[str, Any]) -> str:
     rows = [["source length", "examples", *names], _table_row("all", scores, names)]
     for group in scores["by_length"]:
         rows.append(_table_row(f"{group['min_length']}-{group['max_length']}", group, names))
+    return "\n".join([*_aligned(rows), *score_notes(scores), *_confidence_lines(scores)])
 
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        cells = [cell.rjust(width) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join(cells).rstrip())
-    return "\n".join([*lines, *score_notes(scores)])
+
+def _confidence_lines(scores: Mapping[str, Any]) -> list[str]:
+    """Say how true the confidence is, and what each threshold would leave."""
+    if "coverage" not in scores:
+        return []
+    summary = f"Confidence: calibration error {scores['calibration_error']:.3f}"
+    if scores["auroc"] is not None:
+        summary += f", AUROC {scores['auroc']:.3f}"
+    coverage = scores["coverage"]
+    rows = [list(coverage[0]), *([_format_score(value) for value in row.values()] for row in coverage)]
+    return ["", summary, *_aligned(rows)]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    return Table("", rows[0], rows[1:], text_columns=0).lines()
 
 
 def score_notes(scores: Mapping[str, Any]) -> list[str]:

@@ -1,10 +1,12 @@
 """The `seqlens predict` command, which writes a model's output for each input."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from seqlens.cli.flags import DataPath, EnsembleFlags, OutputFile, SearchFlags, Switch
 from seqlens.cli.output import file_or_standard_output, one_line, refuse_to_overwrite_inputs
+from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
@@ -20,6 +22,8 @@ def predict(
     nbest: int | None = None,
     output: OutputFile = None,
     json: Switch = False,
+    min_confidence: float | None = None,
+    review: str | None = None,
     encoding: str | None = None,
     searching: SearchFlags = SearchFlags(),
     loading: EnsembleFlags = EnsembleFlags(),
@@ -38,16 +42,25 @@ def predict(
     output
         A file to write in place of standard output.
     json
-        Write a line of JSON for each input, with each token's confidence and source position.
+        Write a line of JSON for each input, with its confidence and each token's probability and source position.
+    min_confidence
+        An output whose confidence is below this, from 0 to 1, is withheld. Its line stays empty.
+    review
+        A file for the withheld inputs and their candidates: .tsv, .csv, .xlsx or .jsonl.
     encoding
         The text encoding of the input, where it is not recognised.
     """
     candidate_count = 1 if nbest is None else nbest
     options = searching.options(candidate_count)
-    refuse_to_overwrite_inputs(output, [file], models=[model, *loading.others])
+    for path in (output, review):
+        refuse_to_overwrite_inputs(path, [file], models=[model, *loading.others])
+    if output and review and Path(output).expanduser().resolve() == Path(review).expanduser().resolve():
+        raise SeqlensError("--out and --review are the same file. Give each its own.")
     from seqlens.inference.diagnostics import Diagnostics
 
     loaded = loading.load(model)
+    reviewer = loaded.review(min_confidence, review)
+    with_confidence = json or bool(nbest) or reviewer is not None
     diagnostics = Diagnostics("line")
     joined_lines = Tally()
     inputs = open_inputs(file, loaded.columns, encoding)
@@ -57,7 +70,7 @@ def predict(
             examples = [item.example or Example("", line=item.line) for item in chunk]
             if loaded.columns.files:
                 examples = [resolve_source_path(file, example) for example in examples]
-            predictions = loaded.answer(examples, options, diagnostics)
+            predictions = loaded.answer(examples, options, diagnostics, with_confidence)
             for index, item in enumerate(chunk):
                 if item.problem:
                     diagnostics.problem(item.line, item.problem)
@@ -65,8 +78,12 @@ def predict(
 
             lines = []
             for example, prediction in zip(examples, predictions, strict=True):
+                is_withheld = reviewer is not None and reviewer.withholds(example, prediction)
                 if json or nbest:
-                    lines.append(json_line(_as_json(example, prediction, with_nbest=bool(nbest))))
+                    lines.append(json_line(_as_json(example, prediction, nbest, is_withheld)))
+                    continue
+                if is_withheld:
+                    lines.append("")
                     continue
                 line = one_line(prediction.text)
                 if line != prediction.text:
@@ -74,6 +91,9 @@ def predict(
                 lines.append(line)
             sink.write("".join(line + "\n" for line in lines).encode())
             sink.flush()
+        if reviewer is not None:
+            reviewer.save()  # before the outputs, which would otherwise have gaps that nothing explains
+            log.info(f"Outputs withheld for a confidence below {min_confidence:g}: {reviewer.withheld:,}.")
 
     for note in inputs.notes():
         log.warning("%s", note)
@@ -82,15 +102,19 @@ def predict(
         log.warning("%s: %d (%s). To keep the line breaks, pass --json.", what, count, where)
 
 
-def _as_json(example: Example, prediction: Prediction, with_nbest: bool) -> dict[str, Any]:
+def _as_json(example: Example, prediction: Prediction, nbest: int | None, is_withheld: bool) -> dict[str, Any]:
     """Return the JSON object for one input: its fields, followed by those of its best candidate."""
     record: dict[str, Any] = {"source": example.source}
     record |= {key: value for key, value in example.as_json().items() if value is not None}
     record |= {"source_tokens": prediction.source_tokens, "text": prediction.text}
-    if prediction.candidates:
+    if prediction.confidence is not None:
+        record["confidence"] = prediction.confidence
+    if is_withheld:
+        record |= {"text": "", "withheld": True}
+    elif prediction.candidates:
         record |= asdict(prediction.candidates[0])
-    if with_nbest:
-        record["nbest"] = [asdict(candidate) for candidate in prediction.candidates]
+    if nbest:
+        record["nbest"] = [asdict(candidate) for candidate in prediction.candidates[:nbest]]
     if prediction.problem:
         record["error"] = prediction.problem
     return record

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 InputKey = tuple[str, str | None, str | None]  # the source, the second source and the features
 
@@ -103,6 +104,8 @@ class Prediction:
         problem: Why there are no candidates, if the model could not read the input.
         twins: What was typed and what the model read in its place, for each unknown source symbol that has a known
             twin.
+        confidence: The chance that the best output is wholly right, or for a sentence its expected chrF / 100.
+        evidence: The numbers that the confidence is computed from, by their names. They are internal.
     """
 
     candidates: list[Candidate]
@@ -110,6 +113,8 @@ class Prediction:
     unknown: list[str] = field(default_factory=list)
     problem: str | None = None
     twins: list[tuple[str, str]] = field(default_factory=list)
+    confidence: float | None = None
+    evidence: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def text(self) -> str:
@@ -117,6 +122,23 @@ class Prediction:
         if not self.candidates:
             return ""
         return self.candidates[0].text
+
+
+class ForcedStep(NamedTuple):
+    """What a model makes of one given token, once it has read those before it."""
+
+    token: str
+    probability: float
+    rank: int  # 1 if no token is likelier
+    rivals: list[tuple[str, float]]  # the likeliest other tokens, with their probabilities
+
+
+class ForcedOutput(NamedTuple):
+    """What a model makes of a given output. `log_prob` and `score` are as for a `Candidate`."""
+
+    steps: list[ForcedStep]  # the end token's included
+    log_prob: float
+    score: float
 
 
 def typical_outputs(predictions: Sequence[Prediction]) -> list[int]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from seqlens.core.examples import Prediction
 
+LONG_SOURCE_MARGIN = 1.25  # times the length that 99% of the training sources are within
+
 
 @dataclass(frozen=True)
 class ExpectedLengths:
@@ -22,6 +24,12 @@ class ExpectedLengths:
 
     def input_is_too_long(self, prediction: Prediction) -> bool:
         return self.max_source is not None and len(prediction.source_tokens) > self.max_source
+
+    def times_longer(self, prediction: Prediction) -> float:
+        """Return the input's length over that of the long ones in training, or 0 if those are not known."""
+        if self.max_source is None:
+            return 0.0
+        return LONG_SOURCE_MARGIN * len(prediction.source_tokens) / self.max_source
 
     def output_is_missing(self, prediction: Prediction) -> bool:
         return not self.may_be_empty and not prediction.text.strip()

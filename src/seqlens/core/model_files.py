@@ -14,7 +14,7 @@ EXPORT_FILE = "seqlens.json"  # marks an exported folder
 # Paths within a model's folder. `ModelFolder` in workflows/folder/ writes them, and a test keeps the two in step.
 _OF_SEQLENS = (
     "config.json", "tokenizers.json", "model.safetensors", "metrics.jsonl", "held-out.jsonl", ".seqlens.lock",
-    "wordlist.json", "remembered.jsonl",
+    "wordlist.json", "remembered.jsonl", "confidence.json",
     "checkpoint/state.safetensors", "checkpoint/corpus.*", "backbone/*", "tensorboard/events.out.tfevents.*",
     "report/report.html", "report/summary.json", "report/.figures", "report/figures/*.svg",
     "phrases/phrase-table.gz", "phrases/reordering-table.gz", "phrases/lm.arpa", "phrases/weights.json",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, Prediction
+from seqlens.core.examples import Example, ForcedOutput, Prediction
 from seqlens.core.option_names import option
 
 if TYPE_CHECKING:
@@ -34,12 +34,15 @@ class SearchOptions:
         nbest: The number of candidates returned for each input.
         length_penalty: Candidates are ranked by log p / length ** length_penalty.
         batch_size: The most inputs that are decoded together. It changes no output.
+        rivals: Up to this many candidates are returned if the beam holds them, with any evidence for a confidence that
+            only the model can give. It changes no output.
     """
 
     beam: int | None = None
     nbest: int = 1
     length_penalty: float | None = None
     batch_size: int | None = None
+    rivals: int = 0
 
     def __post_init__(self) -> None:
         for name in ("beam", "nbest", "batch_size"):
@@ -61,6 +64,10 @@ class SearchOptions:
             raise SeqlensError(
                 f"{option('length_penalty')} must be between 0 and {_MAX_LENGTH_PENALTY}, not {penalty!r}."
             )
+
+    def candidates(self, beam: int) -> int:
+        """Return how many candidates a search with this beam is to find."""
+        return max(self.nbest, min(self.rivals, beam))
 
 
 @runtime_checkable
@@ -102,6 +109,14 @@ class Scorer(Protocol):
 
     def unknown(self, example: Example) -> list[str]:
         """Return the example's tokens, of the source and the target, that are outside the vocabulary."""
+
+
+@runtime_checkable
+class Follower(Protocol):
+    """A model that can say what it would rather have written at each step of a given target."""
+
+    def follow(self, example: Example, rivals: int) -> ForcedOutput | None:
+        """Feed the model the example's target, and list so many rivals of each token. None if it cannot be read."""
 
 
 @runtime_checkable

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rich.cells import cell_len
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -26,6 +28,19 @@ class Table:
     text_columns: int = 1
     note: str = ""
     wide: bool = False  # takes the page's whole width, not half of it
+
+    def lines(self) -> list[str]:
+        """Return the columns' names and the rows as aligned lines of plain text."""
+        rows = [self.columns, *self.rows]
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        lines = []
+        for row in rows:
+            cells = []
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+                padding = " " * (width - cell_len(cell))
+                cells.append(cell + padding if index < self.text_columns else padding + cell)
+            lines.append("  ".join(cells).rstrip())
+        return lines
 
 
 @dataclass(frozen=True)

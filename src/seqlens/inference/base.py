@@ -101,9 +101,6 @@ class PredictorBase(ABC):
 
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
         unconstrained = Constraints(self.tokenizers)
-        if not self.lexicon:
-            return self.constrained_search(examples, options, unconstrained)
-
         wordlist = self.lexicon.wordlist
         if wordlist is None:
             predictions = self.constrained_search(examples, options, unconstrained)
@@ -113,7 +110,12 @@ class PredictorBase(ABC):
             predictions = [wordlist.rerank(prediction, self._length_penalty(options)) for prediction in found]
         for row, answer in self._overruling_answers(examples, predictions, options).items():
             predictions[row] = with_answer_first(predictions[row], answer)
-        return [replace(prediction, candidates=prediction.candidates[: options.nbest]) for prediction in predictions]
+        if self.lexicon:
+            count = options.candidates(self._beam(options))
+            predictions = [replace(prediction, candidates=prediction.candidates[:count]) for prediction in predictions]
+        if options.rivals:
+            self._add_evidence(examples, predictions)
+        return predictions
 
     def constrained_search(
         self, examples: Sequence[Example], options: SearchOptions, constraints: Constraints
@@ -138,7 +140,14 @@ class PredictorBase(ABC):
             if beam == 1 and isinstance(model, CompiledNetwork):
                 return model.greedy_search(batch, limits, length_penalty, banned)
             return beam_search(
-                model, batch, limits, beam=beam, nbest=options.nbest, length_penalty=length_penalty, banned=banned
+                model,
+                batch,
+                limits,
+                beam=beam,
+                nbest=options.nbest,
+                length_penalty=length_penalty,
+                banned=banned,
+                rivals=options.candidates(beam),
             )
 
         with ExitStack() as stack:
@@ -227,6 +236,8 @@ class PredictorBase(ABC):
         self, examples: Sequence[Example], predictions: Sequence[Prediction], options: SearchOptions
     ) -> dict[int, Candidate]:
         """Return the remembered answers that the search did not put first, by their rows, with their probabilities."""
+        if not self.lexicon.answers:
+            return {}
         texts = {}
         for row, (example, prediction) in enumerate(zip(examples, predictions, strict=True)):
             answer = self.lexicon.answers.get(example.input, prediction.text)
@@ -240,6 +251,21 @@ class PredictorBase(ABC):
             [examples[row] for row in texts], replace(options, beam=1, nbest=1), constraints
         )
         return {row: replace(found.candidates[0], text=texts[row]) for row, found in zip(texts, forced, strict=True)}
+
+    def _add_evidence(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
+        """Note which answers are remembered, and how far the networks of an ensemble differ on each best output."""
+        for example, prediction in zip(examples, predictions, strict=True):
+            if example.input in self.lexicon.answers:
+                prediction.evidence["remembered"] = 1.0
+        if len(self.networks) == 1:
+            return
+        outputs = [replace(example, target=found.text) for example, found in zip(examples, predictions, strict=True)]
+        for rows, batch, _ in self.forced_batches(outputs):
+            with torch.inference_mode():
+                log_probs = torch.stack([network.target_log_probs(batch).sum(dim=1) for network in self.networks])
+            spreads = log_probs.std(dim=0).nan_to_num(0).log1p()
+            for row, spread in zip(rows, spreads.tolist(), strict=True):
+                predictions[row].evidence["disagreement"] = spread
 
     def _searched_model(self, hypotheses: int) -> Steppable:
         """Return what a search of so many hypotheses steps through. A network may have a quicker stand-in."""

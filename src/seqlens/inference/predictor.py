@@ -106,6 +106,23 @@ class NeuralPredictor(GeneratingPredictor, TraceableBase):
             return None
         return self.network.output.log_probs(readout)[wanted]
 
+    def step_log_probs(self, batch: TokenBatch) -> Float[Tensor, "scored vocabulary"]:
+        pairs = self._network_batch(batch, batch.outputs.ids)
+        members = [network.output.log_probs(network.read(pairs))[batch.scored] for network in self.networks]
+        return torch.stack(members).logsumexp(dim=0) - math.log(len(members))
+
+    def token_label(self, token: int, example: Example) -> str:
+        if token < len(SPECIAL_LABELS):
+            return SPECIAL_LABELS[token]
+        (text,) = self.tokenizers.output_tokens([token], example)
+        return self.tokenizers.target.segmenter.label(text)
+
+    def ranking_score(self, text: str, log_prob: float, length: int) -> float:
+        wordlist = self.lexicon.wordlist
+        if wordlist is not None:
+            log_prob -= wordlist.weight * wordlist.count_unlisted(text)
+        return log_prob / length**self.config.length_penalty
+
     def greedy(self, batch: TokenBatch, hooks: Hooks, limits: Int[Tensor, " batch"] | None) -> list[str]:
         max_lengths = torch.tensor(self.pipeline.output_limits(batch.source.labels))
         if limits is not None:

@@ -1,4 +1,4 @@
-"""A base class that builds the `Traceable` protocol from three things that any encoder-decoder can do."""
+"""A base class that builds the `Traceable` protocol from a few things that any encoder-decoder can do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example
+from seqlens.core.examples import Example, ForcedOutput, ForcedStep
 from seqlens.core.hooks import NO_HOOKS, SITES, TENSOR_NAMES, Hook, Hooks, Site, TokensSeen
 from seqlens.core.trace import ForcedScores, Tokens, Trace
 from seqlens.inference.recorder import RECORDED, Recorder
@@ -41,7 +41,7 @@ class TokenBatch:
 
 
 class TraceableBase(ABC):
-    """A subclass provides `batches`, `run` and `greedy`, and is then `Traceable` and an `Embedder`."""
+    """A subclass provides the abstract methods, and is then `Traceable`, a `Follower` and an `Embedder`."""
 
     @abstractmethod
     def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
@@ -71,6 +71,38 @@ class TraceableBase(ABC):
             hooks: The hooks to call at each step.
             limits: The most tokens that each output may have. The model's own limits hold too.
         """
+
+    @abstractmethod
+    def token_label(self, token: int, example: Example) -> str:
+        """Return an output token as a reader should see it."""
+
+    @abstractmethod
+    def ranking_score(self, text: str, log_prob: float, length: int) -> float:
+        """Return what the default search ranks an output by. Its length counts the end token."""
+
+    def step_log_probs(self, batch: TokenBatch) -> Float[Tensor, "scored vocabulary"]:
+        """Return the log-probability of every token at each scored step, as a search sees it."""
+        logits = self.run(batch, NO_HOOKS, batch.scored)
+        assert logits is not None
+        return logits.float().log_softmax(dim=1)
+
+    @torch.no_grad()
+    def follow(self, example: Example, rivals: int) -> ForcedOutput | None:
+        batch = next(iter(self.batches([example])), None)
+        if batch is None:
+            return None
+        positions = batch.scored[0].nonzero()[:, 0].tolist()
+        steps = []
+        total = 0.0
+        for position, log_probs in zip(positions, self.step_log_probs(batch).cpu(), strict=True):
+            token = int(batch.outputs.ids[0, position])
+            total += float(log_probs[token])
+            probs = log_probs.exp()
+            likeliest = [other for other in probs.argsort(descending=True)[: rivals + 1].tolist() if other != token]
+            others = [(self.token_label(other, example), float(probs[other])) for other in likeliest if probs[other]]
+            rank = 1 + int((log_probs > log_probs[token]).sum())
+            steps.append(ForcedStep(batch.outputs.labels[0][position], float(probs[token]), rank, others[:rivals]))
+        return ForcedOutput(steps, total, self.ranking_score(example.target or "", total, len(steps)))
 
     def decoding_batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         """Yield batches for `greedy`. A subclass may make them larger, since a step holds one token of each example."""

@@ -1,18 +1,24 @@
-"""Evaluating a predictor on a set of examples, overall and by the length of the source."""
+"""Evaluating a predictor on a set of examples, overall and by length."""
 
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
+
+import numpy as np
+from jaxtyping import Float64
 
 from seqlens.core.deadline import slices_until
 from seqlens.core.examples import Example, InputKey, Prediction
 from seqlens.core.log import log
 from seqlens.core.predictor import Predictor, Scorer, SearchOptions, TextModel, Units
 from seqlens.metrics.bleu import Bleu
+from seqlens.metrics.confidence import ConfidenceModel, Measure
+from seqlens.metrics.evidence import RIVALS
+from seqlens.metrics.reliability import Reliability
 from seqlens.metrics.scoring import Scoring
 from seqlens.metrics.units import length_units, split_units
 
@@ -32,6 +38,8 @@ class Evaluation:
     scores: dict[str, float]
     by_length: list[dict[str, float]]  # for each bucket: min_length, max_length, examples and its scores
     source_units: Units  # of those lengths
+    by_target_length: list[dict[str, float]] = field(default_factory=list)  # that of the first reference
+    measure: Measure | None = None  # what the confidences predict, if the predictions have any
 
     @property
     def inputs(self) -> list[Example]:
@@ -56,16 +64,35 @@ class Evaluation:
         outputs = [prediction.text for prediction in self.predictions]
         return self.scoring.cautions + self.scoring.cautions_about(outputs)
 
-    def buckets_with(self, metric: str) -> list[dict[str, float]]:
-        """Return the buckets that have this score. One whose references are all empty lacks some."""
-        return [bucket for bucket in self.by_length if metric in bucket]
+    @cached_property
+    def reliability(self) -> Reliability | None:
+        """How the confidences agree with the outputs' qualities, or None if there are none."""
+        if self.measure is None or self.measure not in self.scores:
+            return None
+        confidences = np.array([prediction.confidence or 0.0 for prediction in self.predictions])
+        return Reliability(self.measure, confidences, self.qualities(self.measure))
+
+    def qualities(self, measure: Measure) -> Float64[np.ndarray, " input"]:
+        """Return the score of each input's own output, from 0 to 1."""
+        statistics = self.scoring.statistics(measure, [prediction.text for prediction in self.predictions])
+        return np.array([self.scoring.metrics[measure].from_totals(counts) / 100 for counts in statistics])
+
+    def buckets_with(self, metric: str, side: str = "source") -> list[dict[str, float]]:
+        """Return a side's buckets that have this score. One whose references are all empty lacks some."""
+        buckets = self.by_length if side == "source" else self.by_target_length
+        return [bucket for bucket in buckets if metric in bucket]
 
     def as_json(self) -> dict[str, Any]:
         """Return what `evaluate` prints. The signature stands once, so that each bucket holds only numbers."""
         result: dict[str, Any] = dict(self.scores)
         if self.bleu_signature:
             result["bleu_signature"] = self.bleu_signature
-        return {**result, "examples": len(self.inputs), "by_length": self.by_length}
+        if self.reliability is not None:
+            result |= self.reliability.as_json()
+        result |= {"examples": len(self.inputs), "by_length": self.by_length}
+        if self.by_target_length:
+            result["by_target_length"] = self.by_target_length
+        return result
 
 
 def evaluate(
@@ -75,6 +102,7 @@ def evaluate(
     samples: int | None = None,
     prefix: str = "",
     deadline: float | None = None,
+    confidence: ConfidenceModel | None = None,
 ) -> Evaluation:
     """Predict an output for each distinct input, score the outputs, and log what a reader of the scores should know.
 
@@ -85,17 +113,23 @@ def evaluate(
         samples: For a `TextModel` whose likelihood has to be estimated, the number of samples to draw.
         prefix: A prefix that the sources begin with, which does not count towards their lengths.
         deadline: A time by `time.monotonic` at which the search ends. The scores are then those of a random sample.
+        confidence: Gives each output a confidence, whose reliability is then measured too.
     """
     scoring = Scoring.of(predictor, examples)
     if isinstance(predictor, TextModel):
         return Evaluation(scoring, [], predictor.likelihood(examples, samples), [], predictor.source_units)
 
+    if confidence is not None:
+        options = replace(options, rivals=RIVALS)
     found = _search_until(deadline, predictor, scoring.inputs, options)
     if len(found) < len(scoring.inputs):
         examples = [example for example in examples if example.input in found]
         scoring = Scoring.of(predictor, examples)
     predictions = [found[example.input] for example in scoring.inputs]
     evaluation = score_predictions(scoring, predictions, predictor.source_units, prefix)
+    if confidence is not None:
+        predictions = confidence.judge(predictions, options.nbest)
+        evaluation = replace(evaluation, predictions=predictions, measure=confidence.calibration.measure)
     if isinstance(predictor, Scorer):
         target_perplexity = perplexity(predictor, examples)
         if target_perplexity is not None:
@@ -119,7 +153,7 @@ def _search_until(
 def score_predictions(
     scoring: Scoring, predictions: list[Prediction], source_units: Units, prefix: str = ""
 ) -> Evaluation:
-    """Score the predictions for `scoring.inputs` by every metric that applies, overall and by the source's length."""
+    """Score the predictions for `scoring.inputs` by every metric that applies, overall and by length."""
     outputs = [prediction.text for prediction in predictions]
     statistics = {name: scoring.statistics(name, outputs) for name in scoring.applicable}
 
@@ -129,15 +163,24 @@ def score_predictions(
             for name in scoring.applicable_to(indices)
         }
 
+    def score_buckets(texts: Sequence[str], units: Units) -> list[dict[str, float]]:
+        lengths = [len(split_units(text, units)) for text in texts]
+        buckets = []
+        for rows in _length_buckets(lengths):
+            bucket_lengths = [lengths[row] for row in rows]
+            bucket = {"min_length": min(bucket_lengths), "max_length": max(bucket_lengths), "examples": len(rows)}
+            buckets.append({**bucket, **score_part(rows)})
+        return buckets
+
     sources = [example.source.removeprefix(prefix) for example in scoring.inputs]
     source_units = length_units(sources, source_units)
-    lengths = [len(split_units(source, source_units)) for source in sources]
-    by_length = []
-    for rows in _length_buckets(lengths):
-        bucket_lengths = [lengths[row] for row in rows]
-        bucket = {"min_length": min(bucket_lengths), "max_length": max(bucket_lengths), "examples": len(rows)}
-        by_length.append({**bucket, **score_part(rows)})
-    return Evaluation(scoring, predictions, score_part(list(range(len(outputs)))), by_length, source_units)
+    by_target_length = []
+    if scoring.units != "labels":
+        by_target_length = score_buckets([references[0] for references in scoring.references], scoring.units)
+    scores = score_part(list(range(len(outputs))))
+    return Evaluation(
+        scoring, predictions, scores, score_buckets(sources, source_units), source_units, by_target_length
+    )
 
 
 def _log_notes(evaluation: Evaluation, token_units: Units) -> None:

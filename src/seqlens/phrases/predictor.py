@@ -50,7 +50,7 @@ class PhrasePredictor:
                 f"A phrase-based model has no {option('length_penalty')}. Its length is tuned, as the weight `words` "
                 "in phrases/weights.json."
             )
-        chunk_size = max(1, _TRANSLATIONS_PER_CHUNK // options.nbest)
+        chunk_size = max(1, _TRANSLATIONS_PER_CHUNK // max(options.nbest, options.rivals))
         predictions = []
         for start in range(0, len(examples), chunk_size):
             predictions += self._search_chunk(examples[start : start + chunk_size], options)
@@ -65,7 +65,7 @@ class PhrasePredictor:
         source = system.encode(decodable, vocabulary)
         weights = np.array(list(self.weights.values()), float)
         beam = options.beam or system.config.search.beam
-        nbest_lists = system.decoder.decode(source, weights, beam, options.nbest)
+        nbest_lists = system.decoder.decode(source, weights, beam, options.candidates(beam))
 
         predictions = []
         for example, tokens, nbest in zip(examples, sentences, nbest_lists, strict=True):

@@ -48,8 +48,9 @@ class _TokenizedExample(NamedTuple):
 class ExternalPredictor(TraceableBase):
     """A predictor for a model that seqlens did not train.
 
-    A subclass tokenizes (`source_tokens`, `target_tokens`), makes a forced pass (`run`) and generates (`generate`).
-    It must allow calls from several threads. In its batches, `TokenBatch.extra` holds the sources as they were given.
+    A subclass tokenizes (`source_tokens`, `target_tokens`, `token_label`), makes a forced pass (`run`) and generates
+    (`generate`). It must allow calls from several threads.
+    In its batches, `TokenBatch.extra` holds the sources as they were given.
     """
 
     source_units: Units = "words"
@@ -97,6 +98,9 @@ class ExternalPredictor(TraceableBase):
             return str(reason)
         return None
 
+    def ranking_score(self, text: str, log_prob: float, length: int) -> float:
+        return log_prob / length**self.length_penalty
+
     def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         return self._batches(examples, _FORCED_BATCH_TOKENS, self.max_batch_size, problems={})
 
@@ -123,7 +127,7 @@ class ExternalPredictor(TraceableBase):
         if length_penalty is None:
             length_penalty = self.length_penalty
         batch_size = options.batch_size or self.max_batch_size
-        options = SearchOptions(beam, options.nbest, length_penalty)
+        options = SearchOptions(beam, options.candidates(beam), length_penalty)
 
         sources = [Example(example.source) for example in examples]
         predictions: dict[int, Prediction] = {}

@@ -124,6 +124,9 @@ class Wrapped(ExternalPredictor):
     def target_tokens(self, example: Example) -> Target:
         return Target(self._start, self._target.encode(example.target or ""))
 
+    def token_label(self, token: int, example: Example) -> str:
+        return self._target.vocabulary.tokens[token]
+
     def run(
         self, batch: TokenBatch, hooks: Hooks, wanted: Bool[Tensor, "batch target"] | None
     ) -> Float[Tensor, "wanted vocabulary"] | None:

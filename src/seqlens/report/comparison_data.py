@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+import numpy as np
+
 from seqlens.core.predictor import Units
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.scores import LOWER_IS_BETTER
@@ -96,6 +98,20 @@ class ComparisonData:
     def buckets(self, model: ComparedModel) -> list[dict[str, float]]:
         """Return a model's scores by the length of the source, for the lengths at which the metric is defined."""
         return model.evaluation.buckets_with(self.metric)
+
+    def rows_ahead(self) -> list[list[int]]:
+        """Return, for each model, the inputs on which its output is better than any other, the largest lead first."""
+        scores = []
+        for model in self.models:
+            evaluation = model.evaluation
+            scores.append(evaluation.qualities("accuracy"))
+            if "chrf" in evaluation.scores:
+                scores[-1] += evaluation.qualities("chrf")
+        rows = []
+        for index, own in enumerate(scores):
+            leads = own - np.delete(scores, index, axis=0).max(axis=0)
+            rows.append([row for row in np.argsort(-leads, kind="stable").tolist() if leads[row] > 0])
+        return rows
 
     def pairs(self) -> list[dict[str, Any]]:
         """Test each model against each worse one."""

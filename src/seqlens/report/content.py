@@ -96,6 +96,7 @@ class Content:
     errors: list[CommonError]
     history: Sequence[Mapping[str, Any]]  # the rows of metrics.jsonl
     sections: Sequence[Section]  # added by the model or by an analysis
+    search_note: str = ""  # says how the outputs were found
 
     @property
     def heads(self) -> list[Head]:

@@ -1,20 +1,24 @@
 """The sentences that open a report. Each states a measurement, and claims no more than was measured."""
 
 from collections import Counter
+from statistics import fmean
 
 from seqlens.core.sections import Finding
 from seqlens.report.content import Content
-from seqlens.report.format import count, length_range, metric_name, quoted, score_text
+from seqlens.report.format import count, length_range, quoted, score_text
 from seqlens.report.head_findings import head_findings
 
 _MIN_EXAMPLES_IN_LENGTH_GROUP = 30
-_MIN_SCORE_CHANGE = 10  # points between the shortest and the longest inputs
+# Between the edit errors of the shortest and the longest texts:
+_MIN_ERROR_CHANGE = 3  # points
+_MIN_ERROR_RATIO = 1.5
 _MIN_ERROR_COUNT = 3
+_MIN_SHARE_OF_WRONG = 0.25  # of the wrong outputs, for a fault to be named
 
 
 def report_findings(content: Content) -> list[Finding]:
     """Return the findings of a report, the most telling first."""
-    findings: list[Finding | None] = [_quality(content), _row_accuracy(content)]
+    findings: list[Finding | None] = [_quality(content), _row_accuracy(content), _early_or_looping(content)]
     for section in content.sections:
         findings += section.findings
 
@@ -23,7 +27,7 @@ def report_findings(content: Content) -> list[Finding]:
     if content.analysis is not None and (content.heads or not has_other_attention):
         findings += head_findings(content.analysis)
 
-    findings.append(_score_by_length(content))
+    findings.append(_errors_by_length(content))
     findings.append(_commonest_error(content))
     return [finding for finding in findings if finding is not None]
 
@@ -87,27 +91,57 @@ def _describe_near_misses(content: Content) -> str:
     return f"Of the {count(len(distances), 'wrong output')}, {near_misses:,} {verb} one {unit} away from a reference."
 
 
-def _score_by_length(content: Content) -> Finding | None:
-    """Compare the scores on the shortest and the longest inputs, if they differ much."""
-    if content.evaluation is None:
+def _early_or_looping(content: Content) -> Finding | None:
+    """Say if many outputs stop early or repeat themselves, which no count of single tokens would show."""
+    wrong = [outcome for outcome in content.outcomes if outcome.edits and outcome.prediction.candidates]
+    early = [outcome for outcome in wrong if outcome.stops_early]
+    looping = [outcome for outcome in wrong if outcome.loops]
+    faulty = max(early, looping, key=len)
+    if len(faulty) < max(_MIN_ERROR_COUNT, _MIN_SHARE_OF_WRONG * len(wrong)):
         return None
-    metric = content.main_metric
-    groups = content.evaluation.buckets_with(metric)
-    groups = [group for group in groups if group["examples"] >= _MIN_EXAMPLES_IN_LENGTH_GROUP]
-    if len(groups) < 2:
+    how_many = f"Of the {count(len(wrong), 'wrong output')}, {len(faulty):,}"
+    if faulty is looping:
+        return Finding(
+            "Many outputs repeat themselves.", f"{how_many} run on and on with the same {content.target_units}."
+        )
+    written = fmean(len(outcome.output_tokens) for outcome in early)
+    wanted = fmean(len(outcome.reference_tokens) for outcome in early)
+    return Finding(
+        "Many outputs stop early.",
+        f"{how_many} are far too short, with {written:.0f} {content.target_units} on average in place of {wanted:.0f}.",
+    )
+
+
+def _errors_by_length(content: Content) -> Finding | None:
+    """Compare the shortest and the longest texts of the side where that matters most, if they differ much.
+
+    Errors count for each token, since a longer output is less often wholly right even if no token is any harder.
+    """
+    evaluation = content.evaluation
+    if evaluation is None:
         return None
-    shortest = groups[0]
-    longest = groups[-1]
-    change = longest[metric] - shortest[metric]
-    if abs(change) < _MIN_SCORE_CHANGE:
+    contrasts = []
+    for side, name, units in [
+        ("source", "inputs", evaluation.source_units),
+        ("target", "targets", content.target_units),
+    ]:
+        groups = evaluation.buckets_with("edit_error", side)
+        groups = [group for group in groups if group["examples"] >= _MIN_EXAMPLES_IN_LENGTH_GROUP]
+        if len(groups) >= 2:
+            contrasts.append((groups[0], groups[-1], name, units))
+    if not contrasts:
+        return None
+    shortest, longest, name, units = max(contrasts, key=lambda pair: abs(pair[1]["edit_error"] - pair[0]["edit_error"]))
+    low, high = sorted([shortest["edit_error"], longest["edit_error"]])
+    if high - low < _MIN_ERROR_CHANGE or high < _MIN_ERROR_RATIO * low:
         return None
 
-    direction = "higher" if change > 0 else "lower"
-    on_shortest = f"{score_text(metric, shortest[metric])} at {length_range(shortest)}"
-    on_longest = f"{score_text(metric, longest[metric])} at {length_range(longest)}"
+    worse = "long" if longest["edit_error"] == high else "short"
+    on_shortest = f"{score_text('edit_error', shortest['edit_error'])} at {length_range(shortest)}"
+    on_longest = f"{score_text('edit_error', longest['edit_error'])} at {length_range(longest)}"
     return Finding(
-        f"It scores {direction} on long inputs.",
-        f"{metric_name(metric)} is {on_shortest} {content.evaluation.source_units}, and {on_longest}.",
+        f"It makes more errors for each {content.target_units.removesuffix('s')} on {worse} {name}.",
+        f"The edit error is {on_shortest} {units}, and {on_longest}.",
     )
 
 

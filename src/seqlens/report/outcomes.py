@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from statistics import median
 
 from rapidfuzz.distance import Levenshtein
@@ -14,6 +15,11 @@ from seqlens.metrics.units import as_read, nearest_reference, split_units
 
 _EXAMPLES_PER_GROUP = 5
 _MAX_COMMON_ERRORS = 10
+_TOKENS_OF_DOUBT = 3
+# How far the length of an output must be from its reference's: in tokens, and as a share of the reference.
+_MIN_LENGTH_GAP = 3
+_MIN_MISSING_SHARE = 0.15
+_MIN_SURPLUS_SHARE = 0.3
 
 Spans = list[tuple[str, bool]]  # the pieces of a text, each with whether it differs from the other text
 Edit = tuple[str | None, str | None]  # the reference's token and the output's, with None on a side that has none
@@ -74,12 +80,26 @@ class Outcome:
         return edits
 
     @property
+    def stops_early(self) -> bool:
+        """Whether the output is far shorter than its reference."""
+        missing = len(self.reference_tokens) - len(self.output_tokens)
+        return missing >= max(_MIN_LENGTH_GAP, _MIN_MISSING_SHARE * len(self.reference_tokens))
+
+    @property
+    def loops(self) -> bool:
+        """Whether the output is far longer than its reference, mostly by runs of tokens that it has written before."""
+        surplus = len(self.output_tokens) - len(self.reference_tokens)
+        if surplus < max(_MIN_LENGTH_GAP, _MIN_SURPLUS_SHARE * len(self.reference_tokens)):
+            return False
+        return 2 * (_count_repeats(self.output_tokens) - _count_repeats(self.reference_tokens)) >= surplus
+
+    @property
     def has_several_lines(self) -> bool:
         """Whether the output or the reference has a layout to show, as code does."""
         return "\n" in self.output or "\n" in (self.reference or "")
 
     @property
-    def confidence(self) -> float:
+    def mean_log_prob(self) -> float:
         """The mean log-probability of the output's tokens and the end token."""
         best = self.prediction.candidates[0]
         return best.log_prob / (len(best.tokens) + 1)
@@ -92,6 +112,11 @@ class Outcome:
         output_runs = [(self.output_tokens[block.dest_start : block.dest_end], block.tag) for block in blocks]
         reference_runs = [(self.reference_tokens[block.src_start : block.src_end], block.tag) for block in blocks]
         return _spans(self.output, output_runs), _spans(self.reference, reference_runs)
+
+
+def _count_repeats(tokens: Sequence[str]) -> int:
+    pairs = list(pairwise(tokens))
+    return len(pairs) - len(set(pairs))
 
 
 def _spans(text: str, runs: Sequence[tuple[list[str], str]]) -> Spans:
@@ -149,10 +174,11 @@ def choose_examples(shuffled: Sequence[Outcome]) -> dict[str, list[Outcome]]:
     median_length = median(len(outcome.example.source) for outcome in answered)
 
     def rank(outcome: Outcome) -> tuple[float, bool, float]:
-        error_rate = len(outcome.edits) / max(len(outcome.reference_tokens), 1)
+        # Without the added tokens, one slip in a short output would be as bad as a long output with nothing right.
+        error_rate = len(outcome.edits) / (len(outcome.reference_tokens) + _TOKENS_OF_DOUBT)
         # The shortest inputs are the easiest, and their maps show the least.
         is_trivial = bool(with_references) and len(outcome.example.source) < median_length
-        return error_rate, is_trivial, -outcome.confidence
+        return error_rate, is_trivial, -outcome.mean_log_prob
 
     ranked = sorted(with_references or answered, key=rank)
     size = min(_EXAMPLES_PER_GROUP, len(ranked) // 2)

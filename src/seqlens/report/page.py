@@ -1,5 +1,6 @@
 """Fills the templates in assets/. A page holds its styles, scripts, figures and data, so it needs no network."""
 
+import html
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
@@ -67,6 +68,12 @@ def render_sections_page(
         subtitle=subtitle,
         findings=findings,
     )
+
+
+def notebook_frame(title: str, page: str) -> str:
+    """Return the HTML by which a notebook shows a page that has no scripts."""
+    style = "width: 100%; height: 800px; border: 0"
+    return f'<iframe title="{title}" sandbox srcdoc="{html.escape(page)}" style="{style}"></iframe>'
 
 
 def _fill_template(

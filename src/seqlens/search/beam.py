@@ -101,6 +101,7 @@ def beam_search(
     nbest: int = 1,
     length_penalty: float = 0.0,
     banned: Sequence[int] = (),
+    rivals: int = 0,
 ) -> list[list[Hypothesis]]:
     """Find the best outputs for each example of a batch.
 
@@ -113,13 +114,17 @@ def beam_search(
         nbest: How many outputs are returned for each example, at most.
         length_penalty: Outputs are ranked by log p / length ** length_penalty, where the length counts the end token.
         banned: The ids of tokens that are never written.
+        rivals: If this is above `nbest`, as many outputs are returned. The first `nbest` are the same as without it.
 
     Returns:
         For each example, its outputs from the best to the worst.
     """
     device = limits.device
     context, state = model.start(batch)
-    examples = _Examples(limits.cpu().numpy(), nbest)
+    kept = max(nbest, rivals)
+    # Under a length penalty, a longer search could find a better output than the one that it would end with otherwise.
+    deciding = nbest if length_penalty else kept
+    examples = _Examples(limits.cpu().numpy(), kept)
     results: list[list[Hypothesis]] = [[] for _ in range(len(limits))]
     cannot_extend = torch.tensor([*banned, END], device=device)
     tokens = torch.full_like(limits, START)
@@ -146,9 +151,8 @@ def beam_search(
 
         # Log-probabilities only fall, which gives a sure bound. Under a length penalty that bound is loose, so a full
         # beam of finished hypotheses that the best unfinished one cannot match now also ends the search.
-        score_to_beat = examples.best_scores[:, 0]
-        cannot_win = best_unfinished / (examples.limits + 1) ** length_penalty <= score_to_beat
-        is_behind = best_unfinished / length_factor <= score_to_beat
+        cannot_win = best_unfinished / (examples.limits + 1) ** length_penalty <= examples.best_scores[:, 0]
+        is_behind = best_unfinished / length_factor <= examples.best_scores[:, -deciding]
         examples.done |= at_limit | cannot_win | (is_behind & (examples.finished_counts >= beam))
 
         done_count = np.count_nonzero(examples.done)
@@ -169,7 +173,7 @@ def beam_search(
         tokens = torch.from_numpy(extensions.tokens.ravel()).to(device)
         log_probs = extensions.log_probs
 
-    return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)[:nbest] for hypotheses in results]
+    return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)[:kept] for hypotheses in results]
 
 
 def _best_extensions(log_probs: np.ndarray, next_log_probs: Float[Tensor, "rows vocabulary"], beam: int) -> _Extensions:

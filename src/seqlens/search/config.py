@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
+from seqlens.core.lengths import LONG_SOURCE_MARGIN
 from seqlens.core.registry import Settings
 from seqlens.core.stored import BadKey
 
 _RATIO_MARGIN = 1.5  # times the ratio of the mean lengths
 _SPARE_TOKENS = 5  # beyond what the training pair that is furthest above the ratio needs
-_LONG_SOURCE_MARGIN = 1.25  # times the length that 99% of the training sources are within
 _OUTLIER_MARGIN = 2  # times the length that 99.9% are within; a few sources beyond that teach nothing
 _SHORT_OUTPUT_QUANTILE = 0.002  # of the training pairs' ratios
 _SHORT_OUTPUT_MARGIN = 0.9
@@ -71,7 +71,7 @@ def _longest_usual_source(lengths: np.ndarray) -> int:
     """Return the length beyond which a source is far longer than those in training."""
     most, nearly_all = np.quantile(lengths, [0.99, 0.999])
     longest = min(lengths.max(), _OUTLIER_MARGIN * nearly_all)
-    return math.ceil(max(longest, _LONG_SOURCE_MARGIN * most))
+    return math.ceil(max(longest, LONG_SOURCE_MARGIN * most))
 
 
 def _lowest_usual_ratio(source_lengths: np.ndarray, target_lengths: np.ndarray) -> float:

@@ -20,8 +20,11 @@ from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, cle
 from seqlens.data.readers.references import MoreReferences, ReferencedDataset, split_paths
 from seqlens.data.task_spec import TaskSpec
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
+from seqlens.metrics.evidence import RIVALS
 from seqlens.workflows.inputs import warn_of, with_prefix
+from seqlens.workflows.review import Review, table_path, write_outputs
 
 _SCORED_AT_ONCE = 5000
 _FILL_BEAM = 15
@@ -44,6 +47,8 @@ class ModelInfo:
     minutes: float | None = None  # its training budget, if that was in minutes
     lengths: ExpectedLengths = field(default_factory=ExpectedLengths)  # what training showed, for warnings
     learned_held_out: frozenset[InputKey] = frozenset()  # inputs that were held out, but that a part of it has learned
+    confidence: ConfidenceModel = field(default_factory=ConfidenceModel)
+    training_files: Sequence[str] = ()  # where its main training data was, if that is known
 
 
 class Model:
@@ -73,6 +78,7 @@ class Model:
         """The path at which `train` writes the report."""
         return self.path / "report" / "report.html"
 
+    @entry_point
     def predict(
         self,
         inputs: Iterable[Input],
@@ -81,6 +87,8 @@ class Model:
         length_penalty: float | None = None,
         batch_size: int | None = None,
         reading: ReadOptions | None = None,
+        min_confidence: float | None = None,
+        review: str | Path | None = None,
     ) -> list[str]:
         """Return the best output for each input.
 
@@ -90,14 +98,25 @@ class Model:
             length_penalty: Outputs are ranked by log p / length ** length_penalty. By default it is the model's own.
             batch_size: The most inputs that are decoded together. It changes no output.
             reading: Which columns of a table hold the inputs, where they are not those of the training data.
+            min_confidence: An output whose confidence is below this, from 0 to 1, is withheld.
+            review: A file for the withheld inputs and their candidates: .tsv, .csv, .xlsx or .jsonl.
 
         Returns:
-            One string for each input. It is empty if the input was empty or could not be read.
+            One string for each input. It is empty if it was withheld, or if the input was empty or could not be read.
         """
-        predictions = self.search(
-            inputs, beam=beam, length_penalty=length_penalty, batch_size=batch_size, reading=reading
-        )
-        return [prediction.text for prediction in predictions]
+        options = SearchOptions(beam, 1, length_penalty, batch_size)
+        reviewer = self.review(min_confidence, review)
+        examples = self.parse(inputs, reading)
+        diagnostics = Diagnostics("input")
+        predictions = self.answer(examples, options, diagnostics, with_confidence=reviewer is not None)
+        diagnostics.warn()
+        if reviewer is None:
+            return [prediction.text for prediction in predictions]
+        outputs = []
+        for example, prediction in zip(examples, predictions, strict=True):
+            outputs.append("" if reviewer.withholds(example, prediction) else prediction.text)
+        reviewer.save()
+        return outputs
 
     @entry_point
     def search(
@@ -110,7 +129,7 @@ class Model:
         batch_size: int | None = None,
         reading: ReadOptions | None = None,
     ) -> list[Prediction]:
-        """Return the best candidates for each input, with their scores and the confidence of each token.
+        """Return the best candidates for each input, with their scores and the confidence of the best.
 
         Args:
             inputs: The inputs.
@@ -121,13 +140,14 @@ class Model:
             reading: As for `predict`.
 
         Returns:
-            One `Prediction` for each input, with `.text`, `.candidates`, `.source_tokens`, `.unknown` and `.problem`.
+            One `Prediction` for each input, with `.text`, `.confidence`, `.candidates`, `.source_tokens`, `.unknown`
+            and `.problem`.
         """
         options = SearchOptions(beam, nbest, length_penalty, batch_size)
         diagnostics = Diagnostics("input")
-        predictions = self.answer(self.parse(inputs, reading), options, diagnostics)
+        predictions = self.answer(self.parse(inputs, reading), options, diagnostics, with_confidence=True)
         diagnostics.warn()
-        return predictions
+        return [replace(prediction, candidates=prediction.candidates[:nbest]) for prediction in predictions]
 
     @entry_point
     def evaluate(
@@ -140,6 +160,7 @@ class Model:
         batch_size: int | None = None,
         samples: int | None = None,
         reading: ReadOptions | None = None,
+        out: str | Path | None = None,
     ) -> dict[str, Any]:
         """Score the model's outputs against references. Rows with one input count as several references for it.
 
@@ -152,21 +173,30 @@ class Model:
             batch_size: As for `predict`.
             samples: For a variational autoencoder, the number of codes to draw for each text.
             reading: How to read the files, where that is not recognised.
+            out: A file for a row for each example, with its output, edits, confidence and loss: .tsv, .csv, .xlsx or
+                .jsonl.
 
         Returns:
-            The scores in percent by their names, with `perplexity`, the number of `examples` and the scores
-            `by_length`.
+            The scores in percent by their names, with `perplexity`, the number of `examples`, the scores `by_length`
+            and the reliability of the confidence.
         """
         options = SearchOptions(beam, 1, length_penalty, batch_size)
         if samples is not None:
             self._check_samples(samples)
+        table = None
+        if out is not None:
+            self._require_answers("out")
+            table = table_path(out, self.path, [*_as_list(data), *_as_list(reference)])
         if not self.info.task.is_text_only and reference is None:
             data, reference = split_paths(data)
         if reference is None:
             examples = self.read(data, reading)
         else:
             examples = self._read_with_references(data, reference, reading or ReadOptions())
-        return self.evaluation(examples, options, samples).as_json()
+        evaluation = self.evaluation(examples, options, samples)
+        if table is not None:
+            write_outputs(table, evaluation, examples, self.predictor, self.columns, self.prefix)
+        return evaluation.as_json()
 
     @entry_point
     def score(self, data: Data, *, reading: ReadOptions | None = None) -> list[float | None]:
@@ -281,11 +311,33 @@ class Model:
         """Read all examples of some data, add the prefix, and log the reader's notes."""
         return self._examples(self.open(data, reading, need_target))
 
+    def review(self, min_confidence: float | None, file: str | Path | None) -> Review | None:
+        """Check the two options of `predict`, and return what carries them out, or None if they are not given."""
+        Review.check(min_confidence, file)
+        if min_confidence is None:
+            return None
+        self._require_answers("min_confidence")
+        return Review(min_confidence, None if file is None else table_path(file, self.path), self.columns)
+
     @entry_point
-    def answer(self, examples: Sequence[Example], options: SearchOptions, diagnostics: Diagnostics) -> list[Prediction]:
-        """Add the prefix to each example and search for its outputs. An empty source gets an empty prediction."""
+    def answer(
+        self,
+        examples: Sequence[Example],
+        options: SearchOptions,
+        diagnostics: Diagnostics,
+        with_confidence: bool = False,
+    ) -> list[Prediction]:
+        """Add the prefix to each example and search for its outputs. An empty source gets an empty prediction.
+
+        With a confidence, a prediction keeps the rivals that it was computed from, even beyond `options.nbest`.
+        """
+        with_confidence = with_confidence and not isinstance(self.predictor, TextModel)
+        if with_confidence:
+            options = replace(options, rivals=RIVALS)
         rows = [row for row, example in enumerate(examples) if example.source]
         results = self.predictor.search([self.prefixed(examples[row]) for row in rows], options)
+        if with_confidence:
+            results = self.info.confidence.judge(results, max(options.nbest, RIVALS))
         answered = dict(zip(rows, results, strict=True))
         predictions = [answered.get(row) or Prediction([]) for row in range(len(examples))]
         diagnostics.note(examples, predictions)
@@ -300,7 +352,7 @@ class Model:
         deadline: float | None = None,
     ) -> Evaluation:
         """Evaluate examples that have their prefix already, and log what went amiss. The rest is as in `evaluate`."""
-        evaluation = evaluate(self.predictor, examples, options, samples, self.prefix, deadline)
+        evaluation = evaluate(self.predictor, examples, options, samples, self.prefix, deadline, self.info.confidence)
         diagnostics = Diagnostics("line")
         diagnostics.note_evaluation(self.predictor, examples, evaluation)
         diagnostics.warn()
@@ -374,6 +426,10 @@ class Model:
         dataset = self.open(data, reading, need_target=False)
         return self._examples(ReferencedDataset(dataset, reference, reading, reading.keeps_empty(self.columns)))
 
+    def _require_answers(self, name: str) -> None:
+        if isinstance(self.predictor, TextModel):
+            raise SeqlensError(f"{self.path} is a model of text, with no right answers. Leave {option(name)} out.")
+
     def _check_samples(self, samples: int) -> None:
         if not 1 <= samples <= _MAX_SAMPLES:
             raise SeqlensError(f"{option('samples')} must be between 1 and {_MAX_SAMPLES:,}, not {samples}.")
@@ -386,6 +442,10 @@ class Model:
         if not isinstance(self.predictor, Generator):
             raise SeqlensError(f"{self.path} cannot generate: only a network that seqlens trained can.")
         return self.predictor
+
+
+def _as_list(data: object) -> Sequence[object]:
+    return data if isinstance(data, list | tuple) else [data]
 
 
 def _check_count(count: int) -> None:

@@ -7,6 +7,7 @@ from torch import nn
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.hooks import LayerId, Site
+from seqlens.metrics.confidence import ConfidenceModel, usual_calibration, usual_measure
 from seqlens.pretrained.wrapped import Vocabulary, Wrapped
 from seqlens.workflows.folder.summary import count_parameters
 from seqlens.workflows.model import Model, ModelInfo
@@ -42,14 +43,16 @@ def wrap(
         raise SeqlensError("wrap takes a torch.nn.Module, and then one or two of seqlens.Vocabulary.")
     attention = _attention_modules(module, {"cross": cross, "encoder": encoder, "decoder": decoder})
     parameters = count_parameters(module)
+    predictor = Wrapped(module, attention, source, target)
     info = ModelInfo(
         path=Path(type(module).__name__),
         summary="a wrapped module",
         facts={"Parameters": f"{parameters:,}"},
         is_external=True,
         parameters=parameters,
+        confidence=ConfidenceModel(usual_calibration("network", usual_measure(predictor.target_units))),
     )
-    return Model(Wrapped(module, attention, source, target), info)
+    return Model(predictor, info)
 
 
 def _attention_modules(module: nn.Module, sites: dict[Site, Iterable[nn.Module]]) -> dict[LayerId, nn.Module]:

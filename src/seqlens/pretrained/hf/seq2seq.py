@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationMixin
 from transformers.modeling_outputs import BaseModelOutput
 
+from seqlens.core.examples import Example
 from seqlens.core.hooks import Hooks
 from seqlens.core.predictor import SearchOptions
 from seqlens.core.trace import Token
@@ -67,6 +68,10 @@ class Pretrained(ExternalPredictor):
     @abstractmethod
     def given_steps(self, batch: TokenBatch) -> int:
         """Return how many of the decoder's inputs generation starts from, counting the start token."""
+
+    def token_label(self, token: int, example: Example) -> str:
+        with self._lock:
+            return label_of(self.tokenizer, token)
 
     def run(
         self, batch: TokenBatch, hooks: Hooks, wanted: Bool[Tensor, "batch target"] | None

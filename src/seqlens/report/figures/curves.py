@@ -4,7 +4,8 @@ The pictures of single heads and examples are not among them: the page's scripts
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -33,10 +34,11 @@ _MAX_MARKED_POINTS = 30
 
 def draw_figures(content: Content) -> dict[str, str]:
     """Draw each figure of a report that there is data for, and return its SVG by its file's name."""
-    drawings = {
+    drawings: dict[str, Callable[[Content], Axes | None]] = {
         "loss": _draw_loss,
         "validation-score": _draw_validation_score,
-        "score-by-length": _draw_score_by_length,
+        "score-by-length": partial(_draw_score_by_length, side="source"),
+        "score-by-target-length": partial(_draw_score_by_length, side="target"),
         "heads": draw_head_map,
         "shares": draw_shares,
         "paths": draw_temporal_paths,
@@ -111,16 +113,17 @@ def _draw_validation_score(content: Content) -> Axes | None:
     return axes
 
 
-def _draw_score_by_length(content: Content) -> Axes | None:
+def _draw_score_by_length(content: Content, side: str) -> Axes | None:
     if content.evaluation is None:
         return None
     metric = content.main_metric
-    groups = content.evaluation.buckets_with(metric)
+    groups = content.evaluation.buckets_with(metric, side)
     if len(groups) < 2:
         return None
     scores = [float(group[metric]) for group in groups]
 
-    axes = _new_chart(f"Source length in {content.evaluation.source_units}", metric_name(metric))
+    units = content.source_units if side == "source" else content.target_units
+    axes = _new_chart(f"{side.capitalize()} length in {units}", metric_name(metric))
     bars = axes.bar(range(len(groups)), scores, width=0.6, color=COLOURS["accent"])
     axes.bar_label(bars, [score_text(metric, score) for score in scores], padding=3)
     axes.set_xticks(range(len(groups)), [length_range(group) for group in groups])

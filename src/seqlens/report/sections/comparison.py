@@ -15,6 +15,7 @@ from seqlens.report.score_notes import describe_scores
 
 _SIGNIFICANCE_LEVEL = 0.05
 _SMALLEST_SHOWN_P = 0.001
+_SHOWN_DIFFERENCES = 8
 _LINE_COLOURS = ("accent", "tokens", "context", "ink", "position", "muted")
 _MARKERS = "osD^vP*"
 _MAX_LEGEND_LETTERS = 24
@@ -33,13 +34,16 @@ def comparison_findings(data: ComparisonData) -> list[Finding]:
     p_value = best.p_value(second)
     if p_value < _SIGNIFICANCE_LEVEL:
         headline = f"{best.name} is best, by {abs(best.score - second.score):.1f} points."
+        verdict = "The difference is significant"
     else:
         headline = "No model is clearly the best."
+        verdict = "The difference is not significant, and may be due to the choice of inputs"
     p_text = _p_text(p_value)
     if p_value >= _SMALLEST_SHOWN_P:
         p_text = f"= {p_text}"
     second_score = score_text(data.metric, second.score)
-    detail = f"For {best.name}, {metric} is {best_score} against {second_score} for {second.name} (p {p_text})."
+    detail = f"For {best.name}, {metric} is {best_score} against {second_score} for {second.name}. "
+    detail += f"{verdict} (p {p_text})."
 
     fastest, *_, slowest = sorted(data.models, key=lambda model: -model.inputs_per_second)
     speedup = fastest.inputs_per_second / slowest.inputs_per_second
@@ -50,10 +54,11 @@ def comparison_findings(data: ComparisonData) -> list[Finding]:
 
 
 def comparison_sections(data: ComparisonData) -> list[Section]:
-    """Return the sections on scores, on attention if any model has some, and on examples."""
+    """Return the sections on scores, on attention if any model has some, on differences and on examples."""
     sections = [_scores_section(data)]
     if any(model.attention for model in data.models):
         sections.append(_attention_section(data))
+    sections += _differences_sections(data)
     sections.append(_examples_section(data))
     return sections
 
@@ -63,7 +68,8 @@ def main_table(data: ComparisonData) -> Table:
     rows = [_main_row(data, model) for model in data.models]
     note = (
         f"p is the chance of so large a difference from {data.baseline.name} if the two were equally good, by a paired "
-        f"bootstrap with {RESAMPLES:,} resamples. It covers the choice of test inputs, not the luck of training."
+        f"bootstrap with {RESAMPLES:,} resamples. A difference is significant if p is below {_SIGNIFICANCE_LEVEL}. "
+        "That covers the choice of test inputs, not the luck of training."
     )
     note = " ".join([note, *score_notes(data)])
     heading = f"On {count(len(data.baseline.evaluation.inputs), 'input')}"
@@ -83,9 +89,12 @@ def _main_row(data: ComparisonData, model: ComparedModel) -> dict[str, str]:
         metric_name(data.metric): score_text(data.metric, model.score),
         "95% interval": f"{low:.1f}–{high:.1f}",
         "p": "",
+        "Significant": "",
     }
     if model is not data.baseline:
-        row["p"] = _p_text(model.p_value(data.baseline))
+        p_value = model.p_value(data.baseline)
+        row["p"] = _p_text(p_value)
+        row["Significant"] = "yes" if p_value < _SIGNIFICANCE_LEVEL else "no"
     for metric in data.baseline.evaluation.scores:
         if metric not in (data.metric, "token_accuracy"):
             row[metric_name(metric)] = score_text(metric, model.evaluation.scores[metric])
@@ -191,6 +200,33 @@ def _agreement_table(data: ComparisonData) -> Table:
     )
     columns = ["Model", "Precision", "Recall", "F1"]
     return Table("Agreement with statistical word alignment", columns, rows, note=note, wide=True)
+
+
+def _differences_sections(data: ComparisonData) -> list[Section]:
+    """List, for each model, the inputs on which it is furthest ahead of all the others."""
+    if len(data.models) < 2:
+        return []
+    evaluation = data.baseline.evaluation
+    columns = ["Source", "Reference", *(model.name for model in data.models)]
+    blocks = []
+    for model, ahead in zip(data.models, data.rows_ahead(), strict=True):
+        rows = []
+        for row in ahead[:_SHOWN_DIFFERENCES]:
+            example = evaluation.inputs[row]
+            parts = [source_text(example.source, data.source_units), example.second_source, example.features]
+            texts = [evaluation.references[row][0], *(other.evaluation.predictions[row].text for other in data.models)]
+            rows.append([" · ".join(filter(None, parts)), *(text or "∅" for text in texts)])
+        if rows:
+            heading = f"{model.name} does best on {count(len(ahead), 'input')}"
+            blocks.append(Table(heading, columns, rows, text_columns=len(columns), wide=True))
+    outputs = zip(*(model.evaluation.predictions for model in data.models), strict=True)
+    differing = sum(len({prediction.text for prediction in predictions}) > 1 for predictions in outputs)
+    lead = f"The outputs differ on {differing:,} of {count(len(evaluation.inputs), 'input')}."
+    if blocks:
+        lead += (
+            " Each table has those on which one model’s output is closer to the reference than any other, by the most."
+        )
+    return [Section("Differences", "Where the models differ", lead, blocks)]
 
 
 def _examples_section(data: ComparisonData) -> Section:

@@ -1,8 +1,5 @@
 """`Comparison`, the result of `seqlens.compare`, which prints as a table and saves as a page."""
 
-import csv
-import html
-import io
 import os
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +7,12 @@ from typing import Any
 
 from seqlens.core.entry import entry_point
 from seqlens.core.files import write_json, write_text
+from seqlens.core.spreadsheet import delimited
 from seqlens.report.comparison_data import ComparisonData
 from seqlens.report.figures.curves import draw_section_figures
 from seqlens.report.format import count
-from seqlens.report.page import render_sections_page
+from seqlens.report.page import notebook_frame, render_sections_page
 from seqlens.report.sections.comparison import comparison_findings, comparison_sections, main_table, score_notes
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Comparison:
@@ -55,29 +51,20 @@ class Comparison:
         for name, svg in self._figures.items():
             write_text(folder / "figures" / f"comparison-{name}.svg", svg)
         write_json(folder / "comparison.json", self.summary)
-        write_text(folder / "comparison.csv", self._csv())
+        rows = [_csv_row(entry) for entry in self.summary["models"]]
+        write_text(folder / "comparison.csv", delimited([list(rows[0]), *(list(row.values()) for row in rows)], ","))
         write_text(folder / "comparison.html", self._page)
         return folder / "comparison.html"
 
     def __str__(self) -> str:
-        table = main_table(self._data)
-        rows = [table.columns, *table.rows]
-        name_width, *widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = []
-        for name, *numbers in rows:
-            cells = [name.ljust(name_width)]
-            cells += [number.rjust(width) for number, width in zip(numbers, widths, strict=True)]
-            lines.append("  ".join(cells).rstrip())
-        return "\n".join([*lines, *score_notes(self._data)])
+        return "\n".join([*main_table(self._data).lines(), *score_notes(self._data)])
 
     def __repr__(self) -> str:
         return f"<Comparison of {count(len(self._data.models), 'model')}>"
 
     @entry_point
     def _repr_html_(self) -> str:
-        page = html.escape(self._page)
-        style = "width: 100%; height: 800px; border: 0"
-        return f'<iframe title="seqlens comparison" sandbox srcdoc="{page}" style="{style}"></iframe>'
+        return notebook_frame("seqlens comparison", self._page)
 
     @cached_property
     def _figures(self) -> dict[str, str]:
@@ -88,24 +75,13 @@ class Comparison:
         title = f"{count(len(self._data.models), 'model')} compared"
         return render_sections_page(title, comparison_findings(self._data), self._sections, self._figures)
 
-    def _csv(self) -> str:
-        rows = [_csv_row(entry) for entry in self.summary["models"]]
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
-        return text.getvalue()
-
 
 def _csv_row(entry: dict[str, Any]) -> dict[str, Any]:
     """Flatten one model's entry in comparison.json."""
-    name = entry["name"]
-    if name.startswith(_FORMULA_STARTS):
-        name = "'" + name  # or a spreadsheet would run it as a formula
     low, high = entry["interval"]
     agreement = entry["agreement"] or {}
     return {
-        "model": name,
+        "model": entry["name"],
         **entry["scores"],
         "low": low,
         "high": high,

@@ -15,12 +15,12 @@ from seqlens.metrics.alignment import GoldLinks
 from seqlens.metrics.evaluation import score_predictions
 from seqlens.metrics.scoring import Scoring
 from seqlens.metrics.significance import resample
-from seqlens.report.comparison_data import AttentionMap, AttentionSummary, ComparedModel
+from seqlens.report.comparison_data import AttentionSummary, ComparedModel
+from seqlens.workflows.attention_maps import attention_map
 from seqlens.workflows.compare.agreement import link_agreement
 from seqlens.workflows.model import Model
 
 _WARM_UP_EXAMPLES = 2
-_MAX_DRAWN_TOKENS = 40
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,10 @@ def measure_model(name: str, model: Model, test: SharedTest) -> ComparedModel:
         resampled=resample(scoring, test.metric, outputs),
         attention=attention,
         agreement=agreement,
-        attention_maps=[_attention_map(model, test.inputs[row], predictions[row]) for row in test.shown_rows],
+        attention_maps=[
+            attention_map(model.predictor, model.prefixed(test.inputs[row]), predictions[row])
+            for row in test.shown_rows
+        ],
     )
 
 
@@ -108,46 +111,3 @@ def _summarize_attention(
     sharpest = max(heads, key=lambda head: (head.label != "sink", head.patterns.focus or 0))
     labels = Counter[str](head.label or "unlabelled" for head in heads)
     return AttentionSummary(labels, sharpest.patterns.focus, sharpest.patterns.forward, sharpest.terms.groups)
-
-
-def _attention_map(model: Model, example: Example, prediction: Prediction) -> AttentionMap | None:
-    """Return where the model looked as it wrote its output, or None if that is unknown or too large to draw."""
-    if not prediction.text:
-        return None
-    if isinstance(model.predictor, Traceable):
-        pair = replace(model.prefixed(example), target=prediction.text)
-        attention_map = _top_layer_map(model.predictor, pair)
-    else:
-        attention_map = _source_position_map(prediction)
-
-    if attention_map is None:
-        return None
-    if max(len(attention_map.source), len(attention_map.output)) > _MAX_DRAWN_TOKENS:
-        return None
-    return attention_map
-
-
-def _top_layer_map(predictor: Traceable, pair: Example) -> AttentionMap | None:
-    """Average the heads of the top cross-attention layer on one pair."""
-    traces = list(predictor.trace([pair], sites=CROSS))
-    if not traces:
-        return None
-    trace = traces[0]
-    layers = [layer for layer in trace.attention if layer.site == "cross"]
-    if not layers:
-        return None
-    top_layer = max(layers, key=lambda layer: layer.layer)
-    weights = top_layer.weights[0].mean(0)
-    source = trace.source.labels[0]
-    output = trace.outputs.labels[0]
-    return AttentionMap(source, output, weights[: len(output), : len(source)].tolist())
-
-
-def _source_position_map(prediction: Prediction) -> AttentionMap | None:
-    """Mark the source token that each output token translates, for a model that has no attention."""
-    best = prediction.candidates[0]
-    if best.source_positions is None:
-        return None
-    columns = range(len(prediction.source_tokens))
-    marks = [[float(column == position) for column in columns] for position in best.source_positions]
-    return AttentionMap(prediction.source_tokens, best.tokens, marks)

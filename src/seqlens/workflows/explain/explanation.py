@@ -15,6 +15,7 @@ from seqlens.core.examples import Example
 from seqlens.core.option_names import by_interface, option
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable, Units
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.units import length_units
 from seqlens.report.attention_data import pack_maps
@@ -24,6 +25,7 @@ from seqlens.report.outcomes import Outcome, choose_examples, common_errors
 from seqlens.report.page import render_page
 from seqlens.report.save import summary, write_report
 from seqlens.report.sections.alignment import alignment_sections
+from seqlens.report.sections.confidence import confidence_sections
 from seqlens.report.sections.states import dynamics_sections
 from seqlens.workflows.explain.measure import (
     ExplainOptions,
@@ -132,15 +134,15 @@ def build_explanation(
     """
     _check_request(model, examples or texts, limit, plan)
     if plan.along_references:
-        sample = sample_along_references(model, examples, limit, plan.scored, plan.prefix)
+        sample = sample_along_references(model, examples, limit, plan.scored, plan.prefix, plan.confidence)
     else:
-        sample = sample_along_outputs(model, examples or texts, limit, evaluation, plan.prefix)
+        sample = sample_along_outputs(model, examples or texts, limit, evaluation, plan.prefix, plan.confidence)
 
     user_outcomes = decode(model, texts)
     shown = [ShownExample("Your texts", outcome) for outcome in user_outcomes]
     _warn_of_problems(user_outcomes)
     if examples:
-        for group, outcomes in choose_examples(sample.outcomes[:limit]).items():
+        for group, outcomes in choose_examples(sample.outcomes).items():
             shown += [ShownExample(group, outcome) for outcome in outcomes]
         if evaluation is None:  # whoever made an evaluation has reported its problems
             _warn_of_problems(sample.outcomes)
@@ -161,6 +163,8 @@ def build_explanation(
         sections += model.sections([outcome.example for outcome in answered])
     inputs = [*texts, *_sampled_inputs(sample, examples, limit)]
     sections += view_sections(model, ViewData(answered, sample.outcomes, inputs))
+    is_calibrated = plan.confidence is not None and plan.confidence.calibration.inputs > 0
+    sections += confidence_sections(sample.evaluation, is_calibrated)
 
     content = Content(
         title=title,
@@ -175,8 +179,17 @@ def build_explanation(
         errors=common_errors(sample.outcomes),
         history=history,
         sections=sections,
+        search_note=_describe_search(model),
     )
     return Explanation(content)
+
+
+def _describe_search(model: Predictor) -> str:
+    if not isinstance(model, NeuralPredictor) or isinstance(model, TextModel):
+        return ""
+    if model.config.beam == 1:
+        return "These outputs come from greedy search."
+    return f"These outputs come from a beam of {model.config.beam}, unlike the greedy ones of the training curve."
 
 
 def _check_request(model: Predictor, examples: Sequence[Example], limit: int, plan: ExplainOptions) -> None:

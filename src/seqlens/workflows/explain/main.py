@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -129,7 +130,7 @@ def explain_examples(
         examples,
         texts=texts,
         limit=limit,
-        plan=plan or ExplainOptions(prefix=model.prefix),
+        plan=replace(plan or ExplainOptions(prefix=model.prefix), confidence=model.info.confidence),
         evaluation=evaluation,
         history=model.info.history,
         facts=model.info.facts,

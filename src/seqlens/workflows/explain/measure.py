@@ -20,6 +20,7 @@ from seqlens.core.predictor import Predictor, Traceable, why_left_out
 from seqlens.core.trace import Trace
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.inference.readouts import find_readouts
+from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
 from seqlens.report.content import HeadAnalysis
 from seqlens.workflows.explain.sample import Sample
@@ -44,6 +45,7 @@ class ExplainOptions:
         states: Also analyse the hidden states, which takes several more passes.
         prefix: The text that stands before every source.
         page_bytes: How much of the page the examples' attention maps may take.
+        confidence: Gives the outputs their confidence.
     """
 
     sites: Sequence[Site] = CROSS
@@ -56,6 +58,7 @@ class ExplainOptions:
     states: bool = False
     prefix: str = ""
     page_bytes: int = 1_500_000
+    confidence: ConfidenceModel | None = None
 
 
 def check_interventions(model: Traceable, examples: Sequence[Example], plan: ExplainOptions) -> None:

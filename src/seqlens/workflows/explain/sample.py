@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from seqlens.analysis.layers import HELD_OUT_FOLD
 from seqlens.core.examples import Example, InputKey, group_references, typical_outputs
 from seqlens.core.predictor import Predictor, SearchOptions
+from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.metrics.units import has_layout
 from seqlens.report.outcomes import Outcome
@@ -35,7 +36,12 @@ class Sample:
 
 
 def sample_along_outputs(
-    model: Predictor, examples: Sequence[Example], limit: int, evaluation: Evaluation | None, prefix: str
+    model: Predictor,
+    examples: Sequence[Example],
+    limit: int,
+    evaluation: Evaluation | None,
+    prefix: str,
+    confidence: ConfidenceModel | None,
 ) -> Sample:
     """Decode up to `limit` inputs, to be traced along the model's own outputs, as in the paper.
 
@@ -43,7 +49,7 @@ def sample_along_outputs(
     """
     if evaluation is None:
         chosen = _with_inputs(examples, _sample_inputs(examples, limit))
-        evaluation, outcomes = _decode_and_score(model, chosen, prefix)
+        evaluation, outcomes = _decode_and_score(model, chosen, prefix, confidence)
     else:
         outcomes = _outcomes_of(evaluation)
     outcomes = _shuffled(outcomes)
@@ -61,7 +67,12 @@ def sample_along_outputs(
 
 
 def sample_along_references(
-    model: Predictor, examples: Sequence[Example], limit: int, num_decoded: int, prefix: str
+    model: Predictor,
+    examples: Sequence[Example],
+    limit: int,
+    num_decoded: int,
+    prefix: str,
+    confidence: ConfidenceModel | None,
 ) -> Sample:
     """Choose up to `limit` inputs, to be traced along their first references.
 
@@ -73,7 +84,7 @@ def sample_along_references(
     # The held-out half comes first, so that the examples that are shown had no part in their own components.
     held_out_first = to_trace[HELD_OUT_FOLD::2] + to_trace[1 - HELD_OUT_FOLD :: 2]
     decoded_inputs = [example.input for example in held_out_first[:num_decoded]]
-    evaluation, outcomes = _decode_and_score(model, _with_inputs(labelled, decoded_inputs), prefix)
+    evaluation, outcomes = _decode_and_score(model, _with_inputs(labelled, decoded_inputs), prefix, confidence)
     return Sample(evaluation, _shuffled(outcomes), to_trace, to_score=to_trace, follows_references=True)
 
 
@@ -107,7 +118,7 @@ def _shuffled(outcomes: list[Outcome]) -> list[Outcome]:
 
 
 def _decode_and_score(
-    model: Predictor, examples: Sequence[Example], prefix: str
+    model: Predictor, examples: Sequence[Example], prefix: str, confidence: ConfidenceModel | None
 ) -> tuple[Evaluation | None, list[Outcome]]:
     """Decode all the inputs, and score those that have a reference."""
     labelled = [example for example in examples if example.target is not None]
@@ -115,7 +126,7 @@ def _decode_and_score(
     unscored = decode(model, [example for example in examples if example.input not in labelled_inputs])
     if not labelled:
         return None, unscored
-    evaluation = evaluate(model, labelled, SearchOptions(), prefix=prefix)
+    evaluation = evaluate(model, labelled, SearchOptions(), prefix=prefix, confidence=confidence)
     return evaluation, _outcomes_of(evaluation) + unscored
 
 

@@ -24,7 +24,12 @@ def config_as_json(config: Settings, provenance: Provenance) -> Table:
         "preset": provenance.preset,
         "init": provenance.init,
     }
-    data = {"columns": asdict(provenance.columns), "fingerprint": provenance.fingerprint, "pairs": provenance.pairs}
+    data = {
+        "columns": asdict(provenance.columns),
+        "fingerprint": provenance.fingerprint,
+        "pairs": provenance.pairs,
+        "files": list(provenance.files),
+    }
     return header | config.model_dump() | {"data": data}
 
 
@@ -63,6 +68,7 @@ def parse_provenance(saved: Table) -> Provenance:
         pairs=parse_key(int, saved, "data", "pairs"),
         init=parse(str | None, saved.get("init"), "init"),
         seqlens_version=parse(str | None, saved.get("seqlens_version"), "seqlens_version"),
+        files=tuple(parse(list[str], saved["data"].get("files", []), "data", "files")),
     )
 
 

@@ -55,6 +55,7 @@ class ModelFolder:
         self.weights_file = self.path / "model.safetensors"
         self.metrics_file = self.path / "metrics.jsonl"
         self.held_out_file = self.path / "held-out.jsonl"
+        self.confidence_file = self.path / "confidence.json"
         self.wordlist_file = self.path / "wordlist.json"
         self.remembered_file = self.path / "remembered.jsonl"
         self.checkpoint_folder = self.path / "checkpoint"
@@ -82,6 +83,7 @@ class ModelFolder:
             *self.corpus_files(),
             self.weights_file,
             *self._trained_with(),
+            self.confidence_file,
             self.metrics_file,
             self.held_out_file,
         ]
@@ -91,6 +93,7 @@ class ModelFolder:
         return [
             self.weights_file,
             self.tokenizers_file,
+            self.confidence_file,
             self.metrics_file,
             self.held_out_file,
             self.feature_weights_file,

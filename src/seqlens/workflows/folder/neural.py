@@ -10,7 +10,9 @@ from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.inference.build import build_predictor
+from seqlens.metrics.confidence import ConfidenceModel, usual_calibration, usual_measure
 from seqlens.models.network import Network
+from seqlens.workflows.folder.confidence import read_calibration
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.lexicon import read_lexicon
 from seqlens.workflows.folder.spec import ModelSpec
@@ -93,7 +95,18 @@ def _model_info(networks: Sequence[Network], spec: ModelSpec, folder: ModelFolde
         minutes=spec.config.training.minutes,
         lengths=_expected_lengths(spec),
         learned_held_out=frozenset(example.input for example in learned_held_out),
+        confidence=_confidence_model(spec, folder),
+        training_files=spec.provenance.files,
     )
+
+
+def _confidence_model(spec: ModelSpec, folder: ModelFolder) -> ConfidenceModel:
+    training = spec.config.training
+    measure = usual_measure(spec.config.tokens.target.units)
+    if training.metric in ("bleu", "chrf"):
+        measure = "chrf"
+    calibration = read_calibration(folder, usual_calibration("network", measure))
+    return ConfidenceModel(calibration, "network", _expected_lengths(spec), training.label_smoothing)
 
 
 def _expected_lengths(spec: ModelSpec) -> ExpectedLengths:

@@ -13,6 +13,7 @@ from seqlens.core.checksums import verify, write_with_checksum
 from seqlens.core.files import replacing, write_json
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.stored import BadKey, parse_key, reading
+from seqlens.metrics.confidence import ConfidenceModel, usual_calibration, usual_measure
 from seqlens.phrases.config import PhraseConfig
 from seqlens.phrases.language.arpa import arpa_text
 from seqlens.phrases.predictor import PhrasePredictor
@@ -20,6 +21,7 @@ from seqlens.phrases.search.features import initial_weights
 from seqlens.phrases.system import System
 from seqlens.phrases.table.extraction import Bitext
 from seqlens.phrases.table.moses import moses_text
+from seqlens.workflows.folder.confidence import read_calibration
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.model import Model, ModelInfo
@@ -105,6 +107,7 @@ def open_model(folder: ModelFolder, device: torch.device) -> Model:
 def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) -> Model:
     """Make a `Model` of tables that are in memory, with the weights that the folder holds."""
     facts = system_facts(system) | {"Training pairs": f"{provenance.pairs:,}"}
+    usual = usual_calibration("phrases", usual_measure(system.tokenizer.target_units))
     info = ModelInfo(
         path=folder.path,
         summary="phrase-based",
@@ -113,6 +116,8 @@ def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) ->
         history=folder.read_history(),
         minutes=system.config.training.minutes,
         lengths=ExpectedLengths(may_be_empty=provenance.columns.keep_empty),
+        confidence=ConfidenceModel(read_calibration(folder, usual), "phrases"),
+        training_files=provenance.files,
     )
     weights, _ = read_weights(folder, system)
     return Model(PhrasePredictor(system, weights), info)

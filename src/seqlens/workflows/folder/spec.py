@@ -38,6 +38,7 @@ class Provenance(NamedTuple):
     pairs: int  # the number of training examples, or 0 if a task generated them
     init: str | None = None  # the absolute path of the model that training started from
     seqlens_version: str | None = _installed_version()  # that started the run; seqlens 0.1 recorded none
+    files: Sequence[str] = ()  # the absolute paths of the main training data, if it came from files
 
 
 @dataclass(frozen=True)

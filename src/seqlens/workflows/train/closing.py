@@ -2,13 +2,16 @@
 
 import importlib
 import time
+from dataclasses import replace
 from typing import Any
 
 from seqlens.core.log import log, only_errors
 from seqlens.core.option_names import command
 from seqlens.core.predictor import SearchOptions
+from seqlens.metrics.calibration import calibrate
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.workflows.explain.main import explain_examples
+from seqlens.workflows.folder.confidence import save_calibration
 from seqlens.workflows.methods import Trained
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.closing_time import BEAM_VALIDATIONS, DRAWING_SECONDS, TRACING_VALIDATIONS
@@ -41,6 +44,8 @@ def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -
     valid = data.splits.valid
     evaluation = model.evaluation(valid, SearchOptions(), deadline=_search_deadline(end, options))
     seconds_per_input = (time.monotonic() - started) / len(evaluation.inputs)
+    if evaluation.predictions:
+        evaluation = _calibrate(trained, evaluation, options)
 
     scores = evaluation.as_json()
     if related_scores:
@@ -55,6 +60,15 @@ def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -
         explanation = explain_examples(model, valid, limit=_report_limit(end, seconds_per_input), evaluation=evaluation)
         explanation.save(options.folder.report_folder)
     return scores
+
+
+def _calibrate(trained: Trained, evaluation: Evaluation, options: TrainOptions) -> Evaluation:
+    """Give the model and its folder a calibrated confidence, and return the evaluation with the new confidences."""
+    calibration, evaluation = calibrate(evaluation, trained.model.info.confidence.engine)
+    save_calibration(options.folder, calibration)
+    for model in trained:
+        model.info = replace(model.info, confidence=replace(model.info.confidence, calibration=calibration))
+    return evaluation
 
 
 def _score_related(model: Model, data: TrainData) -> list[dict[str, Any]]:

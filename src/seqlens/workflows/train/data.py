@@ -1,5 +1,6 @@
 """Reading the data of a run, and splitting it into training and validation examples."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -43,6 +44,7 @@ class TrainData:
         generator: The task that generates the training pairs, if any. `splits` then has only a sample of them.
         prefix: The text before each source.
         related: Each set of related pairs, with a few that are held out.
+        main_files: Those of `files` that hold the main training examples.
     """
 
     splits: DataSplits
@@ -53,6 +55,7 @@ class TrainData:
     generator: GeneratedTask | None = None
     prefix: str = ""
     related: Sequence[DataSplits] = ()
+    main_files: Sequence[Path] = ()
 
     def learns_held_out(self, training: TrainingConfig) -> bool:
         """Return whether some networks learn from the validation examples. They never do from the user's own."""
@@ -79,7 +82,9 @@ class TrainData:
 
     def provenance(self, preset: str) -> Provenance:
         """Return what config.json records of this data."""
-        return Provenance(preset, self.columns, self.splits.fingerprint, self.splits.size)
+        # A pipe cannot be read again, and a name that is not valid UTF-8 cannot be written as JSON.
+        files = tuple(os.fsencode(file).decode(errors="replace") for file in self.main_files if file.is_file())
+        return Provenance(preset, self.columns, self.splits.fingerprint, self.splits.size, files=files)
 
     def save_held_out(self, folder: ModelFolder) -> None:
         """Save the held-out examples, if any. The prefix is taken off, since whatever reads them puts it on again."""
@@ -174,7 +179,7 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
             "so the validation score may be too high."
         )
     files = _paths_in(data) + _paths_in(valid)
-    return TrainData(splits, splits, columns, is_held_out=valid is None, files=files, prefix=prefix)
+    return TrainData(splits, splits, columns, valid is None, files, prefix=prefix, main_files=_paths_in(data))
 
 
 def _is_two_texts(dataset: Dataset, examples: list[Example]) -> bool:

@@ -1,0 +1,89 @@
+"""Writing rows that a person opens in a spreadsheet. The end of the file's name chooses the format."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import BinaryIO
+
+from seqlens.core.errors import SeqlensError, missing_extra
+from seqlens.core.files import json_line, output_folder, replacing
+
+Cell = str | int | float | None
+
+# A spreadsheet would run such a text as a formula. Apostrophes before one count too, so that the guard can be undone.
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_SIGNED_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_MAX_XLSX_ROWS = 1_048_576
+_MAX_XLSX_CHARACTERS = 32_767
+
+
+def check_spreadsheet(path: Path) -> None:
+    """Refuse a file that could not be written, before the long work whose results it is to hold."""
+    if not path.exists() or path.is_dir():
+        output_folder(path.parent, [path.name])
+    if path.suffix.lower() == ".xlsx" and find_spec("openpyxl") is None:
+        raise missing_extra(f"Writing {path}", "xlsx")
+
+
+def write_spreadsheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Write a header and the rows as .xlsx, .jsonl or .csv, and under any other name with tabs between the cells."""
+    suffix = path.suffix.lower()
+    with replacing(path) as file:
+        if suffix == ".xlsx":
+            _write_xlsx(file, [columns, *rows], path)
+        elif suffix == ".jsonl":
+            for row in rows:
+                file.write(f"{json_line(dict(zip(columns, row, strict=True)))}\n".encode(errors="replace"))
+        elif suffix == ".csv":
+            # Without a byte order mark, Excel does not take a CSV file for UTF-8.
+            file.write(delimited([columns, *rows], ",").encode("utf-8-sig", errors="replace"))
+        else:
+            file.write(delimited([columns, *rows], "\t").encode(errors="replace"))
+
+
+def delimited(rows: Iterable[Sequence[Cell]], separator: str) -> str:
+    """Return rows as CSV or TSV, in which no text is taken for a formula."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(map(_guarded, row) for row in rows)
+    return text.getvalue()
+
+
+def _guarded(cell: Cell) -> Cell:
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+        return "'" + cell
+    return cell
+
+
+def _write_xlsx(file: BinaryIO, rows: Sequence[Sequence[Cell]], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    rows = [[_escaped(cell) for cell in row] for row in rows]
+    longest = max(len(cell) for row in rows for cell in row if isinstance(cell, str))
+    if len(rows) > _MAX_XLSX_ROWS or longest > _MAX_XLSX_CHARACTERS:
+        raise SeqlensError(
+            f"{path} cannot hold over {_MAX_XLSX_ROWS:,} rows, or a text of over {_MAX_XLSX_CHARACTERS:,} characters. "
+            "Write a .tsv or a .jsonl file."
+        )
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet()
+    sheet.freeze_panes = "A2"
+    for row in rows:
+        cells = [WriteOnlyCell(sheet, value) for value in row]
+        for cell in cells:
+            if isinstance(cell.value, str):
+                cell.data_type = "s"  # and not a formula or an error code
+                cell.number_format = "@"
+        sheet.append(cells)
+    book.save(file)
+
+
+def _escaped(cell: Cell) -> Cell:
+    """Write the characters that XML cannot hold as Excel does."""
+    if not isinstance(cell, str):
+        return cell
+    return _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell.encode(errors="replace").decode())
