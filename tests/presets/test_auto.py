@@ -128,6 +128,13 @@ def test_minutes_buy_networks_for_each_core_and_running_text_is_remembered():
     assert training(pairs + pairs[:30]).remember and not training(pairs).remember
 
 
+def test_only_minutes_get_transducers_for_some_thousands_of_pronunciations():
+    pairs = [(word, " ".join(word.upper())) for word in WORDS[:200]]
+    assert suits_edits(request(pairs, size=8000, minutes=3))
+    assert not suits_edits(request(pairs, size=8000, steps=600))
+    assert not suits_edits(request(pairs, size=20_000, minutes=3))
+
+
 def test_a_preset_is_scaled_unless_a_width_is_set(tmp_path):
     def model(**settings):
         options = {"preset": "sutskever", "steps": 1, "overwrite": True, "report": False}

@@ -8,8 +8,9 @@ import math
 from seqlens.presets.auto import Request, choose_soft, training_seconds
 from seqlens.presets.auto_tokens import Table, is_calculation
 
-_MAX_PAIRS = 10_000
-_MAX_COPYING_PAIRS = 3000
+_MAX_PAIRS = 3000
+# Up to here one transducer is about as good as soft attention, and minutes buy one for each core.
+_MAX_PAIRS_IN_MINUTES = 10_000
 _MAX_MEAN_CHARACTERS = 30  # of the sources. The cost of a pair is the product of its two lengths.
 _MAX_CHARACTERS = 200
 _MAX_SYMBOLS = 300
@@ -37,8 +38,11 @@ def suits_edits(request: Request) -> bool:
     target_symbols = profile.target.decomposed_alphabet
     if request.tokens["target"]["kind"] == "symbols":
         target_symbols = profile.target.distinct_words
+    max_pairs = _MAX_PAIRS
+    if request.asked.minutes and not request.copies:
+        max_pairs = _MAX_PAIRS_IN_MINUTES
     return (
-        _distinct_pairs(request) <= (_MAX_COPYING_PAIRS if request.copies else _MAX_PAIRS)
+        _distinct_pairs(request) <= max_pairs
         and profile.longest <= _MAX_CHARACTERS
         and max(profile.source.decomposed_alphabet, target_symbols) <= _MAX_SYMBOLS
         and profile.order >= (_COPIES_IN_ORDER if request.copies else _IN_ORDER)

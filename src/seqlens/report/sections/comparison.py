@@ -224,7 +224,7 @@ def _differences_sections(data: ComparisonData) -> list[Section]:
     lead = f"The outputs differ on {differing:,} of {count(len(evaluation.inputs), 'input')}."
     if blocks:
         lead += (
-            " Each table has those on which one model’s output is closer to the reference than any other, by the most."
+            " Each table has the inputs on which one model is furthest ahead of the others."
         )
     return [Section("Differences", "Where the models differ", lead, blocks)]
 
