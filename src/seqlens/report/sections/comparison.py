@@ -223,9 +223,7 @@ def _differences_sections(data: ComparisonData) -> list[Section]:
     differing = sum(len({prediction.text for prediction in predictions}) > 1 for predictions in outputs)
     lead = f"The outputs differ on {differing:,} of {count(len(evaluation.inputs), 'input')}."
     if blocks:
-        lead += (
-            " Each table has the inputs on which one model is furthest ahead of the others."
-        )
+        lead += " Each table has the inputs on which one model is furthest ahead of the others."
     return [Section("Differences", "Where the models differ", lead, blocks)]
 
 
