@@ -152,6 +152,21 @@ def test_local_attention_follows_equations_9_and_10():
             assert_close(found[row, 0, step], plain)
 
 
+def test_relative_attention_walks_around_the_ring_of_keys():
+    logits, queries, lengths = random_logits(2, 1, 4, 6), random_logits(2, 1, 4, 3), [6, 2]
+    part = weighting(kind="relative", radius=2)
+    for weight in part.parameters():
+        weight.data.normal_(std=0.3)
+    found = weigh(part, logits, lengths, queries)
+    for row, length in enumerate(lengths):
+        last = F.one_hot(torch.tensor(length - 1), length).double()
+        for step in range(4):
+            *shifts, jump = (part.moves[0].weight @ queries[row, 0, step] + 10 * part.bias[0, 0]).softmax(dim=0)
+            prior = sum(chance * last.roll(shift) for shift, chance in enumerate(shifts, -2)) + jump / length
+            last = (logits[row, 0, step, :length] + prior.log()).softmax(dim=0)
+            assert_close(found[row, 0, step], F.pad(last, (0, 6 - length)))
+
+
 def test_the_convolutional_score_is_the_algorithm_of_its_paper():
     score = SCORES.parse({"kind": "convolutional", "channels": 4, "windows": (2, 3, 4)}).build(1, 5, 6)
     queries, keys, mask = torch.randn(1, 1, 2, 5), torch.randn(1, 1, 7, 6), torch.ones(1, 1, 1, 7, dtype=torch.bool)

@@ -12,6 +12,7 @@ from seqlens.nn.attention.crf import ChainConfig
 from seqlens.nn.attention.hard import HardConfig
 from seqlens.nn.attention.local import LocalConfig, LocalMConfig, LocalPConfig
 from seqlens.nn.attention.monotonic import MonotonicConfig
+from seqlens.nn.attention.relative import RelativeConfig
 from seqlens.nn.attention.trees import TreeConfig
 
 
@@ -38,5 +39,13 @@ class SoftConfig(WeightingConfig):
 
 
 WEIGHTINGS = Registry[WeightingConfig](
-    SoftConfig, HardConfig, LocalMConfig, LocalPConfig, LocalConfig, MonotonicConfig, ChainConfig, TreeConfig
+    SoftConfig,
+    HardConfig,
+    LocalMConfig,
+    LocalPConfig,
+    LocalConfig,
+    MonotonicConfig,
+    RelativeConfig,
+    ChainConfig,
+    TreeConfig,
 )
