@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from seqlens.pretrained.wrapped import Vocabulary
     from seqlens.reproduction.main import reproduce
     from seqlens.workflows.align import Alignment, align
+    from seqlens.workflows.audit import Audit, audit
     from seqlens.workflows.compare import Comparison, compare
     from seqlens.workflows.demo import demo
     from seqlens.workflows.download import download
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 # The module of each public name. It is imported on first use, so that `seqlens --help` does not wait for torch.
 _MODULES = {
     "Alignment": "workflows.align",
+    "Audit": "workflows.audit",
     "Comparison": "workflows.compare",
     "Diagnosis": "workflows.why",
     "Embedding": "workflows.embed",
@@ -38,6 +40,7 @@ _MODULES = {
     "SeqlensError": "core.errors",
     "Vocabulary": "pretrained.wrapped",
     "align": "workflows.align",
+    "audit": "workflows.audit",
     "compare": "workflows.compare",
     "decompose": "analysis.decomposition.arrays",
     "demo": "workflows.demo",
@@ -55,6 +58,7 @@ _MODULES = {
 }
 __all__ = [
     "Alignment",
+    "Audit",
     "Comparison",
     "Diagnosis",
     "Embedding",
@@ -65,6 +69,7 @@ __all__ = [
     "SeqlensError",
     "Vocabulary",
     "align",
+    "audit",
     "compare",
     "decompose",
     "demo",

@@ -4,7 +4,11 @@ from xml.etree import ElementTree
 import pytest
 from report.copier import HISTORY, HOSTILE, Copier, words
 
+from seqlens.auditing.suspects import Reason, Suspect
 from seqlens.core.examples import Example
+from seqlens.data.readers import Columns
+from seqlens.report.audit_data import AuditData
+from seqlens.workflows.audit import Audit
 from seqlens.workflows.explain.explanation import build_explanation
 from seqlens.workflows.explain.measure import ExplainOptions
 
@@ -129,4 +133,34 @@ def test_it_works_inside_a_notebooks_frame(offline, explanation):
     frame.locator(".head-cell").nth(1).click()
     assert frame.locator("#head-label").inner_text() == "lexical"
     frame.locator("#example-map canvas").wait_for()
+    page.close()
+
+
+def test_a_person_goes_through_an_audit_and_downloads_the_decisions(offline, tmp_path):
+    suspects = [
+        Suspect(Example("b a", "ab", line=7), 0.9, Reason.SWAPPED, "b a"),
+        Suspect(Example(HOSTILE[0], HOSTILE[1], line=3), 0.8, Reason.ODD_TOKEN, "=1+1", odd_unit=HOSTILE[1]),
+        Suspect(Example("c", "d", line=5), 0.7, Reason.UNRELATED, "e"),
+        Suspect(Example("f", "g", line=9), 0.1, Reason.UNRELATED, "h"),
+    ]
+    report = Audit(AuditData("pairs.tsv", "line", Columns(), 40, suspects, by_words=True), []).save(tmp_path)
+    problems, page = [], offline.new_page()
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.goto(report.as_uri())
+    for key in ["j", "2", "2", "3", "End"]:
+        page.keyboard.press(key)
+    page.keyboard.type(' "1"')
+    page.reload()
+    assert page.inner_text("#count") == "3 of 4 decided"
+    page.click("#reasons [data-reason='unrelated target']")
+    assert page.locator(".suspect:visible").count() == 2
+    with page.expect_download() as download:
+        page.click("#download")
+    assert download.value.path().read_text(encoding="utf-8").splitlines() == [
+        "line\tdecision\tsource\ttarget",
+        f"3\tchange\t{HOSTILE[0]}\t'=1+1",
+        '5\tchange\tc\t"d ""1"""',
+        "7\tchange\tab\tb a",
+    ]
+    assert problems == [] and page.evaluate("window.hacked") is None
     page.close()

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from seqlens.cli.align import align
+from seqlens.cli.audit import audit
 from seqlens.cli.compare import compare
 from seqlens.cli.data import data
 from seqlens.cli.demo import demo
@@ -46,6 +47,7 @@ _COMMANDS: list[Callable[..., None]] = [
     train,
     predict,
     evaluate,
+    audit,
     why,
     score,
     generate,

@@ -14,7 +14,8 @@ from seqlens.cli.flags import (
     SourceLanguage,
     TargetLanguage,
 )
-from seqlens.cli.output import file_or_standard_output, refuse_to_overwrite_inputs, score_line
+from seqlens.cli.output import file_or_standard_output, score_line
+from seqlens.core.model_files import refuse_to_overwrite_inputs
 from seqlens.data.readers import ReadOptions
 from seqlens.phrases.symmetrization import Symmetrization
 

@@ -1,10 +1,10 @@
 """The `seqlens embed` command, which turns inputs into vectors."""
 
 from seqlens.cli.flags import DataPaths, EnsembleFlags, OutputFile, ReadFlags, Texts
-from seqlens.cli.output import refuse_to_overwrite_inputs
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
 from seqlens.core.log import log
+from seqlens.core.model_files import refuse_to_overwrite_inputs
 from seqlens.data.readers import ReadOptions
 
 _DEFAULT_NEIGHBOURS = 5

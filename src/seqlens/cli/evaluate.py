@@ -4,8 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from seqlens.cli.flags import DataPaths, EnsembleFlags, OutputFile, Paths, ReadFlags, SearchFlags, Switch
-from seqlens.cli.output import refuse_to_overwrite_inputs, score_table
+from seqlens.cli.output import score_table
 from seqlens.core.files import json_line
+from seqlens.core.model_files import refuse_to_overwrite_inputs
 from seqlens.data.readers import ReadOptions
 
 

@@ -1,14 +1,12 @@
 """Formatting a command's results, and writing them to a file or to standard output."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from seqlens.core.errors import SeqlensError
 from seqlens.core.files import replacing
-from seqlens.core.model_files import refuse_to_replace_model
 from seqlens.core.sections import Table
 
 _LINE_ENDS = str.maketrans("\r\n", "  ")
@@ -21,22 +19,6 @@ _NOT_SCORES = (
 def one_line(text: str) -> str:
     """Replace line breaks with spaces, so that each output stays on its own line."""
     return text.translate(_LINE_ENDS)
-
-
-def refuse_to_overwrite_inputs(
-    output: str | None, inputs: Iterable[str | None], models: Iterable[str | None] = ()
-) -> None:
-    """Raise an error if the output would overwrite an input file, or a file of these models or of any other."""
-    if not output:
-        return
-    refuse_to_replace_model(output, filter(None, models))
-    output_path = Path(output).expanduser()
-    if not output_path.is_file():
-        return
-    input_paths = [Path(name).expanduser() for name in inputs if name]
-    for path in input_paths:
-        if path.exists() and path.samefile(output_path):
-            raise SeqlensError(f"{output} is an input file. Choose another output, so that the input is kept.")
 
 
 def file_or_standard_output(output: str | None) -> AbstractContextManager[BinaryIO]:

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from seqlens.cli.flags import DataPath, EnsembleFlags, OutputFile, SearchFlags, Switch
-from seqlens.cli.output import file_or_standard_output, one_line, refuse_to_overwrite_inputs
+from seqlens.cli.output import file_or_standard_output, one_line
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
+from seqlens.core.model_files import refuse_to_overwrite_inputs
 from seqlens.data.readers import open_inputs, resolve_source_path
 from seqlens.data.readers.text.tally import Tally
 

@@ -5,9 +5,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from seqlens.cli.flags import EnsembleFlags, OutputFile, Paths, ReadFlags, Switch
-from seqlens.cli.output import refuse_to_overwrite_inputs
 from seqlens.core.files import json_line
 from seqlens.core.log import log
+from seqlens.core.model_files import refuse_to_overwrite_inputs
 from seqlens.data.readers import ReadOptions
 
 _Text = Annotated[str, Parameter(allow_leading_hyphen=True)]

@@ -14,7 +14,7 @@ EXPORT_FILE = "seqlens.json"  # marks an exported folder
 # Paths within a model's folder. `ModelFolder` in workflows/folder/ writes them, and a test keeps the two in step.
 _OF_SEQLENS = (
     "config.json", "tokenizers.json", "model.safetensors", "metrics.jsonl", "held-out.jsonl", ".seqlens.lock",
-    "wordlist.json", "remembered.jsonl", "confidence.json",
+    "wordlist.json", "remembered.jsonl", "confidence.json", "ngrams.safetensors",
     "checkpoint/state.safetensors", "checkpoint/corpus.*", "backbone/*", "tensorboard/events.out.tfevents.*",
     "report/report.html", "report/summary.json", "report/.figures", "report/figures/*.svg",
     "phrases/phrase-table.gz", "phrases/reordering-table.gz", "phrases/lm.arpa", "phrases/weights.json",
@@ -53,6 +53,25 @@ def refuse_to_replace_model(output: str | os.PathLike[str], models: Iterable[str
         for file in (*folder.glob("*"), *folder.glob("*/*")):
             if file.is_file() and file.samefile(path) and _belongs_to(folder, file):
                 raise _would_replace(output, folder)
+
+
+def refuse_to_overwrite_inputs(
+    output: str | os.PathLike[str] | None, inputs: Iterable[object], models: Iterable[str | Path | None] = ()
+) -> None:
+    """Raise an error if the output would overwrite an input file, or a file of these models or of any other.
+
+    An input that is no path, such as a list of pairs, is passed over.
+    """
+    if not output:
+        return
+    refuse_to_replace_model(output, filter(None, models))
+    output_path = Path(output).expanduser()
+    if not output_path.is_file():
+        return
+    input_paths = [Path(name).expanduser() for name in inputs if isinstance(name, str | os.PathLike)]
+    for path in input_paths:
+        if path.exists() and path.samefile(output_path):
+            raise SeqlensError(f"{output} is an input file. Choose another output, so that the input is kept.")
 
 
 def _names_of(path: Path) -> Iterator[Path]:

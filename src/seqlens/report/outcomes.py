@@ -80,6 +80,13 @@ class Outcome:
         return edits
 
     @property
+    def unlikeness(self) -> float:
+        """The share of the two texts' tokens that have no equal in the other text, wherever they stand."""
+        output = Counter(self.output_tokens)
+        reference = Counter(self.reference_tokens)
+        return 1 - 2 * (output & reference).total() / max(output.total() + reference.total(), 1)
+
+    @property
     def stops_early(self) -> bool:
         """Whether the output is far shorter than its reference."""
         missing = len(self.reference_tokens) - len(self.output_tokens)
@@ -108,10 +115,18 @@ class Outcome:
         """Return the output and the reference, each cut into spans that agree with the other or differ from it."""
         if self.reference is None:
             return [(self.output, False)], []
-        blocks = Levenshtein.opcodes(self.reference_tokens, self.output_tokens)
-        output_runs = [(self.output_tokens[block.dest_start : block.dest_end], block.tag) for block in blocks]
-        reference_runs = [(self.reference_tokens[block.src_start : block.src_end], block.tag) for block in blocks]
-        return _spans(self.output, output_runs), _spans(self.reference, reference_runs)
+        reference, output = marked_differences(self.reference, self.output, self.reference_tokens, self.output_tokens)
+        return output, reference
+
+
+def marked_differences(
+    first: str, second: str, first_tokens: list[str], second_tokens: list[str]
+) -> tuple[Spans, Spans]:
+    """Cut each of two texts into spans that agree with the other or differ from it, given their tokens."""
+    blocks = Levenshtein.opcodes(first_tokens, second_tokens)
+    first_runs = [(first_tokens[block.src_start : block.src_end], block.tag) for block in blocks]
+    second_runs = [(second_tokens[block.dest_start : block.dest_end], block.tag) for block in blocks]
+    return _spans(first, first_runs), _spans(second, second_runs)
 
 
 def _count_repeats(tokens: Sequence[str]) -> int:

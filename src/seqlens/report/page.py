@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 import seqlens.report.format
 from seqlens.core.sections import Figure, Finding, Partial, Section, Table
+from seqlens.report.audit_data import AuditData, audit_findings
 from seqlens.report.cautions import missing_fractions, report_cautions
 from seqlens.report.content import Content
 from seqlens.report.figures.style import COLOURS
@@ -70,10 +71,17 @@ def render_sections_page(
     )
 
 
-def notebook_frame(title: str, page: str) -> str:
-    """Return the HTML by which a notebook shows a page that has no scripts."""
+def render_audit_page(audit: AuditData) -> str:
+    """Return the HTML of the page on which a person goes through the suspects of an audit."""
+    styles = ["page.css", "audit.css"]
+    return _fill_template("audit.html.j2", [], {}, styles, ["audit.js"], audit=audit, findings=audit_findings(audit))
+
+
+def notebook_frame(title: str, page: str, has_scripts: bool = False) -> str:
+    """Return the HTML by which a notebook shows a page."""
+    sandbox = 'sandbox="allow-scripts allow-downloads"' if has_scripts else "sandbox"
     style = "width: 100%; height: 800px; border: 0"
-    return f'<iframe title="{title}" sandbox srcdoc="{html.escape(page)}" style="{style}"></iframe>'
+    return f'<iframe title="{title}" {sandbox} style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
 def _fill_template(

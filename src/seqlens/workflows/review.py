@@ -8,7 +8,7 @@ from statistics import fmean
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.model_files import refuse_to_replace_model
+from seqlens.core.model_files import refuse_to_overwrite_inputs
 from seqlens.core.option_names import option
 from seqlens.core.predictor import Predictor, ReferenceNormalizer, Scorer
 from seqlens.core.spreadsheet import Cell, check_spreadsheet, write_spreadsheet
@@ -22,11 +22,8 @@ _DIGITS = 4
 
 def table_path(path: str | Path, model: Path, inputs: Iterable[object] = ()) -> Path:
     """Return the path of a table that is to be written, unless it is one of the inputs or a file of a model."""
-    refuse_to_replace_model(path, [model])
+    refuse_to_overwrite_inputs(path, inputs, [model])
     table = Path(path).expanduser()
-    for name in inputs:
-        if isinstance(name, str | Path) and Path(name).expanduser().resolve() == table.resolve():
-            raise SeqlensError(f"{path} is an input file. Choose another output, so that the input is kept.")
     check_spreadsheet(table)
     return table
 

@@ -1,8 +1,10 @@
 """Settling the configuration and the tokenizers of a run: a new one, a fine-tuned one or a resumed one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option, reading_option, setting
 from seqlens.data.splits import DataSplits
@@ -183,8 +185,14 @@ def _warn_of_likely_mistakes(options: TrainOptions, config: Config, splits: Data
     decoder = config.model.decoder
     if options.overrides_key("model", "attention") and not decoder.has_attention:
         log.warning("This decoder (%s) does not attend, so model.attention has no effect.", decoder.kind)
-    if config.task.reads_files:
-        return
+    preset = preset_for_files(splits.sample)
+    if preset and not config.task.reads_files:
+        log.warning("The sources are read as text. For the files that they name, use %s.", option("preset", preset))
+
+
+def preset_for_files(examples: Sequence[Example]) -> str | None:
+    """Return the preset that reads the files which all these sources name, or None if they look like text."""
     for preset, suffixes in _MEDIA_SUFFIXES.items():
-        if all(example.source.lower().endswith(suffixes) for example in splits.sample):
-            log.warning("The sources are read as text. For the files that they name, use %s.", option("preset", preset))
+        if all(example.source.lower().endswith(suffixes) for example in examples):
+            return preset
+    return None

@@ -139,9 +139,9 @@ def with_related(data: TrainData, also: Sequence[Data], reading: ReadOptions, ta
     related = []
     files = list(data.files)
     for number, pairs in enumerate(also, 1):
-        for path in set(_paths_in(pairs)).intersection(files):
+        for path in set(paths_in(pairs)).intersection(files):
             raise SeqlensError(f"{path} is given twice. {option('also')} is for other pairs than those of the run.")
-        files += _paths_in(pairs)
+        files += paths_in(pairs)
         dataset = open_data(pairs, reading, remembered=data.columns)
         related.append(split_related(dataset, number, data.main, data.prefix, tagged))
     main = data.main
@@ -157,7 +157,7 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
     json_sources = mostly(starts_as_object(example.source) for example in first_examples)
     columns = replace(train_set.columns, usual=usual_names, by_number=by_number, json_sources=json_sources)
     if train_set.is_guess or _inherits_columns(columns, reading, task):
-        _show_first(train_set, first_examples[0])
+        show_first(train_set, first_examples[0])
     valid_examples = None
     valid_name = None
     if valid is not None:
@@ -165,7 +165,7 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
         valid_examples = list(_Prefixed(valid_set, prefix))
         valid_name = valid_set.name
         if valid_set.is_guess:
-            _show_first(valid_set, valid_examples[0])
+            show_first(valid_set, valid_examples[0])
         warn_of(valid_set)
     splits = DataSplits(_Prefixed(train_set, prefix), valid_examples, train_set.name, valid_name, task.reads_files)
     warn_of(train_set)
@@ -178,8 +178,8 @@ def _read_examples(data: Data, valid: Data | None, reading: ReadOptions, prefix:
             f"{splits.overlap:,} of the validation inputs are also in the training data, "
             "so the validation score may be too high."
         )
-    files = _paths_in(data) + _paths_in(valid)
-    return TrainData(splits, splits, columns, valid is None, files, prefix=prefix, main_files=_paths_in(data))
+    files = paths_in(data) + paths_in(valid)
+    return TrainData(splits, splits, columns, valid is None, files, prefix=prefix, main_files=paths_in(data))
 
 
 def _is_two_texts(dataset: Dataset, examples: list[Example]) -> bool:
@@ -199,7 +199,7 @@ def _inherits_columns(columns: Columns, reading: ReadOptions, task: TaskSpec) ->
     return (columns.source, columns.target) not in [(1, 2), ("source", "target")]
 
 
-def _show_first(dataset: Dataset, example: Example) -> None:
+def show_first(dataset: Dataset, example: Example) -> None:
     """Log an example as it was read, so that a wrong choice of columns shows before any time is spent."""
     parts = {"source": example.source, "second source": example.second_source, "features": example.features}
     if not dataset.columns.own_target:
@@ -217,10 +217,10 @@ def _sample_generator(generator: GeneratedTask, valid: Data | None, reading: Rea
     valid_examples = list(_Prefixed(open_data(valid, reading), prefix))
     splits = DataSplits(_Prefixed(sample, prefix), valid_examples, generator.kind)
     log.info(f"Pairs: {generator.kind}, generated as they are needed; {len(splits.valid):,} to validate")
-    return TrainData(splits, splits, sample.columns, is_held_out, _paths_in(valid), generator, prefix)
+    return TrainData(splits, splits, sample.columns, is_held_out, paths_in(valid), generator, prefix)
 
 
-def _paths_in(data: Data | None) -> list[Path]:
+def paths_in(data: Data | None) -> list[Path]:
     """Return the resolved paths of the one or two files that some data names."""
     items = data[:2] if isinstance(data, list | tuple) else [data]
     return [Path(item).resolve() for item in items if isinstance(item, str | Path)]

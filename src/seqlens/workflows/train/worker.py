@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
 
 import torch
@@ -60,7 +61,7 @@ class Worker:
             start_new_session=True,
         )
         self._error: str | None = None
-        self._listener = threading.Thread(target=self._converse, args=(order,), daemon=True)
+        self._listener = threading.Thread(target=copy_context().run, args=(self._converse, order), daemon=True)
         self._listener.start()
 
     def wait(self, seconds: float) -> bool:
