@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from seqlens.core.constants import END, PAD
 from seqlens.core.examples import Candidate, Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.metrics.calibration import fit_calibration
 from seqlens.metrics.confidence import ConfidenceModel, usual_calibration
 from seqlens.metrics.evidence import SPREADS, gather_evidence
+from seqlens.metrics.familiarity import TargetCounts
 from seqlens.metrics.reliability import Reliability
 
 USUAL = usual_calibration("network", "accuracy")
@@ -71,5 +73,24 @@ def test_the_measures_of_reliability():
     reliability = Reliability("accuracy", confidences, qualities)
     assert reliability.calibration_error == pytest.approx((2 * 0.35 + 4 * (0.955 - 0.75)) / 6)
     assert reliability.auroc == pytest.approx(roc_auc_score(qualities, confidences))
-    assert [(row.min_confidence, row.outputs) for row in reliability.coverage] == [(0, 6), (0.2, 4), (0.95, 2)]
+    assert [(row.min_confidence, row.outputs) for row in reliability.coverage] == [(0, 6), (0.2, 4), (0.93, 2)]
     assert Reliability("accuracy", confidences, np.ones(6)).auroc is None
+
+
+def test_familiarity_interpolates_the_counts_of_all_orders():
+    counts = TargetCounts.of([np.array([[5, 6, END, PAD], [5, 7, 6, END]])])
+    probabilities = []
+    for by_order in ([(2, 7), *[(2, 2)] * 3], [(2, 7), *[(1, 2)] * 3], [(2, 7), (2, 2), (1, 1), (1, 1)]):
+        probability = 1e-4
+        for of_ngram, of_context in by_order:
+            probability = (of_ngram + 5 * probability) / (of_context + 5)
+        probabilities.append(np.log(probability))
+    strange, known = counts.evidence([[6, 5, END], [5, 6, END]])
+    assert known == pytest.approx({"familiar": np.mean(probabilities), "least_familiar": min(probabilities)})
+    assert strange["familiar"] < known["familiar"]
+
+
+def test_the_table_has_the_lowest_threshold_that_gives_95_percent():
+    confidences = np.arange(100) / 100
+    reliability = Reliability("accuracy", confidences, (confidences > 0.455).astype(float))
+    assert next(row for row in reliability.coverage if row.quality >= 0.95).min_confidence == 0.44

@@ -112,3 +112,13 @@ def test_a_folder_without_its_calibration_has_the_usual_one_and_a_damaged_one_is
         seqlens.load(file.parent)
     file.unlink()
     assert seqlens.load(file.parent).evaluate(NEW_PAIRS)["auroc"] > 0.7
+
+
+def test_a_model_without_its_ngrams_still_answers(shaky, tmp_path, caplog):
+    file = shutil.copytree(shaky.path, tmp_path / "copy") / "ngrams.safetensors"
+    file.write_bytes(file.read_bytes()[:-4] + b"\xff" * 4)
+    with pytest.raises(SeqlensError, match=r"ngrams.safetensors is damaged.*or remove it"):
+        seqlens.load(file.parent)
+    file.unlink()
+    assert seqlens.load(file.parent).predict(SOURCES) == shaky.predict(SOURCES)
+    assert "the confidences are not calibrated" in caplog.text

@@ -149,6 +149,14 @@ class Corpus:
         for span in cut_batches(widths, _SAMPLED_BATCH_TOKENS, None):
             yield self.batch(rows[span])
 
+    def sampled_targets(self, tokens: int) -> Iterator[Int[np.ndarray, "batch time"]]:
+        """Yield padded batches of all the targets, or of evenly spaced ones that have about so many tokens."""
+        count = min(len(self), math.ceil(tokens / self.target_lengths.mean()))
+        rows = np.linspace(0, len(self) - 1, count, dtype=np.int64)
+        rows = rows[np.argsort(self.target_lengths[rows])]
+        for span in cut_batches(self.target_lengths[rows], _SAMPLED_BATCH_TOKENS, None):
+            yield self._padded_targets(rows[span]).numpy()
+
     def distinct_targets(self, rows: np.ndarray) -> np.ndarray:
         """Return the token ids that the targets of these rows hold, each once and in rising order."""
         targets = self._padded_targets(rows).numpy()

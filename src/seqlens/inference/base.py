@@ -23,6 +23,7 @@ from seqlens.inference.compiled import CompiledNetwork, can_compile
 from seqlens.inference.constraints import Constraints
 from seqlens.inference.lexicon import Lexicon, with_answer_first
 from seqlens.inference.traceable import stack_vectors
+from seqlens.metrics.familiarity import TargetCounts
 from seqlens.models.network import Network
 from seqlens.nn.character_cnn import LONGEST_SPELLING, spell
 from seqlens.nn.linear import fixed_weights
@@ -57,6 +58,7 @@ class PredictorBase(ABC):
 
     Attributes:
         lexicon: The remembered answers and the word list that `search` consults. At first there are none.
+        target_counts: The n-grams of the training targets, if they are known.
     """
 
     def __init__(self, networks: Sequence[Network], tokenizers: Tokenizers, config: SearchConfig) -> None:
@@ -65,6 +67,7 @@ class PredictorBase(ABC):
         self.config = config
         self.device = networks[0].device
         self.lexicon = Lexicon()
+        self.target_counts: TargetCounts | None = None
         self._max_logit_rows = max(1, _MAX_LOGITS // tokenizers.target_size)
         self._max_forced_tokens = min(_FORCED_TOKENS, self._max_logit_rows)
 
@@ -186,6 +189,10 @@ class PredictorBase(ABC):
                 vectors.update(zip(rows, self.source_vectors(batch).float().cpu(), strict=True))
         return stack_vectors(vectors, len(examples))
 
+    def lengths(self, example: Example) -> tuple[int, int]:
+        """Return the number of tokens that the model reads, and of those in the target, each without the end token."""
+        return len(self.tokenizers.encode_source(example)) - 1, len(self.tokenizers.encode_target(example)) - 1
+
     def unknown(self, example: Example) -> list[str]:
         return self.tokenizers.unknown(example)
 
@@ -253,13 +260,17 @@ class PredictorBase(ABC):
         return {row: replace(found.candidates[0], text=texts[row]) for row, found in zip(texts, forced, strict=True)}
 
     def _add_evidence(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
-        """Note which answers are remembered, and how far the networks of an ensemble differ on each best output."""
-        for example, prediction in zip(examples, predictions, strict=True):
-            if example.input in self.lexicon.answers:
+        """Note of each best output whether it is remembered, how familiar it is, and how an ensemble differs on it."""
+        outputs = [replace(example, target=found.text) for example, found in zip(examples, predictions, strict=True)]
+        for output, prediction in zip(outputs, predictions, strict=True):
+            if output.input in self.lexicon.answers:
                 prediction.evidence["remembered"] = 1.0
+        if self.target_counts is not None:
+            familiarity = self.target_counts.evidence(list(map(self.tokenizers.encode_target, outputs)))
+            for prediction, evidence in zip(predictions, familiarity, strict=True):
+                prediction.evidence.update(evidence)
         if len(self.networks) == 1:
             return
-        outputs = [replace(example, target=found.text) for example, found in zip(examples, predictions, strict=True)]
         for rows, batch, _ in self.forced_batches(outputs):
             with torch.inference_mode():
                 log_probs = torch.stack([network.target_log_probs(batch).sum(dim=1) for network in self.networks])

@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from statistics import fmean
 
 from rapidfuzz.distance import Indel
 
@@ -23,6 +24,9 @@ SPREADS = {
     "agreement": 2.0,  # how unlike it the rivals are, weighted by their shares
     "probability": 0.25,  # the log-odds of the whole output
     "mean_log_prob": 1.5,
+    "mean_probability": 2.0,
+    "familiar": 0.3,  # the mean log-probability of a token by the n-grams of the training targets
+    "least_familiar": 0.1,
     "weakest": 0.4,  # the lowest log-probability of a token
     "length": 0.5,
     "ratio": 0.7,  # of the output's length to the input's, as a logarithm
@@ -64,6 +68,7 @@ def _from_probabilities(best: Candidate, smoothing: float) -> dict[str, float]:
     return {
         "probability": _log_odds(math.exp(sum(unsmoothed))),
         "mean_log_prob": max(sum(unsmoothed) / len(unsmoothed), _MIN_LOG_PROB),
+        "mean_probability": fmean(map(math.exp, unsmoothed)) - 1,
         "weakest": max(min(unsmoothed), _MIN_LOG_PROB),
     }
 

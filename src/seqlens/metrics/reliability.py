@@ -1,6 +1,7 @@
 """How well the confidences of some outputs agree with their qualities."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from seqlens.metrics.confidence import Measure
 
 _BINS = 10
 _THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98)
+_ACCURACIES = (0.9, 0.95, 0.99)
+_STEPS = 100  # thresholds, among which the lowest for each of those is looked for
 
 
 class Bin(NamedTuple):
@@ -41,7 +44,7 @@ class Reliability:
     confidences: Float64[np.ndarray, " input"]
     qualities: Float64[np.ndarray, " input"]
 
-    @property
+    @cached_property
     def bins(self) -> list[Bin]:
         """Those of ten equally wide bins that are not empty."""
         numbers = np.minimum((self.confidences * _BINS).astype(int), _BINS - 1)
@@ -72,16 +75,27 @@ class Reliability:
         beaten = np.searchsorted(bad, good, side="left") + np.searchsorted(bad, good, side="right")  # a tie is half
         return float(beaten.mean() / (2 * len(bad)))
 
-    @property
+    @cached_property
     def coverage(self) -> list[Coverage]:
-        """What rising thresholds leave. One that leaves nothing, or the same as the one before, is not listed."""
+        """What rising thresholds leave. One that leaves nothing, or the same as the one before, is not listed.
+
+        Beside round thresholds, these are the lowest ones that give some usual accuracies.
+        """
+        steps = [self._covered(step / _STEPS) for step in range(_STEPS)]
+        steps = [row for row in steps if row.outputs]
+        chosen = {row for row in steps if row.min_confidence in _THRESHOLDS}
+        for wanted in _ACCURACIES if self.measure == "accuracy" else ():
+            chosen.update([row for row in steps if row.quality >= wanted][:1])
         rows: list[Coverage] = []
-        for threshold in _THRESHOLDS:
-            qualities = self.qualities[self.confidences >= threshold]
-            if len(qualities) and not (rows and rows[-1].outputs == len(qualities)):
-                share = len(qualities) / len(self.qualities)
-                rows.append(Coverage(threshold, len(qualities), share, float(qualities.mean())))
+        for row in sorted(chosen):
+            if not rows or rows[-1].outputs != row.outputs:
+                rows.append(row)
         return rows
+
+    def _covered(self, threshold: float) -> Coverage:
+        qualities = self.qualities[self.confidences >= threshold]
+        mean = float(qualities.mean()) if len(qualities) else 0.0
+        return Coverage(threshold, len(qualities), len(qualities) / len(self.qualities), mean)
 
     def as_json(self) -> dict[str, Any]:
         coverage = [

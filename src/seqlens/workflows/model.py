@@ -16,6 +16,7 @@ from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option, reading_option
 from seqlens.core.predictor import Embedder, Generator, Predictor, Scorer, SearchOptions, TextModel, why_left_out
+from seqlens.core.training_record import TrainingRecord
 from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, clean_text, open_data, parse_inputs
 from seqlens.data.readers.references import MoreReferences, ReferencedDataset, split_paths
 from seqlens.data.task_spec import TaskSpec
@@ -49,6 +50,7 @@ class ModelInfo:
     learned_held_out: frozenset[InputKey] = frozenset()  # inputs that were held out, but that a part of it has learned
     confidence: ConfidenceModel = field(default_factory=ConfidenceModel)
     training_files: Sequence[str] = ()  # where its main training data was, if that is known
+    record: TrainingRecord | None = None  # of a network that seqlens trained
 
 
 class Model:

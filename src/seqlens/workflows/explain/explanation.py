@@ -1,6 +1,5 @@
 """`Explanation`, and the steps that build one: decode a sample, analyse the model, and gather the report's content."""
 
-import html
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,11 +21,13 @@ from seqlens.report.attention_data import pack_maps
 from seqlens.report.content import Content, HeadAnalysis, ShownExample
 from seqlens.report.figures.curves import draw_figures
 from seqlens.report.outcomes import Outcome, choose_examples, common_errors
-from seqlens.report.page import render_page
+from seqlens.report.page import notebook_frame, render_page
 from seqlens.report.save import summary, write_report
+from seqlens.report.sections.advice import advice_sections
 from seqlens.report.sections.alignment import alignment_sections
 from seqlens.report.sections.confidence import confidence_sections
 from seqlens.report.sections.states import dynamics_sections
+from seqlens.workflows.explain.advice import find_advice
 from seqlens.workflows.explain.measure import (
     ExplainOptions,
     analyze_heads,
@@ -92,10 +93,7 @@ class Explanation:
 
     @entry_point
     def _repr_html_(self) -> str:
-        return (
-            '<iframe title="seqlens report" sandbox="allow-scripts allow-downloads" '
-            f'style="width: 100%; height: 800px; border: 0" srcdoc="{html.escape(self._page)}"></iframe>'
-        )
+        return notebook_frame("seqlens report", self._page, has_scripts=True)
 
     @cached_property
     def _figures(self) -> dict[str, str]:
@@ -156,7 +154,8 @@ def build_explanation(
         head_analysis = analyze_heads(model, sample, plan, merge_words)
         shown = _with_attention_maps(model, shown, answered, head_analysis, plan)
 
-    sections = [*alignment_sections(head_analysis)]
+    sections = advice_sections(find_advice(model, plan.record, sample.outcomes))
+    sections += alignment_sections(head_analysis)
     if plan.states:
         sections += dynamics_sections(dynamics_for_report(model, sample, head_analysis, plan.decoded_again))
     if isinstance(model, Reporter):

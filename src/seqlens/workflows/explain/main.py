@@ -125,12 +125,13 @@ def explain_examples(
 
     # A path that does not exist is a name, such as that of a Hugging Face model.
     title = model.path.resolve().name if model.path.exists() else model.path.as_posix()
+    plan = plan or ExplainOptions(prefix=model.prefix)
     return build_explanation(
         model.predictor,
         examples,
         texts=texts,
         limit=limit,
-        plan=replace(plan or ExplainOptions(prefix=model.prefix), confidence=model.info.confidence),
+        plan=replace(plan, confidence=model.info.confidence, record=model.info.record),
         evaluation=evaluation,
         history=model.info.history,
         facts=model.info.facts,

@@ -18,6 +18,7 @@ from seqlens.core.hooks import SITES, Site
 from seqlens.core.log import ProgressLog
 from seqlens.core.predictor import Predictor, Traceable, why_left_out
 from seqlens.core.trace import Trace
+from seqlens.core.training_record import TrainingRecord
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.inference.readouts import find_readouts
 from seqlens.metrics.confidence import ConfidenceModel
@@ -46,6 +47,7 @@ class ExplainOptions:
         prefix: The text that stands before every source.
         page_bytes: How much of the page the examples' attention maps may take.
         confidence: Gives the outputs their confidence.
+        record: What is known of the model's training, for the advice.
     """
 
     sites: Sequence[Site] = CROSS
@@ -59,6 +61,7 @@ class ExplainOptions:
     prefix: str = ""
     page_bytes: int = 1_500_000
     confidence: ConfidenceModel | None = None
+    record: TrainingRecord | None = None
 
 
 def check_interventions(model: Traceable, examples: Sequence[Example], plan: ExplainOptions) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from seqlens.core.model_files import FORMAT
 from seqlens.core.registry import Settings
 from seqlens.core.stored import BadKey, parse, parse_key
+from seqlens.core.training_record import Fit
 from seqlens.data.readers import Columns
 from seqlens.workflows.config import Schema, Table
 from seqlens.workflows.folder.spec import ModelSpec, Provenance
@@ -29,6 +30,7 @@ def config_as_json(config: Settings, provenance: Provenance) -> Table:
         "fingerprint": provenance.fingerprint,
         "pairs": provenance.pairs,
         "files": list(provenance.files),
+        "fit": asdict(provenance.fit) if provenance.fit else None,
     }
     return header | config.model_dump() | {"data": data}
 
@@ -69,6 +71,7 @@ def parse_provenance(saved: Table) -> Provenance:
         init=parse(str | None, saved.get("init"), "init"),
         seqlens_version=parse(str | None, saved.get("seqlens_version"), "seqlens_version"),
         files=tuple(parse(list[str], saved["data"].get("files", []), "data", "files")),
+        fit=parse(Fit | None, saved["data"].get("fit"), "data", "fit"),
     )
 
 

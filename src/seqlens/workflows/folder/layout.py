@@ -56,6 +56,7 @@ class ModelFolder:
         self.metrics_file = self.path / "metrics.jsonl"
         self.held_out_file = self.path / "held-out.jsonl"
         self.confidence_file = self.path / "confidence.json"
+        self.ngrams_file = self.path / "ngrams.safetensors"
         self.wordlist_file = self.path / "wordlist.json"
         self.remembered_file = self.path / "remembered.jsonl"
         self.checkpoint_folder = self.path / "checkpoint"
@@ -84,6 +85,7 @@ class ModelFolder:
             self.weights_file,
             *self._trained_with(),
             self.confidence_file,
+            self.ngrams_file,
             self.metrics_file,
             self.held_out_file,
         ]

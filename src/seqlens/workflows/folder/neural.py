@@ -12,9 +12,10 @@ from seqlens.core.option_names import option
 from seqlens.inference.build import build_predictor
 from seqlens.metrics.confidence import ConfidenceModel, usual_calibration, usual_measure
 from seqlens.models.network import Network
-from seqlens.workflows.folder.confidence import read_calibration
+from seqlens.workflows.folder.confidence import read_calibration, read_target_counts
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.lexicon import read_lexicon
+from seqlens.workflows.folder.record import training_record
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.folder.summary import count_parameters, lexicon_facts, model_facts
 from seqlens.workflows.model import Model, ModelInfo
@@ -64,6 +65,7 @@ def neural_model(networks: Sequence[Network], spec: ModelSpec, folder: ModelFold
     network, *others = networks
     predictor = build_predictor(network, spec.tokenizers, spec.config.search, spec.config.task, others)
     predictor.lexicon = read_lexicon(folder, spec.config)
+    predictor.target_counts = read_target_counts(folder)
     info = _model_info(networks, spec, folder)
     return Model(predictor, replace(info, facts=info.facts | lexicon_facts(predictor.lexicon)))
 
@@ -84,19 +86,21 @@ def _model_info(networks: Sequence[Network], spec: ModelSpec, folder: ModelFolde
     learned_held_out = []
     if spec.config.training.learns_held_out:
         learned_held_out = folder.read_examples(folder.held_out_file)
+    history = folder.read_history()
     return ModelInfo(
         path=folder.path,
         summary=spec.config.model.describe(),
         facts=facts,
         task=task,
         columns=spec.provenance.columns,
-        history=folder.read_history(),
+        history=history,
         parameters=sum(map(count_parameters, networks)),
         minutes=spec.config.training.minutes,
         lengths=_expected_lengths(spec),
         learned_held_out=frozenset(example.input for example in learned_held_out),
         confidence=_confidence_model(spec, folder),
         training_files=spec.provenance.files,
+        record=training_record(spec, folder.path, history),
     )
 
 

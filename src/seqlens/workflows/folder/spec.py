@@ -14,6 +14,7 @@ from seqlens.core.entry import is_out_of_memory
 from seqlens.core.errors import SeqlensError
 from seqlens.core.media_shape import MediaShape
 from seqlens.core.torch_state import seeded
+from seqlens.core.training_record import Fit
 from seqlens.data.readers import Columns
 from seqlens.data.tokens import Tokenizers
 from seqlens.models.network import Network
@@ -39,6 +40,7 @@ class Provenance(NamedTuple):
     init: str | None = None  # the absolute path of the model that training started from
     seqlens_version: str | None = _installed_version()  # that started the run; seqlens 0.1 recorded none
     files: Sequence[str] = ()  # the absolute paths of the main training data, if it came from files
+    fit: Fit | None = None  # of a network, once its training has ended
 
 
 @dataclass(frozen=True)

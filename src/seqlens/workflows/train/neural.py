@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from seqlens.core.log import log
 from seqlens.data.corpus import Corpus, GeneratedCorpus, has_corpus
+from seqlens.inference.build import build_predictor
 from seqlens.models.network import Network
 from seqlens.search.config import SearchConfig
 from seqlens.workflows.config import Config, combine, look_up, resolve
@@ -17,6 +18,7 @@ from seqlens.workflows.methods import Trained
 from seqlens.workflows.train.closing_time import Closing
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.ensemble import train_members
+from seqlens.workflows.train.fit import measure_fit
 from seqlens.workflows.train.lexicon import check_wordlist, choose_wordlist_weight, without_held_out
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.prepare import Member, prepare, tokenize
@@ -63,6 +65,9 @@ def _train_once(options: TrainOptions, data: TrainData) -> Trained:
     for member in members:
         for file in member.folder.corpus_files():
             file.unlink(missing_ok=True)
+    first = build_predictor(networks[0], spec.tokenizers, spec.config.search, spec.config.task)
+    spec = replace(spec, provenance=spec.provenance._replace(fit=measure_fit(first, data.main)))
+    folder.save_config(spec.config, spec.provenance)
     trained = _trained_model(members, networks, spec, data)
     if folder.wordlist_file.exists() and spec.config.search.wordlist_weight is None:
         weight = choose_wordlist_weight(trained.validated, data, spec.config.training.minutes)

@@ -18,9 +18,11 @@ from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.too_long import remedy_for_long_pairs, warn_of_long_pairs
+from seqlens.metrics.familiarity import TargetCounts
 from seqlens.models.network import Network
 from seqlens.workflows.config import Table
 from seqlens.workflows.folder.clear import clear_folder, remove_restarts
+from seqlens.workflows.folder.confidence import save_target_counts
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.neural import trained_members
 from seqlens.workflows.folder.spec import ModelSpec
@@ -31,6 +33,8 @@ from seqlens.workflows.train.lexicon import check_same_wordlist, gather_wordlist
 from seqlens.workflows.train.options import TrainOptions
 from seqlens.workflows.train.transfer import copy_encoder
 from seqlens.workflows.train.vocabulary import source_growth, target_growth
+
+_COUNTED_TOKENS = 600_000  # of the targets, for their n-grams
 
 
 class Member(NamedTuple):
@@ -77,6 +81,8 @@ def _prepare_new(options: TrainOptions, data: TrainData) -> Member:
     data.save_held_out(folder)
     save_lexicon(folder, data, spec.config, wordlist)
     corpus = tokenize(folder.checkpoint_folder, spec, data)
+    if spec.config.task.target == "sequence" and not spec.config.task.is_text_only:
+        save_target_counts(folder, TargetCounts.of(corpus.sampled_targets(_COUNTED_TOKENS)))
 
     search = spec.config.search.fitted(corpus.source_lengths, corpus.target_lengths)
     spec = replace(spec, config=spec.config.model_copy(update={"search": search}))
