@@ -23,6 +23,7 @@ SUITES = {
     "gpu": ("speed.gpu", "Training and decoding on a CUDA GPU"),
     "quality": ("quality.suite", "Test scores with default options"),
     "small": ("quality.small", "Default options on single words, from a hundred pairs upward"),
+    "doubt": ("doubt.suite", "Confidence, audits of data, advice, and longer inputs than in training"),
     "variety": ("variety.suite", "Default options on numbers, code, capitals, Chinese and long documents"),
     "mechanisms": ("mechanisms.suite", "Cells, attention mechanisms and output layers"),
     "tasks": ("tasks.suite", "Language models, classifiers, autoencoders and captioners"),

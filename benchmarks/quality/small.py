@@ -67,21 +67,21 @@ def _shared_task(job: Job, pattern: str, train: str = "train") -> Task:
     return Task(*(_read(job, pattern.format(split)) for split in (train, "dev", job.options.split)))
 
 
-def _inflection(size: str) -> Callable[[Job, str], Task]:
+def inflection(size: str) -> Callable[[Job, str], Task]:
     return lambda job, language: _shared_task(job, f"sigmorphon2017/{language}.{{}}.tsv", f"train-{size}")
 
 
-def _pronunciation(job: Job, language: str) -> Task:
+def pronunciation(job: Job, language: str) -> Task:
     return _shared_task(job, f"g2p2021/{language}.{{}}.tsv")
 
 
 def _with_czech(job: Job, language: str) -> Task:
     czech = find(job.workspace.data, "sigmorphon2017/czech.train-medium.tsv")
-    return replace(_inflection("low")(job, language), flags=["--also", czech])
+    return replace(inflection("low")(job, language), flags=["--also", czech])
 
 
 def _as_transformer(job: Job, language: str) -> Task:
-    return replace(_pronunciation(job, language), flags=["--preset", "transformer"])
+    return replace(pronunciation(job, language), flags=["--preset", "transformer"])
 
 
 def _historical_words(job: Job, name: str) -> list[Cells]:
@@ -102,7 +102,7 @@ def _spelling_with_text(job: Job, language: str) -> Task:
     return replace(_spelling(job, language), flags=["--wordlist", text])
 
 
-def _cmudict(job: Job, _: str) -> Task:
+def cmudict(job: Job, _: str) -> Task:
     train, valid, scored = (
         _read(job, f"cmudict-0.7b/{name}.txt", "  ") for name in ("train", "dev", job.options.split)
     )
@@ -110,7 +110,7 @@ def _cmudict(job: Job, _: str) -> Task:
     return Task([cells for cells in train if cells[0] not in valid_words], valid, scored)
 
 
-def _transliteration(job: Job, language: str) -> Task:
+def transliteration(job: Job, language: str) -> Task:
     splits = [_read(job, f"dakshina-{language}/{name}.tsv") for name in ("train", "dev", job.options.split)]
     return Task(*([cells[:2] for cells in rows] for rows in splits))
 
@@ -171,7 +171,7 @@ def _with_word_error(accuracy: float) -> Figures:
 
 
 def _phonetisaurus(job: Job) -> Figures:
-    task = _cmudict(job, "english")
+    task = cmudict(job, "english")
     peer = Phonetisaurus(job.workspace.work)
     peer.install()
     peer.train_on(task.train, job.folder)
@@ -196,12 +196,12 @@ def _ahead_of_auto(ours: Figures, auto: Figures) -> Figures:
 
 
 ROWS = [
-    Row("inflection/100", Measure(_inflection("low"), _INFLECTED, 1), [at_least("Accuracy", 46.5, aim=51)]),
-    Row("inflection/1000", Measure(_inflection("medium"), _INFLECTED, 2), [at_least("Accuracy", 80, aim=83)]),
-    Row("slovak/alone", Measure(_inflection("low"), "slovak", 1)),
+    Row("inflection/100", Measure(inflection("low"), _INFLECTED, 1), [at_least("Accuracy", 46.5, aim=51)]),
+    Row("inflection/1000", Measure(inflection("medium"), _INFLECTED, 2), [at_least("Accuracy", 80, aim=83)]),
+    Row("slovak/alone", Measure(inflection("low"), "slovak", 1)),
     Row("slovak/with-czech", Measure(_with_czech, "slovak", 2), [at_least("Accuracy", 60)]),
-    Row("pronunciation/800", Measure(_pronunciation, "ady gre ita khm rum", 1), [at_least("Accuracy", 77.5, aim=81)]),
-    Row("pronunciation/8000", Measure(_pronunciation, "fre hun kor", 3), [at_most("Word error", 8.9, aim=7.8)]),
+    Row("pronunciation/800", Measure(pronunciation, "ady gre ita khm rum", 1), [at_least("Accuracy", 77.5, aim=81)]),
+    Row("pronunciation/8000", Measure(pronunciation, "fre hun kor", 3), [at_most("Word error", 8.9, aim=7.8)]),
     Row(
         "pronunciation/transformer",
         Measure(_as_transformer, "fre", 3),
@@ -210,9 +210,9 @@ ROWS = [
     ),
     *_against_first_release("spelling", Measure(_spelling, _HISTORICAL, 1), at_least("Points ahead", 4)),
     Row("spelling/with-text", Measure(_spelling_with_text, _HISTORICAL, 1)),
-    *_against_first_release("cmudict", Measure(_cmudict, "english", 10), at_least("Points ahead", 1.5)),
+    *_against_first_release("cmudict", Measure(cmudict, "english", 10), at_least("Points ahead", 1.5)),
     Row("cmudict/phonetisaurus", _phonetisaurus),
-    Row("transliteration", Measure(_transliteration, "hi", 5), [at_least("Accuracy", 0, aim=52)]),
+    Row("transliteration", Measure(transliteration, "hi", 5), [at_least("Accuracy", 0, aim=52)]),
 ]
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks of knowing when a model or a row is wrong."""
