@@ -12,6 +12,7 @@ from seqlens.core.examples import InputKey, group_rows
 
 _USUAL_SHARE = 0.04  # of the inputs; if this many have a conflict, one is as likely meant as not
 _MAX_CHANCE = 0.95
+_SOUND = -2.0  # log-odds
 
 
 class Conflict(NamedTuple):
@@ -45,10 +46,10 @@ def find_conflicts(rows: Sequence[Pair], suspicion: Float64[np.ndarray, " row"])
 
     conflicts = {}
     for camps in disputed:
-        # The suspicion is halved, since it is surer than it should be when two targets are both sound.
-        support = np.array([2 * np.log(len(camp)) - suspicion[camp].mean() / 2 for camp in camps])
+        # Of two targets that both raise no suspicion, neither is the likelier.
+        support = np.array([2 * np.log(len(camp)) - max(suspicion[camp].mean(), _SOUND) for camp in camps])
         chances = np.exp(support - np.logaddexp.reduce(support))
-        first, second = np.argsort(-support, kind="stable")[:2]
+        first, second = np.lexsort(([suspicion[camp].mean() for camp in camps], -support))[:2]
         for index, camp in enumerate(camps):
             rival = camps[second if index == first else first][0]
             conflicts.update(dict.fromkeys(camp, Conflict(is_fault * (1 - chances[index]), rival, index == first)))

@@ -26,11 +26,11 @@ _MIN_STEPS = 300
 _LEARNING_RATE = 0.01
 _WEIGHT_DECAY = 0.1
 _ROUNDS = 4
-_FIRST_ODDS = 0.03  # of each fault in a real row
+_FIRST_ODDS = 0.04  # of each fault in a real row
 _MAX_SHARE = 0.1  # of the rows that it learns from, for one fault
-_PLAINEST = (0.15, 0.3, 0.5, 0.8)  # shares of a fault's planted pairs
+_PLAINEST = (0.25, 0.5, 0.8)  # shares of a fault's planted pairs
 # The loss assumes so many times the estimated odds. With too few, it would have to explain faulty rows as sound ones.
-_MARGIN = 1.5
+_MARGINS = (1.5, 2.5, 2.5, 2.5, 2.5, 2.5)
 _MAX_DEVIATIONS = 6.0  # of a feature from its mean
 _IMPOSSIBLE = -1e4
 
@@ -76,7 +76,7 @@ class Detector(nn.Module):
         self.log_odds = torch.full([len(Fault)], _FIRST_ODDS).log()  # log(πₖ / π₀)
 
     def forward(
-        self, features: Features, are_copies: Bool[np.ndarray, " pair"]
+        self, features: Features, possible: Bool[np.ndarray, "pair fault"]
     ) -> tuple[Float[Tensor, "pair fault"], Float[Tensor, "pair unit"]]:
         """Return log rₖ of each pair, and the logarithm of each unit's part in the rₖ of an odd token."""
         of_pairs, of_units = (
@@ -91,18 +91,17 @@ class Detector(nn.Module):
         unit_parts = unit_parts - lengths.log()[:, None]
 
         log_ratios = torch.cat([unit_parts.logsumexp(dim=1, keepdim=True), self.pair_output(hidden)], dim=1)
-        is_ruled_out = torch.from_numpy(~are_copies)[:, None] & (torch.arange(len(Fault)) == Fault.COPY)
-        return log_ratios.masked_fill(is_ruled_out, _IMPOSSIBLE), unit_parts
+        return log_ratios.masked_fill(torch.from_numpy(~possible), _IMPOSSIBLE), unit_parts
 
     @torch.no_grad()
-    def judge(self, features: Features, are_copies: Bool[np.ndarray, " pair"]) -> Verdicts:
-        log_ratios, unit_parts = self(features, are_copies)
+    def judge(self, features: Features, possible: Bool[np.ndarray, "pair fault"]) -> Verdicts:
+        log_ratios, unit_parts = self(features, possible)
         return Verdicts((log_ratios + self.log_odds).double().numpy(), unit_parts.argmax(dim=1).numpy())
 
 
 def fit_detector(
     features: Features,
-    are_copies: Bool[np.ndarray, " pair"],
+    possible: Bool[np.ndarray, "pair fault"],
     planted: Sequence[Planted],
     is_left_out: Bool[np.ndarray, " pair"],
 ) -> Detector:
@@ -110,15 +109,15 @@ def fit_detector(
 
     It does not learn from those that are left out, and takes the real ones among them to be faulty.
     """
-    real = len(are_copies) - len(planted)
+    real = len(possible) - len(planted)
     kept = np.flatnonzero(~is_left_out)
     labels = torch.tensor([len(Fault)] * real + [each.fault for each in planted])
     odd_units = torch.tensor([0] * real + [each.unit for each in planted])
-    detector = _train(features.select(kept), are_copies[kept], labels[kept], odd_units[kept])
+    detector = _train(features.select(kept), possible[kept], labels[kept], odd_units[kept])
 
     faulty = np.flatnonzero(is_left_out[:real])
     if len(faulty):
-        faults = detector.judge(features.select(faulty), are_copies[faulty]).log_odds.argmax(axis=1)
+        faults = detector.judge(features.select(faulty), possible[faulty]).log_odds.argmax(axis=1)
         more_odds = torch.from_numpy(faults).bincount(minlength=len(Fault)) / (real - len(faulty))
         detector.log_odds = detector.log_odds.logaddexp(more_odds.log())
     return detector
@@ -126,7 +125,7 @@ def fit_detector(
 
 def _train(
     features: Features,
-    are_copies: Bool[np.ndarray, " pair"],
+    possible: Bool[np.ndarray, "pair fault"],
     labels: Int[Tensor, " pair"],
     odd_units: Int[Tensor, " pair"],
 ) -> Detector:
@@ -142,13 +141,13 @@ def _train(
     rng = np.random.default_rng(0)
     for step in range(steps):
         if step and step % math.ceil(steps / _ROUNDS) == 0:
-            detector.log_odds = _estimate_log_odds(detector.judge(features, are_copies), labels.numpy())
+            detector.log_odds = _estimate_log_odds(detector.judge(features, possible), labels.numpy())
         for group in optimizer.param_groups:
             group["lr"] = _LEARNING_RATE * (1 - step / steps)
         batch = rng.integers(len(labels), size=_BATCH)
-        assumed = detector.log_odds + math.log(_MARGIN)
+        assumed = detector.log_odds + torch.tensor(_MARGINS).log()
         with torch.enable_grad():
-            log_ratios, unit_parts = detector(features.select(batch), are_copies[batch])
+            log_ratios, unit_parts = detector(features.select(batch), possible[batch])
             loss = _loss(log_ratios, unit_parts, assumed, log_sizes, labels[batch], odd_units[batch])
             optimizer.zero_grad()
             loss.backward()

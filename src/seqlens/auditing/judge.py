@@ -8,7 +8,7 @@ import numpy as np
 
 from seqlens.auditing.detector import Verdicts, fit_detector
 from seqlens.auditing.features import CountModels, Features, Pair, network_features
-from seqlens.auditing.planting import Planter, is_copy
+from seqlens.auditing.planting import Planter, possible_faults
 from seqlens.auditing.screening import plainly_faulty, unrelated_affinities
 from seqlens.auditing.units import TextUnits
 from seqlens.core.log import ProgressLog
@@ -60,12 +60,12 @@ class Judge:
         self.units = lessons.units
         self._count_models = lessons.count_models
         features = self._with_network(lessons.pairs, lessons.counted)
-        are_copies = _are_copies(lessons.pairs)
+        possible = possible_faults(lessons.pairs)
         real = np.arange(len(lessons.sampled))
         is_faulty = plainly_faulty(features, lessons.planted)
         faulty_rows = set(np.array(lessons.sampled)[is_faulty].tolist())
         is_left_out = np.append(is_faulty, [each.origin in faulty_rows for each in lessons.planted])
-        self._detector = fit_detector(features, are_copies, lessons.planted, is_left_out)
+        self._detector = fit_detector(features, possible, lessons.planted, is_left_out)
 
         self.min_affinity = np.median(features.affinity[real[~is_faulty]])
         unrelated = unrelated_affinities(features, lessons.planted)
@@ -73,13 +73,13 @@ class Judge:
             self.min_affinity = (self.min_affinity + np.median(unrelated)) / 2
 
         others = np.setdiff1d(np.arange(len(lessons.rows)), lessons.sampled)
-        of_sample = self._detector.judge(features.select(real), are_copies[real])
+        of_sample = self._detector.judge(features.select(real), possible[real])
         of_others = self.verdicts([lessons.rows[row] for row in others])
         order = np.argsort([*lessons.sampled, *others])
         self.of_rows = Verdicts.joined([of_sample, of_others]).select(order)
 
     def verdicts(self, pairs: Sequence[Pair]) -> Verdicts:
-        parts = [self._detector.judge(features, _are_copies(chunk)) for chunk, features in self._in_chunks(pairs)]
+        parts = [self._detector.judge(features, possible_faults(chunk)) for chunk, features in self._in_chunks(pairs)]
         return Verdicts.joined(parts)
 
     def affinities(self, pairs: Sequence[Pair]) -> list[float]:
@@ -95,10 +95,6 @@ class Judge:
 
     def _with_network(self, pairs: Sequence[Pair], counted: Features) -> Features:
         return counted.beside(network_features(pairs, self.networks.log_probs(pairs), self.units))
-
-
-def _are_copies(pairs: Sequence[Pair]) -> np.ndarray:
-    return np.array([is_copy(pair.example) for pair in pairs])
 
 
 def _sample(rows: Sequence[Pair], units: TextUnits) -> list[int]:

@@ -8,24 +8,27 @@ from enum import IntEnum
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Bool
+
 from seqlens.auditing.features import Pair
 from seqlens.auditing.units import TextUnits
-from seqlens.core.examples import Example
 
 
 class Fault(IntEnum):
-    """The ways in which a pair can be wrong."""
+    """The ways in which a pair can be wrong. Those of a misplaced target are apart, since a file seldom has all."""
 
     ODD_TOKEN = 0
-    MISPLACED = 1  # its target belongs to another source
-    SWAPPED = 2
-    COPY = 3
+    MOVED = 1  # its target belongs to another source, and no other row has it
+    REPEATED = 2  # that other row has it too
+    REPEATED_NEARBY = 3  # that row is the one before or after it
+    SWAPPED = 4
+    COPY = 5
 
 
-_SHARES = {Fault.ODD_TOKEN: 0.66, Fault.MISPLACED: 0.24, Fault.SWAPPED: 0.05, Fault.COPY: 0.05}
+_SHARES = (0.63, 0.12, 0.08, 0.08, 0.05, 0.04)  # of the planted pairs
 # The units that an odd token removes and adds, with the share of each kind.
 _EDITS = {(1, 1): 0.9, (1, 0): 0.05, (0, 1): 0.05}
-_STILL_THERE = 0.5  # the chance that a misplaced target also stands in its own row
 
 
 class Planted(NamedTuple):
@@ -56,18 +59,21 @@ class Planter:
 
     def plant(self, count: int, origins: Sequence[int]) -> list[Planted]:
         """Return up to so many spoiled copies of these rows. Any that happens to equal a row is left out."""
-        spoilers = {
-            Fault.ODD_TOKEN: self._with_odd_token,
-            Fault.MISPLACED: self._misplaced,
-            Fault.SWAPPED: self._swapped,
-            Fault.COPY: self._copied,
-        }
+        spoilers = (
+            self._with_odd_token,
+            self._moved,
+            self._repeated,
+            self._repeated_nearby,
+            self._swapped,
+            self._copied,
+        )
         planted = []
-        for fault in self._rng.choices(list(_SHARES), list(_SHARES.values()), k=count):
+        for spoil in self._rng.choices(spoilers, _SHARES, k=count):
             row = self._rng.choice(origins)
-            spoiled = spoilers[fault](row)._replace(origin=row)
+            spoiled = spoil(row)._replace(origin=row)
             example = spoiled.pair.example
-            if example.source and (example.input, example.target) not in self._examples:
+            is_new = (example.input, example.target) not in self._examples
+            if example.source and is_new and possible_faults([spoiled.pair])[0, spoiled.fault]:
                 planted.append(spoiled)
         return planted
 
@@ -82,21 +88,25 @@ class Planter:
         place = min(place, len(self._units.split(edited)))  # tokens may merge
         return Planted(self._with_target(row, edited), Fault.ODD_TOKEN, place)
 
-    def _misplaced(self, row: int) -> Planted:
-        rng = self._rng
-        if rng.random() < _STILL_THERE:
-            is_neighbour = rng.random() < 0.5
-            other = (row + rng.choice([-1, 1])) % len(self._rows) if is_neighbour else rng.randrange(len(self._rows))
-            pair = self._with_target(row, self._rows[other].example.target)
-            return Planted(pair._replace(shares_target=True, shares_with_neighbour=is_neighbour), Fault.MISPLACED)
-        # The judges must then have seen neither side, so the target comes from the same block.
-        owner = self._rows[rng.choice(self._blocks[self._rows[row].block])]
+    def _moved(self, row: int) -> Planted:
+        # The judges must have seen neither side, so the target comes from the same block.
+        owner = self._rows[self._rng.choice(self._blocks[self._rows[row].block])]
         pair = self._with_target(row, owner.example.target)._replace(shares_target=owner.shares_target)
-        return Planted(pair, Fault.MISPLACED)
+        return Planted(pair, _misplacement(pair))
+
+    def _repeated(self, row: int) -> Planted:
+        pair = self._with_target(row, self._rng.choice(self._rows).example.target)
+        return Planted(pair._replace(shares_target=True), Fault.REPEATED)
+
+    def _repeated_nearby(self, row: int) -> Planted:
+        owner = self._rows[(row + self._rng.choice([-1, 1])) % len(self._rows)]
+        pair = self._with_target(row, owner.example.target)
+        return Planted(pair._replace(shares_target=True, shares_with_neighbour=True), Fault.REPEATED_NEARBY)
 
     def _swapped(self, row: int) -> Planted:
         example, block, *_ = self._rows[row]
-        return Planted(Pair(swapped(example), block), Fault.SWAPPED)
+        swapped = replace(example, source=example.target or "", target=example.source)
+        return Planted(Pair(swapped, block), Fault.SWAPPED)
 
     def _copied(self, row: int) -> Planted:
         return Planted(self._with_target(row, self._rows[row].example.source), Fault.COPY)
@@ -106,9 +116,19 @@ class Planter:
         return Pair(replace(example, target=target), block)
 
 
-def swapped(example: Example) -> Example:
-    return replace(example, source=example.target or "", target=example.source)
+def possible_faults(pairs: Sequence[Pair]) -> Bool[np.ndarray, "pair fault"]:
+    """Say which faults each pair could have, going by its texts and by those of the other rows."""
+    possible = np.zeros((len(pairs), len(Fault)), bool)
+    for index, pair in enumerate(pairs):
+        source, target = pair.example.source, pair.example.target or ""
+        is_copy = source.casefold().split() == target.casefold().split()
+        possible[index, [Fault.ODD_TOKEN, _misplacement(pair), Fault.COPY if is_copy else Fault.SWAPPED]] = True
+    return possible
 
 
-def is_copy(example: Example) -> bool:
-    return example.source.casefold().split() == (example.target or "").casefold().split()
+def _misplacement(pair: Pair) -> Fault:
+    if pair.shares_with_neighbour:
+        return Fault.REPEATED_NEARBY
+    if pair.shares_target:
+        return Fault.REPEATED
+    return Fault.MOVED

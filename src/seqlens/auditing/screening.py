@@ -29,7 +29,7 @@ def plainly_faulty(features: Features, planted: Sequence[Planted]) -> Bool[np.nd
 
 def unrelated_affinities(features: Features, planted: Sequence[Planted]) -> Float64[np.ndarray, " unrelated"]:
     """Return the affinities of the misplaced targets, but for those of neighbours, which may be much alike."""
-    is_unrelated = [each.fault == Fault.MISPLACED and not each.pair.shares_with_neighbour for each in planted]
+    is_unrelated = [each.fault in (Fault.MOVED, Fault.REPEATED) for each in planted]
     return features.affinity[len(features.affinity) - len(planted) :][is_unrelated]
 
 

@@ -1,5 +1,6 @@
 """Ranking the rows, and giving each suspect a reason and a suggestion."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -17,6 +18,7 @@ _LISTED_SHARE = 0.1  # of the rows are listed whatever their scores, within thes
 _MIN_LISTED = 100
 _MAX_LISTED = 5000
 _LISTED_SCORE = 0.2  # a row with this score is always listed
+_COMMON_SHARE = 0.005  # of the rows, for one target
 _SHIFTS = (1, -1, 2, -2)
 
 
@@ -33,7 +35,9 @@ class Reason(StrEnum):
 
 _REASONS = {
     Fault.ODD_TOKEN: Reason.ODD_TOKEN,
-    Fault.MISPLACED: Reason.UNRELATED,
+    Fault.MOVED: Reason.UNRELATED,
+    Fault.REPEATED: Reason.UNRELATED,
+    Fault.REPEATED_NEARBY: Reason.UNRELATED,
     Fault.SWAPPED: Reason.SWAPPED,
     Fault.COPY: Reason.COPY,
 }
@@ -95,6 +99,9 @@ def _accuse(rows: Sequence[Pair], row: int, score: float, judge: Judge, conflict
 def _shifted(rows: Sequence[Pair], suspects: dict[int, Suspect], judge: Judge) -> dict[int, Suspect]:
     """Find the unrelated targets that belong to a row nearby. Where a run of rows is shifted, theirs is nearby too."""
     unrelated = [row for row, suspect in suspects.items() if suspect.reason is Reason.UNRELATED]
+    # A label or another common target would fit some neighbour by chance.
+    times = Counter(row.example.target for row in rows)
+    unrelated = [row for row in unrelated if times[rows[row].example.target] <= max(2, _COMMON_SHARE * len(rows))]
     nearby = [(row, row + shift) for row in unrelated for shift in _SHIFTS if 0 <= row + shift < len(rows)]
     tried = [(row, other) for row, other in nearby if rows[row].example.input != rows[other].example.input]
     affinities = judge.affinities([_with_target(rows[other], rows[row].example.target) for row, other in tried])

@@ -11,6 +11,7 @@ from seqlens.auditing.features import Pair
 from seqlens.core.examples import Example
 from seqlens.core.log import log, only_errors
 from seqlens.core.predictor import SearchOptions
+from seqlens.core.scripts import lack_spaces
 from seqlens.data.augment import with_variants
 from seqlens.data.corpus import Corpus, write_corpus
 from seqlens.data.readers import Dataset
@@ -35,6 +36,8 @@ _MAX_FOLDS = 8
 _MAX_ROWS_FOR_EDITS = 3000  # beyond these, an edit transducer is no better and scores too slowly
 _SECONDS_PER_CHARACTER = 5e-4  # of the targets, for one network on one core to learn about all that it can
 _MIN_SECONDS_PER_NETWORK = 20
+_ROWS_MEASURED = 2000
+_MANY_CHARACTERS = 500  # as in Chinese, where each has a meaning and is counted more often than subwords are
 _VALID_ROWS = 4  # a run needs some, but the last weights are kept
 _NO_CLOSING = Closing(report=False, searches=0)
 _FEW_CANDIDATES = SearchOptions(beam=3, nbest=3)
@@ -82,6 +85,11 @@ def plan_networks(
     overrides: Table = {"training": training | {"learn_held_out": False, "remember": False}}
     if len(examples) > _MAX_ROWS_FOR_EDITS:
         overrides["model"] = {"decoder": {"kind": "recurrent"}}
+    sampled = examples[:: math.ceil(len(examples) / _ROWS_MEASURED)]
+    sides = {"source": [each.source for each in sampled], "target": [each.target or "" for each in sampled]}
+    for side, texts in sides.items():
+        if lack_spaces(texts) and len(set("".join(texts))) >= _MANY_CHARACTERS:
+            overrides.setdefault("tokens", {})[side] = {"kind": "characters"}
     options = TrainOptions(
         folder=ModelFolder(folder),
         preset="auto",
