@@ -25,6 +25,7 @@ ATTRIBUTES = {
     "presets": "list_presets preset_text",
 }
 METHODS = {
+    "Audit": "suspects save",
     "Diagnosis": "summary save",
     "Model": "predict search evaluate score embed generate interpolate fill report",
     "Explanation": "heads summary save",

@@ -24,6 +24,7 @@ RECORD = TrainingRecord(
     epochs=10,
     smoothing=0.1,
     fit=Fit(0.5, 0.55, 8, 8),
+    max_extra=5,
     attention="soft",
     copies=False,
     reads_text=True,
@@ -40,7 +41,7 @@ USUAL = [measured("abcde", "abcde", 0.9)] * 70 + [measured("abcde", "abcdf")] * 
 
 
 def needs(record, outputs=USUAL):
-    return [advice.need for advice in advise(record, outputs, 5)]
+    return [advice.need for advice in advise(record, outputs)]
 
 
 @pytest.mark.parametrize(
@@ -66,23 +67,23 @@ def test_generated_pairs_never_run_out_and_a_perfect_model_needs_nothing():
 
 
 def test_sure_outputs_far_from_their_references_point_to_the_data():
-    advice, _ = advise(RECORD, USUAL + [measured("abcde", "vwxyz", 0.99)] * 3, 5)
+    advice, _ = advise(RECORD, USUAL + [measured("abcde", "vwxyz", 0.99)] * 3)
     assert advice.command == "seqlens audit pairs.tsv --out audit"
     assert needs(RECORD, USUAL + [measured("abcde", "vwxyz", 0.01)] * 3) == ["more time"]
 
 
 def test_long_targets_count_only_if_they_have_more_errors_for_each_token():
     assert needs(RECORD, USUAL + [measured("a" * 30, "a" * 29 + "b")] * 30) == ["more time"]
-    (advice,) = advise(RECORD, [measured("a" * 8, "a" * 20, beyond_limit=2)] * 30, 5)
+    (advice,) = advise(RECORD, [measured("a" * 8, "a" * 20, beyond_limit=2)] * 30)
     assert "targets of up to 8 tokens" in advice.evidence
     cure = "--set model.attention.weighting=relative --set search.max_extra=9"
     assert advice.command == f"seqlens train pairs.tsv --out 'my model-2' {cure} --minutes 2"
 
 
 def test_a_missing_mechanism_is_named():
-    advice, _ = advise(replace(RECORD, attention=None, preset="sutskever"), USUAL, 5)
+    advice, _ = advise(replace(RECORD, attention=None, preset="sutskever"), USUAL)
     assert advice.need == "another mechanism" and "--preset" not in advice.command
-    advice, _ = advise(RECORD, USUAL + [measured("abcde", "abcdé", needs_copying=True)] * 10, 5)
+    advice, _ = advise(RECORD, USUAL + [measured("abcde", "abcdé", needs_copying=True)] * 10)
     assert "--preset pointer-generator" in advice.command
 
 

@@ -35,6 +35,7 @@ class TrainingRecord:
         epochs: How often it went through the pairs.
         smoothing: Its label smoothing, which sets a floor under both losses.
         fit: What its losses and lengths were.
+        max_extra: Its `search.max_extra`.
         attention: The kind of its weighting, or None if it has no attention of any kind.
         copies: Whether it can copy a token from the source.
         reads_text: Whether it turns texts into texts, and so could have any mechanism.
@@ -49,6 +50,7 @@ class TrainingRecord:
     epochs: float
     smoothing: float
     fit: Fit
+    max_extra: int
     attention: str | None
     copies: bool
     reads_text: bool

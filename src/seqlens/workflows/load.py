@@ -22,7 +22,8 @@ from seqlens.workflows.folder.restarts import folder_with_model
 from seqlens.workflows.folder.summary import count_parameters
 from seqlens.workflows.inputs import check_prefix
 from seqlens.workflows.methods import method_of
-from seqlens.workflows.model import Model, ModelInfo
+from seqlens.workflows.model import Model
+from seqlens.workflows.model_info import ModelInfo
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 

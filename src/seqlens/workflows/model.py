@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,46 +11,23 @@ import numpy as np
 
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, InputKey, Prediction
-from seqlens.core.lengths import ExpectedLengths
+from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option, reading_option
 from seqlens.core.predictor import Embedder, Generator, Predictor, Scorer, SearchOptions, TextModel, why_left_out
-from seqlens.core.training_record import TrainingRecord
 from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, clean_text, open_data, parse_inputs
 from seqlens.data.readers.references import MoreReferences, ReferencedDataset, split_paths
-from seqlens.data.task_spec import TaskSpec
 from seqlens.inference.diagnostics import Diagnostics
-from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.metrics.evidence import RIVALS
 from seqlens.workflows.inputs import warn_of, with_prefix
+from seqlens.workflows.model_info import ModelInfo
 from seqlens.workflows.review import Review, table_path, write_outputs
 
 _SCORED_AT_ONCE = 5000
 _FILL_BEAM = 15
 _MAX_SAMPLES = 10_000
 _MAX_GENERATED = 1_000_000
-
-
-@dataclass(frozen=True)
-class ModelInfo:
-    """Where a model came from, and what is known of it beside its answers."""
-
-    path: Path  # its folder, or its name on a hub
-    summary: str  # what it is, in one line
-    facts: dict[str, str]  # labelled lines for the report
-    task: TaskSpec = field(default_factory=TaskSpec)
-    columns: Columns | None = None  # those of the training data, which are the default for later data
-    history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
-    is_external: bool = False  # whether it was trained elsewhere, and so is probably slow to decode
-    parameters: int | None = None
-    minutes: float | None = None  # its training budget, if that was in minutes
-    lengths: ExpectedLengths = field(default_factory=ExpectedLengths)  # what training showed, for warnings
-    learned_held_out: frozenset[InputKey] = frozenset()  # inputs that were held out, but that a part of it has learned
-    confidence: ConfidenceModel = field(default_factory=ConfidenceModel)
-    training_files: Sequence[str] = ()  # where its main training data was, if that is known
-    record: TrainingRecord | None = None  # of a network that seqlens trained
 
 
 class Model:

@@ -10,7 +10,8 @@ from seqlens.core.hooks import LayerId, Site
 from seqlens.metrics.confidence import ConfidenceModel, usual_calibration, usual_measure
 from seqlens.pretrained.wrapped import Vocabulary, Wrapped
 from seqlens.workflows.folder.summary import count_parameters
-from seqlens.workflows.model import Model, ModelInfo
+from seqlens.workflows.model import Model
+from seqlens.workflows.model_info import ModelInfo
 
 
 def wrap(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from seqlens.core.sections import Finding, Partial, Section
 from seqlens.report.advice import Advice
 
-_LEAD = "Each command starts anew, in another folder. Add any other flags that you trained with, such as --valid."
+_LEAD = "Run a command in the folder of your data, and add any other flags that you trained with, such as --valid."
 
 
 def advice_sections(advice: Sequence[Advice]) -> list[Section]:

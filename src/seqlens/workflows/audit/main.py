@@ -23,7 +23,7 @@ from seqlens.data.readers import Data, Dataset, ReadOptions, open_data
 from seqlens.report.audit_data import AuditData
 from seqlens.training.distributed import Distributed
 from seqlens.training.process import tuned_for_training
-from seqlens.workflows.audit.networks import plan_networks, seconds_per_network, train_networks
+from seqlens.workflows.audit.networks import plan_networks, sampled_sides, seconds_per_network, train_networks
 from seqlens.workflows.audit.result import Audit, check_audit_folder
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.inputs import warn_of
@@ -38,7 +38,6 @@ _MIN_TRAINING_SHARE = 0.3
 # What follows training costs these seconds, and a multiple of what the counting before it took.
 _JUDGING_SECONDS = 4.0
 _JUDGING_PER_COUNTING = 1.1
-_ROWS_MEASURED = 2000
 
 
 @entry_point
@@ -146,9 +145,9 @@ def _short_enough(examples: Sequence[Example], spec: ModelSpec, dataset: Dataset
 
 
 def _units(examples: Sequence[Example], spec: ModelSpec) -> tuple[TextUnits, TextUnits]:
-    measured = examples[:: math.ceil(len(examples) / _ROWS_MEASURED)]
-    source = TextUnits.of(spec.tokenizers.source.segmenter, [example.source for example in measured])
-    target = TextUnits.of(spec.tokenizers.target.segmenter, [example.target or "" for example in measured])
+    texts = sampled_sides(examples)
+    source = TextUnits.of(spec.tokenizers.source.segmenter, texts["source"])
+    target = TextUnits.of(spec.tokenizers.target.segmenter, texts["target"])
     return source, target
 
 

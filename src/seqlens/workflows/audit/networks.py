@@ -73,6 +73,12 @@ def seconds_per_network(examples: Sequence[Example]) -> float:
     return max(_SECONDS_PER_CHARACTER * characters, _MIN_SECONDS_PER_NETWORK)
 
 
+def sampled_sides(examples: Sequence[Example]) -> dict[str, list[str]]:
+    """Return evenly spaced texts of the "source" and of the "target"."""
+    sampled = examples[:: math.ceil(len(examples) / _ROWS_MEASURED)]
+    return {"source": [each.source for each in sampled], "target": [each.target or "" for each in sampled]}
+
+
 def plan_networks(
     examples: Sequence[Example], dataset: Dataset, seconds: float, folder: Path, distributed: Distributed
 ) -> ModelSpec:
@@ -85,9 +91,7 @@ def plan_networks(
     overrides: Table = {"training": training | {"learn_held_out": False, "remember": False}}
     if len(examples) > _MAX_ROWS_FOR_EDITS:
         overrides["model"] = {"decoder": {"kind": "recurrent"}}
-    sampled = examples[:: math.ceil(len(examples) / _ROWS_MEASURED)]
-    sides = {"source": [each.source for each in sampled], "target": [each.target or "" for each in sampled]}
-    for side, texts in sides.items():
+    for side, texts in sampled_sides(examples).items():
         if lack_spaces(texts) and len(set("".join(texts))) >= _MANY_CHARACTERS:
             overrides.setdefault("tokens", {})[side] = {"kind": "characters"}
     options = TrainOptions(

@@ -15,7 +15,7 @@ def find_advice(model: Predictor, record: TrainingRecord | None, outcomes: Seque
     if record is None or not isinstance(model, NeuralPredictor):
         return []
     scored = [outcome for outcome in outcomes if outcome.references and outcome.prediction.candidates]
-    return advise(record, [_measure(model, outcome) for outcome in scored], model.config.max_extra or 0)
+    return advise(record, [_measure(model, outcome) for outcome in scored])
 
 
 def _measure(model: NeuralPredictor, outcome: Outcome) -> Measured:

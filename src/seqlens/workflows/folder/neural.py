@@ -18,7 +18,8 @@ from seqlens.workflows.folder.lexicon import read_lexicon
 from seqlens.workflows.folder.record import training_record
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.folder.summary import count_parameters, lexicon_facts, model_facts
-from seqlens.workflows.model import Model, ModelInfo
+from seqlens.workflows.model import Model
+from seqlens.workflows.model_info import ModelInfo
 
 
 def open_model(folder: ModelFolder, device: torch.device) -> Model:

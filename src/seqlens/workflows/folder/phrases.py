@@ -24,7 +24,8 @@ from seqlens.phrases.table.moses import moses_text
 from seqlens.workflows.folder.confidence import read_calibration
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
-from seqlens.workflows.model import Model, ModelInfo
+from seqlens.workflows.model import Model
+from seqlens.workflows.model_info import ModelInfo
 
 _GZIP_LEVEL = 1  # the fastest
 _MAX_WEIGHT = 1e6

@@ -36,6 +36,7 @@ def training_record(spec: ModelSpec, folder: Path, history: Sequence[Mapping[str
         smoothing=training.label_smoothing,
         # An older folder has only the losses of its history, where dropout has raised that of training.
         fit=spec.provenance.fit or Fit(last["train_loss"], last["valid_loss"]),
+        max_extra=spec.config.search.max_extra or 0,
         attention=attention,
         copies=model.output.copies,
         reads_text=task.reads_plain_pairs and task.target == "sequence",

@@ -59,6 +59,8 @@ def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -
     if options.report:
         explanation = explain_examples(model, valid, limit=_report_limit(end, seconds_per_input), evaluation=evaluation)
         explanation.save(options.folder.report_folder)
+        for advice in explanation.summary.get("advice", [])[:1]:
+            log.info("Advice: %s The report says why, and gives the command.", advice["headline"])
     return scores
 
 

@@ -1,0 +1,39 @@
+"""Whether some of a model's pairs look wrong."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from seqlens.core.training_record import TrainingRecord
+from seqlens.report.advice.base import MIN_CASES, Advice, audit_command
+from seqlens.report.advice.budget import describe_losses, loss_ratio
+from seqlens.report.format import count
+from seqlens.report.outcomes import Outcome
+
+# Of `Outcome.unlikeness`:
+_FAR_OFF = 0.7
+_GOOD_MEDIAN = 0.35
+
+_MIN_FAR_OFF_SHARE = 0.01  # of the outputs
+_MIN_TOKENS = 3
+_NOISIER_TRAINING = 1.5  # a `loss_ratio`
+_MIN_LOSS_GAP = 0.1  # nats
+
+
+def for_noise(record: TrainingRecord, outcomes: Sequence[Outcome]) -> Advice | None:
+    """Suspect the data if sure outputs of a good model are far from their references, or training fits worst."""
+    headline = "Some pairs look wrong, so cleaner data would help."
+    ranked = sorted(outcomes, key=lambda outcome: -(outcome.prediction.confidence or 0))
+    surest = [outcome for outcome in ranked[: len(ranked) // 2] if len(outcome.output_tokens) >= _MIN_TOKENS]
+    distances = [outcome.unlikeness for outcome in surest]
+    far_off = sum(distance >= _FAR_OFF for distance in distances)
+    if far_off >= max(MIN_CASES, _MIN_FAR_OFF_SHARE * len(surest)) and median(distances) <= _GOOD_MEDIAN:
+        outputs = count(len(surest), "output")
+        evidence = f"Of the {outputs} that it is surest of, {far_off:,} are nothing like their references."
+        return Advice("cleaner data", headline, evidence, audit_command(record))
+    fit = record.fit
+    includes_dropout = fit.longest_source is None
+    fits_worse = loss_ratio(record) > _NOISIER_TRAINING and fit.train_loss > fit.valid_loss + _MIN_LOSS_GAP
+    if fits_worse and not includes_dropout:
+        evidence = f"It fits its training pairs worse than new ones: {describe_losses(record)}."
+        return Advice("cleaner data", headline, evidence, audit_command(record))
+    return None
