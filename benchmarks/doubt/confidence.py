@@ -13,6 +13,7 @@ from benchmarks.common.processes import SEQLENS, run_on_cpu
 from benchmarks.common.rows import Figures, Job
 from benchmarks.doubt.ranks import rank_correlation
 from benchmarks.quality.small import Task
+from seqlens.data.cmudict import cmudict_splits
 
 _WANTED_ACCURACY = 95
 
@@ -29,6 +30,13 @@ class WordTasks:
             return next(iter(by_task.values()))
         figures = {"Calibration error": fmean(each["Calibration error"] for each in by_task.values())}
         return figures | {f"{key}, {name}": value for name, each in by_task.items() for key, value in each.items()}
+
+
+def demo(job: Job, _: str) -> Task:
+    """Return the demo's split of CMUdict, in which each word has one pronunciation."""
+    splits = cmudict_splits()
+    scored = "test" if job.options.split == "test" else "valid"
+    return Task(*([list(pair) for pair in splits[name]] for name in ("train", "valid", scored)))
 
 
 def _measure(task: Task, minutes: float, folder: Path) -> Figures:

@@ -8,26 +8,24 @@ from argparse import ArgumentParser
 from benchmarks.common.rows import Row, Suite, at_least, at_most
 from benchmarks.doubt.advice import cut_short
 from benchmarks.doubt.audit import FindSpoiled, captions, french_words
-from benchmarks.doubt.confidence import WordTasks, sentences
+from benchmarks.doubt.confidence import WordTasks, demo, sentences
 from benchmarks.doubt.forecast import forecast
 from benchmarks.doubt.length import FollowAdvice, generated, scan
 from benchmarks.quality.small import cmudict, inflection, pronunciation, transliteration
 
 _OTHER_WORDS = [(pronunciation, "fre", 3), (transliteration, "hi", 2), (inflection("low"), "turkish", 1)]
+_CMUDICT = [
+    at_most("Calibration error", 0.04, aim=0.02),
+    at_least("AUROC", 0.83, aim=0.87),
+    at_least("Their accuracy", 93.5),
+]
 _SPOILED = [at_least("Spoiled in the top, %", 80, aim=92)]
 _LONGER = [at_least("Accuracy", 90, aim=99)]
 
 ROWS = [
-    Row(
-        "confidence/cmudict",
-        WordTasks([(cmudict, "english", 10)]),
-        [
-            at_most("Calibration error", 0.04, aim=0.02),
-            at_least("AUROC", 0.83, aim=0.87),
-            at_least("Answered, %", 30, aim=45),
-            at_least("Their accuracy", 93.5),
-        ],
-    ),
+    Row("confidence/demo", WordTasks([(demo, "english", 2)]), [*_CMUDICT, at_least("Answered, %", 30, aim=45)]),
+    # Its validation words have one pronunciation and its test words all, so the threshold is stricter than it need be.
+    Row("confidence/cmudict", WordTasks([(cmudict, "english", 10)]), _CMUDICT),
     Row("confidence/words", WordTasks(_OTHER_WORDS), [at_most("Calibration error", 0.06, aim=0.02)]),
     Row("confidence/sentences", sentences, [at_least("Ahead", 0, aim=0.1)]),
     Row("audit/words", FindSpoiled(french_words), _SPOILED),
