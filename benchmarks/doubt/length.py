@@ -52,10 +52,17 @@ def scan(job: Job) -> tuple[Pairs, Pairs]:
 
 @dataclass(frozen=True)
 class FollowAdvice:
-    """A row's measurement: train, explain the model on longer pairs, and run the command that its report gives."""
+    """A row's measurement: train, explain the model on longer pairs, and run the command that its report gives.
+
+    Attributes:
+        read: Returns the short pairs and the long ones.
+        steps: The budget of each run.
+        flags: Flags for the second run in place of the report's, for a task on which that asks for longer pairs.
+    """
 
     read: Callable[[Job], tuple[Pairs, Pairs]]
     steps: int
+    flags: tuple[str, ...] = ()
 
     def __call__(self, job: Job) -> Figures:
         def seqlens(*arguments: str) -> Path:
@@ -72,7 +79,10 @@ class FollowAdvice:
         seqlens("explain", "model", "long.tsv", "--out", "report", "--limit", "200", "--held-out", "0")
         summary = json.loads((job.folder / "report" / "summary.json").read_text(encoding="utf-8"))
         commands = [advice["command"] for advice in summary.get("advice", []) if advice["need"] == "another mechanism"]
-        if not commands:
+        if self.flags:
+            seqlens("train", "short.tsv", "--out", "model-2", "--steps", str(self.steps), "--no-report", *self.flags)
+        elif commands:
+            seqlens(*shlex.split(commands[0])[1:], "--no-report")
+        else:
             raise BenchmarkError(f"The report in {job.folder} names no other mechanism.")
-        seqlens(*shlex.split(commands[0])[1:], "--no-report")
         return {"Accuracy": accuracy("model-2"), "By default": accuracy("model")}

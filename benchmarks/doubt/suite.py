@@ -20,6 +20,7 @@ _CMUDICT = [
     at_least("Their accuracy", 93.5),
 ]
 _SPOILED = [at_least("Spoiled in the top, %", 80, aim=92)]
+_RELATIVE = ("--set", "model.attention.weighting=relative", "--set", "search.max_extra=31")
 _LONGER = [at_least("Accuracy", 90, aim=99)]
 
 ROWS = [
@@ -32,7 +33,7 @@ ROWS = [
     Row("audit/sentences", FindSpoiled(captions), _SPOILED),
     Row("advice", cut_short, [at_least("Right", 7, aim=8)]),
     *(Row(f"length/{task}", FollowAdvice(generated(task), 400), _LONGER) for task in ("copy", "reverse", "one-to-one")),
-    Row("length/scan", FollowAdvice(scan, 2000), [at_least("Accuracy", 0, aim=90)]),
+    Row("length/scan", FollowAdvice(scan, 2000, _RELATIVE), [at_least("Accuracy", 0, aim=90)]),
     Row("forecast", forecast),
 ]
 

@@ -31,10 +31,10 @@ RECORD = TrainingRecord(
 )
 
 
-def measured(output, reference, confidence=0.5, beyond_limit=0, needs_copying=False):
+def measured(output, reference, confidence=0.5, beyond_limit=0, needs_copying=False, source_tokens=5):
     prediction = Prediction([Candidate(output, -1, -1, list(output), [], None, False)], confidence=confidence)
     outcome = Outcome(Example("input"), [reference], prediction, "characters")
-    return Measured(outcome, 5, len(reference), beyond_limit, needs_copying)
+    return Measured(outcome, source_tokens, len(reference), beyond_limit, needs_copying)
 
 
 USUAL = [measured("abcde", "abcde", 0.9)] * 70 + [measured("abcde", "abcdf")] * 30
@@ -76,8 +76,15 @@ def test_long_targets_count_only_if_they_have_more_errors_for_each_token():
     assert needs(RECORD, USUAL + [measured("a" * 30, "a" * 29 + "b")] * 30) == ["more time"]
     (advice,) = advise(RECORD, [measured("a" * 8, "a" * 20, beyond_limit=2)] * 30)
     assert "targets of up to 8 tokens" in advice.evidence
-    cure = "--set model.attention.weighting=relative --set search.max_extra=9"
+    assert advice.command.endswith("--also longer-pairs.tsv --set search.max_extra=9")
+
+
+def test_long_inputs_call_for_relative_attention_unless_the_model_has_it():
+    outputs = [measured("a" * 8, "a" * 20, source_tokens=20)] * 30
+    (advice,) = advise(replace(RECORD, preset="transformer"), outputs)
+    cure = "--set model.attention.weighting=relative"
     assert advice.command == f"seqlens train pairs.tsv --out 'my model-2' {cure} --minutes 2"
+    assert needs(replace(RECORD, attention="relative"), outputs) == ["more data"]
 
 
 def test_a_missing_mechanism_is_named():

@@ -244,7 +244,8 @@ def _describe_unknown_key(path: list[str], schema: type[Settings], table: Table)
         without_key = schema.model_validate(table)
     except ValidationError:
         without_key = schema()
-    known_keys = [known.removesuffix(".kind") for known, _ in flatten(without_key.model_dump())]
+    # After a second mistake these are the keys of the default kinds, which may include the one that was refused.
+    known_keys = [known.removesuffix(".kind") for known, _ in flatten(without_key.model_dump()) if known != key]
     in_other_tables = [known for known in known_keys if known.endswith(f".{given}")]
     if in_other_tables:
         advice = f"Did you mean {' or '.join(in_other_tables)}?"

@@ -37,30 +37,33 @@ def for_length(record: TrainingRecord, measured: Sequence[Measured]) -> Advice |
         f"up to {max(lengths)}.",
         f"The edit error on long pairs is {percent(_edit_rate(long))}{comparison}.",
     ]
-    flags = [_RELATIVE]
+    more_room = ""
     missing = max(each.beyond_limit for each in long)
     if missing > 0:
         sentences.append("Some references are longer than the search allows.")
-        flags.append(f"--set search.max_extra={record.max_extra + 2 * missing}")
+        more_room = f"--set search.max_extra={record.max_extra + 2 * missing}"
 
-    if record.attention == "relative":
-        sentences.append("Its attention is relative already, so it needs longer pairs to train on.")
-        return Advice("more data", headline, " ".join(sentences), train_command(record, *flags, "--also longer.tsv"))
-    sentences.append(
-        "Attention that moves on from where it last looked carries over to longer texts, above all if the output "
-        "follows the input forwards or backwards. Training on longer pairs helps too."
-    )
-    command = train_command(record, *flags, record.budget, preset="auto")
-    return Advice("another mechanism", headline, " ".join(sentences), command)
+    if side == "inputs" and record.attention != "relative":
+        sentences.append(
+            "Attention that moves on from where it last looked carries over to longer inputs, above all if the output "
+            "follows the input forwards or backwards. Training on longer pairs helps too."
+        )
+        command = train_command(record, _RELATIVE, more_room, record.budget, preset="auto")
+        return Advice("another mechanism", headline, " ".join(sentences), command)
+    # Where only the targets grow, as in SCAN, the decoder has to count, and relative attention does not help with that.
+    sentences.append("It needs longer pairs to train on. Add some to the data, or give them in a file of their own.")
+    attention = _RELATIVE if record.attention == "relative" else ""
+    command = train_command(record, "--also longer-pairs.tsv", attention, more_room)
+    return Advice("more data", headline, " ".join(sentences), command)
 
 
 def _longer_side(record: TrainingRecord, long: Sequence[Measured]) -> tuple[str, int, list[int]]:
-    """Return the side that is more often too long: its name, the bound of training, and the lengths beyond that."""
+    """Return the side to blame, the bound of training, and the lengths beyond it. Long inputs bring long targets."""
     longest_source = record.fit.longest_source or 0
     longest_target = record.fit.longest_target or 0
     sources = [each.source_tokens for each in long if each.source_tokens > longest_source]
     targets = [each.target_tokens for each in long if each.target_tokens > longest_target]
-    if len(sources) >= len(targets):
+    if 2 * len(sources) >= len(targets):
         return "inputs", longest_source, sources
     return "targets", longest_target, targets
 
