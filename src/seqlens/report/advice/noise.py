@@ -24,11 +24,10 @@ def for_noise(record: TrainingRecord, outcomes: Sequence[Outcome]) -> Advice | N
     headline = "Some pairs look wrong, so cleaner data would help."
     ranked = sorted(outcomes, key=lambda outcome: -(outcome.prediction.confidence or 0))
     surest = [outcome for outcome in ranked[: len(ranked) // 2] if len(outcome.output_tokens) >= _MIN_TOKENS]
-    distances = [outcome.unlikeness for outcome in surest]
-    far_off = sum(distance >= _FAR_OFF for distance in distances)
-    if far_off >= max(MIN_CASES, _MIN_FAR_OFF_SHARE * len(surest)) and median(distances) <= _GOOD_MEDIAN:
+    far_off = _count_far_off(surest)
+    if far_off >= max(MIN_CASES, _MIN_FAR_OFF_SHARE * len(surest)):
         outputs = count(len(surest), "output")
-        evidence = f"Of the {outputs} that it is surest of, {far_off:,} are nothing like their references."
+        evidence = f"Of the {outputs} that it is surest of, {far_off:,} are far from their references."
         return Advice("cleaner data", headline, evidence, audit_command(record))
     fit = record.fit
     includes_dropout = fit.longest_source is None
@@ -37,3 +36,13 @@ def for_noise(record: TrainingRecord, outcomes: Sequence[Outcome]) -> Advice | N
         evidence = f"It fits its training pairs worse than new ones: {describe_losses(record)}."
         return Advice("cleaner data", headline, evidence, audit_command(record))
     return None
+
+
+def _count_far_off(outcomes: Sequence[Outcome]) -> int:
+    """Count the outputs that differ from their references by far more than this model's do. A poor model has none."""
+    usual = median([outcome.unlikeness for outcome in outcomes] or [1])
+    if usual == 0:
+        return sum(len(outcome.edits) >= max(_MIN_TOKENS, len(outcome.output_tokens) / 2) for outcome in outcomes)
+    if usual <= _GOOD_MEDIAN:  # right sentences may differ in their order
+        return sum(outcome.unlikeness >= _FAR_OFF for outcome in outcomes)
+    return 0
