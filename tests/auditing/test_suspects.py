@@ -53,8 +53,11 @@ def test_each_fault_gets_its_reason_and_the_right_suggestion():
     assert findings(suspects) == ["6 of the 500 pairs are likely to be wrong."]
 
 
-def test_clean_data_raises_no_alarm():
-    assert findings(audited(numbered(CLEAN))) == ["None of the 500 pairs is likely to be wrong."]
+@pytest.mark.parametrize("target", [pronounce, str, lambda word: "ɑ"], ids=["sounds", "copies", "constant"])
+def test_clean_data_raises_no_alarm(target):
+    assert findings(audited(numbered((word, target(word)) for word, _ in CLEAN))) == [
+        "None of the 500 pairs is likely to be wrong."
+    ]
 
 
 def test_a_missing_line_is_found_though_it_spoils_a_third_of_the_file():

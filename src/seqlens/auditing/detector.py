@@ -26,6 +26,7 @@ _MIN_STEPS = 300
 _LEARNING_RATE = 0.01
 _WEIGHT_DECAY = 0.1
 _ROUNDS = 4
+_MIN_LESSONS = 10  # planted pairs, for a fault to be looked for
 _FIRST_ODDS = 0.04  # of each fault in a real row
 _MAX_SHARE = 0.1  # of the rows that it learns from, for one fault
 _PLAINEST = (0.25, 0.5, 0.8)  # shares of a fault's planted pairs
@@ -62,10 +63,16 @@ class Verdicts(NamedTuple):
 
 @final
 class Detector(nn.Module):
-    """Judges pairs by their features. The features of some pairs give it their scale."""
+    """Judges pairs by their features.
 
-    def __init__(self, features: Features) -> None:
+    Args:
+        features: Those of some pairs, which give it their scale.
+        is_learned: Which faults it is to see enough of. No copy can be planted where all the rows are copies.
+    """
+
+    def __init__(self, features: Features, is_learned: Bool[Tensor, " fault"]) -> None:
         super().__init__()
+        self.is_learned = is_learned
         pair_width = features.of_pairs.shape[1]
         self._scales = [(values.mean(0), values.std(0) + 1e-3) for values in (features.of_pairs, features.of_units)]
         self.pair_layer = nn.Sequential(nn.Linear(pair_width, _WIDTH), nn.SiLU())
@@ -96,7 +103,8 @@ class Detector(nn.Module):
     @torch.no_grad()
     def judge(self, features: Features, possible: Bool[np.ndarray, "pair fault"]) -> Verdicts:
         log_ratios, unit_parts = self(features, possible)
-        return Verdicts((log_ratios + self.log_odds).double().numpy(), unit_parts.argmax(dim=1).numpy())
+        log_odds = (log_ratios + self.log_odds).masked_fill(~self.is_learned, _IMPOSSIBLE)
+        return Verdicts(log_odds.double().numpy(), unit_parts.argmax(dim=1).numpy())
 
 
 def fit_detector(
@@ -131,7 +139,7 @@ def _train(
 ) -> Detector:
     log_sizes = labels.bincount().clamp(min=0.5).log()
     with seeded(0, torch.device("cpu")):
-        detector = Detector(features)
+        detector = Detector(features, labels.bincount()[: len(Fault)] >= _MIN_LESSONS)
 
     steps = max(_MIN_STEPS, _EPOCHS * len(labels) // _BATCH)
     matrices = [weight for weight in detector.parameters() if weight.ndim > 1]

@@ -239,7 +239,7 @@ def network_features(pairs: Sequence[Pair], log_probs: Sequence[Sequence[float] 
     target = Sentences(np.zeros(starts[-1], np.int32), starts)
     rows = target.sentence_indices()
 
-    of_units = np.maximum(np.concatenate(of_targets), _MIN_LOG_PROB)
+    of_units = np.fmax(np.concatenate(of_targets), _MIN_LOG_PROB)
     totals = _sums(of_units, target)
     running = np.cumsum(of_units)
     after = running[starts[rows + 1] - 1] - running

@@ -112,6 +112,7 @@ def _read(dataset: Dataset) -> list[Example]:
     warn_of(dataset)
     if preset_for_files(examples):
         raise SeqlensError(f"The sources of {dataset.name} name files, and only pairs of texts can be audited.")
+    _require_enough(examples, dataset)
     return examples
 
 
@@ -135,13 +136,17 @@ def _short_enough(examples: Sequence[Example], spec: ModelSpec, dataset: Dataset
             f"Not judged, for having over {limit:,} tokens on a side: {len(long_lines):,} of the pairs. "
             f"The first is at {dataset.unit} {long_lines[0]}."
         )
-    inputs = len({example.input for example in kept})
+    _require_enough(kept, dataset)
+    return kept
+
+
+def _require_enough(examples: Sequence[Example], dataset: Dataset) -> None:
+    inputs = len({example.input for example in examples})
     if inputs < _MIN_INPUTS:
         raise SeqlensError(
             f"An audit judges each row by the others, so it needs at least {_MIN_INPUTS} different inputs. "
             f"{dataset.name} has {inputs}."
         )
-    return kept
 
 
 def _units(examples: Sequence[Example], spec: ModelSpec) -> tuple[TextUnits, TextUnits]:

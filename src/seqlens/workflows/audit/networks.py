@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from seqlens.auditing.features import Pair
+from seqlens.core.errors import Interrupted
 from seqlens.core.examples import Example
 from seqlens.core.log import log, only_errors
 from seqlens.core.predictor import SearchOptions
@@ -124,8 +125,11 @@ def train_networks(
         for fold in range(folds)
     ]
     log.info(f"Training {folds} networks for {seconds:.0f} seconds, each without a part of the pairs")
-    with only_errors():
-        train_members(runs, distributed, started)
+    try:
+        with only_errors():
+            train_members(runs, distributed, started)
+    except Interrupted as stop:  # which would say that the networks are saved
+        raise Interrupted(stop.signal, "Stopped, and nothing was written.", how="from the start") from None
     predictors = []
     for run in runs:
         config = run.spec.config
