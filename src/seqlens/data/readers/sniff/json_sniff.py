@@ -9,7 +9,7 @@ from seqlens.data.readers.tables.preview import Preview, mostly, share
 from seqlens.data.readers.tables.records import RecordColumns
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
-_PREAMBLE = r"(?:\s++|//[^\n]*+\n|```\w*+\n)*+"  # white space, comments and a Markdown fence
+_PREAMBLE = r"(?>(?:\s++|//[^\n]*+\n|```\w*+\n)*)"  # white space, comments and a Markdown fence
 # An array of objects, of conversations or of lists, perhaps as the first value of an object.
 _ARRAY = re.compile(_PREAMBLE + r'(?:\{\s*"[^"\n]*"\s*:\s*)?\[\s*(?:(?:\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"[^"\n]*"\s*,)')
 _OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
@@ -17,7 +17,7 @@ _BEFORE_TAB = re.compile(r"[^\n]*[\]}] *\t *[^\s,\]}]")  # a TSV file whose sour
 _INDENTED = re.compile(_PREAMBLE + r'(?:\{|\[) *\n\s*["\[{]')
 _SPREAD_OVER_LINES = re.compile(_PREAMBLE + r'\{ *\n\s*"[^"\n]*"\s*:|\s*\[ *\n\s*"[^\n]*", *\n')
 _LIST_OF_OBJECTS = re.compile(r'\[(?=\s*\{\s*"(role|from|content|value|parts)")')
-_COLUMN_BY_ROW_NUMBER = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\{(\s*"\d+"\s*:\s*("(\\.|[^"\\])*+"|[\w.-]+)\s*,){2}')
+_COLUMN_BY_ROW_NUMBER = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\{(\s*"\d+"\s*:\s*("(?>(\\.|[^"\\])*)"|[\w.-]+)\s*,){2}')
 _LINES_EXAMINED = 9
 _MIN_DICTIONARY_KEYS = 4
 

@@ -18,7 +18,8 @@ NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # a first line that Excel obeys
 SEPARATOR_NAMES = {"\t": "tabs", ",": "commas", ";": "semicolons"}
 
-_QUOTED_TEXT = r'(?:[^"]++|"")*+'  # what stands between the quotes of a cell
+# Groups repeat within atomic groups, since the shorter (?:...)*+ matches wrongly in early releases of Python 3.11.
+_QUOTED_TEXT = r'(?>(?:[^"]++|"")*)'  # what stands between the quotes of a cell
 _STAYS_OPEN = re.compile(_QUOTED_TEXT)
 _MAX_LINES_A_RECORD = 1000
 _NEEDS_QUOTES = '"\t\n,;'  # the characters for which a spreadsheet may quote a cell
@@ -104,8 +105,8 @@ class CsvParser:
         self.separator = separator
         mark = re.escape(separator)
         cell = rf'(?: *+"{_QUOTED_TEXT}" *+|(?! *+")[^{mark}]*+)'
-        self._complete_record = re.compile(rf"(?:{cell}{mark})*+{cell}")
-        self._open_record = re.compile(rf'(?:{cell}{mark})*+ *+"{_QUOTED_TEXT}')  # ends inside a quoted cell
+        self._complete_record = re.compile(rf"(?>(?:{cell}{mark})*){cell}")
+        self._open_record = re.compile(rf'(?>(?:{cell}{mark})*) *+"{_QUOTED_TEXT}')  # ends inside a quoted cell
         self._cell = re.compile(rf'(?: *+(")({_QUOTED_TEXT})" *+|([^{mark}]*+)){mark}')
 
     def records(self, lines: Iterable[str | None]) -> Iterator[tuple[int, str | None, bool]]:

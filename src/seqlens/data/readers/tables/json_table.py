@@ -14,7 +14,7 @@ from seqlens.data.readers.text.lines import TOO_LONG, TextFile
 
 # Numbers stay as they are written: 1e5 and 1.50 are text like any other.
 JSON_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
-_BETWEEN_ITEMS = re.compile(r"(?:[\s,]++|//[^\n]*+\n|```\w*+(?!\S))*+")  # commas, comments and Markdown fences
+_BETWEEN_ITEMS = re.compile(r"(?>(?:[\s,]++|//[^\n]*+\n|```\w*+(?!\S))*)")  # commas, comments and Markdown fences
 _ARRAY_START = re.compile(r'\[(?=\s*[\[{\]"])|\{\s*"[^"]*"\s*:\s*\[(?=\s*[\[{])')  # either [ or {"key": [
 
 Item = tuple[int, object, str | None]  # the line, the value, and the reason why there is none

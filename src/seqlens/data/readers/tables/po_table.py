@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 DECLARED_CHARSET = re.compile(rb'"Content-Type:[^"]*charset=([\w.-]+)', re.IGNORECASE)
 
 _FIRST_KEYWORD = re.compile(r'\s*(msgid|msgctxt)\s+"')
-_WHOLE_STRING = re.compile(r'(msg\S+\s+)?"(\\.|[^"\\])*+"')
+_WHOLE_STRING = re.compile(r'(msg\S+\s+)?"(?>(\\.|[^"\\])*)"')
 _PLURAL_RULE = re.compile(r"\bplural\s*=([^;]+)")
 _A_FEW = 3  # The form for 2 is a dual in some languages.
 _FUZZY = Unusable("a fuzzy translation, which no translator has confirmed", shown="")

@@ -7,11 +7,11 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 # In a format code: quoted text, an escaped character, a colour or currency in brackets, or padding.
 _LITERAL = r'"[^"]*"|\\.|\[[^\]]*\]|[_*].'
 _NUMBER_FORMAT = re.compile(
-    rf"((?:{_LITERAL}|[^#0?@])*+)"  # the text before the number
+    rf"((?>(?:{_LITERAL}|[^#0?@])*))"  # the text before the number
     r"([#0,]+)"  # the integer part
     r"(?:\.(0*)(#*))?"  # the decimals that are always shown, and those that are shown unless they are 0
     r"(E\+0+)?"  # the exponent
-    rf"((?:{_LITERAL}|[^#0?@/])*+)",  # the text after the number
+    rf"((?>(?:{_LITERAL}|[^#0?@/])*))",  # the text after the number
     re.IGNORECASE,
 )
 _LARGEST_FORMATTED = 1e100

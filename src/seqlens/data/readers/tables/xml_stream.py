@@ -13,7 +13,7 @@ from seqlens.data.readers.text.lines import TextFile
 
 DECLARED_ENCODING = re.compile(rb"""\A\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""")
 
-_PROLOGUE = r"(?>\s+|<\?.*?\?>|<!--.*?-->)*+"
+_PROLOGUE = r"(?>(?>\s+|<\?.*?\?>|<!--.*?-->)*)"
 _ROOT = re.compile(_PROLOGUE + r"<(?:!DOCTYPE\s+)?(?:[\w.-]+:)?([\w.-]+)", re.DOTALL | re.IGNORECASE)
 _DOCUMENT_START = re.compile(r"\s*<(\?xml|!doctype|html|srcset|refset|tstset)[\s>]", re.IGNORECASE)
 _MARKUP_SUFFIXES = (".xml", ".html", ".htm", ".xhtml", ".sgm", ".sgml")
