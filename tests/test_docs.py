@@ -134,12 +134,13 @@ def test_the_readme_s_commands_run(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     write_pairs(tmp_path / "pairs.tsv", reversal_pairs(100))
     write_pairs(tmp_path / "test.tsv", reversal_pairs(10, seed=1))
-    train, predict, evaluate, _ = commands(README)
+    train, predict, evaluate, audit, _ = commands(README)
     assert cli(*(argument.replace("--minutes", "--steps") for argument in train))[0] == 0
     assert (tmp_path / "runs/x/report/report.html").exists()
     monkeypatch.setattr("sys.stdin", io.StringIO("hello\n"))
     assert cli(*predict)[1].count("\n") == 1
     assert "accuracy" in cli(*evaluate)[1]
+    assert "suspects.tsv" in cli(*audit, "--minutes", 0.01)[1]
 
 
 def test_the_quickstart_s_data_set_has_the_files_that_it_uses():

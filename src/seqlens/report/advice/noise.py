@@ -1,7 +1,7 @@
 """Whether some of a model's pairs look wrong."""
 
 from collections.abc import Sequence
-from statistics import median
+from statistics import fmean, median
 
 from seqlens.core.training_record import TrainingRecord
 from seqlens.report.advice.base import MIN_CASES, Advice, audit_command
@@ -14,6 +14,7 @@ _FAR_OFF = 0.7
 _GOOD_MEDIAN = 0.35
 
 _MIN_FAR_OFF_SHARE = 0.01  # of the outputs
+_MOSTLY_RIGHT = 0.75
 _MIN_TOKENS = 3
 _NOISIER_TRAINING = 1.5  # a `loss_ratio`
 _MIN_LOSS_GAP = 0.1  # nats
@@ -40,8 +41,11 @@ def for_noise(record: TrainingRecord, outcomes: Sequence[Outcome]) -> Advice | N
 
 def _count_far_off(outcomes: Sequence[Outcome]) -> int:
     """Count the outputs that differ from their references by far more than this model's do. A poor model has none."""
-    usual = median([outcome.unlikeness for outcome in outcomes] or [1])
-    if usual == 0:
+    if not outcomes:
+        return 0
+    usual = median(outcome.unlikeness for outcome in outcomes)
+    mostly_right = fmean(not outcome.edits for outcome in outcomes) >= _MOSTLY_RIGHT
+    if mostly_right:
         return sum(len(outcome.edits) >= max(_MIN_TOKENS, len(outcome.output_tokens) / 2) for outcome in outcomes)
     if usual <= _GOOD_MEDIAN:  # right sentences may differ in their order
         return sum(outcome.unlikeness >= _FAR_OFF for outcome in outcomes)
