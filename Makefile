@@ -30,6 +30,7 @@ bench-quality: $(VENV)/installed-dev
 reference: $(VENV)/installed-dev
 	$(BIN)/python docs/options.py > docs/reference/options.md
 	$(BIN)/python tests/compatibility/surface.py
+	$(BIN)/python tests/unicode_table.py
 
 $(VENV)/installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import get_args
 
 from seqlens.core.registry import Part, Settings
-from seqlens.data.tokens import SEGMENTERS
+from seqlens.data.tokens.config import SEGMENTERS
 from seqlens.models.config import DECODERS, ENCODERS, ModelConfig
 from seqlens.nn.attention import SCORES, WEIGHTINGS, AttentionConfig
 from seqlens.nn.bottlenecks import BOTTLENECKS

@@ -10,7 +10,8 @@ from seqlens.data.augment import copied_share, with_variants
 from seqlens.data.batching import like_length_batches
 from seqlens.data.corpus import Corpus, write_corpus
 from seqlens.data.splits import DataSplits
-from seqlens.data.tokens import Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizers
+from seqlens.data.tokens.config import TokensConfig
 
 EXAMPLES = [Example(*pair, line=line) for line, pair in enumerate(reversal_pairs(300), 1)]
 

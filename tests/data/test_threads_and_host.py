@@ -16,7 +16,8 @@ from seqlens.data.media.loader import MediaLoader
 from seqlens.data.readers import open_data
 from seqlens.data.splits import DataSplits, DataStatistics
 from seqlens.data.tasks import TASKS
-from seqlens.data.tokens import Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizers
+from seqlens.data.tokens.config import TokensConfig
 
 EXAMPLES = [Example(f"word{number} and its neighbour", f"word{number}s") for number in range(300)]
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from seqlens.core.constants import END, SPECIAL_LABELS, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.data.readers import clean_text
-from seqlens.data.tokens import SEGMENTERS, Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizers
+from seqlens.data.tokens.config import SEGMENTERS, TokensConfig
 
 ODD = ["null", "NA", "007", "#", '"', "<unk>", "</s>", "<s>", "@@", "▁", "▅", "\u2028", "\x85", "\f", "\t", "\n", "\0"]
 ODD += ["\xa0", "\ufdd0", "\ufffd", "한국", "é", "ẹ́", "ɑ̃", "😀", "l'eau", "(a)", ", ", *SPECIAL_LABELS]

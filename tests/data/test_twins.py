@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from seqlens.core.constants import UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.data.readers import clean_text
-from seqlens.data.tokens import Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizers
+from seqlens.data.tokens.config import TokensConfig
 
 LETTERS = string.ascii_lowercase
 DECOMPOSED = {"kind": "characters", "decompose": True}

@@ -14,7 +14,8 @@ from seqlens.core.examples import Example
 from seqlens.data.readers import ReadOptions, clean_text, open_data
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
-from seqlens.data.tokens import Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizers
+from seqlens.data.tokens.config import TokensConfig
 from seqlens.presets.auto_tokens import choose_tokens
 
 WORDS = [word for word, _ in reversal_pairs(3000)]

@@ -17,7 +17,8 @@ import seqlens
 from seqlens.core.examples import Example
 from seqlens.data.corpus import Corpus, write_corpus
 from seqlens.data.partitions import Partitions
-from seqlens.data.tokens import Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizers
+from seqlens.data.tokens.config import TokensConfig
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.nn.attention import SCORES
 from seqlens.workflows.model import Model

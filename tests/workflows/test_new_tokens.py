@@ -9,7 +9,8 @@ from systems import SENTENCES, train_system
 
 import seqlens
 from seqlens.core.examples import Example
-from seqlens.data.tokens import Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizers
+from seqlens.data.tokens.config import TokensConfig
 
 PAIRS = reversal_pairs(300)
 UNTRAINED = {"steps": 1, "report": False}

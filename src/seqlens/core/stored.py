@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
-from safetensors import SafetensorError
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from seqlens.core.entry import is_out_of_memory
 from seqlens.core.errors import SeqlensError
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 Value = TypeVar("Value")
 _MAX_SHOWN = 60  # characters of a value
@@ -46,8 +46,8 @@ def reading(file: Path, remedy: str = "Copy the whole model folder again, or tra
         raise SeqlensError(
             f"{file} is damaged, or an edit does not fit: {fault} Undo the edit, or copy the whole folder again."
         ) from None
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
-        if is_out_of_memory(error):
+    except Exception as error:  # safetensors and ONNX Runtime raise classes of their own
+        if isinstance(error, SeqlensError | ImportError) or is_out_of_memory(error):
             raise
         reason = " ".join(str(error).split())[:_MAX_REASON_CHARACTERS]
         if isinstance(error, OSError) and error.strerror:
@@ -65,6 +65,8 @@ def parse(kind: Any, saved: Any, *path: str) -> Any:
         saved: What the file holds at this place.
         *path: The keys that lead to this place.
     """
+    from pydantic import TypeAdapter, ValidationError  # which the runtime lacks
+
     adapter = TypeAdapter(kind)
     try:
         parsed = adapter.validate_python(saved)
@@ -85,7 +87,7 @@ def parse_key(kind: type[Value], saved: Any, *path: str) -> Value:
     return parse(kind, saved, *path)
 
 
-def _describe(error: ValidationError, saved: Any, path: Sequence[str]) -> BadKey:
+def _describe(error: "ValidationError", saved: Any, path: Sequence[str]) -> BadKey:
     fault = error.errors()[0]
     names = list(path)
     for name in fault["loc"]:

@@ -22,7 +22,8 @@ from seqlens.core.model_files import EXPORT_FILE
 from seqlens.core.option_names import command, option
 from seqlens.core.stored import parse, parse_key, reading
 from seqlens.data.readers import Columns, Input, parse_inputs
-from seqlens.data.tokens import Tokenizer, Tokenizers, TokensConfig
+from seqlens.data.tokens import Tokenizer, Tokenizers
+from seqlens.data.tokens.config import TokensConfig
 from seqlens.data.tokens.pipeline import TextPipeline
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.search.config import SearchConfig

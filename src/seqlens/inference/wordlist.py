@@ -3,14 +3,13 @@
 import unicodedata
 from dataclasses import dataclass, replace
 
-import regex
-
 from seqlens.core.examples import Candidate, Prediction
 from seqlens.core.predictor import Units
+from seqlens.core.unicode import unicode_pattern
 
 USUAL_WEIGHT = 4.0  # until validation has chosen one
 
-_WORD = regex.compile(r"[\p{L}\p{M}\u200c\u200d]+")  # Persian and Indic words have joiners inside them
+_WORD = r"[\p{L}\p{M}\u200c\u200d]+"  # Persian and Indic words have joiners inside them
 
 
 def entries_of(text: str, units: Units) -> list[str]:
@@ -18,7 +17,7 @@ def entries_of(text: str, units: Units) -> list[str]:
     text = " ".join(unicodedata.normalize("NFC", text).split())
     if units in ("symbols", "labels"):
         return [text]
-    return _WORD.findall(text.casefold()) or [text]
+    return unicode_pattern(_WORD).findall(text.casefold()) or [text]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,6 @@ import math
 from itertools import pairwise
 from statistics import fmean
 
-from rapidfuzz.distance import Indel
-
 from seqlens.core.examples import Candidate, Prediction
 from seqlens.core.lengths import ExpectedLengths
 
@@ -110,8 +108,25 @@ def _from_rivals(candidates: list[Candidate]) -> dict[str, float]:
     return {
         "share": _log_odds(1 - sum(its_odds for _, its_odds in rivals) / total),
         "margin": _log_odds(1 / (1 + strongest)),
-        "agreement": -sum(its_odds * Indel.normalized_distance(best.text, text) for text, its_odds in rivals) / total,
+        "agreement": -sum(its_odds * _unlikeness(best.text, text) for text, its_odds in rivals) / total,
     }
+
+
+def _unlikeness(first: str, second: str) -> float:
+    """Return the share of the characters of two different texts that their longest common subsequence leaves out.
+
+    The runtime has no RapidFuzz. Bit i of `row` is clear where the subsequence grows at position i (Hyyrö 2004).
+    """
+    places: dict[str, int] = {}
+    for position, character in enumerate(first):
+        places[character] = places.get(character, 0) | 1 << position
+    all_places = (1 << len(first)) - 1
+    row = all_places
+    for character in second:
+        matches = row & places.get(character, 0)
+        row = ((row + matches) | (row - matches)) & all_places
+    common = len(first) - row.bit_count()
+    return 1 - 2 * common / (len(first) + len(second))
 
 
 def _log_odds(probability: float) -> float:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-from jaxtyping import Int, UInt32
 
 from seqlens.core.constants import PAD, START
 
@@ -23,12 +22,12 @@ _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # the products wrap around
 class TargetCounts:
     """The counts of the commonest n-grams of token ids, and of their contexts, under sorted hashes."""
 
-    hashes: UInt32[np.ndarray, " entry"]
-    counts: UInt32[np.ndarray, " entry"]
+    hashes: np.ndarray  # uint32, [entry]
+    counts: np.ndarray  # likewise
 
     @staticmethod
-    def of(batches: Iterable[Int[np.ndarray, "target time"]]) -> "TargetCounts":
-        """Count the n-grams in batches of padded targets."""
+    def of(batches: Iterable[np.ndarray]) -> "TargetCounts":
+        """Count the n-grams in batches of padded targets, each [target, time]."""
         found = [_hashes(targets)[:, :, targets != PAD].ravel() for targets in batches]
         hashes, counts = np.unique(np.concatenate(found), return_counts=True)
         kept = np.sort(np.argsort(-counts, kind="stable")[:_MAX_ENTRIES])
@@ -52,8 +51,8 @@ class TargetCounts:
         return evidence
 
 
-def _hashes(targets: Int[np.ndarray, "target time"]) -> UInt32[np.ndarray, "order 2 target time"]:
-    """Return, for each order, a hash of each token's context and one of the context with the token."""
+def _hashes(targets: np.ndarray) -> np.ndarray:
+    """Return a hash of each token's context, and one of the context with the token, as [order, 2, target, time]."""
     padded = np.pad(targets, [(0, 0), (_ORDER, 0)], constant_values=START).astype(np.uint64)
     tokens = padded[:, _ORDER:]
     context = np.ones_like(tokens)

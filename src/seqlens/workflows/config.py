@@ -17,7 +17,7 @@ from seqlens.core.option_names import by_interface, setting
 from seqlens.core.registry import Settings
 from seqlens.data.readers import read_text
 from seqlens.data.task_spec import TargetKind, TaskSpec
-from seqlens.data.tokens import SEGMENTERS, TokensConfig
+from seqlens.data.tokens.config import SEGMENTERS, TokensConfig
 from seqlens.models.config import ENCODERS, ModelConfig
 from seqlens.presets import preset_text
 from seqlens.search.config import SearchConfig

@@ -12,7 +12,8 @@ from seqlens.core.constants import END
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
-from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
+from seqlens.data.tokens.kinds import SegmenterConfig
+from seqlens.data.tokens.segmenters import Segmenter
 
 _BREAK = "\n"
 _AFTER_SENTENCE = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")

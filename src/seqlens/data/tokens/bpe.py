@@ -6,16 +6,12 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import ClassVar, final
+from typing import final
 
-from pydantic import PositiveInt
-
-from seqlens.core.predictor import Units
 from seqlens.data.tokens.segmenters import Segmenter
 from seqlens.data.tokens.spaced import (
     SPACE_MARK,
     SPACE_TOKENS,
-    SpacedConfig,
     single_spaced,
     space_tokens,
     split_at_spaces,
@@ -28,7 +24,6 @@ _STAND_IN = "\ufdd0"
 _OTHER_DIGIT = re.compile(r"(?![0-9])\d")
 _EXTRA_SPACES_AND_WORD = re.compile(r"( *)(?: ([^ ]+)|\Z)")
 _CACHED_WORDS = 200_000
-_MIN_SUBWORDS_PER_CHARACTER = 4  # with fewer, the old subwords and the new letters cut a word as well
 _LONGEST_WORD = 200  # longer runs without a space are cut first, since training indexes a word with 16 bits
 
 
@@ -134,56 +129,28 @@ def _with_stand_ins(text: str, split_digits: bool) -> str:
     return _RESERVED.sub(_STAND_IN, text)
 
 
-class BPEConfig(SpacedConfig):
-    """The tokens are subwords, learned from the training text by byte-pair encoding."""
+def learn_subwords(texts: Sequence[str], size: int, split_digits: bool) -> str:
+    """Return a SentencePiece model of about this many subwords, in base64."""
+    from sentencepiece import SentencePieceTrainer
 
-    kind: str = "bpe"
-    units: ClassVar[Units] = "words"
-    size: PositiveInt = 4000
-    """The number of subwords to learn. There are more if the text has more characters, and fewer if it is too short."""
-
-    def learn(self, texts: Sequence[str]) -> str:
-        return self._learn(texts, self.size)
-
-    def learn_more(self, learned: str, texts: Sequence[str]) -> str:
-        """Add subwords for the words with new characters, as many as their share of the text calls for."""
-        segmenter = Subwords(learned, self.keep_spaces, self.split_digits)
-        words = [word for text in texts for word in split_at_spaces(text)]
-        new_words = [word for word in words if not segmenter.has_subwords_for(word)]
-        new_text = "".join(new_words)
-        size = self.size * len(new_text) // max(1, sum(map(len, words)))
-        if size <= _MIN_SUBWORDS_PER_CHARACTER * len(set(new_text)):
-            return learned
-        return f"{learned}\n{self._learn(new_words, size)}"
-
-    def _learn(self, texts: Sequence[str], size: int) -> str:
-        from sentencepiece import SentencePieceTrainer
-
-        long_word = re.compile(f"([^ ]{{{_LONGEST_WORD}}})")
-        lines = [long_word.sub(r"\1 ", _with_stand_ins(text, self.split_digits)) for text in texts]
-        alphabet = set(chain.from_iterable(lines))
-        min_size = len(alphabet) + 2  # with the space mark and the unknown piece
-        model = io.BytesIO()
-        SentencePieceTrainer.train(
-            sentence_iterator=iter(lines),
-            model_writer=model,
-            model_type="bpe",
-            vocab_size=max(size, min_size),
-            hard_vocab_limit=False,
-            character_coverage=1.0,
-            split_digits=self.split_digits,
-            normalization_rule_name="identity",
-            max_sentence_length=1 << 30,
-            unk_piece="\x01",  # a spelling that the text cannot hold
-            bos_id=-1,
-            eos_id=-1,
-            minloglevel=2,
-        )
-        return base64.b64encode(model.getvalue()).decode("ascii")
-
-    def build(self, learned: str) -> Segmenter:
-        return Subwords(learned, self.keep_spaces, self.split_digits)
-
-    @property
-    def token_name(self) -> str:
-        return "BPE subwords"
+    long_word = re.compile(f"([^ ]{{{_LONGEST_WORD}}})")
+    lines = [long_word.sub(r"\1 ", _with_stand_ins(text, split_digits)) for text in texts]
+    alphabet = set(chain.from_iterable(lines))
+    min_size = len(alphabet) + 2  # with the space mark and the unknown piece
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(lines),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=max(size, min_size),
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        split_digits=split_digits,
+        normalization_rule_name="identity",
+        max_sentence_length=1 << 30,
+        unk_piece="\x01",  # a spelling that the text cannot hold
+        bos_id=-1,
+        eos_id=-1,
+        minloglevel=2,
+    )
+    return base64.b64encode(model.getvalue()).decode("ascii")

@@ -6,11 +6,15 @@ from pydantic import model_validator
 
 from seqlens.core.registry import Registry, Settings
 from seqlens.data.tokens.babi import StoryConfig
-from seqlens.data.tokens.bpe import BPEConfig
-from seqlens.data.tokens.labels import LabelsConfig
+from seqlens.data.tokens.kinds import (
+    BPEConfig,
+    CharactersConfig,
+    LabelsConfig,
+    SegmenterConfig,
+    SymbolsConfig,
+    WordsConfig,
+)
 from seqlens.data.tokens.media import ImageConfig, VideoConfig
-from seqlens.data.tokens.segmenters import CharactersConfig, SegmenterConfig
-from seqlens.data.tokens.spaced import SymbolsConfig, WordsConfig
 
 SEGMENTERS = Registry[SegmenterConfig](
     CharactersConfig, SymbolsConfig, WordsConfig, BPEConfig, LabelsConfig, StoryConfig, ImageConfig, VideoConfig

@@ -17,7 +17,8 @@ from seqlens.core.log import ProgressLog
 from seqlens.core.media_shape import MediaShape
 from seqlens.core.predictor import Units
 from seqlens.data.media.loader import BACKBONE_FILES, MediaLoader, copy_backbone
-from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
+from seqlens.data.tokens.kinds import SegmenterConfig
+from seqlens.data.tokens.segmenters import Segmenter
 
 BACKBONE_FOLDER = "backbone"
 _FAULTS_NAMED = 5

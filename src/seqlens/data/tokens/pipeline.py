@@ -6,6 +6,7 @@ Our own predictors and exported models share these, so that both read and write 
 import math
 from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Protocol
 
 from seqlens.core.constants import MAX_TOKENS, UNKNOWN
@@ -105,7 +106,11 @@ class TextPipeline:
         return self.tokenizers.target.segmenter.join(self.tokenizers.output_tokens(ids, example))
 
     def prediction(
-        self, example: Example, source: list[int], outputs: Sequence[ScoredIds], forced: Sequence[str | None] = ()
+        self,
+        example: Example,
+        source: list[int],
+        outputs: Sequence[ScoredIds],
+        forced: Sequence[Sequence[str | None]] = (),
     ) -> Prediction:
         """Turn the outputs of a search into a prediction.
 
@@ -113,11 +118,11 @@ class TextPipeline:
             example: The input.
             source: Its encoded source.
             outputs: What the search found, best first.
-            forced: The tokens that every output was made to start with, with None where the model chose.
+            forced: For each output, the tokens that it was made to have, with None where the model chose.
         """
         labels = self.tokenizers.source_labels(example)
         unknown = [label for label, index in zip(labels, source, strict=True) if index == UNKNOWN]
-        candidates = [self._candidate(output, example, forced) for output in outputs]
+        candidates = [self._candidate(output, example, typed or ()) for output, typed in zip_longest(outputs, forced)]
         return Prediction(candidates, labels, unknown, twins=self.tokenizers.twins(example))
 
     def refusal(self, example: Example, source: list[int]) -> Prediction:

@@ -1,4 +1,4 @@
-"""The base classes for cutting text into tokens, and the segmenter of characters."""
+"""The base class for cutting text into tokens, and the segmenters of characters and of labels."""
 
 import unicodedata
 from abc import ABC, abstractmethod
@@ -6,12 +6,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Protocol, final
 
-from pydantic import PositiveInt
-
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
-from seqlens.core.predictor import Units
-from seqlens.core.registry import Part
 
 if TYPE_CHECKING:
     import numpy as np
@@ -85,41 +81,6 @@ class Segmenter(ABC):
         """Make the segmenter use the files that `save_files` wrote into a model's folder."""
 
 
-class SegmenterConfig(Part, ABC):
-    """The settings of one kind of tokens. Training calls `check`, `learn` and `build`. Loading calls only `build`."""
-
-    units: ClassVar[Units]  # what the tokens count as, for choosing metrics and wording
-    sides: ClassVar[tuple[str, ...]] = ("source", "target")  # where this kind may be used
-    max_vocabulary: PositiveInt = 50_000
-    """Only this many of the commonest tokens are kept. The rest are unknown."""
-    min_count: PositiveInt = 1
-    """A token that training shows less often than this is unknown."""
-
-    def check(self, sets: Mapping[str, Iterable[Example]], learned: str = "") -> None:
-        """Raise an error, or warn, about data that these tokens cannot be made from.
-
-        Args:
-            sets: The examples of each data set, by its name. The first is the one to train on.
-            learned: What `learn` returned, if the tokens come from another model. Otherwise it is empty.
-        """
-
-    def learn(self, texts: Sequence[str]) -> str:
-        """Learn from a sample of the training texts, and return the result as a string, which is saved in JSON."""
-        return ""
-
-    def learn_more(self, learned: str, texts: Sequence[str]) -> str:
-        """Add to what `learn` returned, for fine-tuning. Text that was known before must be cut as it was."""
-        return learned
-
-    @abstractmethod
-    def build(self, learned: str) -> Segmenter:
-        """Return the segmenter, given what `learn` returned."""
-
-    def describe(self) -> str:
-        """Return a few words that name these tokens to the user."""
-        return self.kind
-
-
 @final
 class Characters(Segmenter):
     """Makes each character a token. With `decompose`, an accent is a character of its own."""
@@ -141,18 +102,14 @@ class Characters(Segmenter):
         return unicodedata.normalize("NFC", "".join(tokens))
 
 
-class CharactersConfig(SegmenterConfig):
-    """Each character is a token, spaces included."""
+@final
+class Labels(Segmenter):
+    """Makes the whole text one token."""
 
-    kind: str = "characters"
-    units: ClassVar[Units] = "characters"
-    decompose: bool = False
-    """Take accents off their letters and Hangul syllables apart (NFD). Outputs are put together again."""
+    def split(self, text: str) -> list[str]:
+        if not text:
+            return []
+        return [text]
 
-    def build(self, learned: str) -> Segmenter:
-        return Characters(self.decompose)
-
-    def describe(self) -> str:
-        if self.decompose:
-            return "decomposed characters"
-        return "characters"
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import ClassVar, final
-
-import regex
+from typing import final
 
 from seqlens.core.constants import SPECIAL_LABELS, UNKNOWN
-from seqlens.core.predictor import Units
-from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
+from seqlens.core.unicode import unicode_pattern
+from seqlens.data.tokens.segmenters import Segmenter
 
 SPACE_MARK = "▁"  # shows a space that is a token or part of one
 _LONGEST_RUN = 4  # spaces in one token, so that any depth of indentation is made of known tokens
@@ -37,25 +35,6 @@ def space_tokens(spaces: str) -> Iterator[str]:
         yield spaces[start : start + _LONGEST_RUN]
 
 
-class SpacedConfig(SegmenterConfig):
-    """The settings that the kinds of tokens that are cut at spaces have in common."""
-
-    keep_spaces: bool = False
-    """Keep runs of spaces, such as indentation, which are otherwise read as one."""
-    split_digits: bool = False
-    """Make each digit a token of its own."""
-
-    def describe(self) -> str:
-        if self.split_digits:
-            return f"{self.token_name} and digits"
-        return self.token_name
-
-    @property
-    def token_name(self) -> str:
-        """What the user is told that the tokens are, apart from any digits."""
-        return self.kind
-
-
 @final
 class Symbols(Segmenter):
     """Cuts text at spaces, and nowhere else."""
@@ -67,16 +46,6 @@ class Symbols(Segmenter):
         return " ".join(tokens)
 
 
-class SymbolsConfig(SpacedConfig):
-    """A token is whatever stands between spaces: phones, actions, or text that is tokenised already."""
-
-    kind: str = "symbols"
-    units: ClassVar[Units] = "symbols"
-
-    def build(self, learned: str) -> Segmenter:
-        return _with_verbatim_tokens(Symbols(), self)
-
-
 @final
 class Words(Segmenter):
     """Cuts text into words and punctuation marks.
@@ -85,15 +54,14 @@ class Words(Segmenter):
     tokens "a", ", " and "b".
     """
 
-    # Unlike the standard library, `regex` counts combining marks as parts of a word.
-    _TOKEN = regex.compile(r"\w+| ?[^\w ] ?")
-    _WORD = regex.compile(rf"\w|{SPECIAL_LABELS[UNKNOWN]}")
+    _TOKEN = r"[\p{Word}]+| ?[^\p{Word} ] ?"
+    _WORD = rf"[\p{{Word}}]|{SPECIAL_LABELS[UNKNOWN]}"
 
     def __init__(self, lowercase: bool = False) -> None:
         self.lowercase = lowercase
 
     def split(self, text: str) -> list[str]:
-        return self._TOKEN.findall(single_spaced(self.normalize_reference(text)))
+        return unicode_pattern(self._TOKEN).findall(single_spaced(self.normalize_reference(text)))
 
     def normalize_reference(self, text: str) -> str:
         if self.lowercase:
@@ -104,7 +72,7 @@ class Words(Segmenter):
         pieces = []
         after_word = False
         for token in tokens:
-            is_word = self._WORD.match(token) is not None
+            is_word = unicode_pattern(self._WORD).match(token) is not None
             if is_word and after_word:
                 pieces.append(" ")
             pieces.append(token)
@@ -113,18 +81,6 @@ class Words(Segmenter):
 
     def label(self, token: str) -> str:
         return token.strip(" ")
-
-
-class WordsConfig(SpacedConfig):
-    """Each word and each punctuation mark is a token."""
-
-    kind: str = "words"
-    units: ClassVar[Units] = "words"
-    lowercase: bool = False
-    """Put the text in lower case. For a target, `evaluate` then compares with the references in lower case too."""
-
-    def build(self, learned: str) -> Segmenter:
-        return _with_verbatim_tokens(Words(self.lowercase), self)
 
 
 @final
@@ -188,12 +144,6 @@ class Verbatim(Segmenter):
 
     def _is_verbatim(self, token: str) -> bool:
         return _is_spaces(token) or (self._split_digits and token.isdecimal())
-
-
-def _with_verbatim_tokens(segmenter: Segmenter, config: SpacedConfig) -> Segmenter:
-    if config.keep_spaces or config.split_digits:
-        return Verbatim(segmenter, config.keep_spaces, config.split_digits)
-    return segmenter
 
 
 def _is_spaces(text: str) -> bool:

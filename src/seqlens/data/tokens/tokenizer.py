@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqlens.core.constants import SPECIAL_LABELS, UNKNOWN
-from seqlens.data.tokens.segmenters import Segmenter, SegmenterConfig
+from seqlens.data.tokens.segmenters import Segmenter
+
+if TYPE_CHECKING:
+    from seqlens.data.tokens.kinds import SegmenterConfig
 
 
 class Tokenizer:
@@ -27,7 +30,7 @@ class Tokenizer:
 
     def __init__(
         self,
-        config: SegmenterConfig,
+        config: "SegmenterConfig",
         segmenter: Segmenter,
         tokens: Sequence[str],
         complete: bool,
@@ -46,7 +49,7 @@ class Tokenizer:
 
     @classmethod
     def from_counts(
-        cls, config: SegmenterConfig, segmenter: Segmenter, counts: Counter[str], base: "Tokenizer | None" = None
+        cls, config: "SegmenterConfig", segmenter: Segmenter, counts: Counter[str], base: "Tokenizer | None" = None
     ) -> "Tokenizer":
         """Build the vocabulary from the counts of the training tokens: the commonest first, within the limits.
 
@@ -105,5 +108,5 @@ class Tokenizer:
         return saved
 
     @classmethod
-    def from_json(cls, config: SegmenterConfig, saved: dict[str, Any]) -> "Tokenizer":
+    def from_json(cls, config: "SegmenterConfig", saved: dict[str, Any]) -> "Tokenizer":
         return cls(config, config.build(saved["learned"]), saved["tokens"], saved["complete"], saved.get("foreign", ()))

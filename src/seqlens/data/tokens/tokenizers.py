@@ -5,16 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqlens.core.constants import END, PAD, SPECIAL_LABELS, START, UNKNOWN
 from seqlens.core.examples import Example
 from seqlens.core.media_shape import MediaShape
-from seqlens.data.tokens.config import TokensConfig
 from seqlens.data.tokens.leading_zeros import always_have_leading_zeros, have_lone_digits, with_leading_zeros
 from seqlens.data.tokens.segmenters import Attachment, Segmenter
 from seqlens.data.tokens.tokenizer import Tokenizer
 from seqlens.data.tokens.twins import Reading, Twin, TwinReader
+
+if TYPE_CHECKING:
+    from seqlens.data.tokens.config import TokensConfig
+    from seqlens.data.tokens.kinds import SegmenterConfig
 
 _FEATURE = re.compile(r"[^;|,\s]+")
 _BETWEEN_SOURCES = "⟨and⟩"
@@ -64,7 +67,7 @@ class Tokenizers:
     @classmethod
     def fit(
         cls,
-        config: TokensConfig,
+        config: "TokensConfig",
         sample: Sequence[Example],
         examples: Iterable[Example],
         joint: bool,
@@ -99,7 +102,8 @@ class Tokenizers:
         source_counts, target_counts, features = _count_tokens(examples, source_segmenter, target_segmenter)
 
         if joint:
-            source, target = _joint_tokenizers(config, source_segmenter, target_segmenter, source_counts, target_counts)
+            segmenters = (source_segmenter, target_segmenter)
+            source, target = _joint_tokenizers(config.source, config.target, *segmenters, source_counts, target_counts)
         else:
             source = inherited or Tokenizer.from_counts(config.source, source_segmenter, source_counts)
             target = Tokenizer.from_counts(config.target, target_segmenter, target_counts)
@@ -126,10 +130,10 @@ class Tokenizers:
         source_counts, target_counts, features = _count_tokens(examples, source_segmenter, target_segmenter)
 
         if self.joint:
-            config = TokensConfig(source=self.source.config, target=self.target.config)
+            configs = (self.source.config, self.target.config)
             source_counts.update(dict.fromkeys(self.source.known, 0))
             segmenters = (source_segmenter, target_segmenter)
-            source, target = _joint_tokenizers(config, *segmenters, source_counts, target_counts, self.target)
+            source, target = _joint_tokenizers(*configs, *segmenters, source_counts, target_counts, self.target)
         else:
             source = Tokenizer.from_counts(self.source.config, source_segmenter, source_counts, self.source)
             target = Tokenizer.from_counts(self.target.config, target_segmenter, target_counts, self.target)
@@ -199,9 +203,11 @@ class Tokenizers:
 
     def encode_target(self, example: Example) -> list[int]:
         """Return the ids of the target and the end token. For an example without a target, that is only the latter."""
-        ids = self._ids(self.target.segmenter.split(example.target or ""), self.target, example)
-        ids.append(END)
-        return ids
+        return [*self.output_ids(self.target.segmenter.split(example.target or ""), example), END]
+
+    def output_ids(self, tokens: Sequence[str], example: Example) -> list[int]:
+        """Return the ids of some tokens of an output for an example."""
+        return self._ids(tokens, self.target, example)
 
     def output_tokens(self, ids: Iterable[int], example: Example) -> list[str]:
         """Return the tokens of a model's output for an example. Copied tokens come back as its source has them."""
@@ -253,7 +259,7 @@ class Tokenizers:
         return saved
 
     @classmethod
-    def from_json(cls, config: TokensConfig, saved: dict[str, Any]) -> "Tokenizers":
+    def from_json(cls, config: "TokensConfig", saved: dict[str, Any]) -> "Tokenizers":
         source = Tokenizer.from_json(config.source, saved["source"])
         target = source
         if saved["target"] is not None:
@@ -319,7 +325,8 @@ def _count_tokens(
 
 
 def _joint_tokenizers(
-    config: TokensConfig,
+    source_config: "SegmenterConfig",
+    target_config: "SegmenterConfig",
     source_segmenter: Segmenter,
     target_segmenter: Segmenter,
     source_counts: Counter[str],
@@ -330,12 +337,12 @@ def _joint_tokenizers(
     source_counts.update(dict.fromkeys(source_segmenter.inventory(), 0))
     counts = source_counts.copy()
     counts.update(target_counts)
-    target = Tokenizer.from_counts(config.target, target_segmenter, counts, base)
+    target = Tokenizer.from_counts(target_config, target_segmenter, counts, base)
     if source_segmenter is target_segmenter:
         return target, target
     # That B is a phone does not make it a letter that the encoder has seen.
     foreign = [token for token in target.vocabulary if token not in source_counts]
-    return Tokenizer(config.source, source_segmenter, target.vocabulary, target.complete, foreign), target
+    return Tokenizer(source_config, source_segmenter, target.vocabulary, target.complete, foreign), target
 
 
 def _feature_ids(features: Sequence[str], source: Tokenizer) -> dict[str, int]:

@@ -3,15 +3,14 @@
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
-import regex
-
+from seqlens.core.unicode import unicode_pattern
 from seqlens.data.tokens.segmenters import Segmenter
 from seqlens.data.tokens.variants import ACCENT, Casing, variants
 
 Twin = tuple[str, str]  # what was typed, and what is read in its place
 
-_WORD_OR_CHARACTER = regex.compile(r"[\p{L}\p{M}]+|.", regex.DOTALL)
-_POWER_OR_FRACTION = regex.compile(r"\p{No}")
+_WORD_OR_CHARACTER = r"(?s)[\p{L}\p{M}]+|."
+_POWER_OR_FRACTION = r"[\p{No}]"
 
 
 class Reading(NamedTuple):
@@ -68,8 +67,8 @@ class TwinReader:
     def _read_characters(self, text: str) -> Reading:
         parts: list[Twin] = []
         follows_digit = False
-        for word in _WORD_OR_CHARACTER.findall(self._segmenter.normalize(text)):
-            if follows_digit and _POWER_OR_FRACTION.match(word):
+        for word in unicode_pattern(_WORD_OR_CHARACTER).findall(self._segmenter.normalize(text)):
+            if follows_digit and unicode_pattern(_POWER_OR_FRACTION).match(word):
                 parts.append((word, word))  # Its twin would turn 10² into 102.
             else:
                 parts += self._read_word(word)
@@ -105,8 +104,9 @@ class TwinReader:
     def _read_letters(self, word: str) -> list[str]:
         """Return what each character of a word is read as, which for an unknown accent on a letter is nothing."""
         letters = list(map(self._character_twin, word))
+        accent = unicode_pattern(ACCENT)
         for position in range(1, len(word)):
-            if word[0].isalpha() and letters[position] not in self._known and ACCENT.match(letters[position]):
+            if word[0].isalpha() and letters[position] not in self._known and accent.match(letters[position]):
                 letters[position] = ""
         return letters
 

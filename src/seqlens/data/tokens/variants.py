@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-import regex
+from seqlens.core.unicode import unicode_pattern
 
-# An accent, a tone mark or a vowel point. The virama is left out, since it changes the consonant.
-ACCENT = regex.compile(r"[[\p{Mn}&&\p{Diacritic}]--\p{ccc=Virama}]", regex.V1)
+ACCENT = r"[\p{Accent}]"
 
 # What Unicode gives no decomposition for, under its plain spelling.
 _TYPOGRAPHIC = {
@@ -97,9 +96,9 @@ def _with_fewer_accents(text: str) -> Iterator[str]:
     if text.isascii() or not any(map(str.isalpha, text)):  # ≠ is no accented =
         return
     decomposed = unicodedata.normalize("NFD", text)
-    for accent in ACCENT.finditer(decomposed):
+    for accent in unicode_pattern(ACCENT).finditer(decomposed):
         yield unicodedata.normalize("NFC", decomposed[: accent.start()] + decomposed[accent.end() :])
-    bare = unicodedata.normalize("NFC", ACCENT.sub("", decomposed))
+    bare = unicodedata.normalize("NFC", unicode_pattern(ACCENT).sub("", decomposed))
     yield "".join(map(_without_stroke, bare)).translate(_TO_PLAIN)
 
 

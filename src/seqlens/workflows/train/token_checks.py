@@ -9,7 +9,8 @@ from seqlens.core.log import log
 from seqlens.core.option_names import option, setting
 from seqlens.data.splits import DataSplits
 from seqlens.data.tokens import Tokenizer, Tokenizers
-from seqlens.data.tokens.spaced import SpacedConfig, WordsConfig, has_extra_spaces
+from seqlens.data.tokens.kinds import SpacedConfig, WordsConfig
+from seqlens.data.tokens.spaced import has_extra_spaces
 from seqlens.workflows.config import Config
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from seqlens.core.log import log
 from seqlens.data.splits import DataStatistics
-from seqlens.data.tokens import TokensConfig
-from seqlens.data.tokens.segmenters import SegmenterConfig
+from seqlens.data.tokens.config import TokensConfig
+from seqlens.data.tokens.kinds import SegmenterConfig
 from seqlens.workflows.config import Config, Table, combine, look_up, preset_layer
 from seqlens.workflows.train.options import TrainOptions
 

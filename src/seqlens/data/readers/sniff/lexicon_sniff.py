@@ -9,8 +9,7 @@ from pathlib import PurePath
 from statistics import correlation, fmean, pstdev
 from unicodedata import normalize
 
-import regex
-
+from seqlens.core.unicode import unicode_pattern
 from seqlens.data.readers.tables.lexicon_table import COLUMN_NAMES, COMMENT, VARIANT, Entry, EntryParser
 from seqlens.data.readers.tables.preview import Preview, mostly, share
 
@@ -20,8 +19,8 @@ _SEPARATORS = ("|", ":", "=", "-", "->", "=>", "→", ",", ";")  # as in "cat = 
 _NO_WORD = re.compile(r".[,;|]|\d|\A\W+\Z")  # the first cells of CSV, an id, or a sign
 _NOT_SPEECH = re.compile(r"<\S+>|\[\S+\]|![A-Za-z]+")  # as Kaldi's <UNK>, [noise] and !SIL
 # Stress, tone, length, diacritics, and Kaldi's marks of a phone's place in its word.
-_PHONE_MARKS = regex.compile(r"_[BIES]$|(?<=.)\d|[\p{Lm}\p{Sk}\u0300-\u036f\u1dc0-\u1dff:]")
-_IDEOGRAPH = regex.compile(r"\p{Han}")
+_PHONE_MARKS = r"_[BIES]$|(?<=.)\d|[\p{Lm}\p{Sk}\u0300-\u036f\u1dc0-\u1dff:]"
+_IDEOGRAPH = r"[\p{Han}]"
 _IPA_LETTER = re.compile("[\u0250-\u02af\u02c8\u02d0]")
 
 _LETTERS_AN_IDEOGRAPH = 3
@@ -125,5 +124,5 @@ def _lengths_agree(entries: list[Entry]) -> bool:
 
 
 def _count_letters(text: str) -> int:
-    letters = _PHONE_MARKS.sub("", normalize("NFD", text))
-    return len(letters) + (_LETTERS_AN_IDEOGRAPH - 1) * len(_IDEOGRAPH.findall(letters))
+    letters = unicode_pattern(_PHONE_MARKS).sub("", normalize("NFD", text))
+    return len(letters) + (_LETTERS_AN_IDEOGRAPH - 1) * len(unicode_pattern(_IDEOGRAPH).findall(letters))
