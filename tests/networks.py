@@ -19,6 +19,8 @@ from seqlens.nn.embedding import INPUTS
 from seqlens.nn.outputs import OUTPUTS
 from seqlens.nn.positions import POSITIONS
 from seqlens.presets import list_presets
+from seqlens.search.beam import beam_search
+from seqlens.search.stepping import Stepping
 from seqlens.workflows.config import preset_layer, resolve, settings_layer
 
 VOCABULARY = 7
@@ -146,3 +148,7 @@ TARGETS = random_sequences([2, 6, 0, 4], seed=2)
 
 def batch_of(sources, targets=None):
     return Batch.of(pad(sources), None if targets is None else pad(targets))
+
+
+def search_batch(model, batch, limits, **options):
+    return beam_search(Stepping(model, batch), limits.tolist(), **options)

@@ -81,16 +81,16 @@ def test_a_cut_off_output_is_reported(trained, caplog):
 
 
 def test_a_very_long_input_is_batched_alone(trained, monkeypatch):
-    from seqlens.inference import base
-
     sizes = []
+    make_batch = trained.predictor.make_batch
 
-    def spy(model, batch, limits, **options):
+    def spy(examples, sources):
+        batch = make_batch(examples, sources)
         sizes.append(batch.sources["source"].shape)
-        return search(model, batch, limits.clamp(max=10), **options)
+        return batch
 
-    search = base.beam_search
-    monkeypatch.setattr(base, "beam_search", spy)
+    monkeypatch.setattr(trained.predictor, "make_batch", spy)
+    monkeypatch.setattr(type(trained.predictor.config), "limit", lambda config, length: 10)
     assert trained.predict(["abc"] * 50 + ["ab" * 2500] + ["fed"] * 50)[-1] == "DEF"
     assert sorted(sizes) == [(1, 5001), (100, 4)]
 

@@ -4,7 +4,7 @@ from itertools import chain
 import pytest
 import torch
 import torch.nn.functional as F
-from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tiny_network
+from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, search_batch, tiny_network
 from torch.testing import assert_close
 
 from seqlens.core import fast_paths
@@ -23,7 +23,6 @@ from seqlens.nn.kernels import decoder as decoder_kernel
 from seqlens.nn.kernels.library import can_take
 from seqlens.nn.linear import fixed_weights, linear, repeated_weights
 from seqlens.nn.outputs import Readout, softmax
-from seqlens.search.beam import beam_search
 
 CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 CPU = torch.device("cpu")
@@ -235,9 +234,9 @@ def test_the_compiled_decoder_finds_what_the_network_finds(monkeypatch, name, ex
     batch = batch_of([[*chance.choices(range(4, 7), k=chance.randint(1, 20)), END] for _ in range(examples)])
     limits = torch.tensor([chance.randint(0, 6) for _ in range(examples)])
     options = {"length_penalty": 0.5, "banned": [0, 1, 2]}
-    plain = beam_search(network, batch, limits, beam=beam, nbest=beam, **options)
+    plain = search_batch(network, batch, limits, beam=beam, nbest=beam, **options)
     compiled = CompiledNetwork(network, examples * beam)
-    searches = [beam_search(compiled, batch, limits, beam=beam, nbest=beam, **options)]
+    searches = [search_batch(compiled, batch, limits, beam=beam, nbest=beam, **options)]
     if beam == 1:
         searches.append(compiled.greedy_search(batch, limits, **options))
     for fast in searches:

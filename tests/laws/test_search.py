@@ -2,13 +2,12 @@ from itertools import product
 
 import pytest
 import torch
-from networks import FIRST_TOKEN, SOURCES, VOCABULARY, batch_of, every_variant, tiny_network
+from networks import FIRST_TOKEN, SOURCES, VOCABULARY, batch_of, every_variant, search_batch, tiny_network
 
 from seqlens.core.constants import END, PAD, START, UNKNOWN
 from seqlens.core.hooks import Hooks
 from seqlens.inference.recorder import Recorder
 from seqlens.nn.attention import WEIGHTINGS, Weighting, WeightingConfig
-from seqlens.search.beam import beam_search
 from seqlens.search.ensemble import Ensemble
 
 BANNED = (PAD, UNKNOWN, START)
@@ -16,7 +15,7 @@ LIMITS = [6, 2, 4, 5]
 
 
 def search(model, sources=SOURCES, limits=LIMITS, **options):
-    return beam_search(model, batch_of(sources), torch.tensor(limits), banned=BANNED, **options)
+    return search_batch(model, batch_of(sources), torch.tensor(limits), banned=BANNED, **options)
 
 
 def check_against_forcing(network):

@@ -3,19 +3,18 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
-from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, tiny_network
+from networks import SOURCES, TARGETS, batch_of, every_variant, gradient_of, search_batch, tiny_network
 
 from seqlens.core.constants import PAD, START, UNKNOWN
 from seqlens.nn import dropout
 from seqlens.nn.linear import fixed_weights
-from seqlens.search.beam import beam_search
 
 BATCH = batch_of(SOURCES, TARGETS)
 
 
 def search(network):
     with fixed_weights():
-        return beam_search(network, BATCH, torch.tensor([2, 1, 2, 2]), beam=2, banned=(PAD, UNKNOWN, START))
+        return search_batch(network, BATCH, torch.tensor([2, 1, 2, 2]), beam=2, banned=(PAD, UNKNOWN, START))
 
 
 def gradient(network):

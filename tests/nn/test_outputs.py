@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from networks import SOURCES, TARGETS, VOCABULARY, batch_of, gradient_of, tiny_config, tiny_network
+from networks import SOURCES, TARGETS, VOCABULARY, batch_of, gradient_of, search_batch, tiny_config, tiny_network
 from torch.testing import assert_close
 
 from seqlens.core.batch import LocalVocabulary
@@ -18,7 +18,6 @@ from seqlens.core.hooks import Hooks
 from seqlens.inference.recorder import Recorder
 from seqlens.models.network import Network
 from seqlens.nn.outputs.hierarchical import huffman_tree
-from seqlens.search.beam import beam_search
 from seqlens.training.config import TrainingConfig
 from seqlens.training.optimizers import Optimizer
 
@@ -88,7 +87,7 @@ def test_a_candidate_list_has_the_common_tokens_and_the_translations_of_its_own_
     listed = torch.tensor([[1, 1, 1, 1, 1, 0, 0, 1, 0], [1, 1, 1, 1, 1, 1, 0, 0, 1]]) > 0
     exact = network.output.log_probs(network.read(batch))[:, 0]
     assert_close(found, exact.masked_fill(~listed, -torch.inf).log_softmax(dim=1))
-    beams = beam_search(network, batch, torch.tensor([2, 2]), beam=40, nbest=40, banned=(PAD, UNKNOWN, START))
+    beams = search_batch(network, batch, torch.tensor([2, 2]), beam=40, nbest=40, banned=(PAD, UNKNOWN, START))
     assert [{token for each in beam for token in each.tokens} for beam in beams] == [{4, 7}, {4, 5, 8}]
 
 
@@ -141,7 +140,7 @@ def test_the_pointer_generator_follows_equations_8_and_9():
 @pytest.mark.parametrize("output", ["copynet", "pointer-generator"])
 def test_a_search_can_copy_exactly_the_new_tokens_of_its_own_source(output):
     network = tiny_network("transformer", {"output": output})
-    beams = beam_search(network, COPYING, torch.tensor([2, 2]), beam=30, nbest=30, banned=(PAD, UNKNOWN, START))
+    beams = search_batch(network, COPYING, torch.tensor([2, 2]), beam=30, nbest=30, banned=(PAD, UNKNOWN, START))
     for source, beam, new in zip(COPYING.sources["source"].tolist(), beams, (NEW + 1, NEW), strict=True):
         assert {token for each in beam for token in each.tokens} == {4, 5, 6, new}
         forced = network.target_log_probs(batch_of([source] * len(beam), [[*each.tokens, END] for each in beam]))

@@ -1,8 +1,6 @@
 """The `seqlens predict` command, which writes a model's output for each input."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from seqlens.cli.flags import DataPath, EnsembleFlags, OutputFile, SearchFlags, Switch, Texts
 from seqlens.cli.output import file_or_standard_output, one_line
@@ -60,6 +58,7 @@ def predict(
         refuse_to_overwrite_inputs(path, [file], models=[model, *loading.others])
     if output and review and Path(output).expanduser().resolve() == Path(review).expanduser().resolve():
         raise SeqlensError("--out and --review are the same file. Give each its own.")
+    from seqlens.inference.answering import answer_as_json
     from seqlens.inference.diagnostics import Diagnostics
 
     loaded = loading.load(model)
@@ -86,7 +85,7 @@ def predict(
             for example, prediction in zip(examples, predictions, strict=True):
                 is_withheld = reviewer is not None and reviewer.withholds(example, prediction)
                 if json or nbest:
-                    lines.append(json_line(_as_json(example, prediction, nbest, is_withheld)))
+                    lines.append(json_line(answer_as_json(example, prediction, nbest, is_withheld)))
                     continue
                 if is_withheld:
                     lines.append("")
@@ -106,21 +105,3 @@ def predict(
     diagnostics.warn()
     for what, count, where in joined_lines:
         log.warning("%s: %d (%s). To keep the line breaks, pass --json.", what, count, where)
-
-
-def _as_json(example: Example, prediction: Prediction, nbest: int | None, is_withheld: bool) -> dict[str, Any]:
-    """Return the JSON object for one input: its fields, followed by those of its best candidate."""
-    record: dict[str, Any] = {"source": example.source}
-    record |= {key: value for key, value in example.as_json().items() if value is not None}
-    record |= {"source_tokens": prediction.source_tokens, "text": prediction.text}
-    if prediction.confidence is not None:
-        record["confidence"] = prediction.confidence
-    if is_withheld:
-        record |= {"text": "", "withheld": True}
-    elif prediction.candidates:
-        record |= asdict(prediction.candidates[0])
-    if nbest:
-        record["nbest"] = [asdict(candidate) for candidate in prediction.candidates[:nbest]]
-    if prediction.problem:
-        record["error"] = prediction.problem
-    return record

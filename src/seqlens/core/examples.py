@@ -124,6 +124,15 @@ class Prediction:
         return self.candidates[0].text
 
 
+class BeamNode(NamedTuple):
+    """One hypothesis of a beam search: another one and a token more."""
+
+    parent: int | None  # its index among the nodes, or None for a first token
+    token: str  # as a reader should see it
+    log_prob: float  # of the whole hypothesis
+    text: str | None = None  # the output, if the token is the end token
+
+
 class ForcedStep(NamedTuple):
     """What a model makes of one given token, once it has read those before it."""
 

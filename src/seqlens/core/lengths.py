@@ -3,9 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.examples import Prediction
 
 LONG_SOURCE_MARGIN = 1.25  # times the length that 99% of the training sources are within
+
+
+def output_limit(source_length: int, max_ratio: float, max_extra: int) -> int:
+    """Return the most tokens that the output for a source of this length may have."""
+    return min(math.ceil(max_ratio * source_length) + max_extra, MAX_TOKENS)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, ForcedOutput, Prediction
+from seqlens.core.examples import BeamNode, Example, ForcedOutput, Prediction
 from seqlens.core.option_names import option
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ class SearchOptions:
         batch_size: The most inputs that are decoded together. It changes no output.
         rivals: Up to this many candidates are returned if the beam holds them, with any evidence for a confidence that
             only the model can give. It changes no output.
+        no_repeat: No run of this many tokens occurs twice in an output.
+        min_length: The fewest tokens that an output may have.
     """
 
     beam: int | None = None
@@ -43,9 +45,11 @@ class SearchOptions:
     length_penalty: float | None = None
     batch_size: int | None = None
     rivals: int = 0
+    no_repeat: int | None = None
+    min_length: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("beam", "nbest", "batch_size"):
+        for name in ("beam", "nbest", "batch_size", "no_repeat", "min_length"):
             value = getattr(self, name)
             if value is not None and not isinstance(value, Integral):
                 raise SeqlensError(f"{option(name)} must be a whole number, not {value!r}.")
@@ -59,11 +63,21 @@ class SearchOptions:
             )
         if self.batch_size is not None and self.batch_size < 1:
             raise SeqlensError(f"{option('batch_size')} must be at least 1, not {self.batch_size}.")
+        for name in ("no_repeat", "min_length"):
+            value = getattr(self, name)
+            if value is not None and not 0 <= value <= MAX_TOKENS:
+                raise SeqlensError(f"{option(name)} must be between 0 and {MAX_TOKENS:,}, not {value}.")
         penalty: object = self.length_penalty
         if penalty is not None and not (isinstance(penalty, Real) and 0 <= float(penalty) <= _MAX_LENGTH_PENALTY):
             raise SeqlensError(
                 f"{option('length_penalty')} must be between 0 and {_MAX_LENGTH_PENALTY}, not {penalty!r}."
             )
+
+    def refuse_rules(self, model: str) -> None:
+        """Raise an error if `no_repeat` or `min_length` is set, for a kind of model that can keep neither."""
+        for name in ("no_repeat", "min_length"):
+            if getattr(self, name):
+                raise SeqlensError(f"{model} has no {option(name)}. Leave it out.")
 
     def candidates(self, beam: int) -> int:
         """Return how many candidates a search with this beam is to find."""
@@ -93,6 +107,28 @@ class Predictor(Protocol):
             One prediction for each example, in order. An example that the model cannot read gets a prediction
             with a `problem` and no candidates.
         """
+
+
+@runtime_checkable
+class OwnSearch(Protocol):
+    """A model that runs in seqlens's own beam search, which can be steered and watched."""
+
+    def search_with_terms(
+        self, examples: Sequence[Example], terms: Sequence[Sequence[Sequence[str]]], options: SearchOptions
+    ) -> list[Prediction]:
+        """Search for the best outputs that hold some terms as whole words.
+
+        Args:
+            examples: The inputs.
+            terms: The terms of each example. A term is a list of spellings, of which the output needs any one.
+            options: As for `search`. The beam is widened to make room for the terms.
+
+        Returns:
+            One prediction for each example, which has no candidates if no such output was found.
+        """
+
+    def search_tree(self, example: Example, options: SearchOptions) -> list[BeamNode]:
+        """Return every hypothesis that was in the beam for one input, and the endings. Parents come before children."""
 
 
 @runtime_checkable

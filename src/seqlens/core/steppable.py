@@ -1,4 +1,4 @@
-"""The protocol through which the beam search sees a model."""
+"""The protocol of a PyTorch model that can be searched."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, runtime_checkable

@@ -25,7 +25,7 @@ from seqlens.nn.kernels.decoder import DecoderKernel, DecoderWeights, Map, Sourc
 from seqlens.nn.kernels.library import can_take
 from seqlens.nn.outputs.softmax import Softmax
 from seqlens.nn.positions import Positions
-from seqlens.search.beam import Hypothesis
+from seqlens.search.decoding import Hypothesis
 
 _MIN_HYPOTHESES_TO_PACK = 3
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
@@ -11,7 +12,9 @@ from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Predictor, ReadsTwins, Scorer
 from seqlens.data.readers.text.tally import Tally, excerpt
 from seqlens.data.tokens.leading_zeros import is_leading_zero
-from seqlens.metrics.evaluation import Evaluation
+
+if TYPE_CHECKING:
+    from seqlens.metrics.evaluation import Evaluation
 
 _MAX_LISTED = 5
 _MAX_TOKEN_CHARACTERS = 30
@@ -66,7 +69,7 @@ class Diagnostics:
             if expected.output_is_too_short(prediction):
                 self._doubts.add(_SHORT_OUTPUT, example.line)
 
-    def note_evaluation(self, model: Predictor, examples: Sequence[Example], evaluation: Evaluation) -> None:
+    def note_evaluation(self, model: Predictor, examples: Sequence[Example], evaluation: "Evaluation") -> None:
         """Take note of an evaluation of some examples, and of their references."""
         if evaluation.predictions:
             self.note(evaluation.inputs, evaluation.predictions)

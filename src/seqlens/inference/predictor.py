@@ -29,6 +29,7 @@ from seqlens.models.network import Network
 from seqlens.nn.bottlenecks import VectorConfig
 from seqlens.search.beam import beam_search
 from seqlens.search.config import SearchConfig
+from seqlens.search.stepping import Stepping
 
 _START = Token(START, SPECIAL_LABELS[START], special=True)
 _END = Token(END, SPECIAL_LABELS[END], special=True)
@@ -138,9 +139,8 @@ class NeuralPredictor(GeneratingPredictor, TraceableBase):
         if limits is not None:
             max_lengths = max_lengths.minimum(limits)
         results = beam_search(
-            HookedNetwork(self.network, hooks),
-            self._network_batch(batch, None),
-            max_lengths.to(self.device),
+            Stepping(HookedNetwork(self.network, hooks), self._network_batch(batch, None)),
+            max_lengths.tolist(),
             banned=self.tokenizers.never_output,
         )
         return [

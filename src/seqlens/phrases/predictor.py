@@ -50,6 +50,7 @@ class PhrasePredictor:
                 f"A phrase-based model has no {option('length_penalty')}. Its length is tuned, as the weight `words` "
                 "in phrases/weights.json."
             )
+        options.refuse_rules("A phrase-based model")
         chunk_size = max(1, _TRANSLATIONS_PER_CHUNK // max(options.nbest, options.rivals))
         predictions = []
         for start in range(0, len(examples), chunk_size):

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import torch
@@ -139,7 +140,7 @@ class ExternalPredictor(TraceableBase):
         if length_penalty is None:
             length_penalty = self.length_penalty
         batch_size = options.batch_size or self.max_batch_size
-        options = SearchOptions(beam, options.candidates(beam), length_penalty)
+        options = replace(options, beam=beam, nbest=options.candidates(beam), length_penalty=length_penalty)
 
         sources = [Example(example.source) for example in examples]
         predictions: dict[int, Prediction] = {}

@@ -141,6 +141,7 @@ class Wrapped(ExternalPredictor):
         """Decode greedily. The module has no way to take a single step, so each token costs a whole forward pass."""
         if options.beam != 1:
             raise SeqlensError("A wrapped module decodes greedily. Leave the beam out.")
+        options.refuse_rules("A wrapped module")
         if limits is None:
             limits = _LENGTH_RATIO * batch.source.mask.sum(1) + _SPARE_TOKENS
 

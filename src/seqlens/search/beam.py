@@ -3,55 +3,23 @@
 At each step, every unfinished hypothesis can either end or be extended by a token. The good endings are put aside as
 results, and the best extensions form the next beam. An example leaves the batch once none of them can win.
 
-The bookkeeping is many operations on small arrays, so it uses NumPy, which is several times as quick at those.
+The bookkeeping is many operations on small arrays, at which NumPy is several times as quick as PyTorch.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from jaxtyping import Float, Int
-from torch import Tensor
 
-from seqlens.core.batch import Batch
 from seqlens.core.constants import END, START
-from seqlens.core.steppable import Step, Steppable, Tree, map_tree
+from seqlens.search.decoding import Decoding, Extensions, Hypothesis, NextTokens
+from seqlens.search.no_repeat import NoRepeat
+from seqlens.search.terms import TermRule
 
 _DROP_SHARE = 1 / 8  # dropping finished examples copies the context, so it waits until this share has finished
-_MAX_PASSES = 10  # NumPy finds a maximum this many times over before `topk` has ended, on a CPU
 
 
-class Hypothesis(NamedTuple):
-    """One finished output. The lists leave out the end token, but `log_prob` and `score` count it.
-
-    Attributes:
-        score: What outputs are ranked by: `log_prob` / length ** length_penalty.
-        log_prob: The log-probability of the whole output.
-        tokens: The token ids.
-        token_log_probs: The log-probability of each token.
-        source_positions: The source position that got the most attention at each token, if the model has attention.
-        truncated: Whether the length limit forced the end token.
-    """
-
-    score: float
-    log_prob: float
-    tokens: list[int]
-    token_log_probs: list[float]
-    source_positions: list[int] | None
-    truncated: bool
-
-
-class _Extensions(NamedTuple):
-    """Each example's best ways to go on by one token, in falling order. All are [examples, beam]."""
-
-    log_probs: np.ndarray  # of the whole extended hypothesis
-    parents: np.ndarray  # the row that is extended
-    tokens: np.ndarray
-    token_log_probs: np.ndarray
-
-
-class _Link(NamedTuple):
+class Link(NamedTuple):
     """The last token of each row of a beam, and the row of the beam before that it extends."""
 
     parents: list[int]
@@ -91,50 +59,64 @@ class _Examples:
             setattr(self, name, values[staying])
 
 
-@torch.inference_mode()
 def beam_search(
-    model: Steppable,
-    batch: Batch,
-    limits: Int[Tensor, " batch"],
+    decoding: Decoding,
+    limits: Sequence[int],
     *,
     beam: int = 1,
     nbest: int = 1,
     length_penalty: float = 0.0,
     banned: Sequence[int] = (),
     rivals: int = 0,
+    min_length: int = 0,
+    no_repeat: int = 0,
+    terms: TermRule | None = None,
+    links: list[Link] | None = None,
 ) -> list[list[Hypothesis]]:
     """Find the best outputs for each example of a batch.
 
     Args:
-        model: Anything with `start` and `step`, such as a `Network` in evaluation mode. The search overwrites the
-            log-probabilities that `step` returns.
-        batch: The sources, on the model's device.
-        limits: The most tokens that each example's output may have, without the end token, on the same device.
+        decoding: The model, with the batch's sources.
+        limits: The most tokens that each example's output may have, without the end token.
         beam: How many unfinished hypotheses are kept for each example.
         nbest: How many outputs are returned for each example, at most.
         length_penalty: Outputs are ranked by log p / length ** length_penalty, where the length counts the end token.
         banned: The ids of tokens that are never written.
         rivals: If this is above `nbest`, as many outputs are returned. The first `nbest` are the same as without it.
+        min_length: The fewest tokens that an output may have. No limit may be lower.
+        no_repeat: If it is not 0, no run of this many tokens occurs twice in an output.
+        terms: What each output must hold.
+        links: An empty list, which gets the beam of each step, pruned hypotheses included.
 
     Returns:
-        For each example, its outputs from the best to the worst.
+        For each example, its outputs from the best to the worst. There are none if the rules allow none.
     """
-    device = limits.device
-    context, state = model.start(batch)
     kept = max(nbest, rivals)
     # Under a length penalty, a longer search could find a better output than the one that it would end with otherwise.
     deciding = nbest if length_penalty else kept
-    examples = _Examples(limits.cpu().numpy(), kept)
-    results: list[list[Hypothesis]] = [[] for _ in range(len(limits))]
-    cannot_extend = torch.tensor([*banned, END], device=device)
-    tokens = torch.full_like(limits, START)
+    examples = _Examples(np.array(limits), kept)
+    results: list[list[Hypothesis]] = [[] for _ in limits]
+    cannot_extend = np.array([*banned, END])
+    repeats = NoRepeat(no_repeat, len(limits)) if no_repeat else None
+    tokens = np.full(len(limits), START, dtype=np.int64)
     log_probs = np.zeros((len(limits), 1))  # of the unfinished hypotheses, [examples, hypotheses]
-    links: list[_Link] = []
+    links = [] if links is None else links
 
-    for position in range(int(examples.limits.max()) + 1):
-        step = model.step(context, state, tokens, position)
-        ending_log_probs = log_probs + _to_host(step.log_probs[:, END]).reshape(log_probs.shape)
-        extensions = _best_extensions(log_probs, step.log_probs.index_fill_(1, cannot_extend, -torch.inf), beam)
+    for position in range(max(limits) + 1):
+        next_tokens = decoding.step(tokens, position)
+        ending_log_probs = log_probs + next_tokens.of_ending().reshape(log_probs.shape)
+        if position < min_length:
+            ending_log_probs[:] = -np.inf
+        if terms is not None:
+            ending_log_probs[~terms.may_end().reshape(log_probs.shape)] = -np.inf
+            wanted = terms.wanted(next_tokens)
+        next_tokens.ban(slice(None), cannot_extend)
+        if repeats is not None:
+            repeats.ban(next_tokens)
+        if terms is None:
+            extensions = _best_extensions(log_probs, next_tokens, beam)
+        else:
+            extensions = terms.extensions(log_probs, next_tokens, wanted, beam)
         best_unfinished = extensions.log_probs[:, 0]
 
         # Put the good endings aside.
@@ -146,7 +128,8 @@ def beam_search(
             truncated = at_limit[:, None] & (ending_log_probs < best_unfinished[:, None])
             endings = _Endings(ending_log_probs, ending_log_probs / length_factor, truncated)
             among_best = examples.add_scores(endings.scores, accepted)
-            for example, hypothesis in _finish(endings, among_best, links, has_attention=step.attention is not None):
+            has_attention = next_tokens.source_positions is not None
+            for example, hypothesis in _finish(endings, among_best, links, has_attention):
                 results[examples.indices[example]].append(hypothesis)
 
         # Log-probabilities only fall, which gives a sure bound. Under a length penalty that bound is loose, so a full
@@ -161,52 +144,39 @@ def beam_search(
         if done_count >= _DROP_SHARE * len(examples.done):
             staying = np.flatnonzero(~examples.done)
             examples.keep(staying)
-            extensions = _Extensions(*(values[staying] for values in extensions))
-            context = _select_rows(context, staying, device)
+            extensions = Extensions(*(values[staying] for values in extensions))
+            decoding.keep_examples(staying)
 
         # Go on with the best extensions.
         parents = extensions.parents.ravel()
-        state = step.state
+        tokens = extensions.tokens.ravel()
         if beam > 1 or len(parents) < len(log_probs):  # otherwise each row is its own parent
-            state = _select_rows(state, parents, device)
-        links.append(_link(extensions, step))
-        tokens = torch.from_numpy(extensions.tokens.ravel()).to(device)
+            decoding.keep_hypotheses(parents)
+        for rule in (repeats, terms):
+            if rule is not None:
+                rule.advance(parents, tokens)
+        token_log_probs = extensions.token_log_probs.ravel().tolist()
+        links.append(Link(parents.tolist(), tokens.tolist(), token_log_probs, next_tokens.source_positions))
         log_probs = extensions.log_probs
 
     return [sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)[:kept] for hypotheses in results]
 
 
-def _best_extensions(log_probs: np.ndarray, next_log_probs: Float[Tensor, "rows vocabulary"], beam: int) -> _Extensions:
+def _best_extensions(log_probs: np.ndarray, next_tokens: NextTokens, beam: int) -> Extensions:
     """Choose each example's likeliest pairs of a hypothesis and a next token, from each hypothesis's best tokens."""
     examples, hypotheses = log_probs.shape
-    count = min(beam, next_log_probs.shape[1])
-    token_log_probs, tokens = _best_tokens(next_log_probs, count)
+    count = min(beam, next_tokens.log_probs.shape[1])
+    token_log_probs, tokens = next_tokens.best(count)
     if beam == 1:
-        return _Extensions(log_probs + token_log_probs, np.arange(examples)[:, None], tokens, token_log_probs)
+        return Extensions(log_probs + token_log_probs, np.arange(examples)[:, None], tokens, token_log_probs)
 
     totals = (log_probs.reshape(-1, 1) + token_log_probs).reshape(examples, hypotheses * count)
     best = np.argsort(-totals, axis=1, kind="stable")[:, :beam]
     best += np.arange(examples)[:, None] * (hypotheses * count)  # into the flattened arrays
-    return _Extensions(totals.take(best), best // count, tokens.take(best), token_log_probs.take(best))
+    return Extensions(totals.take(best), best // count, tokens.take(best), token_log_probs.take(best))
 
 
-def _best_tokens(log_probs: Float[Tensor, "rows vocabulary"], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's highest log-probabilities and their tokens, both [rows, count]. It may overwrite them."""
-    if not log_probs.is_cpu or count > _MAX_PASSES:
-        values, tokens = log_probs.topk(count, dim=1)
-        return _to_host(values), _to_host(tokens)
-    remaining = log_probs.numpy()
-    rows = np.arange(len(remaining))
-    best_values = np.empty((len(rows), count), dtype=remaining.dtype)
-    best_tokens = np.empty((len(rows), count), dtype=np.int64)
-    for rank in range(count):
-        best_tokens[:, rank] = best = remaining.argmax(axis=1)
-        best_values[:, rank] = remaining[rows, best]
-        remaining[rows, best] = -np.inf
-    return best_values, best_tokens
-
-
-def _are_good(ending_log_probs: np.ndarray, extensions: _Extensions, beam: int) -> np.ndarray:
+def _are_good(ending_log_probs: np.ndarray, extensions: Extensions, beam: int) -> np.ndarray:
     """Return which endings are among the `beam` best moves of their example."""
     if extensions.log_probs.shape[1] < beam:  # the beam has room for every move
         return np.ones_like(ending_log_probs, dtype=bool)
@@ -216,17 +186,8 @@ def _are_good(ending_log_probs: np.ndarray, extensions: _Extensions, beam: int) 
     return ending_log_probs >= moves[:, -beam, None]
 
 
-def _link(extensions: _Extensions, step: Step) -> _Link:
-    source_positions = None
-    if step.attention is not None:
-        source_positions = step.attention.argmax(dim=1).tolist()
-    columns = (extensions.parents, extensions.tokens, extensions.token_log_probs)
-    parents, tokens, token_log_probs = (column.ravel().tolist() for column in columns)
-    return _Link(parents, tokens, token_log_probs, source_positions)
-
-
 def _finish(
-    endings: _Endings, chosen: np.ndarray, links: list[_Link], has_attention: bool
+    endings: _Endings, chosen: np.ndarray, links: list[Link], has_attention: bool
 ) -> Iterator[tuple[int, Hypothesis]]:
     """Yield the example and the hypothesis of each chosen ending, by following its links back to the start."""
     rows = np.flatnonzero(chosen)
@@ -245,12 +206,3 @@ def _finish(
         source_positions = positions[::-1] if has_attention else None
         hypothesis = Hypothesis(score, log_prob, tokens[::-1], token_log_probs[::-1], source_positions, truncated)
         yield last_row // chosen.shape[1], hypothesis
-
-
-def _to_host(tensor: Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
-
-
-def _select_rows(tree: Tree, rows: np.ndarray, device: torch.device) -> Tree:
-    indices = torch.from_numpy(rows).to(device)
-    return map_tree(lambda tensor: tensor.index_select(0, indices), tree)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
-from seqlens.core.lengths import LONG_SOURCE_MARGIN
+from seqlens.core.constants import MAX_BEAM
+from seqlens.core.lengths import LONG_SOURCE_MARGIN, output_limit
 from seqlens.core.registry import Settings
 from seqlens.core.stored import BadKey
 
@@ -64,7 +64,7 @@ class SearchConfig(Settings):
     def limit(self, source_length: int) -> int:
         """Return the most tokens that the output for a source of this length may have."""
         assert self.max_ratio is not None and self.max_extra is not None
-        return min(math.ceil(self.max_ratio * source_length) + self.max_extra, MAX_TOKENS)
+        return output_limit(source_length, self.max_ratio, self.max_extra)
 
 
 def _longest_usual_source(lengths: np.ndarray) -> int:

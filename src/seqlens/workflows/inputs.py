@@ -1,10 +1,8 @@
 """What the workflows share in handling inputs: the prefix before each source, and the reader's notes."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.data.readers import Dataset, read_inputs
@@ -20,12 +18,6 @@ def check_prefix(prefix: str, task: TaskSpec) -> None:
         raise SeqlensError(f"This model reads files, which can have no text before them. {advice}")
     if task.is_text_only:
         raise SeqlensError(f"This model reads texts that are their own targets. {advice}")
-
-
-def with_prefix(example: Example, prefix: str) -> Example:
-    if not prefix:
-        return example
-    return replace(example, source=prefix + example.source)
 
 
 def warn_of(dataset: Dataset) -> None:

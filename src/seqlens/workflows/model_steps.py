@@ -1,6 +1,6 @@
 """The internal steps of a `Model`: reading its inputs and running it. The commands and workflows use them too."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -8,25 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example, Prediction
+from seqlens.core.examples import Example
+from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
-from seqlens.core.option_names import command, option, reading_option
+from seqlens.core.option_names import command, option
 from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, TextModel, why_left_out
-from seqlens.data.readers import Columns, Data, Dataset, Input, ReadOptions, open_data, parse_inputs
+from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.readers.references import MoreReferences, ReferencedDataset
+from seqlens.inference.answering import Answering
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
-from seqlens.metrics.evidence import RIVALS
-from seqlens.workflows.inputs import warn_of, with_prefix
+from seqlens.workflows.inputs import warn_of
 from seqlens.workflows.model_info import ModelInfo
 from seqlens.workflows.review import Review, table_path
 
 _SCORED_AT_ONCE = 5000
 
 
-class ModelSteps:
+class ModelSteps(Answering):
     """The base class of `Model`, which adds the public methods."""
 
     def __init__(self, predictor: Predictor, info: ModelInfo, prefix: str = "") -> None:
@@ -38,15 +39,15 @@ class ModelSteps:
 
     @property
     def columns(self) -> Columns:
-        """The columns of the training data, or those of plain pairs where they are not known."""
         return self.info.columns or Columns()
 
-    def parse(self, inputs: Iterable[Input], reading: ReadOptions | None = None) -> list[Example]:
-        """Turn inputs into examples with the parts that this model reads. The prefix is not added."""
-        return parse_inputs(inputs, self.columns, self._checked(reading))
+    @property
+    def confidence_model(self) -> ConfidenceModel | None:
+        return self.info.confidence
 
-    def prefixed(self, example: Example) -> Example:
-        return with_prefix(example, self.prefix)
+    @property
+    def expected_lengths(self) -> ExpectedLengths:
+        return self.info.lengths
 
     def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         """Open data, looking for the columns that the model was trained on."""
@@ -63,31 +64,6 @@ class ModelSteps:
             return None
         self._require_answers("min_confidence")
         return Review(min_confidence, None if file is None else table_path(file, self.path), self.columns)
-
-    @entry_point
-    def answer(
-        self,
-        examples: Sequence[Example],
-        options: SearchOptions,
-        diagnostics: Diagnostics,
-        with_confidence: bool = False,
-    ) -> list[Prediction]:
-        """Add the prefix to each example and search for its outputs. An empty source gets an empty prediction.
-
-        With a confidence, a prediction keeps the rivals that it was computed from, even beyond `options.nbest`.
-        """
-        with_confidence = with_confidence and not isinstance(self.predictor, TextModel)
-        if with_confidence:
-            options = replace(options, rivals=RIVALS)
-        rows = [row for row, example in enumerate(examples) if example.source]
-        results = self.predictor.search([self.prefixed(examples[row]) for row in rows], options)
-        if with_confidence:
-            results = self.info.confidence.judge(results, max(options.nbest, RIVALS))
-        answered = dict(zip(rows, results, strict=True))
-        predictions = [answered.get(row) or Prediction([]) for row in range(len(examples))]
-        diagnostics.note(examples, predictions)
-        diagnostics.note_lengths(examples, predictions, self.info.lengths)
-        return predictions
 
     def evaluation(
         self,
@@ -150,15 +126,6 @@ class ModelSteps:
             diagnostics.note_unknown(self.predictor, [replace(example, target=None) for example in inputs])
         diagnostics.warn()
         return vectors
-
-    def _checked(self, reading: ReadOptions | None) -> ReadOptions:
-        """Return the options for reading, unless they name a column that this model has no use for."""
-        reading = reading or ReadOptions()
-        if "second_source" in reading.columns and self.columns.second_source is None:
-            raise SeqlensError(f"{self.path} reads one source. Give one {reading_option('source')}.")
-        if reading.features is not None and self.columns.features is None:
-            raise SeqlensError(f"{self.path} was trained without features. Leave {reading_option('features')} out.")
-        return reading
 
     def _examples(self, dataset: Dataset) -> list[Example]:
         examples = [self.prefixed(example) for example in dataset]

@@ -122,6 +122,11 @@ class Pretrained(ExternalPredictor):
         generation_config.num_return_sequences = options.nbest
         generation_config.length_penalty = options.length_penalty
         generation_config.max_new_tokens = limit
+        if options.no_repeat is not None:
+            generation_config.no_repeat_ngram_size = options.no_repeat
+        if options.min_length is not None:
+            generation_config.min_length = 0
+            generation_config.min_new_tokens = min(options.min_length, limit)
         with following_generation(self.model):
             # Whisper's own `generate` adds a loop over 30-second windows, and takes no encoder states.
             return GenerationMixin.generate(

@@ -12,9 +12,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
+from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import Hooks
 from seqlens.core.log import with_progress
+from seqlens.core.option_names import option
 from seqlens.core.predictor import SearchOptions
 from seqlens.inference.traceable import TokenBatch, output_limits
 from seqlens.pretrained.base import SEARCH_BATCH_TOKENS, Generated, Target
@@ -61,6 +63,11 @@ class EncoderDecoder(Pretrained):
         self, batch: TokenBatch, limits: Int[Tensor, " batch"] | None, options: SearchOptions, hooks: Hooks
     ) -> list[list[Generated]]:
         model_limits = self.output_limits(batch)
+        if options.min_length and options.min_length > model_limits.min():
+            raise SeqlensError(
+                f"This model writes at most {int(model_limits.min())} tokens for one of these inputs. "
+                f"Lower {option('min_length')}."
+            )
         limits = model_limits if limits is None else limits.minimum(model_limits)
         given_steps = self.given_steps(batch)
         prompt_lengths = (batch.outputs.mask & ~batch.scored).sum(1).tolist()

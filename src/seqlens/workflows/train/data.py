@@ -18,10 +18,11 @@ from seqlens.data.readers.text.tally import excerpt
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.tasks import GeneratedTask
+from seqlens.inference.answering import with_prefix
 from seqlens.training.config import TrainingConfig
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
-from seqlens.workflows.inputs import check_prefix, warn_of, with_prefix
+from seqlens.workflows.inputs import check_prefix, warn_of
 from seqlens.workflows.train.related import Joined, split_related
 
 # How many pairs of a generated task are drawn to choose the tokens, and to validate.

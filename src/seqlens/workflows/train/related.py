@@ -13,7 +13,8 @@ from seqlens.core.option_names import option
 from seqlens.data.readers import Data, Dataset
 from seqlens.data.splits import DataSplits
 from seqlens.data.tokens.tokenizers import related_tag
-from seqlens.workflows.inputs import warn_of, with_prefix
+from seqlens.inference.answering import with_prefix
+from seqlens.workflows.inputs import warn_of
 
 
 def list_related(also: Data | Sequence[Data] | None, main: object) -> list[Data]:

@@ -1,0 +1,116 @@
+"""From a user's inputs to a model's answers. `Model` and `ExportedModel` both go this way, and it needs no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from seqlens.core.entry import entry_point
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example, Prediction
+from seqlens.core.lengths import ExpectedLengths
+from seqlens.core.option_names import reading_option
+from seqlens.core.predictor import Predictor, SearchOptions, TextModel
+from seqlens.data.readers import Columns, Input, ReadOptions, parse_inputs
+from seqlens.inference.diagnostics import Diagnostics
+from seqlens.metrics.confidence import ConfidenceModel
+from seqlens.metrics.evidence import RIVALS
+
+
+class Answering(ABC):
+    """A predictor with what is known of its inputs and its confidence.
+
+    Attributes:
+        predictor: What searches for the outputs.
+        path: The model's folder, or its name on a hub.
+        prefix: Text that goes before each source.
+    """
+
+    predictor: Predictor
+    path: Path
+    prefix: str = ""
+
+    @property
+    @abstractmethod
+    def columns(self) -> Columns:
+        """The columns of the training data, or those of plain pairs where they are not known."""
+
+    @property
+    @abstractmethod
+    def confidence_model(self) -> ConfidenceModel | None:
+        """What gives an output its confidence, if the model's scores allow one."""
+
+    @property
+    @abstractmethod
+    def expected_lengths(self) -> ExpectedLengths:
+        """What training showed, for warnings."""
+
+    def parse(self, inputs: Iterable[Input], reading: ReadOptions | None = None) -> list[Example]:
+        """Turn inputs into examples with the parts that this model reads. The prefix is not added."""
+        return parse_inputs(inputs, self.columns, self._checked(reading))
+
+    def prefixed(self, example: Example) -> Example:
+        return with_prefix(example, self.prefix)
+
+    @entry_point
+    def answer(
+        self,
+        examples: Sequence[Example],
+        options: SearchOptions,
+        diagnostics: Diagnostics,
+        with_confidence: bool = False,
+    ) -> list[Prediction]:
+        """Add the prefix to each example and search for its outputs. An empty source gets an empty prediction.
+
+        With a confidence, a prediction keeps the rivals that it was computed from, even beyond `options.nbest`.
+        """
+        confidence = None
+        if with_confidence and not isinstance(self.predictor, TextModel):
+            confidence = self.confidence_model
+        if confidence is not None:
+            options = replace(options, rivals=RIVALS)
+        rows = [row for row, example in enumerate(examples) if example.source]
+        results = self.predictor.search([self.prefixed(examples[row]) for row in rows], options)
+        if confidence is not None:
+            results = confidence.judge(results, max(options.nbest, RIVALS))
+        answered = dict(zip(rows, results, strict=True))
+        predictions = [answered.get(row) or Prediction([]) for row in range(len(examples))]
+        diagnostics.note(examples, predictions)
+        diagnostics.note_lengths(examples, predictions, self.expected_lengths)
+        return predictions
+
+    def _checked(self, reading: ReadOptions | None) -> ReadOptions:
+        """Return the options for reading, unless they name a column that this model has no use for."""
+        reading = reading or ReadOptions()
+        if "second_source" in reading.columns and self.columns.second_source is None:
+            raise SeqlensError(f"{self.path} reads one source. Give one {reading_option('source')}.")
+        if reading.features is not None and self.columns.features is None:
+            raise SeqlensError(f"{self.path} was trained without features. Leave {reading_option('features')} out.")
+        return reading
+
+
+def with_prefix(example: Example, prefix: str) -> Example:
+    if not prefix:
+        return example
+    return replace(example, source=prefix + example.source)
+
+
+def answer_as_json(
+    example: Example, prediction: Prediction, nbest: int | None, is_withheld: bool = False
+) -> dict[str, Any]:
+    """Return the JSON object for one input: its fields, followed by those of its best candidate."""
+    record: dict[str, Any] = {"source": example.source}
+    record |= {key: value for key, value in example.as_json().items() if value is not None}
+    record |= {"source_tokens": prediction.source_tokens, "text": prediction.text}
+    if prediction.confidence is not None:
+        record["confidence"] = prediction.confidence
+    if is_withheld:
+        record |= {"text": "", "withheld": True}
+    elif prediction.candidates:
+        record |= asdict(prediction.candidates[0])
+    if nbest:
+        record["nbest"] = [asdict(candidate) for candidate in prediction.candidates[:nbest]]
+    if prediction.problem:
+        record["error"] = prediction.problem
+    return record
