@@ -3,7 +3,17 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from seqlens.cli.flags import DataPaths, EnsembleFlags, OutputFile, Paths, ReadFlags, SearchFlags, Switch, Texts
+from seqlens.cli.flags import (
+    ControlFlags,
+    DataPaths,
+    EnsembleFlags,
+    OutputFile,
+    Paths,
+    ReadFlags,
+    SearchFlags,
+    Switch,
+    Texts,
+)
 from seqlens.cli.output import score_table
 from seqlens.core.files import json_line
 from seqlens.core.model_files import refuse_to_overwrite_inputs
@@ -21,6 +31,7 @@ def evaluate(
     samples: int | None = None,
     intervene: Texts = None,
     searching: SearchFlags = SearchFlags(),
+    controlling: ControlFlags = ControlFlags(),
     loading: EnsembleFlags = EnsembleFlags(),
     reading: ReadFlags = ReadOptions(),
 ) -> None:
@@ -46,12 +57,13 @@ def evaluate(
     references = None
     if reference or len(data) > 2:
         references = [Path(path) for path in [*data[2:], *(reference or [])]]
-    refuse_to_overwrite_inputs(out, [*data, *(reference or [])], models=[model, *loading.others])
+    refuse_to_overwrite_inputs(out, [*data, *(reference or []), *controlling.files], models=[model, *loading.others])
     loaded = loading.load(model)
     scores = loaded.evaluate(
         data[:2],
         reference=references,
         **asdict(searching),
+        **asdict(controlling),
         samples=samples,
         reading=reading,
         out=out,

@@ -4,7 +4,7 @@ Cyclopts makes a command's flags from the annotations of its function, and its h
 whose annotation has `Parameter(name="*")` is a dataclass, and each of its fields becomes a flag.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -13,6 +13,8 @@ from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import ReadOptions
 
 if TYPE_CHECKING:
+    from seqlens.inference.answering import Answering
+    from seqlens.inference.controls import Controls
     from seqlens.workflows.model import Model
 
 Switch = Annotated[bool, Parameter(negative="")]  # a flag without a --no- form
@@ -77,6 +79,39 @@ class SearchFlags:
 
     def options(self, nbest: int = 1) -> SearchOptions:
         return SearchOptions(self.beam, nbest, self.length_penalty, self.batch_size)
+
+
+@Parameter(name="*", group="Controlling the output")
+@dataclass(frozen=True, kw_only=True)
+class ControlFlags:
+    """The flags that say what an output must be like."""
+
+    lexicon: Annotated[
+        str | None, Parameter(help="A file of whole inputs with their answers, which are given as they stand.")
+    ] = None
+    glossary: Annotated[
+        str | None, Parameter(help="A file of terms, each with the words that must stand for it in the output.")
+    ] = None
+    split_sentences: Annotated[
+        Switch, Parameter(help="Answer each sentence of an input on its own, and join the answers.")
+    ] = False
+    no_repeat: Annotated[int | None, Parameter(help="No run of this many tokens occurs twice in an output.")] = None
+    min_length: Annotated[int | None, Parameter(help="The fewest tokens that an output may have.")] = None
+
+    @property
+    def files(self) -> list[str]:
+        """The files that are read, which no output may overwrite."""
+        return [path for path in (self.lexicon, self.glossary) if path is not None]
+
+    def options(self, searching: SearchOptions) -> SearchOptions:
+        """Return the options of a search with the rules that these flags add."""
+        return replace(searching, no_repeat=self.no_repeat, min_length=self.min_length)
+
+    def controls(self, model: "Answering") -> "Controls":
+        """Read the files, for `model.answer`."""
+        from seqlens.inference.controls import Controls
+
+        return Controls.of(model, lexicon=self.lexicon, glossary=self.glossary, split_sentences=self.split_sentences)
 
 
 class UnknownFlag(Exception):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from seqlens.cli.flags import DataPath, EnsembleFlags, OutputFile, SearchFlags, Switch, Texts
+from seqlens.cli.flags import ControlFlags, DataPath, EnsembleFlags, OutputFile, SearchFlags, Switch, Texts
 from seqlens.cli.output import file_or_standard_output, one_line
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
@@ -26,6 +26,7 @@ def predict(
     encoding: str | None = None,
     intervene: Texts = None,
     searching: SearchFlags = SearchFlags(),
+    controlling: ControlFlags = ControlFlags(),
     loading: EnsembleFlags = EnsembleFlags(),
 ) -> None:
     """Write one line of output for each line of input.
@@ -53,9 +54,9 @@ def predict(
         Run the model under an intervention, such as "remove cross.0.1" or "keep position in cross". May be repeated.
     """
     candidate_count = 1 if nbest is None else nbest
-    options = searching.options(candidate_count)
+    options = controlling.options(searching.options(candidate_count))
     for path in (output, review):
-        refuse_to_overwrite_inputs(path, [file], models=[model, *loading.others])
+        refuse_to_overwrite_inputs(path, [file, *controlling.files], models=[model, *loading.others])
     if output and review and Path(output).expanduser().resolve() == Path(review).expanduser().resolve():
         raise SeqlensError("--out and --review are the same file. Give each its own.")
     from seqlens.inference.answering import answer_as_json
@@ -63,6 +64,7 @@ def predict(
 
     loaded = loading.load(model)
     reviewer = loaded.review(min_confidence, review)
+    controls = controlling.controls(loaded)
     with_confidence = json or bool(nbest) or reviewer is not None
     diagnostics = Diagnostics("line")
     joined_lines = Tally()
@@ -75,7 +77,7 @@ def predict(
                 examples = [resolve_source_path(file, example) for example in examples]
             if intervene and not loaded.info.interventions:  # the first inputs may be needed to measure the heads
                 loaded = loaded.under(intervene, [loaded.prefixed(example) for example in examples if example.source])
-            predictions = loaded.answer(examples, options, diagnostics, with_confidence)
+            predictions = loaded.answer(examples, options, diagnostics, with_confidence, controls)
             for index, item in enumerate(chunk):
                 if item.problem:
                     diagnostics.problem(item.line, item.problem)

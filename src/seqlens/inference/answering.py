@@ -13,6 +13,7 @@ from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Predictor, SearchOptions, TextModel
 from seqlens.data.readers import Columns, Input, ReadOptions, parse_inputs
+from seqlens.inference.controls import NO_CONTROLS, Controls
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evidence import RIVALS
@@ -60,6 +61,7 @@ class Answering(ABC):
         options: SearchOptions,
         diagnostics: Diagnostics,
         with_confidence: bool = False,
+        controls: Controls = NO_CONTROLS,
     ) -> list[Prediction]:
         """Add the prefix to each example and search for its outputs. An empty source gets an empty prediction.
 
@@ -76,6 +78,8 @@ class Answering(ABC):
             results = confidence.judge(results, max(options.nbest, RIVALS))
         answered = dict(zip(rows, results, strict=True))
         predictions = [answered.get(row) or Prediction([]) for row in range(len(examples))]
+        if controls.lexicon is not None:
+            predictions = [controls.lexicon.look_up(e) or p for e, p in zip(examples, predictions, strict=True)]
         diagnostics.note(examples, predictions)
         diagnostics.note_lengths(examples, predictions, self.expected_lengths)
         return predictions

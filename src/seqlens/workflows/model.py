@@ -17,6 +17,7 @@ from seqlens.core.option_names import option
 from seqlens.core.predictor import Generator, SearchOptions, TextModel
 from seqlens.data.readers import Data, Input, ReadOptions, clean_text
 from seqlens.data.readers.references import MoreReferences, split_paths
+from seqlens.inference.controls import Controls
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.workflows.model_steps import ModelSteps
 from seqlens.workflows.review import table_path, write_outputs
@@ -63,6 +64,11 @@ class Model(ModelSteps):
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        lexicon: Data | None = None,
+        glossary: Data | None = None,
+        split_sentences: bool = False,
+        no_repeat: int | None = None,
+        min_length: int | None = None,
         reading: ReadOptions | None = None,
         min_confidence: float | None = None,
         review: str | Path | None = None,
@@ -75,6 +81,11 @@ class Model(ModelSteps):
             beam: The number of hypotheses kept at each step, where 1 is greedy. By default it is the model's own.
             length_penalty: Outputs are ranked by log p / length ** length_penalty. By default it is the model's own.
             batch_size: The most inputs that are decoded together. It changes no output.
+            lexicon: Whole inputs with their answers, which are given as they stand: a file, a dict, pairs or a table.
+            glossary: Terms, each with the words that must stand for it in the output, in the same forms.
+            split_sentences: Whether each sentence of an input is answered on its own, and the answers are joined.
+            no_repeat: No run of this many tokens occurs twice in an output.
+            min_length: The fewest tokens that an output may have.
             reading: Which columns of a table hold the inputs, where they are not those of the training data.
             min_confidence: An output whose confidence is below this, from 0 to 1, is withheld.
             review: A file for the withheld inputs and their candidates: .tsv, .csv, .xlsx or .jsonl.
@@ -83,12 +94,15 @@ class Model(ModelSteps):
         Returns:
             One string for each input. It is empty if it was withheld, or if the input was empty or could not be read.
         """
-        options = SearchOptions(beam, 1, length_penalty, batch_size)
+        options = SearchOptions(beam, 1, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
+        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
         reviewer = self.review(min_confidence, review)
         examples = self.parse(inputs, reading)
         diagnostics = Diagnostics("input")
         model = self.under(intervene, [self.prefixed(example) for example in examples if example.source])
-        predictions = model.answer(examples, options, diagnostics, with_confidence=reviewer is not None)
+        predictions = model.answer(
+            examples, options, diagnostics, with_confidence=reviewer is not None, controls=controls
+        )
         diagnostics.warn()
         if reviewer is None:
             return [prediction.text for prediction in predictions]
@@ -107,6 +121,11 @@ class Model(ModelSteps):
         nbest: int = 1,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        lexicon: Data | None = None,
+        glossary: Data | None = None,
+        split_sentences: bool = False,
+        no_repeat: int | None = None,
+        min_length: int | None = None,
         reading: ReadOptions | None = None,
     ) -> list[Prediction]:
         """Return the best candidates for each input, with their scores and the confidence of the best.
@@ -117,15 +136,22 @@ class Model(ModelSteps):
             nbest: The most candidates for each input.
             length_penalty: As for `predict`.
             batch_size: As for `predict`.
+            lexicon: As for `predict`.
+            glossary: As for `predict`.
+            split_sentences: As for `predict`.
+            no_repeat: As for `predict`.
+            min_length: As for `predict`.
             reading: As for `predict`.
 
         Returns:
             One `Prediction` for each input, with `.text`, `.confidence`, `.candidates`, `.source_tokens`, `.unknown`
             and `.problem`.
         """
-        options = SearchOptions(beam, nbest, length_penalty, batch_size)
+        options = SearchOptions(beam, nbest, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
+        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
+        examples = self.parse(inputs, reading)
         diagnostics = Diagnostics("input")
-        predictions = self.answer(self.parse(inputs, reading), options, diagnostics, with_confidence=True)
+        predictions = self.answer(examples, options, diagnostics, with_confidence=True, controls=controls)
         diagnostics.warn()
         return [replace(prediction, candidates=prediction.candidates[:nbest]) for prediction in predictions]
 
@@ -138,6 +164,11 @@ class Model(ModelSteps):
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        lexicon: Data | None = None,
+        glossary: Data | None = None,
+        split_sentences: bool = False,
+        no_repeat: int | None = None,
+        min_length: int | None = None,
         samples: int | None = None,
         reading: ReadOptions | None = None,
         out: str | Path | None = None,
@@ -152,6 +183,11 @@ class Model(ModelSteps):
             beam: As for `predict`.
             length_penalty: As for `predict`.
             batch_size: As for `predict`.
+            lexicon: As for `predict`.
+            glossary: As for `predict`.
+            split_sentences: As for `predict`.
+            no_repeat: As for `predict`.
+            min_length: As for `predict`.
             samples: For a variational autoencoder, the number of codes to draw for each text.
             reading: How to read the files, where that is not recognised.
             out: A file for a row for each example, with its output, edits, confidence and loss: .tsv, .csv, .xlsx or
@@ -162,13 +198,14 @@ class Model(ModelSteps):
             The scores in percent by their names, with `perplexity`, the number of `examples`, the scores `by_length`
             and the reliability of the confidence.
         """
-        options = SearchOptions(beam, 1, length_penalty, batch_size)
+        options = SearchOptions(beam, 1, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
+        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
         if samples is not None:
             self._check_samples(samples)
         table = None
         if out is not None:
             self._require_answers("out")
-            table = table_path(out, self.path, [*_as_list(data), *_as_list(reference)])
+            table = table_path(out, self.path, [*_as_list(data), *_as_list(reference), lexicon, glossary])
         if not self.info.task.is_text_only and reference is None:
             data, reference = split_paths(data)
         if reference is None:
@@ -176,7 +213,7 @@ class Model(ModelSteps):
         else:
             examples = self._read_with_references(data, reference, reading or ReadOptions())
         model = self.under(intervene, examples)
-        evaluation = model.evaluation(examples, options, samples)
+        evaluation = model.evaluation(examples, options, samples, controls=controls)
         if table is not None:
             write_outputs(table, evaluation, examples, model.predictor, self.columns, self.prefix)
         return evaluation.as_json()

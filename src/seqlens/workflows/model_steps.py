@@ -17,6 +17,7 @@ from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, T
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.readers.references import MoreReferences, ReferencedDataset
 from seqlens.inference.answering import Answering
+from seqlens.inference.controls import NO_CONTROLS, Controls
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
@@ -71,6 +72,7 @@ class ModelSteps(Answering):
         options: SearchOptions,
         samples: int | None = None,
         deadline: float | None = None,
+        controls: Controls = NO_CONTROLS,
     ) -> Evaluation:
         """Evaluate examples that have their prefix already, and log what went amiss. The rest is as in `evaluate`."""
         evaluation = evaluate(self.predictor, examples, options, samples, self.prefix, deadline, self.info.confidence)
