@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from seqlens.analysis.decomposition.arrays import decompose
     from seqlens.core.errors import SeqlensError
     from seqlens.data.readers import ReadOptions, open_data
-    from seqlens.exporters.ctranslate2_folder import ExportedModel
     from seqlens.pretrained.wrapped import Vocabulary
     from seqlens.reproduction.main import reproduce
+    from seqlens.runtime.model import ExportedModel
     from seqlens.workflows.align import Alignment, align
     from seqlens.workflows.audit import Audit, audit
     from seqlens.workflows.compare import Comparison, compare
@@ -39,7 +39,7 @@ _MODULES = {
     "Difference": "workflows.research.diff",
     "Embedding": "workflows.embed",
     "Explanation": "workflows.explain.explanation",
-    "ExportedModel": "exporters.ctranslate2_folder",
+    "ExportedModel": "runtime.model",
     "Model": "workflows.model",
     "ReadOptions": "data.readers",
     "SeqlensError": "core.errors",

@@ -28,7 +28,8 @@ def rows_of(path):
 
 
 def test_training_calibrates_the_confidence_for_new_inputs(shaky):
-    scores = seqlens.load(shaky.path).evaluate(NEW_PAIRS)
+    pairs = reversal_pairs(2700)[1200:]  # with a few hundred, chance alone gives a calibration error near 0.1
+    scores = seqlens.load(shaky.path).evaluate(pairs)
     assert 10 < scores["accuracy"] < 90
     assert scores["calibration_error"] < 0.1 and scores["auroc"] > 0.75
     assert scores["coverage"][0] == {
@@ -36,8 +37,8 @@ def test_training_calibrates_the_confidence_for_new_inputs(shaky):
         "answered": 100,
         "accuracy": pytest.approx(scores["accuracy"]),
     }
-    assert scores == shaky.evaluate(NEW_PAIRS)
-    assert shaky.evaluate(NEW_PAIRS, beam=1)["calibration_error"] < 0.12
+    assert scores == shaky.evaluate(pairs)
+    assert shaky.evaluate(pairs, beam=1)["calibration_error"] < 0.12
     assert "Which outputs to trust" in shaky.report.read_text()
 
 

@@ -75,7 +75,7 @@ def test_int8_is_smaller_and_nearly_the_same_and_features_stay_apart_from_letter
 
 
 def test_a_recurrent_model_is_told_why_not(cli, trained):
-    status, _, errors = cli("export", trained.path)
+    status, _, errors = cli("export", trained.path, "--format", "ctranslate2")
     assert status == 1
-    assert "only Transformers" in errors
+    assert "only Transformers" in errors and "--format onnx" in errors
     assert not (trained.path / "ctranslate2").exists()

@@ -7,20 +7,20 @@ def export(
     model: str,
     /,
     *,
-    format: Literal["ctranslate2"] = "ctranslate2",
+    format: Literal["ctranslate2", "onnx"] | None = None,
     out: str | None = None,
     quantization: Literal["float32", "int8"] = "float32",
 ) -> None:
-    """Write a Transformer for another runtime.
+    """Write a model for a runtime that needs no PyTorch.
 
     Parameters
     ----------
     model
         A model folder.
     format
-        The runtime to write the model for.
+        The runtime to write for. By default that is CTranslate2 for a Transformer, and ONNX for the rest.
     out
-        The folder to write; by default ctranslate2/ in the model's folder.
+        The folder to write; by default onnx/ or ctranslate2/ in the model's folder.
     quantization
         The type of the weights.
     """

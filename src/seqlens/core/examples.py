@@ -133,6 +133,14 @@ class BeamNode(NamedTuple):
     text: str | None = None  # the output, if the token is the end token
 
 
+class OutputAlignment(NamedTuple):
+    """Where a model looked while it wrote an output."""
+
+    tokens: list[str]  # the end token included
+    attention: list[list[float]]  # [token, source], as the mean of the heads
+    copied: list[float] | None  # the share of each token's probability that came from copying, if the model copies
+
+
 class ForcedStep(NamedTuple):
     """What a model makes of one given token, once it has read those before it."""
 

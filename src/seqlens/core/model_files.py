@@ -19,11 +19,11 @@ _OF_SEQLENS = (
     "report/report.html", "report/summary.json", "report/.figures", "report/figures/*.svg",
     "phrases/phrase-table.gz", "phrases/reordering-table.gz", "phrases/lm.arpa", "phrases/weights.json",
 )  # fmt: skip
-# Those of transformers and of CTranslate2.
+# Those of transformers and of exports.
 _OF_OTHERS = (
     "config.json", "*_config.json", "*.safetensors", "*model*.bin", "*.index.json", "*.h5", "*.msgpack", "*.onnx",
     "tokenizer.json", "*vocab.json", "vocab.txt", "*vocabulary.json", "merges.txt", "*.spm", "*.model",
-    "special_tokens_map.json", "added_tokens.json", "normalizer.json", EXPORT_FILE,
+    "special_tokens_map.json", "added_tokens.json", "normalizer.json", "lexicon.json", "ngrams.npz", EXPORT_FILE,
 )  # fmt: skip
 _DEEPEST = 3  # folders between a model's file and its config.json
 _MAX_LINKS = 40

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import BeamNode, Example, ForcedOutput, Prediction
+from seqlens.core.examples import BeamNode, Example, ForcedOutput, OutputAlignment, Prediction
 from seqlens.core.option_names import option
 
 if TYPE_CHECKING:
@@ -129,6 +129,14 @@ class OwnSearch(Protocol):
 
     def search_tree(self, example: Example, options: SearchOptions) -> list[BeamNode]:
         """Return every hypothesis that was in the beam for one input, and the endings. Parents come before children."""
+
+
+@runtime_checkable
+class Aligner(Protocol):
+    """A model that cannot be traced, as an export cannot, but that gives the mean of its attention."""
+
+    def alignment(self, example: Example) -> OutputAlignment | None:
+        """Feed the model the example's target. None if that cannot be read, or if the model has no attention."""
 
 
 @runtime_checkable

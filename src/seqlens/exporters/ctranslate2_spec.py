@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import option
-from seqlens.exporters.ctranslate2_folder import POSITIONS
 from seqlens.models.config import ModelConfig
 from seqlens.models.network import Network
 from seqlens.models.transformer import TransformerDecoderConfig, TransformerEncoderConfig
 from seqlens.nn.positions import Rotary
+from seqlens.runtime.ctranslate2_predictor import POSITIONS
 
 _BANNED_BIAS = -1e4  # the bias of a token that must not be output
 
@@ -22,8 +22,7 @@ def check_exportable(config: ModelConfig) -> tuple[TransformerEncoderConfig, Tra
     """Refuse a network that CTranslate2 cannot run, with the reason. Otherwise return its two stacks' settings."""
 
     def refusal(reason: str) -> SeqlensError:
-        preset = option("preset", "transformer")
-        return SeqlensError(f"This model cannot be exported: CTranslate2 {reason}. {preset} can be.")
+        return SeqlensError(f"This model cannot be exported: CTranslate2 {reason}. Try {option('format', 'onnx')}.")
 
     encoder = config.encoder
     decoder = config.decoder

@@ -14,6 +14,9 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option
+from seqlens.data.task_spec import TaskSpec
+from seqlens.runtime.folder import is_export
+from seqlens.runtime.model import open_export
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.neural import open_ensemble, open_snapshot
 from seqlens.workflows.folder.restarts import folder_with_model
@@ -21,6 +24,7 @@ from seqlens.workflows.inputs import check_prefix
 from seqlens.workflows.load_pretrained import open_by_name, open_from_memory
 from seqlens.workflows.methods import method_of
 from seqlens.workflows.model import Model
+from seqlens.workflows.model_info import ModelInfo
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
@@ -38,8 +42,8 @@ def load(
     """Open a model that seqlens trained, or a pretrained model of Hugging Face transformers.
 
     Args:
-        path: A model folder, one of its snapshots, the name of a model on the Hugging Face hub, or a model of
-            transformers that is in memory. That one is copied, so it stays as it is, and later changes are not seen.
+        path: A model folder, one of its snapshots or exports, the name of a model on the Hugging Face hub, or a model
+            of transformers that is in memory. That one is copied, so it stays as it is, and later changes are not seen.
         *others: More folders of seqlens. Together with the first they make an ensemble, which averages their
             probabilities. After a model in memory comes its tokenizer.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
@@ -61,7 +65,7 @@ def load(
     else:
         model = _open_paths([path, *others], device, languages)
     check_prefix(prefix, model.info.task)
-    model.prefix = prefix
+    model.prefix = prefix or model.prefix
     return model
 
 
@@ -99,19 +103,42 @@ def _open_paths(paths: list[str | Path], device: str, languages: tuple[str | Non
     path, *others = paths
     snapshot_folder = ModelFolder.of_snapshot(path)
     pretrained = [name for name in paths if is_pretrained(name)]
-    if pretrained and others:
-        raise SeqlensError(f"{pretrained[0]} is no folder of {command('train')}. Only those can form an ensemble.")
+    foreign = [*pretrained, *filter(is_export, paths)]
+    if foreign and others:
+        raise SeqlensError(f"{foreign[0]} is no folder of {command('train')}. Only those can form an ensemble.")
     if not pretrained and any(languages):
         raise SeqlensError(
             f"{path} has no language tokens. Leave {option('source_language')} and {option('target_language')} out."
         )
 
+    if is_export(path):
+        return _open_export(Path(path).expanduser(), device)
     torch_device = choose_device(device)
     if snapshot_folder is not None and not others:
         return open_snapshot(snapshot_folder, Path(path).expanduser(), torch_device)
     if pretrained:
         return open_by_name(path, torch_device, languages)
     return _open_runs([ModelFolder(name) for name in paths], torch_device)
+
+
+def _open_export(folder: Path, device: str) -> Model:
+    export = open_export(folder, device=device)
+    if export.confidence is None:
+        raise SeqlensError(
+            f"{folder} is an export for CTranslate2, which only {command('serve')} and `seqlens.ExportedModel` run. "
+            "Give the model's own folder."
+        )
+    task = TaskSpec(target="label" if export.predictor.target_units == "labels" else "sequence")
+    info = ModelInfo(
+        folder,
+        export.summary,
+        facts={"Model": f"{export.summary}, exported"},
+        task=task.as_trained_on(export.columns),
+        columns=export.columns,
+        lengths=export.lengths,
+        confidence=export.confidence,
+    )
+    return Model(export.predictor, info, export.prefix)
 
 
 def _open_runs(runs: list[ModelFolder], device: torch.device) -> Model:

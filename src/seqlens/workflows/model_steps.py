@@ -1,6 +1,7 @@
 """The internal steps of a `Model`: reading its inputs and running it. The commands and workflows use them too."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -57,6 +58,15 @@ class ModelSteps(Answering):
     def read(self, data: Data, reading: ReadOptions | None, need_target: bool = True) -> list[Example]:
         """Read all examples of some data, add the prefix, and log the reader's notes."""
         return self._examples(self.open(data, reading, need_target))
+
+    def own_examples(self, wanted: int, most_read: int) -> list[Example]:
+        """Return the held-out examples in the model's folder or, if those are too few, some of its training files."""
+        examples = self.info.held_out()
+        files = list(self.info.training_files)
+        if len(examples) < wanted and files and all(Path(file).is_file() for file in files):
+            with suppress(SeqlensError):  # they may need options to be read
+                examples = list(map(self.prefixed, islice(self.open(files, None, need_target=True), most_read)))
+        return examples
 
     def review(self, min_confidence: float | None, file: str | Path | None) -> Review | None:
         """Check the two options of `predict`, and return what carries them out, or None if they are not given."""

@@ -17,9 +17,9 @@ from seqlens.nn.attention.base import AttentionInputs, PerHeadLinear, Weighting,
 from seqlens.nn.linear import in_full_precision
 
 # The bias is stored this many times smaller, so that a head learns a steady move sooner than it learns to count steps.
-_BIAS_SCALE = 10.0
+BIAS_SCALE = 10.0
 _FIRST_JUMP_LOGIT = -3.0
-_TINY = 1e-12  # keeps the weights from all being zero
+TINY = 1e-12  # keeps the weights from all being zero
 
 
 @final
@@ -38,7 +38,7 @@ class Relative(Weighting):
         for weight in self.moves.parameters():
             nn.init.zeros_(weight)
         self.bias = nn.Parameter(torch.zeros(heads, 1, moves))
-        self.bias.data[..., -1] = _FIRST_JUMP_LOGIT / _BIAS_SCALE
+        self.bias.data[..., -1] = _FIRST_JUMP_LOGIT / BIAS_SCALE
 
     def forward(
         self, logits: Float[Tensor, "batch head query key"], inputs: AttentionInputs, state: Tree
@@ -48,9 +48,9 @@ class Relative(Weighting):
         positions = torch.arange(keys, device=logits.device)
         shifts = torch.arange(-self.radius, self.radius + 1, device=logits.device)
         origins = ((positions - shifts[:, None]) % lengths).expand(batch, heads, -1, -1)  # j − s
-        moves = (in_full_precision(self.moves(inputs.queries)) + _BIAS_SCALE * self.bias).softmax(dim=-1)
+        moves = (in_full_precision(self.moves(inputs.queries)) + BIAS_SCALE * self.bias).softmax(dim=-1)
         shift_probs = moves[..., :-1, None]
-        jump_probs = moves[..., -1:] / lengths + _TINY
+        jump_probs = moves[..., -1:] / lengths + TINY
         matches = masked_softmax(in_full_precision(logits), inputs.mask)
 
         weights = state

@@ -35,7 +35,7 @@ from seqlens.nn.vocabulary_growth import Growth, inherit_tensors
 _INSERT, _SUBSTITUTE, _COPY = range(3)
 _MAX_VOCABULARY = 2000
 _EMBEDDING_STD = 0.3
-_NEVER = -60.0  # as a logit. With −∞ or less, exponentials would be denormal, which is slow.
+NEVER = -60.0  # as a logit. With −∞ or less, exponentials would be denormal, which is slow.
 
 
 class EditsConfig(OutputConfig):
@@ -255,7 +255,7 @@ class Edits(Output):
         is_allowed = torch.stack([can_insert, places.is_text, places.is_text & self.config.copy_action], dim=2)
         action_logits = in_full_precision(self.to_actions(hidden)).masked_fill(~is_allowed[:, None], -torch.inf)
         ends_early = ~places.is_end[..., None] & (torch.arange(self.size, device=hidden.device) == END)
-        token_logits = self.to_tokens(hidden) + (_NEVER * ends_early).to(hidden.dtype)[:, None]
+        token_logits = self.to_tokens(hidden) + (NEVER * ends_early).to(hidden.dtype)[:, None]
         return _Choices(action_logits.softmax(dim=3), in_full_precision(token_logits).softmax(dim=3))
 
     def _scan(self, queries: Tensor, keys: Tensor, places: _Places, step: int, hooks: Hooks) -> ScanLogProbs:

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from jaxtyping import Bool, Int
 from torch import Tensor
 
-_TARGET_GAPS = 10  # the last of these stands for all longer ones
-_SOURCE_GAPS = 5
-GAP_KINDS = _TARGET_GAPS + _SOURCE_GAPS
+TARGET_GAPS = 10  # the last of these stands for all longer ones
+SOURCE_GAPS = 5
+GAP_KINDS = TARGET_GAPS + SOURCE_GAPS
 
 
 class Matches(NamedTuple):
@@ -46,7 +46,7 @@ def follow_matches(
     places = torch.arange(source.shape[1], device=source.device)
     has_grown = lengths > F.pad(lengths, (1, -1))
     source_gaps = places - (places * has_grown).cummax(dim=2).values
-    return torch.cat([_one_hot(target_gaps, _TARGET_GAPS), _one_hot(source_gaps, _SOURCE_GAPS)], dim=3), steps[-1]
+    return torch.cat([_one_hot(target_gaps, TARGET_GAPS), _one_hot(source_gaps, SOURCE_GAPS)], dim=3), steps[-1]
 
 
 def _one_hot(gaps: Tensor, kinds: int) -> Tensor:

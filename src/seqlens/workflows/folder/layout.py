@@ -71,7 +71,7 @@ class ModelFolder:
         self.tensorboard_folder = self.path / "tensorboard"
         self.backbone_files = [self.path / BACKBONE_FOLDER / name for name in BACKBONE_FILES]
         self.report_folder = self.path / "report"
-        self.export_folder = self.path / "ctranslate2"
+        self.export_folders = {name: self.path / name for name in ("ctranslate2", "onnx")}  # by their formats
         self.phrase_table_file = self.path / "phrases" / "phrase-table.gz"
         self.reordering_table_file = self.path / "phrases" / "reordering-table.gz"
         self.arpa_file = self.path / "phrases" / "lm.arpa"

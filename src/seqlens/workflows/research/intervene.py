@@ -1,10 +1,8 @@
 """`Model.intervene`: a model that runs under interventions in all that it does."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +65,7 @@ def intervene(
         if not isinstance(components, Components):
             components = Components.load(components)
     if examples is None and any(isinstance(edit, Intervention) for edit in edits):
-        examples = _own_examples(model)
+        examples = model.own_examples(_MIN_MEASURED, _MAX_READ)
         if len(examples) < _MIN_MEASURED:
             examples = [*fallback, *examples]
 
@@ -92,16 +90,6 @@ def _flattened(interventions: Iterable[Any]) -> list[Any]:
         else:
             edits.append(item)
     return edits
-
-
-def _own_examples(model: ModelSteps) -> list[Example]:
-    """Return the held-out examples in the model's folder, or else the first of its training files if they remain."""
-    examples = model.info.held_out()
-    files = list(model.info.training_files)
-    if len(examples) < _MIN_MEASURED and files and all(Path(file).is_file() for file in files):
-        with suppress(SeqlensError):  # they may need options to be read
-            examples = list(map(model.prefixed, islice(model.open(files, None, need_target=True), _MAX_READ)))
-    return examples
 
 
 def _hooks_of(

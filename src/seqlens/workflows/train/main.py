@@ -193,6 +193,7 @@ def _init_folder(init: str | Path | None, out: ModelFolder) -> ModelFolder | Non
 
 
 def _warn_of_stale_export(folder: ModelFolder) -> None:
-    export_times = [file.stat().st_mtime for file in folder.export_folder.glob("*")]
-    if export_times and max(export_times) < folder.weights_file.stat().st_mtime:
-        log.warning("%s holds an earlier model. Run %s again.", folder.export_folder, command("export"))
+    for export in folder.export_folders.values():
+        times = [file.stat().st_mtime for file in export.glob("*")]
+        if times and max(times) < folder.weights_file.stat().st_mtime:
+            log.warning("%s holds an earlier model. Run %s again.", export, command("export"))

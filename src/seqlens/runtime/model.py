@@ -1,0 +1,99 @@
+"""`seqlens.ExportedModel`: a folder from `seqlens.export`, which runs without PyTorch."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from seqlens.core.entry import entry_point
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Prediction
+from seqlens.core.lengths import ExpectedLengths
+from seqlens.core.predictor import SearchOptions
+from seqlens.data.readers import Columns, Input, ReadOptions
+from seqlens.inference.answering import Answering
+from seqlens.inference.diagnostics import Diagnostics
+from seqlens.metrics.confidence import ConfidenceModel
+from seqlens.runtime.folder import Opened, format_of, read_description
+
+
+def open_export(folder: Path, **options: Any) -> Opened:
+    """Open an exported folder of either format. Each format's modules are imported only if it is met."""
+    saved = read_description(folder)
+    if format_of(saved) == "onnx":
+        from seqlens.runtime.onnx_folder import open_onnx
+
+        return open_onnx(folder, saved, options)
+    if format_of(saved) == "ctranslate2":
+        from seqlens.runtime.ctranslate2_predictor import open_ctranslate2
+
+        return open_ctranslate2(folder, saved, options)
+    raise SeqlensError(f"{folder} has a format that this seqlens does not know. Upgrade it.")
+
+
+class ExportedModel(Answering):
+    """Runs a folder from `seqlens.export` on text, without PyTorch. Several threads may use one at once.
+
+    Args:
+        path: The exported folder.
+        **options: For ONNX, `intra_threads` work on one operator, by default 1, and `inter_threads` batches run at
+            once, by default one for each core up to 4. For CTranslate2, any arguments of `ctranslate2.Translator`.
+    """
+
+    @entry_point
+    def __init__(self, path: str | Path, **options: Any) -> None:
+        self.path = Path(path).expanduser()
+        self._opened = open_export(self.path, **options)
+        self.predictor = self._opened.predictor
+        self.prefix = self._opened.prefix
+        self.summary = self._opened.summary
+
+    def __repr__(self) -> str:
+        return f"<seqlens export {self.path}: {self.summary}>"
+
+    @property
+    def columns(self) -> Columns:
+        return self._opened.columns
+
+    @property
+    def confidence_model(self) -> ConfidenceModel | None:
+        return self._opened.confidence
+
+    @property
+    def expected_lengths(self) -> ExpectedLengths:
+        return self._opened.lengths
+
+    @entry_point
+    def predict(
+        self,
+        inputs: Iterable[Input],
+        *,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        batch_size: int | None = None,
+        reading: ReadOptions | None = None,
+    ) -> list[str]:
+        """Return the best output for each input. The arguments and the warnings are those of `Model.predict`."""
+        options = SearchOptions(beam, 1, length_penalty, batch_size)
+        diagnostics = Diagnostics("input")
+        predictions = self.answer(self.parse(inputs, reading), options, diagnostics)
+        diagnostics.warn()
+        return [prediction.text for prediction in predictions]
+
+    @entry_point
+    def search(
+        self,
+        inputs: Iterable[Input],
+        *,
+        beam: int | None = None,
+        nbest: int = 1,
+        length_penalty: float | None = None,
+        batch_size: int | None = None,
+        reading: ReadOptions | None = None,
+    ) -> list[Prediction]:
+        """Return what `Model.search` does. An export for CTranslate2 has no confidence, and no numbers for tokens."""
+        options = SearchOptions(beam, nbest, length_penalty, batch_size)
+        diagnostics = Diagnostics("input")
+        predictions = self.answer(self.parse(inputs, reading), options, diagnostics, with_confidence=True)
+        diagnostics.warn()
+        return [replace(prediction, candidates=prediction.candidates[:nbest]) for prediction in predictions]

@@ -1,0 +1,95 @@
+"""The graphs of an ONNX export, as the `Decoding` that the search steps through."""
+
+from pathlib import Path
+from typing import Any, final
+
+import numpy as np
+
+from seqlens.core.constants import PAD
+from seqlens.core.errors import missing_extra
+from seqlens.core.stored import reading
+from seqlens.runtime.folder import EXPORT_AGAIN
+from seqlens.runtime.onnx_names import CONTEXT, DECODER_FILE, ENCODER_FILE, NEXT, STATE
+from seqlens.search.decoding import NextTokens
+
+_ONLY_FATAL = 4  # any other failure reaches us as an exception
+
+
+@final
+class OnnxGraphs:
+    """The sessions of the encoder and the decoder. Several threads may run them at once.
+
+    Args:
+        folder: The exported folder.
+        threads: How many threads work on one operator.
+
+    Attributes:
+        step_outputs: The names of what the decoder gives beside its states.
+    """
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        self.encoder = _session(folder / ENCODER_FILE, threads)
+        self.decoder = _session(folder / DECODER_FILE, threads)
+        handed_on = [output.name for output in self.encoder.get_outputs()]
+        self.contexts = [name for name in handed_on if name.startswith(CONTEXT)]
+        self.states = [name for name in handed_on if name.startswith(STATE)]
+        self.step_outputs = [output.name for output in self.decoder.get_outputs() if not output.name.startswith(NEXT)]
+
+
+@final
+class OnnxDecoding:
+    """Holds the context and the state during one search.
+
+    Args:
+        graphs: The model.
+        sources: The token ids of each example of the batch.
+        keeps_all: Whether `history` is to get every output of every step.
+    """
+
+    def __init__(self, graphs: OnnxGraphs, sources: list[list[int]], keeps_all: bool = False) -> None:
+        self._graphs = graphs
+        names = [*graphs.contexts, *graphs.states]
+        self._inputs = dict(zip(names, graphs.encoder.run(names, {"source": padded(sources)}), strict=True))
+        self._outputs = [name for name in graphs.step_outputs if keeps_all or name in ("log_probs", "attention")]
+        self._fetched = [*(NEXT + name for name in graphs.states), *self._outputs]
+        self.history: list[dict[str, np.ndarray]] = []
+        self._keeps_all = keeps_all
+
+    def step(self, tokens: np.ndarray, position: int) -> NextTokens:
+        inputs = self._inputs
+        inputs["tokens"] = tokens
+        inputs["position"] = np.array([position], dtype=np.int64)
+        results = self._graphs.decoder.run(self._fetched, inputs)
+        states = self._graphs.states
+        inputs.update(zip(states, results, strict=False))
+        outputs = dict(zip(self._outputs, results[len(states) :], strict=True))
+        if self._keeps_all:
+            self.history.append(outputs)
+        positions = outputs["attention"].argmax(axis=1).tolist() if "attention" in outputs else None
+        return NextTokens(outputs["log_probs"], positions)
+
+    def keep_hypotheses(self, rows: np.ndarray) -> None:
+        for name in self._graphs.states:
+            self._inputs[name] = self._inputs[name].take(rows, axis=0)
+
+    def keep_examples(self, examples: np.ndarray) -> None:
+        for name in self._graphs.contexts:
+            self._inputs[name] = self._inputs[name].take(examples, axis=0)
+
+
+def padded(sources: list[list[int]]) -> np.ndarray:
+    longest = max(map(len, sources))
+    return np.array([ids + [PAD] * (longest - len(ids)) for ids in sources], dtype=np.int64)
+
+
+def _session(file: Path, threads: int) -> Any:
+    try:
+        import onnxruntime
+    except ImportError:
+        raise missing_extra("ONNX", "export") from None
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = _ONLY_FATAL
+    options.enable_mem_pattern = False  # it keeps a plan for every new shape, so a server's memory would grow
+    with reading(file, EXPORT_AGAIN):
+        return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])

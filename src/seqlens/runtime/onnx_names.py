@@ -1,0 +1,13 @@
+"""The names in an ONNX export, which the exporter and the runtime agree on. docs/reference/onnx.md describes them."""
+
+VERSION = 1
+
+ENCODER_FILE = "encoder.onnx"
+DECODER_FILE = "decoder.onnx"
+LEXICON_FILE = "lexicon.json"
+NGRAMS_FILE = "ngrams.npz"
+
+# The beginnings of the names of the tensors that pass between the graphs.
+CONTEXT = "context_"
+STATE = "state_"
+NEXT = "next_"
