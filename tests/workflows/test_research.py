@@ -220,10 +220,8 @@ def test_removing_a_pointers_head_stops_it_from_copying(tmp_path):
     assert head["importance"]["removal"]["outputs_changed"] == 1 and head["importance"]["gradient"] > 0.1
     assert (head["label"], head["verdict"]) != ("sink", "confirmed")
     assert 0 < explanation.summary["copied"] <= 0.5
-    assert re.search(
-        r'title="(>99|&gt;99|100|9.)% copied"[^>]*>.?zebulon',
-        model.show("my name is zebulon").save(tmp_path / "page.html").read_text(),
-    )
+    page = model.show("my name is zebulon").save(tmp_path / "page.html").read_text()
+    assert float(re.search(r'zebulon","probability":[0-9.]+,"copied":([0-9.]+)', page)[1]) > 0.9
 
 
 def test_our_own_transformer_language_model_has_heads(tmp_path):

@@ -140,6 +140,14 @@ class Aligner(Protocol):
 
 
 @runtime_checkable
+class ShowsBeam(Protocol):
+    """A model whose beam can be watched: any `OwnSearch`, and the pretrained models that write text."""
+
+    def search_tree(self, example: Example, options: SearchOptions) -> list[BeamNode]:
+        """As in `OwnSearch`. The endings come from the best to the worst."""
+
+
+@runtime_checkable
 class Scorer(Protocol):
     """A model that gives the probability of a given target."""
 

@@ -47,6 +47,10 @@ class Answering(ABC):
     def expected_lengths(self) -> ExpectedLengths:
         """What training showed, for warnings."""
 
+    def held_out(self) -> list[Example]:
+        """Return the examples that training held out, if the model's folder has them."""
+        return []
+
     def parse(self, inputs: Iterable[Input], reading: ReadOptions | None = None) -> list[Example]:
         """Turn inputs into examples with the parts that this model reads. The prefix is not added."""
         return parse_inputs(inputs, self.columns, self._checked(reading))

@@ -19,9 +19,13 @@ from seqlens.core.trace import Tokens
 from seqlens.inference.constraints import Constraints
 from seqlens.inference.continuations import shared_length, whole_text
 from seqlens.inference.predictor import NeuralPredictor
+from seqlens.inference.searcher import SearchBatch
 from seqlens.inference.traceable import TokenBatch
 from seqlens.metrics.evaluation import perplexity
 from seqlens.nn.bottlenecks import kl_divergence
+from seqlens.search.beam import Link
+from seqlens.search.decoding import Hypothesis
+from seqlens.search.stepping import Stepping
 
 # A unit of the code is active if its mean varies by more than this over the texts (Burda et al. 2016).
 ACTIVE_VARIANCE = 0.01
@@ -58,14 +62,28 @@ class LanguageModel(NeuralPredictor):
             yield replace(batch, scored=batch.scored & ~batch.outputs.special)  # the text goes on after an answer
 
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
-        patterns = [self.tokenizers.target.segmenter.split(example.source) for example in examples]
-        return self.constrained_search(examples, options, Constraints(self.tokenizers, patterns))
+        return self.constrained_search(examples, options, self._prompts(examples))
 
     def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
         value = perplexity(self, examples)
         if value is None:
             return {}
         return {"perplexity": value}
+
+    def _prompts(self, examples: Sequence[Example]) -> Constraints:
+        """Return the constraint that each output starts with its source."""
+        patterns = [self.tokenizers.target.segmenter.split(example.source) for example in examples]
+        return Constraints(self.tokenizers, patterns)
+
+    def _watched_search(self, batch: SearchBatch, options: SearchOptions, links: list[Link]) -> list[list[Hypothesis]]:
+        rows = list(range(len(batch.examples)))
+        model, sources, limits, banned = self._prompts(batch.examples).apply(
+            rows,
+            self._searched_model(len(rows)),
+            self.make_batch(batch.examples, batch.sources),
+            torch.tensor(batch.limits, device=self.device),
+        )
+        return self._beam_search(Stepping(model, sources), limits.tolist(), options, banned=banned, links=links)
 
     def _prompt_length(self, example: Example, text: str) -> int:
         if text == example.source:

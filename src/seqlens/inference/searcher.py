@@ -119,7 +119,7 @@ class Searcher(ABC):
         if self.lexicon.wordlist is not None:
             options = replace(options, nbest=options.rivals)
         for batch in self._batches([example], self.pipeline.encode_sources([example]), options):
-            (endings,) = self._beam_search(self._start(batch), batch.limits, options, links=links)
+            (endings,) = self._watched_search(batch, options, links)
         return self._tree(example, links, endings)
 
     def twins(self, example: Example) -> list[tuple[str, str]]:
@@ -143,6 +143,10 @@ class Searcher(ABC):
         return self._predict_in_batches(
             examples, options, lambda batch: self._beam_search(self._start(batch), batch.limits, options)
         )
+
+    def _watched_search(self, batch: SearchBatch, options: SearchOptions, links: list[Link]) -> list[list[Hypothesis]]:
+        """Search as `_plain_search` does, and add the beam of each step to `links`."""
+        return self._beam_search(self._start(batch), batch.limits, options, links=links)
 
     def _map_batches(
         self, search: BatchSearch, batches: list[SearchBatch], hypotheses: int

@@ -135,12 +135,11 @@ class ExternalPredictor(TraceableBase):
     @torch.no_grad()
     def search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
         """Return a prediction for each example, in order. One that cannot be read has a `problem` and no candidates."""
-        beam = options.beam or max(self.beam, options.nbest)
+        options = self._settled(options)
+        beam = options.beam
         length_penalty = options.length_penalty
-        if length_penalty is None:
-            length_penalty = self.length_penalty
+        assert beam is not None and length_penalty is not None
         batch_size = options.batch_size or self.max_batch_size
-        options = replace(options, beam=beam, nbest=options.candidates(beam), length_penalty=length_penalty)
 
         sources = [Example(example.source) for example in examples]
         predictions: dict[int, Prediction] = {}
@@ -157,6 +156,14 @@ class ExternalPredictor(TraceableBase):
         for index, problem in problems.items():
             predictions[index] = Prediction([], problem=problem)
         return [predictions[index] for index in range(len(examples))]
+
+    def _settled(self, options: SearchOptions) -> SearchOptions:
+        """Return the options as `generate` takes them, with the model's own in place of any that are missing."""
+        beam = options.beam or max(self.beam, options.nbest)
+        length_penalty = options.length_penalty
+        if length_penalty is None:
+            length_penalty = self.length_penalty
+        return replace(options, beam=beam, nbest=options.candidates(beam), length_penalty=length_penalty)
 
     def _batches(
         self, examples: Sequence[Example], max_tokens: int, max_size: int | None, problems: dict[int, str]

@@ -1,7 +1,6 @@
 """Packs the attention of the shown examples small enough to fit in one page. assets/unpack.js is the inverse."""
 
 import base64
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -18,6 +17,7 @@ from seqlens.analysis.subwords import merge_subwords
 from seqlens.core.hooks import LayerId
 from seqlens.core.trace import ForcedScores, Tokens, Trace
 from seqlens.report.format import visible
+from seqlens.report.packing import deflate, weight_bytes
 
 TERM_STEP = 1 / 4  # the terms of an attention score are rounded to multiples of this
 _MAX_TERM_STEPS = 32767  # with its sign, this fills two bytes
@@ -60,6 +60,16 @@ class PackedMap:
     confidences: list[float | None]  # the probability of each output token; None for a prompt
     layers: PackedLayers  # a layer's weights or terms may be left out
     cover: Float[Tensor, "query key"]  # the mean of a few heads, with a row for each output token
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what the page's scripts read of it."""
+        return {
+            "source": vars(self.source),
+            "inputs": vars(self.inputs),
+            "outputs": vars(self.outputs),
+            "confidences": self.confidences,
+            "layers": self.layers,
+        }
 
 
 @torch.no_grad()
@@ -188,14 +198,8 @@ def _layer_name(layer_map: LayerMap) -> str:
     return f"{site}.{layer}"
 
 
-def weight_bytes(weights: Tensor) -> bytes:
-    """Store each weight in one byte. The byte holds the square root, which keeps small weights apart."""
-    levels = (weights.clamp(0, 1).sqrt() * 255).round()
-    return levels.to(torch.uint8).numpy().tobytes()
-
-
 def _pack_weights(layer_map: LayerMap, rows: int) -> bytes:
-    return _deflate(weight_bytes(layer_map.weights(rows)))
+    return deflate(weight_bytes(layer_map.weights(rows).numpy()))
 
 
 def _pack_terms(layer_map: LayerMap, rows: int) -> bytes:
@@ -209,13 +213,7 @@ def _pack_terms(layer_map: LayerMap, rows: int) -> bytes:
     steps = steps.clamp(-_MAX_TERM_STEPS, _MAX_TERM_STEPS).int()
     unsigned = (2 * steps.abs() - (steps < 0).int()).flatten()
     low_then_high = torch.cat([unsigned % 256, unsigned // 256])
-    return _deflate(low_then_high.to(torch.uint8).numpy().tobytes())
-
-
-def _deflate(data: bytes) -> bytes:
-    # These bytes have runs and a skewed distribution, but no repeats worth searching for.
-    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
-    return compressor.compress(data) + compressor.flush()
+    return deflate(low_then_high.to(torch.uint8).numpy().tobytes())
 
 
 _PACKERS: dict[str, Callable[[LayerMap, int], bytes]] = {"weights": _pack_weights, "terms": _pack_terms}

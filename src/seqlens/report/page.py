@@ -57,17 +57,13 @@ def render_page(content: Content, figures: Mapping[str, str]) -> str:
         describe_scores=describe_scores,
         missing=missing,
         link_heads=partial(_link_heads, {head_name(head): str(head.id) for head in content.heads}),
-        is_alone=False,
         data=script_data(content),
     )
 
 
-def render_example_page(content: Content, figures: Mapping[str, str]) -> str:
-    """Return the HTML of a page that has only one example, and opens with all its heads."""
-    data = script_data(content) | {"cover": None, "opensWithAllHeads": len(content.heads) > 1}
-    return _fill_template(
-        "example.html.j2", content.sections, figures, _STYLES, _SCRIPTS, content=content, data=data, is_alone=True
-    )
+def render_sections(sections: Sequence[Section], figures: Mapping[str, str]) -> str:
+    """Return the HTML of some sections with their own styles, to stand in a page that has page.css."""
+    return _fill_template("sections_only.html.j2", sections, figures, styles=[], scripts=[])
 
 
 def render_sections_page(

@@ -10,9 +10,10 @@ from seqlens.analysis.heads.head import Head
 from seqlens.analysis.interventions.ablation import AblationResults
 from seqlens.analysis.interventions.evidence import LABEL_TESTS
 from seqlens.analysis.layers import RELATIVE_POSITION_STEPS
-from seqlens.report.attention_data import TERM_STEP, PackedMap, weight_bytes
+from seqlens.report.attention_data import TERM_STEP
 from seqlens.report.content import Content, HeadAnalysis
 from seqlens.report.format import describe_head, head_name, interval_text, intervention_name, visible
+from seqlens.report.packing import weight_bytes
 from seqlens.report.save import head_entry
 
 _DECIMALS = 8  # so many that a script rounds a number as the page's own text does
@@ -36,7 +37,7 @@ def script_data(content: Content) -> dict[str, Any]:
         "heads": [_round_floats(_head_data(head, analysis)) for head in content.heads],
         "firstHead": head_ids.index(analysis.first_head.id),
         "effects": _effects_data(analysis.ablations),
-        "maps": [_map_data(example.map) for example in content.examples],
+        "maps": [example.map and example.map.as_json() for example in content.examples],
         "cover": cover_index,
         "coverWeights": cover_weights,
         "mergesWords": content.merges_words,
@@ -114,20 +115,8 @@ def _without_sources(effect: dict[str, Any]) -> dict[str, Any]:
     return effect | {"instances": instances}
 
 
-def _map_data(packed: PackedMap | None) -> dict[str, Any] | None:
-    if packed is None:
-        return None
-    return {
-        "source": vars(packed.source),
-        "inputs": vars(packed.inputs),
-        "outputs": vars(packed.outputs),
-        "confidences": packed.confidences,
-        "layers": packed.layers,
-    }
-
-
 def _encode_weights(weights: Tensor) -> str:
-    return base64.b64encode(weight_bytes(weights)).decode()
+    return base64.b64encode(weight_bytes(weights.numpy())).decode()
 
 
 def _round_floats(value: Any) -> Any:

@@ -350,7 +350,7 @@ class Model(ModelSteps):
 
     @entry_point
     def show(self, text: Input) -> "ExamplePage":
-        """Return a page with all heads on one example, which shows itself in a notebook and has `save(file)`.
+        """Return the live page's view of one example, which shows itself in a notebook and has `save(file)`.
 
         Args:
             text: An input, or a tuple of its parts and a target, as for `trace`.

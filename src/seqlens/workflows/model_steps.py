@@ -51,6 +51,9 @@ class ModelSteps(Answering):
     def expected_lengths(self) -> ExpectedLengths:
         return self.info.lengths
 
+    def held_out(self) -> list[Example]:
+        return self.info.held_out()
+
     def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         """Open data, looking for the columns that the model was trained on."""
         return open_data(data, self._checked(reading), remembered=self.info.columns, need_target=need_target)

@@ -153,6 +153,11 @@ class Tokenizers:
         return len(self.target)
 
     @property
+    def user_features(self) -> list[str]:
+        """The tags that the user's inputs have, without those of related pairs."""
+        return [feature for feature in self.features if not feature.startswith(_RELATED)]
+
+    @property
     def reads_features(self) -> bool:
         """Whether the user's inputs have features. The tags of related pairs do not count."""
         return not all(feature.startswith(_RELATED) for feature in self.features)

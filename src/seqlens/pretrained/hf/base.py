@@ -3,23 +3,26 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
-from transformers import GenerationMixin
+from transformers import GenerationMixin, LogitsProcessorList
 
 from seqlens.core import locks
-from seqlens.core.examples import Example
+from seqlens.core.examples import BeamNode, Example
 from seqlens.core.hooks import NO_HOOKS, Hooks, Site
 from seqlens.core.predictor import SearchOptions
 from seqlens.core.trace import Token
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import ExternalPredictor
+from seqlens.pretrained.hf.beam_watcher import BeamWatcher
 from seqlens.pretrained.hf.hooks import following_generation, hooked, register_attention_layers
 from seqlens.pretrained.hf.quiet import no_progress_bars, quietly
 from seqlens.pretrained.hf.replay import Replay
@@ -37,6 +40,8 @@ class Pretrained(ExternalPredictor):
         tokenizer: Its tokenizer.
         stacks: Its encoder, its decoder or both.
     """
+
+    _watcher: BeamWatcher | None = None  # set only on the copy that `search_tree` makes
 
     def __init__(self, model: Any, tokenizer: Any, stacks: dict[Site, nn.Module]) -> None:
         self.model = model
@@ -64,6 +69,21 @@ class Pretrained(ExternalPredictor):
     def token_label(self, token: int, example: Example) -> str:
         with self._lock:
             return label_of(self.tokenizer, token)
+
+    @torch.no_grad()
+    def search_tree(self, example: Example, options: SearchOptions) -> list[BeamNode]:
+        options = self._settled(options)
+        assert options.beam is not None
+        options = replace(options, nbest=options.beam)
+        watcher = BeamWatcher(self._end_ids, gets_logits=options.beam == 1)
+        watched = copy(self)
+        watched._watcher = watcher
+        for batch in self.decoding_batches([Example(example.source)]):
+            (outputs,) = watched.generate(batch, None, options, NO_HOOKS)
+            for output in outputs:
+                tokens = [output.target.start, *output.target.outputs]
+                watcher.add_ending([token.id for token in tokens], output.text)
+        return watcher.nodes(lambda token: self.token_label(token, example))
 
     def save(self, folder: Path) -> None:
         """Write the model and its tokenizer as transformers does."""
@@ -127,6 +147,8 @@ class Pretrained(ExternalPredictor):
         if options.min_length is not None:
             generation_config.min_length = 0
             generation_config.min_new_tokens = min(options.min_length, limit)
+        if self._watcher is not None:
+            inputs = inputs | {"logits_processor": LogitsProcessorList([self._watcher])}
         with following_generation(self.model):
             # Whisper's own `generate` adds a loop over 30-second windows, and takes no encoder states.
             return GenerationMixin.generate(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, final
 import torch
 
 from seqlens.core.errors import SeqlensError, Unreadable
-from seqlens.core.examples import Candidate, Example, Prediction
+from seqlens.core.examples import BeamNode, Candidate, Example, Prediction
 from seqlens.core.hooks import NO_HOOKS, Hooks
 from seqlens.core.option_names import option
 from seqlens.core.predictor import SearchOptions
@@ -112,6 +112,10 @@ class MaskedModel(OneStack):
             if index not in predictions:
                 predictions[index] = Prediction([], problem=self.rejection_reason(example))
         return [predictions[index] for index in range(len(examples))]
+
+    def search_tree(self, example: Example, options: SearchOptions) -> list[BeamNode]:
+        """Return no hypotheses, since all masks are filled in one step."""
+        return []
 
     def _writes_nothing(self, *arguments: Any, **options: Any) -> NoReturn:
         raise SeqlensError("This model has no decoder, so it has no targets to read or to write.")

@@ -23,7 +23,7 @@ function viewInAddress() {
     step: data.heads[head]?.step,
     example: example in data.maps ? example : 0,
     meanOfHeads: asked.has("mean"),
-    allHeads: asked.has("head") ? asked.has("all") : Boolean(data.opensWithAllHeads),
+    allHeads: asked.has("head") && asked.has("all"),
     terms: data.terms?.map((term) => !off.includes(term)),
   };
 }

@@ -1,5 +1,4 @@
 // One example's texts and its attention map.
-const attends = (query, key) => [html("bdi", {}, query), " attends to ", html("bdi", {}, key)];
 const hasTerm = (head, term) => data.terms[term] !== "bias" || Boolean(head.bias_share);
 let latestDrawing = 0;
 
@@ -34,24 +33,6 @@ async function showExample(view) {
     html("a", { href, download: `attention-${view.meanOfHeads ? head.site : head.id}.svg` }).click();
   };
   parent.removeAttribute("aria-busy");
-}
-
-function drawExample(parent, grid, head, view) {
-  const { rows, columns, weights } = grid;
-  if (!weights.length) return parent.replaceChildren(note("It has nothing but special tokens here."));
-  const room = parent.clientWidth - widest(rows, 14) - 62;
-  const square = clamp(Math.floor(Math.min(room / columns.length, 480 / rows.length)), 16, 40);
-  const frame = Math.max(room / columns.length, 1);
-  const cell = [grid.columnSeconds ? frame : square, grid.rowSeconds ? Math.min(frame, 4) : grid.columnSeconds ? 22 : square];
-  const queries = head.site === "cross" ? (view.step === "writing" ? "Output" : "Decoder input") : "Queries";
-  const hint = `${queries} down, ${head.site === "cross" ? "the source" : "keys"} across. Point at a cell to read it.`;
-  drawHeatmap(parent, grid, { cell, fontSize: clamp(Math.round(square * 0.6), 12, 14), hint, describe: attends });
-  if (!grid.columnSeconds && Math.max(rows.length, columns.length) > 60) {
-    const whole = html("canvas", { class: "whole-map", width: columns.length, height: rows.length });
-    parent.append(whole, note("The same map, zoomed out."));
-    paint(whole, weights, deepestOf(weights));
-  }
-  if (grid.queriesLeftOut) parent.append(note(`The last ${grid.queriesLeftOut} queries are left out, to keep the page small.`));
 }
 
 function showTermSwitches(head, { terms, meanOfHeads }, hasTerms) {

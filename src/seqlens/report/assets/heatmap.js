@@ -49,6 +49,27 @@ function drawHeatmap(parent, grid, { cell, fontSize, hint, describe, deepest = d
   cells.onpointerleave = (event) => event.pointerType === "touch" || point([], hint);
 }
 
+// One example's weights, with cells as large as the width allows.
+function drawExample(parent, grid, head, view) {
+  const { rows, columns, weights } = grid;
+  if (!weights.length) return parent.replaceChildren(note("It has nothing but special tokens here."));
+  const room = parent.clientWidth - widest(rows, 14) - 62;
+  const square = clamp(Math.floor(Math.min(room / columns.length, 480 / rows.length)), 16, 40);
+  const frame = Math.max(room / columns.length, 1);
+  const cell = [grid.columnSeconds ? frame : square, grid.rowSeconds ? Math.min(frame, 4) : grid.columnSeconds ? 22 : square];
+  const queries = head.site === "cross" ? (view.step === "writing" ? "Output" : "Decoder input") : "Queries";
+  const hint = `${queries} down, ${head.site === "cross" ? "the source" : "keys"} across. Point at a cell to read it.`;
+  drawHeatmap(parent, grid, { cell, fontSize: clamp(Math.round(square * 0.6), 12, 14), hint, describe: attends });
+  if (!grid.columnSeconds && Math.max(rows.length, columns.length) > 60) {
+    const whole = html("canvas", { class: "whole-map", width: columns.length, height: rows.length });
+    parent.append(whole, note("The same map, zoomed out."));
+    paint(whole, weights, deepestOf(weights));
+  }
+  if (grid.queriesLeftOut) parent.append(note(`The last ${grid.queriesLeftOut} queries are left out, to keep the page small.`));
+}
+
+const attends = (query, key) => [html("bdi", {}, query), " attends to ", html("bdi", {}, key)];
+
 // Frames of sound are too narrow to be named each. Null for tokens.
 function timeTicks(labels, seconds, pixels, apart) {
   if (!seconds) return null;

@@ -1,26 +1,24 @@
-"""`Model.show`: a page with all heads on one example."""
+"""`Model.show`: the live page's view of one example, which needs no server."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
 from seqlens.core.files import write_text
-from seqlens.core.hooks import SITES
-from seqlens.core.predictor import TextModel, Traceable, why_left_out
-from seqlens.report.content import Content, HeadAnalysis, ShownExample
+from seqlens.core.predictor import Predictor, SearchOptions, TextModel
+from seqlens.inference.continuations import whole_text
+from seqlens.live import LivePage
 from seqlens.report.figures.curves import draw_section_figures
-from seqlens.report.page import notebook_frame, render_example_page
-from seqlens.workflows.explain.maps import with_attention_maps
-from seqlens.workflows.explain.measure import ExplainOptions, trace_and_measure_heads
-from seqlens.workflows.explain.sample import as_given, decode, with_output_as_target
+from seqlens.report.page import notebook_frame, render_sections
+from seqlens.workflows.explain.sample import as_given, decode
 from seqlens.workflows.explain.views import example_sections
 from seqlens.workflows.explain.views.base import ViewData
 from seqlens.workflows.model_steps import ModelSteps
 from seqlens.workflows.research.inputs import parse_examples
-
-_PAGE_BYTES = 3_000_000
 
 
 class ExamplePage:
@@ -48,29 +46,22 @@ def show(model: ModelSteps, text: Any) -> ExamplePage:
     """Carry out `Model.show`."""
     predictor = model.predictor
     (example,) = parse_examples(model, [text])
-    is_given = example.target is not None or isinstance(predictor, TextModel)
-    (outcome,) = [as_given(predictor, example)] if is_given else decode(predictor, [example])
-    if outcome.prediction.problem:
-        raise SeqlensError(f"The model cannot read this input: {outcome.prediction.problem}.")
+    read = example
+    if isinstance(predictor, TextModel):
+        whole = whole_text(example, predictor.target_units)
+        read = replace(example, source=whole, target=whole)
+    typed = replace(read, source=read.source.removeprefix(model.prefix))
 
-    shown = [ShownExample("", outcome, is_given=is_given)]
-    analysis = None
-    if isinstance(predictor, Traceable):
-        plan = ExplainOptions(sites=SITES, prefix=model.prefix, page_bytes=_PAGE_BYTES)
-        measurements = trace_and_measure_heads(predictor, [with_output_as_target(outcome)], plan)
-        if not measurements.traced:
-            raise SeqlensError(f"The model cannot read this input: {why_left_out(predictor, outcome.example)}.")
-        analysis = HeadAnalysis(measurements)
-        shown = with_attention_maps(predictor, shown, analysis, plan)
+    page = LivePage(model)
+    view = page.view(typed, SearchOptions())
+    if view["problem"]:
+        raise SeqlensError(f"The model cannot read this input: {view['problem']}.")
+    html = page.saved_html(typed, view, _sections(predictor, read), model.info.interventions)
+    return ExamplePage(example.source, html)
 
+
+def _sections(predictor: Predictor, example: Example) -> str:
+    """Return the HTML of the report's sections for this kind of model, such as where a captioner looked."""
+    (outcome,) = decode(predictor, [example]) if example.target is None else [as_given(predictor, example)]
     sections = example_sections(predictor, ViewData([outcome], [], [outcome.example]))
-    content = Content(
-        source_units=predictor.source_units,
-        target_units=predictor.target_units,
-        prefix=model.prefix,
-        analysis=analysis,
-        examples=shown,
-        sections=sections,
-        is_text_only=isinstance(predictor, TextModel),
-    )
-    return ExamplePage(example.source, render_example_page(content, draw_section_figures(sections)))
+    return render_sections(sections, draw_section_figures(sections))

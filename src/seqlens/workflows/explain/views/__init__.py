@@ -31,8 +31,8 @@ def view_sections(model: Predictor, data: ViewData) -> list[Section]:
 
 
 def example_sections(model: Predictor, data: ViewData) -> list[Section]:
-    """Return the sections of those views that need no more than one example."""
-    return _sections(_OF_EXAMPLES, model, data)
+    """Return the sections of those views that need no more than one example, and that the live page lacks."""
+    return _sections([view for view in _OF_EXAMPLES if view is not copying.copied_tokens], model, data)
 
 
 def _sections(views: list[_View], model: Predictor, data: ViewData) -> list[Section]:

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import torch
-
 from seqlens.core.sections import Section
+from seqlens.inference.copying import copied_shares
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.report.format import count, percent, source_text, visible
 from seqlens.report.outcomes import Outcome
@@ -44,19 +43,7 @@ def copied_tokens(model: NeuralPredictor, data: ViewData) -> Section | None:
     )
 
 
-@torch.inference_mode()
 def _copied_shares(model: NeuralPredictor, outcomes: Sequence[Outcome]) -> dict[int, list[float]]:
-    """For each outcome that the model can read, return p(copy the token) / p(the token), without the end token."""
-    output = model.network.output
-    shares = {}
-    for rows, batch, lengths in model.forced_batches(list(map(with_output_as_target, outcomes))):
-        assert batch.target is not None
-        readout = model.network.read(batch)
-        copy_probs = output.copy_probs(readout)
-        if copy_probs is None:
-            return {}
-        holds_token = readout.source[:, None] == batch.target[:, :, None]
-        copied = (copy_probs * holds_token).sum(2) / output.target_log_probs(readout, batch.target).exp()
-        for row, values, length in zip(rows, copied.nan_to_num(0).clamp(max=1).tolist(), lengths, strict=True):
-            shares[row] = values[: length - 1]
-    return shares
+    """Return the shares of the first network, which is the one that a report shows, without the end token."""
+    shares = copied_shares(model.members()[0], list(map(with_output_as_target, outcomes)))
+    return {row: values[:-1] for row, values in shares.items()}

@@ -1,0 +1,28 @@
+// What the knock-outs did to the output.
+function changeHeadline({ removed, change, isGiven }) {
+  const without = `Without ${removed.length <= 3 ? removed.join(", ") : `these ${removed.length} heads`}`;
+  if (!change.isSame) return `${without}, the output changes.`;
+  const [before, after] = change.logProbs.map(chance);
+  const trend = before === after ? `stays at ${before}` : `goes from ${before} to ${after}`;
+  if (isGiven) return `${without}, the probability of the text ${trend}.`;
+  return `${without}, the output is the same. Its probability ${trend}.`;
+}
+
+function showChange(view) {
+  const { change } = view;
+  one("#change").hidden = !change;
+  if (!change) return;
+  const parts = [html("p", {}, changeHeadline(view))];
+  if (!change.isSame) {
+    const row = (title, spans, kind) => [html("dt", { class: "small" }, title), html("dd", { dir: "auto" }, marked(spans, kind))];
+    parts.push(html("dl", {}, row("Before", change.before, "right"), row("Now", change.after, "wrong")));
+  }
+  if (change.wasRemembered) parts.push(note("The first answer was remembered, and a knock-out turns remembering off."));
+  one("#change-text").replaceChildren(...parts);
+}
+
+// It stands beside the output, where it is seen even if a knock-out leaves nothing else to show.
+function showKnockedOut(removed) {
+  one("#knocked").hidden = !removed.length;
+  one("#knocked span").textContent = `${counted(removed.length, "head")} knocked out`;
+}

@@ -1,0 +1,96 @@
+"""One example's attention, in the form that the report's scripts draw. It needs no torch."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from seqlens.core.constants import SPECIAL_LABELS, START
+from seqlens.core.examples import Example, Prediction
+from seqlens.core.predictor import Predictor
+from seqlens.report.packing import deflate, weight_bytes
+from seqlens.report.signs import visible
+
+MAX_BYTES = 1_500_000  # of one view's weights
+
+_ONE_MAP = {"id": "cross.0.0", "site": "cross", "layer": 0, "head": 0}
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Where a model looked along one output.
+
+    Attributes:
+        kind: "heads" has a map for each head, "mean" only their mean, and "links" one source token for each step.
+        map: The tokens and the packed weights, as `PackedMap.as_json` gives them.
+        heads: The `id`, `site`, `layer` and `head` of each map.
+        copied: For each output token, the share of its probability that came from copying.
+        can_knock_out: Whether the model can run without a head.
+        note: What is left out, if anything.
+    """
+
+    kind: Literal["heads", "mean", "links"]
+    map: dict[str, Any]
+    heads: list[dict[str, Any]] = field(default_factory=lambda: [_ONE_MAP])
+    copied: Sequence[float] | None = None
+    can_knock_out: bool = False
+    note: str | None = None
+
+    def scored_labels(self) -> list[str]:
+        """Return the labels of the output's tokens, without those of a prompt."""
+        tokens = zip(self.map["outputs"]["labels"], self.map["confidences"], strict=False)
+        return [label for label, probability in tokens if probability is not None]
+
+    def follows(self, shown: Sequence[str]) -> bool:
+        """Return whether the maps have these tokens. A search may spell a word in other pieces than the tokenizer."""
+        labels = self.map["outputs"]["labels"]
+        return list(shown) in (labels, labels[:-1])
+
+    def as_json(self, labels: Sequence[str], probabilities: Sequence[float]) -> dict[str, Any] | None:
+        """Return what the page reads, or None without a map. The arguments are the output as the search had it."""
+        if not self.heads:
+            return None
+        # A trace has the probabilities of one network, and those beside the map must be the whole model's.
+        confidences = None
+        if self.follows(list(map(visible, labels))):
+            confidences = [*probabilities, None][: len(self.map["outputs"]["labels"])]
+        return {
+            "kind": self.kind,
+            "heads": self.heads,
+            "map": self.map | {"confidences": confidences},
+            "canKnockOut": self.can_knock_out,
+            "note": self.note,
+        }
+
+
+def attention_without_heads(predictor: Predictor, pair: Example, prediction: Prediction) -> Attention | None:
+    """Return what a model that cannot be traced tells of where it looked, along the target of `pair`."""
+    if not prediction.candidates or not prediction.source_tokens:
+        return None
+    best = prediction.candidates[0]
+    if not best.source_positions:
+        return None
+    links = np.equal.outer(best.source_positions, np.arange(len(prediction.source_tokens)))
+    return Attention("links", _one_map(prediction.source_tokens, best.tokens, links.astype(np.float32)))
+
+
+def _one_map(source: Sequence[str], outputs: Sequence[str], weights: np.ndarray) -> dict[str, Any]:
+    """Pack weights [output token, source token], or as many of their first rows as fit."""
+    rows = min(len(outputs), MAX_BYTES // len(source))
+    data = base64.b64encode(deflate(weight_bytes(weights[:rows]))).decode()
+    return {
+        "source": _side(source),
+        "inputs": _side([SPECIAL_LABELS[START], *outputs[:-1]]),
+        "outputs": _side(outputs),
+        "confidences": [],
+        "layers": {"cross.0": {"weights": {"rows": rows, "data": data}}},
+    }
+
+
+def _side(labels: Sequence[str]) -> dict[str, Any]:
+    """Return the tokens along one axis as a `Side` has them, with each token as a word of its own."""
+    shown = list(map(visible, labels))
+    special = [label in SPECIAL_LABELS for label in labels]
+    return {"labels": shown, "special": special, "groups": list(range(len(shown))), "words": shown, "seconds": None}
