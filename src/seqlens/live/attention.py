@@ -7,14 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from seqlens.core.constants import SPECIAL_LABELS, START
+from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.predictor import Predictor
+from seqlens.core.predictor import Aligner, Predictor
 from seqlens.report.packing import deflate, weight_bytes
 from seqlens.report.signs import visible
 
 MAX_BYTES = 1_500_000  # of one view's weights
 
+_SPACE_MARK = "▁"
+_MARKERS = (SPECIAL_LABELS[START], SPECIAL_LABELS[END])
 _ONE_MAP = {"id": "cross.0.0", "site": "cross", "layer": 0, "head": 0}
 
 
@@ -69,6 +71,10 @@ def attention_without_heads(predictor: Predictor, pair: Example, prediction: Pre
     """Return what a model that cannot be traced tells of where it looked, along the target of `pair`."""
     if not prediction.candidates or not prediction.source_tokens:
         return None
+    alignment = predictor.alignment(pair) if isinstance(predictor, Aligner) else None
+    if alignment is not None:
+        weights = np.array(alignment.attention)[:, : len(prediction.source_tokens)]
+        return Attention("mean", _one_map(prediction.source_tokens, alignment.tokens, weights), copied=alignment.copied)
     best = prediction.candidates[0]
     if not best.source_positions:
         return None
@@ -90,7 +96,20 @@ def _one_map(source: Sequence[str], outputs: Sequence[str], weights: np.ndarray)
 
 
 def _side(labels: Sequence[str]) -> dict[str, Any]:
-    """Return the tokens along one axis as a `Side` has them, with each token as a word of its own."""
-    shown = list(map(visible, labels))
-    special = [label in SPECIAL_LABELS for label in labels]
-    return {"labels": shown, "special": special, "groups": list(range(len(shown))), "words": shown, "seconds": None}
+    """Return the tokens along one axis as a `Side` has them. Only subwords are merged into words."""
+    has_subwords = any(label.startswith(_SPACE_MARK) for label in labels)
+    groups = []
+    words: list[str] = []
+    for label in labels:
+        if has_subwords and words and words[-1][-1:].isalnum() and label[:1].isalnum():
+            words[-1] += label
+        else:
+            words.append(label.removeprefix(_SPACE_MARK))
+        groups.append(len(words) - 1)
+    return {
+        "labels": list(map(visible, labels)),
+        "special": [label in _MARKERS for label in labels],
+        "groups": groups,
+        "words": [visible(word or " ") for word in words],
+        "seconds": None,
+    }

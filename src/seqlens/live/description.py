@@ -1,6 +1,7 @@
 """What the page knows of a model before anything is typed."""
 
 import random
+from pathlib import Path
 from typing import Any
 
 from seqlens.core.examples import Example
@@ -9,6 +10,7 @@ from seqlens.data.readers import input_parts
 from seqlens.inference.answering import Answering
 from seqlens.inference.searcher import Searcher
 
+_EXPORT_FOLDERS = ("onnx", "ctranslate2")  # which lie in the folder of their model
 _EXAMPLES = 8
 _MAX_EXAMPLE_CHARACTERS = 400
 _MAX_TAGS = 100
@@ -19,7 +21,7 @@ def describe_model(model: Answering) -> dict[str, Any]:
     predictor = model.predictor
     confidence = model.confidence_model
     return {
-        "name": model.path.name or model.path.absolute().name,  # the rest of the path is private to the user
+        "name": _name(model.path),
         "parts": input_parts(model.columns),
         "tags": _feature_tags(predictor),
         "prefix": model.prefix,
@@ -53,6 +55,14 @@ def first_inputs(model: Answering) -> list[list[str]]:
     usual = inputs[quarter : 2 * quarter + _EXAMPLES]
     fitting = [texts for texts in usual if _length(texts) <= _MAX_EXAMPLE_CHARACTERS]
     return random.Random(0).sample(fitting, min(_EXAMPLES, len(fitting)))
+
+
+def _name(path: Path) -> str:
+    """Return a model's name. The rest of its path is private to the user."""
+    path = path.absolute()
+    if path.name in _EXPORT_FOLDERS:
+        return f"{path.parent.name}/{path.name}"
+    return path.name
 
 
 def _length(texts: list[str]) -> int:

@@ -56,16 +56,17 @@ def change_of(before: Prediction, after: Prediction, units: Units) -> dict[str, 
 
 
 def _spans(text: str, other: str, units: Units) -> list[list[str | bool]]:
-    """Cut a text into spans, each with whether the other text lacks it."""
+    """Cut a text into spans, each with whether it differs. An empty one stands where only the other has text."""
     pieces = _pieces(text, units)
     others = _pieces(other, units)
     if max(len(pieces), len(others)) > _MAX_COMPARED:
         return [[text, False]]
     # Spaces would match one another anywhere, and tear a changed phrase apart.
     matcher = SequenceMatcher(str.isspace, pieces, others, autojunk=False)
-    return [
-        ["".join(pieces[start:end]), kind != "equal"] for kind, start, end, _, _ in matcher.get_opcodes() if end > start
-    ]
+    spans: list[list[str | bool]] = []
+    for kind, start, end, _, _ in matcher.get_opcodes():
+        spans.append(["".join(pieces[start:end]), kind != "equal"])
+    return spans
 
 
 def _pieces(text: str, units: Units) -> list[str]:

@@ -3,26 +3,14 @@ function showCandidates({ candidates, isGiven }) {
   one("#candidates").hidden = isGiven || !candidates.length;
   const probabilities = candidates.map(({ logProb }) => (logProb === null ? 0 : Math.exp(logProb)));
   const likeliest = largest(probabilities) || 1;
-  const number = (candidate, rank) =>
-    model.isPhraseBased
-      ? [signed(candidate.score ?? 0)]
-      : [chance(candidate.logProb), track([probabilities[rank] / likeliest])];
-  const rows = candidates.map((candidate, rank) =>
-    html(
-      "tr",
-      {},
-      html("td", {}, rank + 1),
-      html("td", { class: "text" }, html("bdi", {}, marked(candidate.spans))),
-      html("td", { class: "number" }, number(candidate, rank)),
-    ),
-  );
-  const titles = html(
-    "tr",
-    {},
-    html("th", {}, html("span", { class: "unseen" }, "Rank")),
-    html("th", {}, "Output"),
-    html("th", { class: "number" }, model.isPhraseBased ? "Score" : "Probability"),
-  );
+  const rows = candidates.map((candidate, rank) => {
+    const number = model.isPhraseBased ? signed(candidate.score ?? 0) : chance(candidate.logProb);
+    const bar = model.isPhraseBased ? [] : track([probabilities[rank] / likeliest]);
+    const text = html("td", { class: "text" }, html("bdi", {}, marked(candidate.spans)));
+    return html("tr", {}, html("td", {}, rank + 1), html("td", { class: "odds" }, html("div", {}, number, bar)), text);
+  });
+  const names = ["Rank", model.isPhraseBased ? "Score" : "Probability", "Output"];
+  const titles = html("tr", {}, names.map((name) => html("th", {}, name)));
   one("#candidate-list").replaceChildren(html("table", { class: "list" }, titles, rows));
 
   const isOutOfOrder = !model.isPhraseBased && probabilities.some((value, rank) => value > probabilities[rank - 1]);

@@ -17,6 +17,7 @@ function showChange(view) {
     const row = (title, spans, kind) => [html("dt", { class: "small" }, title), html("dd", { dir: "auto" }, marked(spans, kind))];
     parts.push(html("dl", {}, row("Before", change.before, "right"), row("Now", change.after, "wrong")));
   }
+  if (view.confidence !== null) parts.push(note("The confidence is meant for the whole model, so trust it less now."));
   if (change.wasRemembered) parts.push(note("The first answer was remembered, and a knock-out turns remembering off."));
   one("#change-text").replaceChildren(...parts);
 }

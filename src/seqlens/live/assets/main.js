@@ -103,6 +103,7 @@ addEventListener("resize", () => {
   if (document.body.clientWidth === drawnWidth) return;
   drawnWidth = document.body.clientWidth;
   fitBoxes();
+  if (shown) showTree(shown);
   drawAttention();
 });
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAttention);

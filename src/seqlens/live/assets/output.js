@@ -42,7 +42,6 @@ function confidenceOf(view) {
       ? "Its expected overlap with a right answer (chrF)."
       : "The chance that the whole output is right.",
     !model.isCalibrated && "It is a rough guide, since it was not calibrated for this model.",
-    model.isCalibrated && view.removed.length && "It was calibrated with all heads in place.",
   );
   const value = html("b", {}, percent(view.confidence));
   return [html("p", { class: "gauge" }, "Confidence", track([view.confidence]), value), note(meaning)];

@@ -1,5 +1,5 @@
 // Each token of the output with its probability, and how much of that came from copying.
-function tokenItem({ label, probability, copied }) {
+function tokenItem({ probability, copied }, label) {
   const share = probability ?? 0;
   const parts = [html("bdi", {}, label)];
   if (copied === null) return html("li", {}, parts, track([share]), html("small", {}, percent(share)));
@@ -19,15 +19,17 @@ function showTokens({ tokens }) {
   const copies = tokens.some(({ copied }) => copied !== null);
   const mostlyCopied = tokens.filter(({ copied }) => copied > 0.5).length;
   one("#copy-legend").hidden = !copies;
-  one("#token-list").dir = directionOf(tokens.map(({ label }) => label).join(""));
-  one("#token-list").replaceChildren(...tokens.map(tokenItem));
+  const write = pieceWriter(tokens.map(({ label }) => label));
+  const labels = tokens.map(({ label }, index) => write(label, index === 0));
+  one("#token-list").dir = directionOf(labels.join(""));
+  one("#token-list").replaceChildren(...tokens.map((token, index) => tokenItem(token, labels[index])));
   one("#tokens-note").textContent = joined(
     model.isPhraseBased
       ? "Each token has the probability of its phrase in the phrase table."
       : "Each bar is the token’s probability, given the tokens before it.",
     copies && "Its colours are the parts that came from copying the input and from generating.",
     copies && `Mostly copied: ${mostlyCopied} of ${counted(tokens.length, "token")}.`,
-    tokens.some(({ label }) => label.includes("▁")) && "▁ marks the start of a word.",
+    joinNote(labels),
   );
 }
 

@@ -6,9 +6,10 @@ const FATES = {
   pruned: { legend: "pruned", leaf: "It was pruned here.", inner: "All that grew from it was pruned." },
 };
 const TREE_HINT = "Point at a token, or use the arrow keys, to read its hypothesis.";
-const LANE_HEIGHT = 30;
-const NODE_HEIGHT = 24;
-const COLUMN_GAP = 28;
+const LANE_HEIGHT = 42;
+const NODE_HEIGHT = 35;
+const MIN_NODE_WIDTH = 38;
+const COLUMN_GAPS = [22, 56]; // the least and the most
 let drawnTree = null;
 
 function pathTo(nodes, index) {
@@ -22,14 +23,17 @@ function tokenChance(nodes, { parent, logProb }) {
 }
 
 // The left edge and the width of each step's column.
-function columnsOf(nodes, steps) {
-  const widths = Array(steps).fill(0);
-  for (const node of nodes) {
-    const width = widest([node.label], 13) + widest([tokenChance(nodes, node)], 10) + 19;
-    widths[node.step] = Math.max(widths[node.step], Math.ceil(width));
-  }
-  let right = 8;
-  return widths.map((width) => ({ left: (right += COLUMN_GAP + width) - width, width }));
+function columnsOf(nodes, labels, steps) {
+  const widths = Array(steps).fill(MIN_NODE_WIDTH);
+  nodes.forEach(({ step }, index) => (widths[step] = Math.max(widths[step], Math.ceil(widest([labels[index]], 13)) + 12)));
+  const spare = one("#tree-scroll").clientWidth - 24 - widths.reduce((sum, width) => sum + width);
+  const gap = clamp(Math.floor(spare / steps), ...COLUMN_GAPS);
+  let left = 8 + gap;
+  return widths.map((width) => {
+    const column = { left, width };
+    left += width + gap;
+    return column;
+  });
 }
 
 function showTree({ tree }) {
@@ -38,7 +42,9 @@ function showTree({ tree }) {
   const { nodes } = tree;
   const children = childrenOf(nodes);
   const lanes = lanesOf(nodes, children);
-  const columns = columnsOf(nodes, tree.shownSteps);
+  const write = pieceWriter(nodes.map(({ label }) => label));
+  const labels = nodes.map(({ label, step }) => write(label, step === 0));
+  const columns = columnsOf(nodes, labels, tree.shownSteps);
   const firstLane = Math.min(...lanes);
   const middleOf = (lane) => (lane - firstLane + 0.5) * LANE_HEIGHT;
   const root = { x: 8, y: middleOf(0) };
@@ -60,10 +66,10 @@ function showTree({ tree }) {
       value: index,
       class: `node fate-${node.fate} ${node.fate === "pruned" && isLeaf(index) ? "is-cut" : ""}`,
       style: `left: ${left}px; top: ${middleOf(lanes[index]) - NODE_HEIGHT / 2}px; width: ${width}px`,
-      "aria-label": `Step ${node.step + 1}: ${node.label}, ${probability}. ${fateOf(index)}`,
+      "aria-label": `Step ${node.step + 1}: ${labels[index]}, ${probability}. ${fateOf(index)}`,
       "aria-describedby": "tree-readout",
     };
-    return html("button", attributes, html("bdi", {}, node.label), html("small", {}, probability));
+    return html("button", attributes, html("bdi", {}, labels[index]), html("small", {}, probability));
   });
 
   const size = { width: columns.at(-1).left + columns.at(-1).width + 12, height: middleOf(Math.max(...lanes) + 0.5) };
@@ -73,12 +79,12 @@ function showTree({ tree }) {
   makeTabStop(one("#tree"), buttons[children.get(null)[0]]);
   drawnTree = { nodes, children, lanes, edges, buttons, fateOf };
   readNode(null);
-  describeTree(tree);
+  describeTree(tree, labels);
 }
 
 const cutStep = ({ steps, shownSteps }) => (shownSteps < steps ? shownSteps : null);
 
-function describeTree(tree) {
+function describeTree(tree, labels) {
   const fates = FATE_ORDER.filter((fate) => tree.nodes.some((node) => node.fate === fate));
   one("#tree-legend").replaceChildren(...fates.map((fate) => html("li", { class: `fate-${fate}` }, FATES[fate].legend)));
   one("#tree-note").textContent = joined(
@@ -86,6 +92,8 @@ function describeTree(tree) {
       ? "A greedy search takes the likeliest token at each step, so nothing branches. A wider beam keeps rivals."
       : "Each column is a step, at which the beam keeps the likeliest hypotheses and prunes the rest.",
     "The numbers are each token’s probability, given the tokens before it.",
+    joinNote(labels),
+    one("#tree").offsetWidth > one("#tree-scroll").clientWidth && "Scroll sideways for the later steps.",
     cutStep(tree) && `Only the first ${tree.shownSteps} of ${tree.steps} steps are drawn.`,
     tree.isReranked && "The search ranked another output first, and the model’s stored words overruled it.",
     !tree.hasOutput && "The output is not in this tree, since the search did not find it.",

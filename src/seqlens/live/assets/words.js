@@ -17,9 +17,24 @@ function chance(logProb) {
 }
 
 function marked(spans, kind = "") {
-  if (!spans.length) return [html("span", { class: "nothing" }, "(empty)")];
-  return spans.map(([text, differs]) => (differs ? html("mark", { class: kind }, text) : text));
+  if (spans.every(([text]) => !text)) return [html("span", { class: "nothing" }, "(empty)")];
+  const mark = (text) => html("mark", text ? { class: kind } : { class: `${kind} gap`, title: "Left out here" }, text);
+  return spans.map(([text, differs]) => (differs ? mark(text) : text));
 }
+
+// Subwords mark the start of a word with ▁. Most tokens are whole words, so it is calmer to mark the others.
+const JOINS_ON = /^(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}])[\p{L}\p{N}]/u;
+const JOIN_MARK = "‿";
+
+function pieceWriter(labels) {
+  if (!labels.some((label) => label.startsWith("▁"))) return (label) => label;
+  return (label, isFirst) => {
+    if (label.startsWith("▁")) return label.slice(1) || "␣";
+    return !isFirst && JOINS_ON.test(label) ? JOIN_MARK + label : label;
+  };
+}
+
+const joinNote = (labels) => labels.some((label) => label.startsWith(JOIN_MARK)) && `${JOIN_MARK} joins a piece to the token before.`;
 
 // A bar from 0 to 1. Each part is a share and a class.
 function track(...parts) {
