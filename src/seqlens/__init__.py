@@ -103,7 +103,11 @@ def __getattr__(name: str) -> Any:
         return import_module("seqlens.presets")
     if name not in _MODULES:
         raise AttributeError(f"module 'seqlens' has no attribute {name!r}")
-    return getattr(import_module(f"seqlens.{_MODULES[name]}"), name)
+    try:
+        return getattr(import_module(f"seqlens.{_MODULES[name]}"), name)
+    except ModuleNotFoundError as error:
+        import_module("seqlens.core.errors").note_if_only_runtime(error)
+        raise
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from seqlens.core.errors import SeqlensError
+from seqlens.core.errors import SeqlensError, note_if_only_runtime
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -29,6 +29,9 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
         try:
             with _default_torch_modes():
                 return function(*args, **kwargs)
+        except ModuleNotFoundError as error:
+            note_if_only_runtime(error)
+            raise
         except (MemoryError, RuntimeError) as error:
             if is_out_of_memory(error):
                 raise SeqlensError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 from seqlens.core.option_names import by_interface, option
 
@@ -38,6 +39,15 @@ class Unreadable(Exception):
 def missing_extra(purpose: str, extra: str) -> SeqlensError:
     """Make the error for an optional dependency that is not installed."""
     return SeqlensError(f'{purpose} needs the "{extra}" extra. In the seqlens folder, run: pip install ".[{extra}]"')
+
+
+def note_if_only_runtime(error: ModuleNotFoundError) -> None:
+    """Add the remedy to the error, if the module is missing because only the runtime was installed."""
+    if find_spec("torch") is None and not hasattr(error, "__notes__"):
+        error.add_note(
+            f"seqlens-runtime only runs ONNX exports, on strings and UTF-8 text files. Install {error.name}, or all "
+            'of seqlens with "pip install ." in an environment of its own.'
+        )
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

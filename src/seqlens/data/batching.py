@@ -96,6 +96,9 @@ def bucket_by_length(
         max_examples: The limit on a batch's examples, if any.
         max_tokens: An example with more tokens on either side is left out.
     """
+    if len(sources) == 1 and max(len(sources[0]), len(targets[0])) <= max_tokens:
+        yield [0]  # the arrays below would add a tenth to the time of one word
+        return
     source_lengths = np.array([len(tokens) for tokens in sources], dtype=int)
     target_lengths = np.array([len(tokens) for tokens in targets], dtype=int)
     widths = np.maximum(source_lengths, target_lengths)

@@ -18,6 +18,8 @@ from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evidence import RIVALS
 
+_USUAL_READING = ReadOptions()
+
 
 class Answering(ABC):
     """A predictor with what is known of its inputs and its confidence.
@@ -90,7 +92,8 @@ class Answering(ABC):
 
     def _checked(self, reading: ReadOptions | None) -> ReadOptions:
         """Return the options for reading, unless they name a column that this model has no use for."""
-        reading = reading or ReadOptions()
+        if reading is None:
+            return _USUAL_READING
         if "second_source" in reading.columns and self.columns.second_source is None:
             raise SeqlensError(f"{self.path} reads one source. Give one {reading_option('source')}.")
         if reading.features is not None and self.columns.features is None:

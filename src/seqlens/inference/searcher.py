@@ -19,13 +19,12 @@ from seqlens.data.tokens.pipeline import TextPipeline
 from seqlens.inference.lexicon import Lexicon, with_answer_first
 from seqlens.inference.terms import ExampleTerms, word_edges
 from seqlens.metrics.familiarity import TargetCounts
-from seqlens.search.beam import Link, beam_search
-from seqlens.search.decoding import Decoding, Hypothesis, follow
+from seqlens.search.beam import beam_search
+from seqlens.search.decoding import Decoding, Hypothesis, Link, follow
 from seqlens.search.terms import TermRule, WordEdges
 
 # The size of a batch:
 _SEARCH_TOKENS = 24_000  # source tokens × beam
-_SEARCH_HYPOTHESES = 1280  # unless a batch size is given
 _MAX_LOGITS = 1 << 27  # only very large vocabularies reach this
 
 _MIN_BEAM_FOR_TERMS = 10
@@ -65,6 +64,8 @@ class Searcher(ABC):
         lexicon: The remembered answers and the word list that `search` consults. At first there are none.
         target_counts: The n-grams of the training targets, if they are known.
     """
+
+    _usual_hypotheses = 1280  # in a batch, unless a batch size is given
 
     def __init__(self, tokenizers: Tokenizers, config: SearchDefaults, max_tokens: int) -> None:
         self.tokenizers = tokenizers
@@ -198,7 +199,7 @@ class Searcher(ABC):
     ) -> list[SearchBatch]:
         """Group the examples that can be read. The longest go first, so that parallel workers finish together."""
         beam = self._beam(options)
-        batch_size = options.batch_size or max(1, min(_SEARCH_HYPOTHESES, self._max_logit_rows) // beam)
+        batch_size = options.batch_size or max(1, min(self._usual_hypotheses, self._max_logit_rows) // beam)
         pipeline = self.pipeline
         batches = []
         for rows in pipeline.batch_rows(examples, sources, sources, _SEARCH_TOKENS // beam, batch_size):

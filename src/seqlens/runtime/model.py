@@ -10,8 +10,9 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.predictor import SearchOptions
-from seqlens.data.readers import Columns, Input, ReadOptions
+from seqlens.data.readers import Columns, Data, Input, ReadOptions
 from seqlens.inference.answering import Answering
+from seqlens.inference.controls import Controls
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.runtime.folder import Opened, format_of, read_description
@@ -71,12 +72,18 @@ class ExportedModel(Answering):
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        lexicon: Data | None = None,
+        glossary: Data | None = None,
+        split_sentences: bool = False,
+        no_repeat: int | None = None,
+        min_length: int | None = None,
         reading: ReadOptions | None = None,
     ) -> list[str]:
         """Return the best output for each input. The arguments and the warnings are those of `Model.predict`."""
-        options = SearchOptions(beam, 1, length_penalty, batch_size)
+        options = SearchOptions(beam, 1, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
+        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
         diagnostics = Diagnostics("input")
-        predictions = self.answer(self.parse(inputs, reading), options, diagnostics)
+        predictions = self.answer(self.parse(inputs, reading), options, diagnostics, controls=controls)
         diagnostics.warn()
         return [prediction.text for prediction in predictions]
 
@@ -89,11 +96,19 @@ class ExportedModel(Answering):
         nbest: int = 1,
         length_penalty: float | None = None,
         batch_size: int | None = None,
+        lexicon: Data | None = None,
+        glossary: Data | None = None,
+        split_sentences: bool = False,
+        no_repeat: int | None = None,
+        min_length: int | None = None,
         reading: ReadOptions | None = None,
     ) -> list[Prediction]:
         """Return what `Model.search` does. An export for CTranslate2 has no confidence, and no numbers for tokens."""
-        options = SearchOptions(beam, nbest, length_penalty, batch_size)
+        options = SearchOptions(beam, nbest, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
+        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
         diagnostics = Diagnostics("input")
-        predictions = self.answer(self.parse(inputs, reading), options, diagnostics, with_confidence=True)
+        predictions = self.answer(
+            self.parse(inputs, reading), options, diagnostics, with_confidence=True, controls=controls
+        )
         diagnostics.warn()
         return [replace(prediction, candidates=prediction.candidates[:nbest]) for prediction in predictions]

@@ -28,6 +28,8 @@ class OnnxPredictor(Searcher):
         workers: How many batches are searched at once.
     """
 
+    _usual_hypotheses = 256  # a larger batch no longer fits the processor's cache
+
     def __init__(
         self, graphs: OnnxGraphs, tokenizers: Tokenizers, config: SearchDefaults, max_tokens: int, workers: int
     ) -> None:

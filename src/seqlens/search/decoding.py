@@ -8,6 +8,7 @@ import numpy as np
 from seqlens.core.constants import END, START
 
 _MAX_PASSES = 10  # NumPy finds a maximum this many times over before a partition has ended
+_MAX_SORTED = 512  # numbers, which take less time to sort than the calls for several maxima do
 _LAST_RESORT = 1e4  # in nats, for a given token that the model has ruled out
 
 
@@ -39,6 +40,12 @@ class NextTokens:
         """Return each row's highest log-probabilities and their tokens, both [hypotheses, count], in falling order."""
         remaining = self.log_probs
         rows = np.arange(len(remaining))
+        if count == 1:
+            tokens = remaining.argmax(axis=1)
+            return remaining[rows, tokens][:, None], tokens[:, None]
+        if remaining.size <= _MAX_SORTED:
+            tokens = (-remaining).argsort(axis=1, kind="stable")[:, :count]
+            return remaining[rows[:, None], tokens], tokens
         if count > _MAX_PASSES:
             tokens = np.argpartition(remaining, -count, axis=1)[:, -count:]
             order = np.argsort(-remaining[rows[:, None], tokens], axis=1, kind="stable")
@@ -93,6 +100,15 @@ class Extensions(NamedTuple):
     parents: np.ndarray  # the row that is extended
     tokens: np.ndarray
     token_log_probs: np.ndarray
+
+
+class Link(NamedTuple):
+    """The last token of each row of a beam, and the row of the beam before that it extends."""
+
+    parents: list[int]
+    tokens: list[int]
+    token_log_probs: list[float]
+    source_positions: list[int] | None  # by the parent's row
 
 
 def follow(decoding: Decoding, outputs: Sequence[Sequence[int]], length_penalty: float) -> list[Hypothesis]:

@@ -47,8 +47,10 @@ def parse_inputs(inputs: Any, columns: Columns, options: ReadOptions | None = No
     """
     if isinstance(inputs, str | os.PathLike):
         raise SeqlensError(f"Give a list of inputs, not one string: [{os.fspath(inputs)[:40]!r}].")
-    options = replace(options or ReadOptions(), header=False)  # Every row gets an answer.
     parts = input_parts(columns)
+    if type(inputs) is list and all(type(given) is str for given in inputs):
+        return [_example(given, parts, number) for number, given in enumerate(inputs, 1)]
+    options = replace(options or ReadOptions(), header=False)  # Every row gets an answer.
     wanted = wanted_names(options, columns)
 
     frame = frame_of(inputs, wanted, min_width=len(parts))
@@ -90,6 +92,8 @@ def _example(given: object, parts: list[str], number: int) -> Example:
 
 def _cells(given: object, part_count: int) -> Sequence[str | None]:
     """Split one input into its parts. A part that is not text is None."""
+    if type(given) is str:
+        return given.rsplit("\t", part_count - 1)
     if is_column(given):
         return list(map(text_of, column_values(given)))
     text = text_of(given)
