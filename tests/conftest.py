@@ -9,6 +9,7 @@ from shapes import check_shapes
 
 check_shapes()
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from threads; child processes inherit this
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime before seqlens does
 gc.set_threshold(50_000, 20, 20)  # as the command line does
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

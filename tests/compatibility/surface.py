@@ -34,7 +34,7 @@ METHODS = {
     "Comparison": "summary save",
     "Embedding": "save neighbours plot",
     "Alignment": "lines",
-    "ExportedModel": "__init__ predict",
+    "ExportedModel": "__init__ predict search",
     "Vocabulary": "__init__",
     "ReadOptions": "__init__",
 }

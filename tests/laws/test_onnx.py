@@ -20,6 +20,7 @@ EDITS = {"output": "edits", "decoder": "plain", "tie_embeddings": "none"}
 PROMISED = {
     "auto": ("lstm", {"encoder.layers": 2, "encoder.shortcuts": True, "attention": {"heads": 2, "projections": True}}),
     "lstm": ("lstm", {}),
+    "luong": ("luong", {}),
     "transformer": ("transformer", {}),
     "classifier": ("classifier", {}),
     "pointer-generator": ("lstm", {"output": "pointer-generator"}),

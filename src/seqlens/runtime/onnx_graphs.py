@@ -1,5 +1,7 @@
 """The graphs of an ONNX export, as the `Decoding` that the search steps through."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Any, final
 
@@ -83,6 +85,8 @@ def padded(sources: list[list[int]]) -> np.ndarray:
 
 
 def _session(file: Path, threads: int) -> Any:
+    if "onnxruntime" not in sys.modules:  # otherwise the host has made its own choice
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # by default it reports its use to Microsoft
     try:
         import onnxruntime
     except ImportError:
