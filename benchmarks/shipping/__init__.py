@@ -1,0 +1,1 @@
+"""The suite `shipping`: exports, control over the output, and the server."""

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from helpers import ROOT, SMALL, reversal_pairs
@@ -127,11 +127,10 @@ def test_int8_is_smaller_and_gives_nearly_the_same_probabilities(case, tmp_path)
     rounded = seqlens.export(model, out=tmp_path, quantization="int8")
     sizes = [sum(file.stat().st_size for file in each.glob("*.onnx")) for each in (rounded, folder)]
     assert sizes[0] < sizes[1]
-    examples = [
-        Example(each.source, model.predict([given])[0], each.features)
-        for each, given in zip(model.parse(inputs[:10]), inputs, strict=False)
-    ]
-    assert seqlens.load(rounded).score(examples) == pytest.approx(model.score(examples), rel=0.05, abs=0.2)
+    outputs = model.predict(inputs[:10])
+    pairs = [replace(example, target=text) for example, text in zip(model.parse(inputs[:10]), outputs, strict=True)]
+    ours, theirs = (map(sum, each.predictor.token_log_probs(pairs)) for each in (model, seqlens.load(rounded)))
+    assert list(theirs) == pytest.approx(list(ours), rel=0.05, abs=0.2)
 
 
 def test_controls_work_in_the_runtime_alone(trained, export, tmp_path):

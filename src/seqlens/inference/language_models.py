@@ -23,8 +23,7 @@ from seqlens.inference.searcher import SearchBatch
 from seqlens.inference.traceable import TokenBatch
 from seqlens.metrics.evaluation import perplexity
 from seqlens.nn.bottlenecks import kl_divergence
-from seqlens.search.beam import Link
-from seqlens.search.decoding import Hypothesis
+from seqlens.search.decoding import Hypothesis, Link
 from seqlens.search.stepping import Stepping
 
 # A unit of the code is active if its mean varies by more than this over the texts (Burda et al. 2016).
