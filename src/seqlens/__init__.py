@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from seqlens.pretrained.wrapped import Vocabulary
     from seqlens.reproduction.main import reproduce
     from seqlens.runtime.model import ExportedModel
+    from seqlens.serving.main import serve
     from seqlens.workflows.align import Alignment, align
     from seqlens.workflows.audit import Audit, audit
     from seqlens.workflows.compare import Comparison, compare
@@ -58,6 +59,7 @@ _MODULES = {
     "open_data": "data.readers",
     "patch": "workflows.research.patch",
     "reproduce": "reproduction.main",
+    "serve": "serving.main",
     "task": "workflows.tasks",
     "train": "workflows.train.main",
     "why": "workflows.why",
@@ -91,6 +93,7 @@ __all__ = [
     "open_data",
     "patch",
     "reproduce",
+    "serve",
     "task",
     "train",
     "why",

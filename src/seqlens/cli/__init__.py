@@ -28,6 +28,7 @@ from seqlens.cli.predict import predict
 from seqlens.cli.presets import presets
 from seqlens.cli.reproduce import reproduce
 from seqlens.cli.score import score
+from seqlens.cli.serve import serve
 from seqlens.cli.train import train
 from seqlens.cli.why import why
 from seqlens.core.errors import Interrupted, SeqlensError, suggest
@@ -62,6 +63,7 @@ _COMMANDS: list[Callable[..., None]] = [
     data,
     presets,
     export,
+    serve,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)

@@ -1,0 +1,73 @@
+"""The limits on requests. They bound the memory and the time that one client can take from the others."""
+
+from collections.abc import Sequence
+
+import regex
+from pydantic import BaseModel, ConfigDict, Field
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.option_names import option
+from seqlens.core.predictor import SearchOptions
+
+_USUAL_BEAM = 5  # stands for a beam that is left to the model
+_WORK_PER_OUTPUT = 10  # even the shortest input gets an output of some tokens
+_POSSIBLE_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…\n]+(?=.)", regex.DOTALL)
+
+GivenInput = str | list[str]
+
+
+class Limits(BaseModel):
+    """The most that the server accepts."""
+
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+
+    body_bytes: int = Field(default=1 << 20, description="The size of a request's body. More gives 413.")
+    body_seconds: float = Field(default=10, description="The time in which a body must arrive. More gives 408.")
+    inputs: int = Field(default=1000, description="The inputs of a request. More gives 422.")
+    input_characters: int = Field(default=5000, description="The length of an input in all its parts. More gives 422.")
+    beam: int = Field(default=32, description="`beam` and `nbest`. More gives 422.")
+    min_length: int = Field(default=200, description="`min_length` and `no_repeat`. More gives 422.")
+    work: int = Field(
+        default=250_000,
+        description=f"The work of a request. It is the beam times the characters, with `min_length` and {_WORK_PER_OUTPUT} "
+        "more for each input or split sentence. "
+        f"A beam that is left to the model counts as {_USUAL_BEAM}. More gives 422.",
+    )
+    waiting_requests: int = Field(default=512, description="The requests that await an answer. More gives 503.")
+    waiting_work: int = Field(default=2_000_000, description="The work that they have left. More gives 503.")
+
+    def check_defaults(self, options: SearchOptions) -> None:
+        """Refuse defaults of the server that no request would be allowed."""
+        for name, limit in (("beam", self.beam), ("min_length", self.min_length), ("no_repeat", self.min_length)):
+            value = getattr(options, name)
+            if value is not None and value > limit:
+                raise SeqlensError(f"A server's {option(name)} can be {limit} at most, not {value}. Lower it.")
+
+    def checked_work(self, inputs: Sequence[GivenInput], options: SearchOptions, split_sentences: bool) -> list[int]:
+        """Return a rough measure of the time that each input takes, or raise an error if there is too much of it."""
+        beam = options.beam or max(_USUAL_BEAM, options.nbest)
+        work = []
+        total = 0
+        for number, given in enumerate(inputs, 1):
+            text = given if isinstance(given, str) else "".join(given)
+            if len(text) > self.input_characters:
+                raise SeqlensError(
+                    f"Input {number} has {len(text):,} characters, and the limit is {self.input_characters:,}. "
+                    "Send it in parts."
+                )
+            outputs = 1
+            if split_sentences:
+                outputs += len(_POSSIBLE_SENTENCE_END.findall(text))
+            work.append(beam * (len(text) + outputs * (_WORK_PER_OUTPUT + (options.min_length or 0))))
+            total += work[-1]
+            if total > self.work:
+                raise SeqlensError(_too_much_work(number, self.work))
+        return work
+
+
+LIMITS = Limits()
+
+
+def _too_much_work(number: int, limit: int) -> str:
+    remedy = "Send fewer or shorter inputs, or use a narrower beam."
+    return f"With input {number}, the request passes the limit of {limit:,} characters × beam. {remedy}"
