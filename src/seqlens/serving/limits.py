@@ -29,9 +29,9 @@ class Limits(BaseModel):
     min_length: int = Field(default=200, description="`min_length` and `no_repeat`. More gives 422.")
     work: int = Field(
         default=250_000,
-        description=f"The work of a request. It is the beam times the characters, with `min_length` and {_WORK_PER_OUTPUT} "
-        "more for each input or split sentence. "
-        f"A beam that is left to the model counts as {_USUAL_BEAM}. More gives 422.",
+        description="The work of a request. It is the beam times the characters, with `min_length` and "
+        f"{_WORK_PER_OUTPUT} more for each input or split sentence. The model's own beam counts as {_USUAL_BEAM}. "
+        "More gives 422.",
     )
     waiting_requests: int = Field(default=512, description="The requests that await an answer. More gives 503.")
     waiting_work: int = Field(default=2_000_000, description="The work that they have left. More gives 503.")
