@@ -1,19 +1,24 @@
 """Running the requests that arrive together as one batch.
 
-Nothing waits for a batch to fill. A request starts at once if the model is free, and those that arrive while it is
-busy make up the next batch. The queue belongs to the event loop, so it needs no lock.
+A request starts at once if the model is free, and those that arrive while it is busy make up the next batch. The queue
+belongs to the event loop, so it needs no lock.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 # A batch is kept short, so that a large request takes turns with small ones, and stops soon if it is abandoned.
 _BATCH_ITEMS = 256
 _BATCH_WORK = 20_000
+# The longest pause between two batches, as a share of the last one's time and in seconds.
+_PAUSE_SHARE = 0.5
+_PAUSE_SECONDS = 0.02
 
 
 class Task(NamedTuple):
@@ -50,6 +55,7 @@ class Batcher:
     def __init__(self) -> None:
         self.waiting_work = 0
         self._queue: deque[_Job] = deque()
+        self._arrival = asyncio.Event()
         self._thread = ThreadPoolExecutor(1, "seqlens-model")
         self._runner: asyncio.Task[None] | None = None
 
@@ -65,6 +71,7 @@ class Batcher:
             return job.future
         self.waiting_work += sum(task.work)
         self._queue.append(job)
+        self._arrival.set()
         job.future.add_done_callback(lambda _: self._forget(job))
         if self.is_idle:
             self._runner = asyncio.create_task(self._run())
@@ -76,11 +83,23 @@ class Batcher:
 
     async def _run(self) -> None:
         while shares := self._next_batch():
+            started_at = time.monotonic()
             await self._run_batch(shares)
-            for job, _ in shares:
-                if not job.future.done():
-                    self._queue.append(job)
-            await asyncio.sleep(0)  # the answers go out before the model competes for the interpreter again
+            clients = len(shares) + len(self._queue)
+            self._queue.extend(job for job, _ in shares if not job.future.done())
+            if clients > 1:
+                await self._gather(clients, min(_PAUSE_SHARE * (time.monotonic() - started_at), _PAUSE_SECONDS))
+
+    async def _gather(self, clients: int, seconds: float) -> None:
+        """Give the clients that were just answered a moment to ask again.
+
+        Otherwise they would form two groups that take turns, and a small batch takes nearly as long as a large one.
+        """
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while len(self._queue) < clients and self.waiting_work < _BATCH_WORK:
+                    self._arrival.clear()
+                    await self._arrival.wait()
 
     def _next_batch(self) -> list[_Share]:
         """Take items from the first job in the queue, and from the later ones that can run with it."""
