@@ -8,8 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import option
 from seqlens.core.predictor import SearchOptions
+from seqlens.inference.answering import Answering
 
 _USUAL_BEAM = 5  # stands for a beam that is left to the model
+_SPELLED_CHARACTERS = 500  # for a model that takes a step of its search for each character
+_TRAINED_MARGIN = 2  # times the long inputs of such a model's training
+_DOUBLING_LENGTH = 1000  # attention makes the time grow with the square of the length
 _WORK_PER_OUTPUT = 10  # even the shortest input gets an output of some tokens
 _POSSIBLE_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…\n]+(?=.)", regex.DOTALL)
 
@@ -29,12 +33,19 @@ class Limits(BaseModel):
     min_length: int = Field(default=200, description="`min_length` and `no_repeat`. More gives 422.")
     work: int = Field(
         default=250_000,
-        description="The work of a request. It is the beam times the characters, with `min_length` and "
-        f"{_WORK_PER_OUTPUT} more for each input or split sentence. The model's own beam counts as {_USUAL_BEAM}. "
-        "More gives 422.",
+        description=f"The work of a request. An input of n characters counts n + n² / {_DOUBLING_LENGTH}, and "
+        f"`min_length` + {_WORK_PER_OUTPUT} for each output or split sentence, all times the beam. "
+        f"The model's own beam counts as {_USUAL_BEAM}. More gives 422.",
     )
     waiting_requests: int = Field(default=512, description="The requests that await an answer. More gives 503.")
     waiting_work: int = Field(default=2_000_000, description="The work that they have left. More gives 503.")
+
+    def fitted(self, model: Answering) -> "Limits":
+        """Return the limits for one model. A pronunciation model would take minutes over a page of text."""
+        if model.predictor.source_units != "characters":
+            return self
+        characters = max(_SPELLED_CHARACTERS, _TRAINED_MARGIN * (model.expected_lengths.max_source or 0))
+        return self.model_copy(update={"input_characters": min(characters, self.input_characters)})
 
     def check_defaults(self, options: SearchOptions) -> None:
         """Refuse defaults of the server that no request would be allowed."""
@@ -58,7 +69,9 @@ class Limits(BaseModel):
             outputs = 1
             if split_sentences:
                 outputs += len(_POSSIBLE_SENTENCE_END.findall(text))
-            work.append(beam * (len(text) + outputs * (_WORK_PER_OUTPUT + (options.min_length or 0))))
+            reading = len(text) + len(text) ** 2 // _DOUBLING_LENGTH
+            writing = outputs * (_WORK_PER_OUTPUT + (options.min_length or 0))
+            work.append(beam * (reading + writing))
             total += work[-1]
             if total > self.work:
                 raise SeqlensError(_too_much_work(number, self.work))
@@ -69,5 +82,7 @@ LIMITS = Limits()
 
 
 def _too_much_work(number: int, limit: int) -> str:
-    remedy = "Send fewer or shorter inputs, or use a narrower beam."
-    return f"With input {number}, the request passes the limit of {limit:,} characters × beam. {remedy}"
+    return (
+        f"With input {number}, the request passes the limit of {limit:,} on its work, which grows with the characters "
+        "and the beam. Send fewer or shorter inputs, or use a narrower beam."
+    )

@@ -70,7 +70,7 @@ def serve(
     with listen(host, port) as listener:
         opened = open_model(model, others, device, prefix, source_language, target_language)
         controls = Controls.of(opened, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
-        service = Service(opened, options, controls, LIMITS)
+        service = Service(opened, options, controls, LIMITS.fitted(opened))
         service.try_out()
 
         is_local = is_loopback(listener.getsockname()[0])

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-import seqlens
 from seqlens.core.errors import SeqlensError
 from seqlens.core.model_files import EXPORT_FILE
 from seqlens.core.option_names import command, option
 from seqlens.core.predictor import TextModel
 from seqlens.inference.answering import Answering
+from seqlens.runtime.model import ExportedModel
 
 
 def open_model(
@@ -41,10 +41,12 @@ def open_model(
             f"Give the folder that {command('export')} wrote, or install seqlens with its dependencies."
         )
     else:
+        from seqlens.workflows.load import load
+
         if isinstance(others, str | os.PathLike):
             others = [others]
         languages = {"source_language": source_language, "target_language": target_language}
-        opened = seqlens.load(model, *others, device=device, prefix=prefix, **languages)
+        opened = load(model, *others, device=device, prefix=prefix, **languages)
 
     if opened.columns.files or opened.predictor.source_units == "files":
         raise SeqlensError(
@@ -59,10 +61,10 @@ def _is_exported(model: object) -> bool:
 
 
 def _open_exported(folder: Path, prefix: str) -> Answering:
-    model = seqlens.ExportedModel(folder)
+    model = ExportedModel(folder)
     if prefix and isinstance(model.predictor, TextModel):
         raise SeqlensError(f"This model reads texts that are their own targets. Leave {option('prefix')} out.")
-    model.prefix = prefix
+    model.prefix = prefix or model.prefix  # an export may remember one
     return model
 
 
