@@ -33,7 +33,7 @@ except KeyboardInterrupt:
     print("interrupted")
 print(*[source for batch in model.batches[1:] for source in batch])
 """
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from seqlens.cli import main; main()"
+TELLS_OF_TORCH = "import sys; from seqlens.cli import run; print(run(sys.argv[1:]), 'torch' in sys.modules)"
 
 
 def is_listening(port):
@@ -97,9 +97,11 @@ def test_the_command_serves_a_folder_with_its_flags(trained, write):
 def test_an_export_is_served_without_torch(trained, tmp_path):
     pytest.importorskip("onnxruntime")
     folder = seqlens.export(trained, format="onnx", out=tmp_path / "onnx")
-    with in_process("-c", WITHOUT_TORCH, "serve", folder, "--port", 0, "--prefix", "a") as served:
+    with in_process("-c", TELLS_OF_TORCH, "serve", folder, "--port", 0, "--prefix", "a") as served:
         (output,) = served.outputs(["bcd"])
         assert served.http.post("/view", json={"input": "abc"}).status_code == 200
+        served.process.terminate()
+        assert served.process.communicate(timeout=PATIENCE)[0] == "0 False\n"
     (expected,) = trained.search(["abcd"])
     assert (output["text"], output["confidence"]) == (expected.text, pytest.approx(expected.confidence, abs=1e-3))
 

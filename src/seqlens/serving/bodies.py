@@ -7,9 +7,10 @@ import asyncio
 from codecs import BOM_UTF8
 from typing import TypeVar
 
-from fastapi import HTTPException, Request
+from fastapi import Request
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+from starlette.exceptions import HTTPException
 
 from seqlens.core.errors import suggest
 from seqlens.serving.limits import Limits

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
-from fastapi import HTTPException, Request
+from fastapi import Request
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from seqlens.core.errors import SeqlensError
@@ -49,7 +51,8 @@ class Dispatcher:
 
 async def _unless_abandoned(results: asyncio.Future[list[bytes]], request: Request) -> list[bytes]:
     """Wait for the results, or cancel them as soon as the client has gone."""
-    departure = asyncio.ensure_future(request.receive())  # after the body, the only message is that of a disconnect
+    # After the body, the only message that can come is that of a disconnect.
+    departure: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([results, departure], return_when=asyncio.FIRST_COMPLETED)
         if not results.done():

@@ -57,7 +57,11 @@ class Answer(BaseModel):
 
 def _may_be_absent() -> Any:
     """Mark a key that is either missing or has a value, and so has no default to show."""
-    return Field(default=None, json_schema_extra=lambda schema: schema.pop("default"))
+    return Field(default=None, json_schema_extra=_drop_default)
+
+
+def _drop_default(schema: dict[str, Any]) -> None:
+    del schema["default"]
 
 
 class Candidate(Answer):
