@@ -168,7 +168,7 @@ def test_the_pages_need_nothing_foreign_and_name_no_folder(path, served, trained
 
 def test_the_docs_page_has_every_key_and_limit(served):
     page = served.http.get("/docs").text
-    for name in ("split_sentences", "source_positions", "waiting_work", "detail"):
+    for name in ("split_sentences", "source_positions", "waiting_work", "detail", "seqlens predict --json"):
         assert f"<code>{name}</code>" in page
     assert "1,048,576" in page
 

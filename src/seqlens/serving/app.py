@@ -22,7 +22,7 @@ _PAGE_HEADERS = {
     "Cache-Control": "no-cache",  # the next server on this port may have another model
 }
 _ERRORS = {
-    403: "The Host header is foreign, or the page of another site sent the request.",
+    403: "The Host header is foreign, or the page of another site sent a post.",
     408: "The body took too long to arrive.",
     413: "The body is too large.",
     415: "The Content-Type is not application/json.",

@@ -37,4 +37,4 @@ def _type_name(schema: dict[str, Any]) -> Markup:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))

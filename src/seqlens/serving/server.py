@@ -30,7 +30,14 @@ class Server(uvicorn.Server):
 
     def __init__(self, app: ASGIApp, batcher: Batcher, patience: float) -> None:
         config = uvicorn.Config(
-            app, lifespan="off", ws="none", log_config=None, proxy_headers=False, server_header=False, workers=1
+            app,
+            http="h11",  # and not whichever parser happens to be installed, since they treat bad requests differently
+            ws="none",
+            lifespan="off",
+            workers=1,
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
         )
         super().__init__(config)
         self._batcher = batcher
