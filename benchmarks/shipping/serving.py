@@ -14,6 +14,7 @@ from benchmarks.common.errors import BenchmarkError
 from benchmarks.common.rows import Figures, Job
 from benchmarks.shipping.http_client import Client, RunningServer, post, post_word, running_server
 from seqlens.core.model_files import EXPORT_FILE
+from seqlens.data.readers import clean_text
 
 _CLIENTS = 32
 _ROUNDS = 3
@@ -141,7 +142,7 @@ async def _send(client: Client, kind: str, word: str, output: str, malformed: It
     request = post_word(word)
     if kind == "good":
         status, answer = await client.ask(request)
-        return status == 200 and _pairs(answer) == [(word, output)]
+        return status == 200 and _pairs(answer) == [(clean_text(word), output)]
     if kind == "malformed":
         status, answer = await client.ask(next(malformed))
         return 400 <= status < 500 and isinstance(answer.get("detail"), str)
