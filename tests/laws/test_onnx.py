@@ -15,6 +15,7 @@ onnx = pytest.importorskip("onnx")
 from seqlens.exporters.onnx.graph import Unsupported  # noqa: E402
 from seqlens.exporters.onnx.network import build_graphs  # noqa: E402
 
+BANNED = (PAD, UNKNOWN, START)
 LIMITS = [9, 2, 4, 5]
 EDITS = {"output": "edits", "decoder": "plain", "tie_embeddings": "none"}
 PROMISED = {
@@ -32,21 +33,29 @@ PROMISED = {
 
 
 def graphs_of(networks, folder):
-    for name, graph in build_graphs(networks, is_int8=False).items():
-        onnx.checker.check_model(graph, full_check=True)
-        (folder / name).write_bytes(graph.SerializeToString())
+    for name, content in build_graphs(networks, BANNED, is_int8=False).items():
+        (folder / name).write_bytes(content)
+    for file in folder.glob("*.onnx"):
+        onnx.checker.check_model(file, full_check=True)
     return OnnxGraphs(folder, threads=1)
 
 
 def check_same_search(model, graphs, sources=SOURCES):
+    limits = LIMITS[: len(sources)]
     for beam in (1, 3):
-        options = {"beam": beam, "nbest": beam, "length_penalty": 1.0, "banned": (PAD, UNKNOWN, START)}
-        limits = LIMITS[: len(sources)]
+        options = {"beam": beam, "nbest": beam, "length_penalty": 1.0, "banned": BANNED}
         expected = beam_search(Stepping(model, batch_of(sources)), limits, **options)
-        found = beam_search(OnnxDecoding(graphs, sources), limits, **options)
-        for ours, theirs in zip(chain(*expected), chain(*found), strict=True):
-            assert (theirs.tokens, theirs.source_positions) == (ours.tokens, ours.source_positions)
-            assert theirs.log_prob == pytest.approx(ours.log_prob, abs=1e-3)
+        check_same(expected, beam_search(OnnxDecoding(graphs, sources), limits, **options))
+        if beam == 1:
+            check_same(expected, graphs.greedy_search(sources, limits, length_penalty=1.0))
+
+
+def check_same(expected, found):
+    for ours, theirs in zip(chain(*expected), chain(*found), strict=True):
+        assert (theirs.tokens, theirs.source_positions) == (ours.tokens, ours.source_positions)
+        assert theirs.truncated == ours.truncated
+        numbers = [[each.score, each.log_prob, *each.token_log_probs] for each in (ours, theirs)]
+        assert numbers[1] == pytest.approx(numbers[0], abs=1e-3)
 
 
 @every_variant

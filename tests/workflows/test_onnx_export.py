@@ -125,7 +125,7 @@ def test_the_runtime_needs_only_numpy_onnx_runtime_and_sentencepiece(case):
 def test_int8_is_smaller_and_gives_nearly_the_same_probabilities(case, tmp_path):
     model, folder, inputs = case
     rounded = seqlens.export(model, out=tmp_path, quantization="int8")
-    sizes = [sum(file.stat().st_size for file in each.glob("*.onnx")) for each in (rounded, folder)]
+    sizes = [(each / "weights.bin").stat().st_size for each in (rounded, folder)]
     assert sizes[0] < sizes[1]
     outputs = model.predict(inputs[:10])
     pairs = [replace(example, target=text) for example, text in zip(model.parse(inputs[:10]), outputs, strict=True)]

@@ -23,7 +23,8 @@ _OF_SEQLENS = (
 _OF_OTHERS = (
     "config.json", "*_config.json", "*.safetensors", "*model*.bin", "*.index.json", "*.h5", "*.msgpack", "*.onnx",
     "tokenizer.json", "*vocab.json", "vocab.txt", "*vocabulary.json", "merges.txt", "*.spm", "*.model",
-    "special_tokens_map.json", "added_tokens.json", "normalizer.json", "lexicon.json", "ngrams.npz", EXPORT_FILE,
+    "special_tokens_map.json", "added_tokens.json", "normalizer.json",
+    EXPORT_FILE, "lexicon.json", "weights.bin", "ngrams.npz",
 )  # fmt: skip
 _DEEPEST = 3  # folders between a model's file and its config.json
 _MAX_LINKS = 40

@@ -141,9 +141,10 @@ class Searcher(ABC):
         """For an ensemble, yield some rows at a time with their targets' log-probabilities, [network, row]."""
 
     def _plain_search(self, examples: Sequence[Example], options: SearchOptions) -> list[Prediction]:
-        return self._predict_in_batches(
-            examples, options, lambda batch: self._beam_search(self._start(batch), batch.limits, options)
-        )
+        return self._predict_in_batches(examples, options, lambda batch: self._search_batch(batch, options))
+
+    def _search_batch(self, batch: SearchBatch, options: SearchOptions) -> list[list[Hypothesis]]:
+        return self._beam_search(self._start(batch), batch.limits, options)
 
     def _watched_search(self, batch: SearchBatch, options: SearchOptions, links: list[Link]) -> list[list[Hypothesis]]:
         """Search as `_plain_search` does, and add the beam of each step to `links`."""

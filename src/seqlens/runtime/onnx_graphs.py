@@ -7,13 +7,14 @@ from typing import Any, final
 
 import numpy as np
 
-from seqlens.core.constants import PAD
+from seqlens.core.constants import END, PAD
 from seqlens.core.errors import missing_extra
 from seqlens.core.stored import reading
 from seqlens.runtime.folder import EXPORT_AGAIN
-from seqlens.runtime.onnx_names import CONTEXT, DECODER_FILE, ENCODER_FILE, NEXT, STATE
-from seqlens.search.decoding import NextTokens
+from seqlens.runtime.onnx_names import CONTEXT, DECODER_FILE, ENCODER_FILE, GREEDY_FILE, NEXT, STATE, WEIGHTS_FILE
+from seqlens.search.decoding import Hypothesis, NextTokens
 
+_MAX_BYTES_FOR_LOOP = 20_000_000  # a larger model gains little from it, and would have its weights in memory twice
 _ONLY_FATAL = 4  # any other failure reaches us as an exception
 
 
@@ -27,6 +28,7 @@ class OnnxGraphs:
 
     Attributes:
         step_outputs: The names of what the decoder gives beside its states.
+        greedy: The session of the whole greedy search, if it is worth having.
     """
 
     def __init__(self, folder: Path, threads: int) -> None:
@@ -36,6 +38,26 @@ class OnnxGraphs:
         self.contexts = [name for name in handed_on if name.startswith(CONTEXT)]
         self.states = [name for name in handed_on if name.startswith(STATE)]
         self.step_outputs = [output.name for output in self.decoder.get_outputs() if not output.name.startswith(NEXT)]
+        self.greedy = None
+        if (folder / WEIGHTS_FILE).stat().st_size <= _MAX_BYTES_FOR_LOOP:
+            self.greedy = _session(folder / GREEDY_FILE, threads)
+
+    def greedy_search(
+        self, sources: list[list[int]], limits: list[int], length_penalty: float
+    ) -> list[list[Hypothesis]]:
+        """Return what `beam_search` returns with a beam of one. Every row takes as many steps as the longest."""
+        assert self.greedy is not None
+        inputs = {"source": padded(sources), "limits": np.array(limits, dtype=np.int64)}
+        columns = [column.T.tolist() for column in self.greedy.run(None, inputs)]
+        results = []
+        for limit, tokens, log_probs, end_log_probs, *positions in zip(limits, *columns, strict=True):
+            length = min(limit, [*tokens, END].index(END))
+            log_prob = sum(log_probs[:length]) + end_log_probs[length]
+            score = log_prob / (length + 1) ** length_penalty
+            attended = positions[0][:length] if positions else None
+            found = Hypothesis(score, log_prob, tokens[:length], log_probs[:length], attended, tokens[length] != END)
+            results.append([found] if log_prob > -np.inf else [])
+        return results
 
 
 @final

@@ -4,6 +4,8 @@ VERSION = 1
 
 ENCODER_FILE = "encoder.onnx"
 DECODER_FILE = "decoder.onnx"
+GREEDY_FILE = "greedy.onnx"
+WEIGHTS_FILE = "weights.bin"
 LEXICON_FILE = "lexicon.json"
 NGRAMS_FILE = "ngrams.npz"
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from seqlens.core.constants import END, SPECIAL_LABELS
 from seqlens.core.examples import Example, OutputAlignment
+from seqlens.core.predictor import SearchOptions
 from seqlens.data.tokens import Tokenizers
 from seqlens.inference.searcher import BatchSearch, SearchBatch, SearchDefaults, Searcher
 from seqlens.runtime.onnx_graphs import OnnxDecoding, OnnxGraphs
 from seqlens.search.decoding import Decoding, Hypothesis, follow
 
+_MAX_ROWS_FOR_LOOP = 16  # with more, it pays that the search drops the finished ones
 _FORCED_TOKENS = 2000  # in a batch
 
 
@@ -64,6 +66,12 @@ class OnnxPredictor(Searcher):
 
     def _start(self, batch: SearchBatch) -> Decoding:
         return OnnxDecoding(self._graphs, batch.sources)
+
+    def _search_batch(self, batch: SearchBatch, options: SearchOptions) -> list[list[Hypothesis]]:
+        is_greedy = self._beam(options) == 1 and not (options.no_repeat or options.min_length)
+        if is_greedy and len(batch.rows) <= _MAX_ROWS_FOR_LOOP and self._graphs.greedy is not None:
+            return self._graphs.greedy_search(batch.sources, batch.limits, self._length_penalty(options))
+        return super()._search_batch(batch, options)
 
     def _map_batches(
         self, search: BatchSearch, batches: list[SearchBatch], hypotheses: int

@@ -9,4 +9,7 @@ not follow the compiled kernels. Each function here mirrors the part of the same
     layers.py     embeddings, positions and normalisation
     attention.py, encoders.py, decoders.py, outputs.py, edits.py     the parts
     network.py    a whole network, or an ensemble
+    greedy.py     a whole greedy search in one graph
+    files.py      the graphs as files, which share their weights
+    folder.py     all else that the runtime needs
 """

@@ -20,6 +20,7 @@ MAX_REAL_INPUTS = 200
 _MADE_UP_LENGTHS = (1, 2, 3, 5, 8, 13, 40)
 _UNKNOWN_CHARACTER = "\U000f0000"
 _SEARCH = SearchOptions(beam=3)
+_GREEDY = SearchOptions(beam=1, batch_size=8)  # few enough to go through the graph with the loop
 _MAX_DIFFERENCE = 0.01  # between two probabilities of a token
 _MIN_SAME_OUTPUTS = 0.8  # two outputs may be all but tied, above all for inputs that make no sense
 _MAX_CHANGED_BY_ROUNDING = 0.25
@@ -51,7 +52,7 @@ class ExportCheck:
         together = zip(expected, exported.token_log_probs(pairs), strict=True)
         alone = [(expected[row], exported.token_log_probs([pairs[row]])[0]) for row in (0, -1)]
         difference = np.max([_difference(ours, theirs) for ours, theirs in [*together, *alone]])
-        same = sum(self._are_same(exported))
+        same = min(sum(self._are_same(exported)), self._count_same_greedy(exported))
         if not difference <= _MAX_DIFFERENCE or same < _MIN_SAME_OUTPUTS * len(pairs):
             raise SeqlensError(
                 f"The export does not agree with the model, so it was not kept: {same} of {len(pairs)} outputs are the "
@@ -75,6 +76,10 @@ class ExportCheck:
     def _are_same(self, exported: OnnxPredictor) -> list[bool]:
         found = exported.search(self._inputs, _SEARCH)
         return [ours.text == theirs.text for ours, theirs in zip(self._outputs, found, strict=True)]
+
+    def _count_same_greedy(self, exported: OnnxPredictor) -> int:
+        ours, theirs = (model.search(self._inputs, _GREEDY) for model in (self._predictor, exported))
+        return sum(one.text == other.text for one, other in zip(ours, theirs, strict=True))
 
     def _open(self, folder: Path) -> OnnxPredictor:
         predictor = open_export(folder).predictor

@@ -33,8 +33,8 @@ def _write_files(folder: Path, model: Opened, quantization: str) -> None:
     tokenizers = predictor.tokenizers
     for file in folder.iterdir():
         file.unlink()
-    for name, graph in build_graphs(predictor.networks, is_int8=quantization == "int8").items():
-        write_bytes(folder / name, graph.SerializeToString())
+    for name, content in build_graphs(predictor.networks, tokenizers.never_output, quantization == "int8").items():
+        write_bytes(folder / name, content)
     source, target = spellings(tokenizers)
     write_json(folder / "source_vocabulary.json", source)
     write_json(folder / "target_vocabulary.json", target)

@@ -6,13 +6,11 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from torch import Tensor
 
 from seqlens.runtime.onnx_names import CONTEXT, NEXT, STATE
 
-OPSET = 18
-_IR_VERSION = 8  # the oldest that has this opset, for the sake of older runtimes
 RUNTIME_DOMAIN = "com.microsoft"  # of the operators that only ONNX Runtime has
 
 FLOAT = TensorProto.FLOAT
@@ -135,20 +133,17 @@ class Graph:
         self.nodes.append(helper.make_node(operator, list(map(self._name_of, inputs)), names, **attributes))
         return [Value(self, name) for name in names]
 
-    def model(self) -> ModelProto:
-        """Return the finished graph, without the nodes and weights that no output needs."""
+    def finished(self) -> GraphProto:
+        """Return the graph as it stands, without the nodes and weights that no output needs."""
         needed = {output.name for output in self.outputs}
         nodes = []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
                 nodes.append(node)
                 needed.update(node.input)
+                needed.update(_contexts_read_inside(node))
         constants = [constant for constant in self._constants.values() if constant.name in needed]
-        graph = helper.make_graph(nodes[::-1], self.name, self.inputs, self.outputs, constants)
-        opsets = [helper.make_opsetid("", OPSET)]
-        if any(node.domain for node in nodes):
-            opsets.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="seqlens")
+        return helper.make_graph(nodes[::-1], self.name, self.inputs, self.outputs, constants)
 
     def _node(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         return self.nodes_with(operator, inputs, 1, **attributes)[0]
@@ -169,6 +164,7 @@ class Graphs:
         source: The encoder's input of token ids, [batch, source].
         tokens: The decoder's input of the last token of each hypothesis, [rows].
         position: The decoder's input of the number of earlier steps, as a vector of one number.
+        first_states: For each state of the decoder, the encoder's tensor that it starts as.
     """
 
     def __init__(self, is_int8: bool) -> None:
@@ -177,6 +173,7 @@ class Graphs:
         self.source = self.encoder.input("source", INT, ["batch", "source"])
         self.tokens = self.decoder.input("tokens", INT, ["rows"])
         self.position = self.decoder.input("position", INT, [1])
+        self.first_states: dict[Value, Value] = {}
         self._contexts: dict[Value, Value] = {}
         self._state_shapes: dict[Value, Shape] = {}
 
@@ -198,6 +195,7 @@ class Graphs:
         self.encoder.output(name, first, ["batch", *[f"first_{size}" if size == "past" else size for size in shape]])
         state = self.decoder.input(name, FLOAT, ["rows", *shape])
         self._state_shapes[state] = ["rows", *[f"next_{size}" if size == "past" else size for size in shape]]
+        self.first_states[state] = first
         return state
 
     def update(self, state: Value, value: Value) -> None:
@@ -208,6 +206,12 @@ class Graphs:
         rows = self.tokens.size(0)
         batch = next(iter(self._contexts.values())).size(0)
         return self.decoder.arange(rows) / (rows / batch)
+
+
+def _contexts_read_inside(node: NodeProto) -> list[str]:
+    """Return what the body of a loop reads from the graph around it."""
+    inner_nodes = [inner for attribute in node.attribute for inner in attribute.g.node]
+    return [name for inner in inner_nodes for name in inner.input if name.startswith(CONTEXT)]
 
 
 def as_array(content: Any) -> np.ndarray:
