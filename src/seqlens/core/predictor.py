@@ -114,7 +114,11 @@ class OwnSearch(Protocol):
     """A model that runs in seqlens's own beam search, which can be steered and watched."""
 
     def search_with_terms(
-        self, examples: Sequence[Example], terms: Sequence[Sequence[Sequence[str]]], options: SearchOptions
+        self,
+        examples: Sequence[Example],
+        terms: Sequence[Sequence[Sequence[str]]],
+        options: SearchOptions,
+        positions: Sequence[Sequence[Sequence[int]]] | None = None,
     ) -> list[Prediction]:
         """Search for the best outputs that hold some terms as whole words.
 
@@ -122,6 +126,8 @@ class OwnSearch(Protocol):
             examples: The inputs.
             terms: The terms of each example. A term is a list of spellings, of which the output needs any one.
             options: As for `search`. The beam is widened to make room for the terms.
+            positions: The source tokens that each term stands for, if that is known. A term that the model finds
+                unlikely is then written only while it attends to those.
 
         Returns:
             One prediction for each example, which has no candidates if no such output was found.

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,13 @@ from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Predictor, SearchOptions, TextModel
 from seqlens.data.readers import Columns, Input, ReadOptions, parse_inputs
 from seqlens.inference.controls import NO_CONTROLS, Controls
+from seqlens.inference.controls.known_words import KnownWords
+from seqlens.inference.controls.main import why_unsuited
+from seqlens.inference.controls.search import Answer, ControlledSearch
+from seqlens.inference.controls.sentences import split_sentences
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.inference.searcher import Searcher
 from seqlens.metrics.confidence import ConfidenceModel
-from seqlens.metrics.evidence import RIVALS
 
 _USUAL_READING = ReadOptions()
 
@@ -53,6 +58,27 @@ class Answering(ABC):
         """Return the examples that training held out, if the model's folder has them."""
         return []
 
+    @property
+    def copies_through(self) -> bool:
+        """The configuration's `search.copy_through`."""
+        return True
+
+    @property
+    def translates(self) -> bool:
+        """Whether the model may be one that says a sentence again, and so should keep its numbers and the like."""
+        columns = self.columns
+        if self.predictor.target_units != "words" or columns.own_target or columns.second_source is not None:
+            return False
+        # A ratio of 0 records that a longer source did not mean a longer target, as with dates, sums and summaries.
+        return self.copies_through and self.predictor.source_units != "files" and self.expected_lengths.min_ratio != 0
+
+    @cached_property
+    def known_words(self) -> KnownWords | None:
+        """What the tokenizers tell, if the model is one of seqlens's own."""
+        if isinstance(self.predictor, Searcher):
+            return KnownWords(self.predictor)
+        return None
+
     def parse(self, inputs: Iterable[Input], reading: ReadOptions | None = None) -> list[Example]:
         """Turn inputs into examples with the parts that this model reads. The prefix is not added."""
         return parse_inputs(inputs, self.columns, self._checked(reading))
@@ -73,22 +99,32 @@ class Answering(ABC):
 
         With a confidence, a prediction keeps the rivals that it was computed from, even beyond `options.nbest`.
         """
+        answers = self._answers(examples, options, diagnostics, with_confidence, controls)
+        predictions = [answer.prediction for answer in answers]
+        diagnostics.note(examples, predictions)
+        for answer in answers:
+            diagnostics.note_lengths_of_parts(answer.searched, self.expected_lengths, self._has_sentences)
+        return predictions
+
+    def _answers(
+        self,
+        examples: Sequence[Example],
+        options: SearchOptions,
+        diagnostics: Diagnostics,
+        with_confidence: bool,
+        controls: Controls,
+    ) -> list[Answer]:
         confidence = None
         if with_confidence and not isinstance(self.predictor, TextModel):
             confidence = self.confidence_model
-        if confidence is not None:
-            options = replace(options, rivals=RIVALS)
         rows = [row for row, example in enumerate(examples) if example.source]
-        results = self.predictor.search([self.prefixed(examples[row]) for row in rows], options)
-        if confidence is not None:
-            results = confidence.judge(results, max(options.nbest, RIVALS))
-        answered = dict(zip(rows, results, strict=True))
-        predictions = [answered.get(row) or Prediction([]) for row in range(len(examples))]
-        if controls.lexicon is not None:
-            predictions = [controls.lexicon.look_up(e) or p for e, p in zip(examples, predictions, strict=True)]
-        diagnostics.note(examples, predictions)
-        diagnostics.note_lengths(examples, predictions, self.expected_lengths)
-        return predictions
+        search = ControlledSearch(self, options, controls, confidence, diagnostics)
+        answered = dict(zip(rows, search.answers([examples[row] for row in rows]), strict=True))
+        return [answered.get(row) or Answer(Prediction([]), []) for row in range(len(examples))]
+
+    def _has_sentences(self, example: Example) -> bool:
+        """Return whether splitting an input into sentences is possible, and would give several."""
+        return len(split_sentences(example.source)) > 1 and why_unsuited(self, "split_sentences") is None
 
     def _checked(self, reading: ReadOptions | None) -> ReadOptions:
         """Return the options for reading, unless they name a column that this model has no use for."""

@@ -1,14 +1,14 @@
 """Warnings about a model's answers, which are counted as they arise and logged once at the end."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
-from seqlens.core.option_names import reading_option
+from seqlens.core.option_names import option, reading_option
 from seqlens.core.predictor import Predictor, ReadsTwins, Scorer
 from seqlens.data.readers.text.tally import Tally, excerpt
 from seqlens.data.tokens.leading_zeros import is_leading_zero
@@ -27,6 +27,8 @@ _TRUNCATED = "Outputs cut off at the length limit, which follows from the model'
 _LEADING_ZERO = "Inputs in which a digit was read with a leading zero, as 05 for 5, since training showed no other form"
 _UNKNOWN = "Symbols that training never showed were read as unknown"
 _TWINS = "Symbols that training never showed were read as their known twins"
+_MISSING_TERMS = "The glossary's words are missing from the output for some terms"
+_LOST = "Parts of the input that should come through as typed are missing from the output"
 
 
 class Diagnostics:
@@ -44,6 +46,9 @@ class Diagnostics:
         self._twins = Counter[tuple[str, str]]()
         self._twin_places = Tally(unit)
         self._doubts = Tally(unit)
+        self._helped_by_splitting: set[str] = set()
+        self._absent: dict[str, Counter[str]] = defaultdict(Counter)
+        self._absent_places = Tally(unit)
 
     def note(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
         """Take note of the predictions for some examples."""
@@ -59,15 +64,44 @@ class Diagnostics:
         self, examples: Sequence[Example], predictions: Sequence[Prediction], expected: ExpectedLengths
     ) -> None:
         """Take note of the answers in which a part of the input was probably lost. No score will show those."""
-        for example, prediction in zip(examples, predictions, strict=True):
+        for part in zip(examples, predictions, strict=True):
+            self.note_lengths_of_parts([part], expected)
+
+    def note_lengths_of_parts(
+        self,
+        parts: Sequence[tuple[Example, Prediction]],
+        expected: ExpectedLengths,
+        has_sentences: Callable[[Example], bool] | None = None,
+    ) -> None:
+        """Do the same for one input, whose sentences may have been answered apart.
+
+        Args:
+            parts: Each sentence, or the whole input, with the model's answer.
+            expected: What training showed.
+            has_sentences: Whether splitting would help with a part that is in doubt.
+        """
+        doubts = {}
+        for example, prediction in parts:
             if not prediction.candidates:
                 continue
             if expected.input_is_too_long(prediction):
-                self._doubts.add(_LONG_INPUT, example.line)
+                doubts[_LONG_INPUT] = example
             if expected.output_is_missing(prediction):
-                self._doubts.add(_EMPTY_OUTPUT, example.line)
+                doubts[_EMPTY_OUTPUT] = example
             if expected.output_is_too_short(prediction):
-                self._doubts.add(_SHORT_OUTPUT, example.line)
+                doubts[_SHORT_OUTPUT] = example
+        for doubt, example in doubts.items():
+            self._doubts.add(doubt, example.line)
+            if has_sentences and has_sentences(example):
+                self._helped_by_splitting.add(doubt)
+
+    def note_missing_terms(self, terms: Sequence[str], line: int) -> None:
+        """Take note of a glossary's terms that an input has, and whose words its output lacks."""
+        self._note_absent(_MISSING_TERMS, terms, line)
+
+    def note_lost(self, spans: Sequence[str], line: int) -> None:
+        """Take note of the numbers, addresses and the like that could not be brought into an output."""
+        self._note_absent(_LOST, spans, line)
 
     def note_evaluation(self, model: Predictor, examples: Sequence[Example], evaluation: "Evaluation") -> None:
         """Take note of an evaluation of some examples, and of their references."""
@@ -97,7 +131,19 @@ class Diagnostics:
         self._warn_of_unknown_labels()
         self._warn_of_unknown_symbols()
         for doubt, count, where in self._doubts:
-            log.warning("%s: %d (%s).", doubt, count, where)
+            advice = ""
+            if doubt in self._helped_by_splitting:
+                advice = f" For inputs of several sentences, pass {option('split_sentences', True)}."
+            log.warning("%s: %d (%s).%s", doubt, count, where, advice)
+        for what, _, where in self._absent_places:
+            texts = self._absent[what]
+            commonest = ", ".join(_shown(text) for text, _ in texts.most_common(_MAX_LISTED))
+            log.warning("%s: %d in all, most often %s (%s).", what, texts.total(), commonest, where)
+
+    def _note_absent(self, what: str, texts: Sequence[str], line: int) -> None:
+        if texts:
+            self._absent[what].update(texts)
+            self._absent_places.add(what, line)
 
     def _count_unknown(self, tokens: Sequence[str], line: int) -> None:
         if tokens:

@@ -95,16 +95,23 @@ class Searcher(ABC):
         return self._finished(examples, predictions, options)
 
     def search_with_terms(
-        self, examples: Sequence[Example], terms: Sequence[Sequence[Sequence[str]]], options: SearchOptions
+        self,
+        examples: Sequence[Example],
+        terms: Sequence[Sequence[Sequence[str]]],
+        options: SearchOptions,
+        positions: Sequence[Sequence[Sequence[int]]] | None = None,
     ) -> list[Prediction]:
         self._check(options)
-        encoded = [ExampleTerms(*pair, self.tokenizers) for pair in zip(terms, examples, strict=True)]
+        encoded = [
+            ExampleTerms(terms[row], example, self.tokenizers, positions[row] if positions else None)
+            for row, example in enumerate(examples)
+        ]
 
         def search(options: SearchOptions) -> list[Prediction]:
             wide = replace(options, beam=max(self._beam(options), _MIN_BEAM_FOR_TERMS))
 
             def search_batch(batch: SearchBatch) -> list[list[Hypothesis]]:
-                rule = TermRule([encoded[row].terms for row in batch.rows], self._word_edges)
+                rule = TermRule([encoded[row].terms for row in batch.rows], self._word_edges, options.min_length or 0)
                 limits = [limit + encoded[row].room for row, limit in zip(batch.rows, batch.limits, strict=True)]
                 return self._beam_search(self._start(batch), limits, wide, terms=rule)
 

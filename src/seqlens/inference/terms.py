@@ -25,6 +25,9 @@ def word_edges(tokenizer: Tokenizer) -> WordEdges:
         joined = tokenizer.segmenter.join([_ANY_WORD, token])
         if len(joined) == 1 or is_letter(joined[1:]):  # an accent has merged with the letter
             continues_word.add(index)
+    if tokenizer.segmenter.spells_out:  # then the unknown token is a character, and most of those are letters
+        ends_in_letter.add(UNKNOWN)
+        continues_word.add(UNKNOWN)
     return WordEdges(frozenset(ends_in_letter), frozenset(continues_word))
 
 
@@ -37,10 +40,16 @@ class ExampleTerms:
         room: The most tokens that the terms take together.
     """
 
-    def __init__(self, terms: Sequence[Sequence[str]], example: Example, tokenizers: Tokenizers) -> None:
+    def __init__(
+        self,
+        terms: Sequence[Sequence[str]],
+        example: Example,
+        tokenizers: Tokenizers,
+        positions: Sequence[Sequence[int]] | None = None,
+    ) -> None:
         self.terms: list[Term] = []
         self._with_unknown: list[tuple[list[int], list[str]]] = []
-        for spellings in terms:
+        for spellings, attended in zip(terms, positions or [()] * len(terms), strict=True):
             cuts = [tokens for spelling in spellings for tokens in _cuts(spelling, tokenizers.target)]
             encoded = [(tokenizers.output_ids(tokens, example), tokens) for tokens in cuts]
             writable = [(ids, tokens) for ids, tokens in encoded if UNKNOWN not in ids]
@@ -48,8 +57,8 @@ class ExampleTerms:
                 writable = encoded[:1]
                 self._with_unknown += writable
             if writable:
-                self.terms.append(tuple(dict.fromkeys(tuple(ids) for ids, _ in writable)))
-        self.room = sum(max(map(len, term)) for term in self.terms)
+                self.terms.append(Term(tuple(dict.fromkeys(tuple(ids) for ids, _ in writable)), frozenset(attended)))
+        self.room = sum(term.length for term in self.terms)
 
     def typed(self, output: list[int]) -> list[str | None]:
         """Return what stands for each token of an output that is a term's unknown one, and None for the others."""

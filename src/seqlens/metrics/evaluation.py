@@ -2,9 +2,9 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -24,6 +24,8 @@ from seqlens.metrics.units import length_units, split_units
 
 _NUM_LENGTH_BUCKETS = 5
 _MAX_LOG_PERPLEXITY = 700  # a little more would overflow a float
+
+Search = Callable[[Sequence[Example]], list[Prediction]]
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ def evaluate(
     prefix: str = "",
     deadline: float | None = None,
     confidence: ConfidenceModel | None = None,
+    search: Search | None = None,
 ) -> Evaluation:
     """Predict an output for each distinct input, score the outputs, and log what a reader of the scores should know.
 
@@ -114,21 +117,21 @@ def evaluate(
         prefix: A prefix that the sources begin with, which does not count towards their lengths.
         deadline: A time by `time.monotonic` at which the search ends. The scores are then those of a random sample.
         confidence: Gives each output a confidence, whose reliability is then measured too.
+        search: What answers the inputs in place of the predictor's own search, with their confidences.
     """
     scoring = Scoring.of(predictor, examples)
     if isinstance(predictor, TextModel):
         return Evaluation(scoring, [], predictor.likelihood(examples, samples), [], predictor.source_units)
 
-    if confidence is not None:
-        options = replace(options, rivals=RIVALS)
-    found = _search_until(deadline, predictor, scoring.inputs, options)
+    search = search or partial(_plain_search, predictor, options, confidence)
+    found = _search_until(deadline, search, scoring.inputs)
     if len(found) < len(scoring.inputs):
         examples = [example for example in examples if example.input in found]
         scoring = Scoring.of(predictor, examples)
     predictions = [found[example.input] for example in scoring.inputs]
     evaluation = score_predictions(scoring, predictions, predictor.source_units, prefix)
     if confidence is not None:
-        predictions = confidence.judge(predictions, options.nbest)
+        predictions = [replace(each, candidates=each.candidates[: options.nbest]) for each in predictions]
         evaluation = replace(evaluation, predictions=predictions, measure=confidence.calibration.measure)
     if isinstance(predictor, Scorer):
         target_perplexity = perplexity(predictor, examples)
@@ -138,14 +141,20 @@ def evaluate(
     return evaluation
 
 
-def _search_until(
-    deadline: float | None, predictor: Predictor, inputs: Sequence[Example], options: SearchOptions
-) -> dict[InputKey, Prediction]:
+def _plain_search(
+    predictor: Predictor, options: SearchOptions, confidence: ConfidenceModel | None, inputs: Sequence[Example]
+) -> list[Prediction]:
+    if confidence is None:
+        return predictor.search(inputs, options)
+    return confidence.judge(predictor.search(inputs, replace(options, rivals=RIVALS)), options.nbest)
+
+
+def _search_until(deadline: float | None, search: Search, inputs: Sequence[Example]) -> dict[InputKey, Prediction]:
     if deadline is not None:
         inputs = random.Random(0).sample(inputs, len(inputs))
     found: dict[InputKey, Prediction] = {}
     for part in slices_until(deadline, len(inputs)):
-        predictions = predictor.search(inputs[part], options)
+        predictions = search(inputs[part])
         found.update(zip([example.input for example in inputs[part]], predictions, strict=True))
     return found
 

@@ -33,6 +33,10 @@ class TargetCounts:
         kept = np.sort(np.argsort(-counts, kind="stable")[:_MAX_ENTRIES])
         return TargetCounts(hashes[kept], counts[kept].astype(np.uint32))
 
+    def has(self, token: int) -> bool:
+        """Return whether the targets had a token. One of the rarest may have been left out of the counts."""
+        return bool(_hashes(np.array([[token]]))[0, 1, 0, 0] in self.hashes)
+
     def evidence(self, outputs: Sequence[Sequence[int]]) -> list[dict[str, float]]:
         """Return the mean and the lowest log-probability of the tokens of each output, which include its end token."""
         joined = np.array([token for output in outputs for token in [*[START] * _ORDER, *output]], np.int64)

@@ -27,6 +27,8 @@ class SearchConfig(Settings):
     """Outputs are ranked by log p / length ** length_penalty, so a higher value favours longer ones."""
     wordlist_weight: NonNegativeFloat | None = None
     """The nats that an output loses for each word that the model's word list lacks. By default validation chooses."""
+    copy_through: bool = True
+    """Whether the numbers, addresses, placeholders, tags and names that a translation has lost are put back."""
     max_ratio: NonNegativeFloat | None = None
     """An output is cut off after max_ratio × its source's tokens + max_extra. By default from the training data."""
     max_extra: NonNegativeInt | None = None

@@ -2,8 +2,12 @@
 
 A hypothesis that has written more of its terms is usually less likely than one that has put them off. So hypotheses
 compete only within a bank of those that have come equally far, and the banks take turns in filling the beam.
+
+That alone puts an unlikely term wherever it costs least, which is often after the sentence's end, beside the model's
+own word for it. So a term can be tied to the source tokens that it stands for (Hasler et al. 2018).
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, zip_longest
@@ -14,9 +18,20 @@ import numpy as np
 from seqlens.core.constants import START
 from seqlens.search.decoding import Extensions, NextTokens
 
-Term = tuple[tuple[int, ...], ...]  # the ids of each of its spellings, of which any one will do
-
 _LAST_RESORT = 1e4  # in nats, for a term's token that the model has ruled out
+_OF_OWN_ACCORD = math.log(0.1)  # a term whose tokens are all this likely needs no attention to show its place
+_HAS_ENDED = math.log(0.5)  # the log-probability of the end token, beyond which all further text is filler
+
+
+class Term(NamedTuple):
+    """Words that an output must hold."""
+
+    spellings: tuple[tuple[int, ...], ...]  # the ids of each; any one will do
+    positions: frozenset[int] = frozenset()  # of the source tokens that it stands for, if they are known
+
+    @property
+    def length(self) -> int:
+        return max(map(len, self.spellings))
 
 
 class WordEdges(NamedTuple):
@@ -34,6 +49,7 @@ class _Progress(NamedTuple):
     begun: tuple[int, ...] = ()  # the start of a missing term, which the hypothesis ends with
     last: int = START
     ends_with_term: bool = False
+    attended: tuple[int | None, ...] = ()  # the source position at each token of `begun`
 
     @property
     def bank(self) -> int:
@@ -54,9 +70,14 @@ class TermRule:
     Args:
         terms: The terms of each example of the batch.
         edges: The words of the model's vocabulary.
+        min_length: The fewest tokens that an output may have.
     """
 
-    def __init__(self, terms: Sequence[Sequence[Term]], edges: WordEdges) -> None:
+    def __init__(self, terms: Sequence[Sequence[Term]], edges: WordEdges, min_length: int = 0) -> None:
+        self._min_length = min_length
+        self._position = 0
+        self._has_ended: list[bool] = []
+        self._attended: list[int | None] = []  # by each row at this step
         self._edges = edges
         self._continuations = np.array(sorted(edges.continues_word), dtype=np.int64)
         self._rows = [_Progress(tuple(of_example)) for of_example in terms]
@@ -67,11 +88,25 @@ class TermRule:
 
     def wanted(self, next_tokens: NextTokens) -> list[dict[int, float]]:
         """Return the tokens that would bring each row further, with their log-probabilities. No ban holds for them."""
-        pairs = [(row, token) for row, progress in enumerate(self._rows) for token in self._helpful(progress)]
-        rows, tokens = np.array(pairs, dtype=np.int64).reshape(-1, 2).T.copy()
+        self._attended = list(next_tokens.source_positions or [None] * len(self._rows))
+        if self._position == 0 and next_tokens.source_positions:  # the first step looks at the source as a whole
+            self._attended = [0] * len(self._rows)
+        triples = []
+        for row, progress in enumerate(self._rows):
+            triples += [(row, *pair) for pair in self._helpful(progress, self._attended[row]).items()]
+        rows, tokens, _ = np.array(triples, dtype=np.int64).reshape(-1, 3).T.copy()
         wanted: list[dict[int, float]] = [{} for _ in self._rows]
-        for (row, token), log_prob in zip(pairs, next_tokens.at(rows, tokens).tolist(), strict=True):
-            wanted[row][token] = max(log_prob, -_LAST_RESORT)
+        for (row, token, is_in_place), log_prob in zip(triples, next_tokens.at(rows, tokens).tolist(), strict=True):
+            if is_in_place or log_prob >= _OF_OWN_ACCORD:
+                wanted[row][token] = max(log_prob, -_LAST_RESORT)
+            else:
+                wanted[row][token] = -np.inf
+
+        # Under a length penalty, filler would pay, since it thins out the cost of the terms.
+        self._has_ended = [False] * len(self._rows)
+        if self._position >= self._min_length:
+            for row, (progress, ending) in enumerate(zip(self._rows, next_tokens.of_ending().tolist(), strict=True)):
+                self._has_ended[row] = ending > _HAS_ENDED and all(term.positions for term in progress.missing)
         return wanted
 
     def extensions(
@@ -86,10 +121,15 @@ class TermRule:
         for example, of_example in enumerate(log_probs.tolist()):
             moves = []
             for row, log_prob in enumerate(of_example, example * len(of_example)):
-                likeliest = zip(tokens[row], values[row], strict=True)
-                for token, value in ({t: v for t, v in likeliest if v > -np.inf} | wanted[row]).items():
-                    if log_prob > -np.inf:
-                        moves.append(_Move(log_prob + value, row, token, value))
+                if log_prob == -np.inf or self._has_ended[row]:
+                    continue
+                likeliest = {
+                    token: value for token, value in zip(tokens[row], values[row], strict=True) if value > -np.inf
+                }
+                options = likeliest | wanted[row]
+                moves += [
+                    _Move(log_prob + value, row, token, value) for token, value in options.items() if value > -np.inf
+                ]
             kept = self._allocate(moves, beam)
             no_move = _Move(-np.inf, example * len(of_example), START, -np.inf)
             beams.append(kept + [no_move] * (beam - len(kept)))
@@ -97,35 +137,47 @@ class TermRule:
         return Extensions(totals, parents.astype(np.int64), chosen.astype(np.int64), token_log_probs)
 
     def advance(self, parents: np.ndarray, tokens: np.ndarray) -> None:
-        self._rows = list(map(self._after, [self._rows[row] for row in parents], tokens.tolist()))
+        self._rows = list(map(self._after, parents.tolist(), tokens.tolist()))
+        self._position += 1
 
     def _allocate(self, moves: list[_Move], beam: int) -> list[_Move]:
         """Take the best move of each bank, from the furthest bank down, then the second best, and so on."""
         banks = defaultdict(list)
         for move in sorted(moves, reverse=True):
-            banks[self._after(self._rows[move.parent], move.token).bank].append(move)
+            banks[self._after(move.parent, move.token).bank].append(move)
         turns = zip_longest(*(banks[bank] for bank in sorted(banks, reverse=True)))
         return sorted(list(filter(None, chain.from_iterable(turns)))[:beam], reverse=True)
 
-    def _helpful(self, progress: _Progress) -> set[int]:
-        length = len(progress.begun)
-        spellings = list(chain.from_iterable(progress.missing))
-        if length:
-            return {ids[length] for ids in spellings if ids[:length] == progress.begun}
-        return {ids[0] for ids in spellings if not self._are_one_word(progress.last, ids[0])}
+    def _helpful(self, progress: _Progress, attended: int | None) -> dict[int, bool]:
+        """Return the tokens that begin a missing term or go on with one, and whether this is its place."""
+        begun = progress.begun
+        helpful: dict[int, bool] = defaultdict(bool)
+        for term in progress.missing:
+            for ids in term.spellings:
+                if begun and ids[: len(begun)] == begun:
+                    helpful[ids[len(begun)]] |= _is_in_place(term, (*progress.attended, attended))
+                if not self._are_one_word(progress.last, ids[0]):
+                    helpful[ids[0]] |= _is_in_place(term, (attended,))
+        return helpful
 
-    def _after(self, progress: _Progress, token: int) -> _Progress:
-        starts = [(*progress.begun, token)] if progress.begun else []
-        if not self._are_one_word(progress.last, token):
-            starts.append((token,))
+    def _after(self, row: int, token: int) -> _Progress:
+        progress = self._rows[row]
         missing = progress.missing
-        for begun in starts:
-            for index, term in enumerate(missing):
-                if begun in term:
-                    written = progress.written + max(map(len, term))
-                    return _Progress(missing[:index] + missing[index + 1 :], written, (), token, ends_with_term=True)
-            if any(ids[: len(begun)] == begun for term in missing for ids in term):
-                return _Progress(missing, progress.written, begun, token)
+        tokens = (*progress.begun, token)
+        # If a term breaks off, another may have begun within it.
+        for start in range(len(tokens)):
+            before = tokens[start - 1] if start else progress.last
+            if (start or not progress.begun) and self._are_one_word(before, tokens[start]):
+                continue
+            begun = tokens[start:]
+            attended = (*progress.attended, self._attended[row])[start:]
+            complete = [index for index, term in enumerate(missing) if begun in term.spellings]
+            if complete:
+                index = max(complete, key=lambda index: _is_in_place(missing[index], attended))
+                written = progress.written + missing[index].length
+                return _Progress(missing[:index] + missing[index + 1 :], written, (), token, ends_with_term=True)
+            if any(ids[: len(begun)] == begun for term in missing for ids in term.spellings):
+                return _Progress(missing, progress.written, begun, token, attended=attended)
         return _Progress(missing, progress.written, (), token)
 
     def _are_one_word(self, first: int, second: int) -> bool:
@@ -133,3 +185,8 @@ class TermRule:
 
     def _must_end_word(self, progress: _Progress) -> bool:
         return progress.ends_with_term and progress.last in self._edges.ends_in_letter
+
+
+def _is_in_place(term: Term, attended: Sequence[int | None]) -> bool:
+    """Return whether a term belongs where its tokens attended. If either is not known, it may stand anywhere."""
+    return not term.positions or None in attended or not term.positions.isdisjoint(attended)

@@ -28,6 +28,7 @@ class ModelInfo:
     parameters: int | None = None
     minutes: float | None = None  # its training budget, if that was in minutes
     lengths: ExpectedLengths = field(default_factory=ExpectedLengths)  # what training showed, for warnings
+    copies_through: bool = True  # its `search.copy_through`
     learned_held_out: frozenset[InputKey] = frozenset()  # inputs that were held out, but that a part of it has learned
     confidence: ConfidenceModel = field(default_factory=ConfidenceModel)
     training_files: Sequence[str] = ()  # where its main training data was, if that is known

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example
+from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option
@@ -20,6 +20,7 @@ from seqlens.data.readers.references import MoreReferences, ReferencedDataset
 from seqlens.inference.answering import Answering
 from seqlens.inference.controls import NO_CONTROLS, Controls
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.inference.searcher import Searcher
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.workflows.inputs import warn_of
@@ -53,6 +54,10 @@ class ModelSteps(Answering):
 
     def held_out(self) -> list[Example]:
         return self.info.held_out()
+
+    @property
+    def copies_through(self) -> bool:
+        return self.info.copies_through
 
     def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         """Open data, looking for the columns that the model was trained on."""
@@ -88,8 +93,20 @@ class ModelSteps(Answering):
         controls: Controls = NO_CONTROLS,
     ) -> Evaluation:
         """Evaluate examples that have their prefix already, and log what went amiss. The rest is as in `evaluate`."""
-        evaluation = evaluate(self.predictor, examples, options, samples, self.prefix, deadline, self.info.confidence)
         diagnostics = Diagnostics("line")
+        listed = 0
+
+        def search(inputs: Sequence[Example]) -> list[Prediction]:
+            nonlocal listed
+            typed = [replace(example, source=example.source.removeprefix(self.prefix)) for example in inputs]
+            answers = self._answers(typed, options, diagnostics, with_confidence=True, controls=controls)
+            listed += sum(not answer.searched for answer in answers)
+            return [self._as_scored(answer.prediction) for answer in answers]
+
+        confidence = self.info.confidence
+        evaluation = evaluate(self.predictor, examples, options, samples, self.prefix, deadline, confidence, search)
+        if listed and controls.lexicon is not None:
+            log.info(f"The lexicon answered {listed:,} of the {len(evaluation.inputs):,} inputs.")
         diagnostics.note_evaluation(self.predictor, examples, evaluation)
         diagnostics.warn()
         learned = sum(example.input in self.info.learned_held_out for example in evaluation.inputs)
@@ -141,6 +158,14 @@ class ModelSteps(Answering):
             diagnostics.note_unknown(self.predictor, [replace(example, target=None) for example in inputs])
         diagnostics.warn()
         return vectors
+
+    def _as_scored(self, prediction: Prediction) -> Prediction:
+        """Put the best output into the form of the references. A lexicon may have capitals that the model has not."""
+        if not prediction.candidates or not isinstance(self.predictor, Searcher):
+            return prediction
+        best, *others = prediction.candidates
+        best = replace(best, text=self.predictor.normalize_reference(best.text))
+        return replace(prediction, candidates=[best, *others])
 
     def _examples(self, dataset: Dataset) -> list[Example]:
         examples = [self.prefixed(example) for example in dataset]

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import option
 from seqlens.core.predictor import TextModel
-from seqlens.data.readers import Data
+from seqlens.data.readers import Columns, Data
+from seqlens.inference.controls.entries import read_entries
+from seqlens.inference.controls.glossary import Glossary
 from seqlens.inference.controls.lexicon import UserLexicon
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ class Controls:
     """
 
     lexicon: UserLexicon | None = None
-    glossary: object | None = None
+    glossary: Glossary | None = None
     split_sentences: bool = False
 
     @classmethod
@@ -46,22 +48,30 @@ class Controls:
         """
         wishes = {"lexicon": lexicon is not None, "glossary": glossary is not None, "split_sentences": split_sentences}
         for name, is_wanted in wishes.items():
-            reason = _why_unsuited(model, name) if is_wanted else None
+            reason = why_unsuited(model, name) if is_wanted else None
             if reason:
                 raise SeqlensError(f"{model.path} {reason}. Leave {option(name)} out.")
-        return cls(
-            lexicon=None if lexicon is None else UserLexicon.read(lexicon, model.columns),
-            glossary=glossary,
-            split_sentences=bool(split_sentences),
-        )
+        answers = None
+        if lexicon is not None:
+            answers = UserLexicon(read_entries(lexicon, model.columns, "lexicon"), model.predictor)
+        terms = None
+        if glossary is not None:
+            names = Columns(usual=model.columns.names, by_number=False)  # terms have no features
+            terms = Glossary(read_entries(glossary, names, "glossary"))
+        return cls(answers, terms, bool(split_sentences))
+
+    @property
+    def is_empty(self) -> bool:
+        return self.lexicon is None and self.glossary is None and not self.split_sentences
 
 
 NO_CONTROLS = Controls()
 
 
-def _why_unsuited(model: "Answering", name: str) -> str | None:
+def why_unsuited(model: "Answering", name: str) -> str | None:
+    """Return why a model has no use for the control of this name, as the rest of a sentence, or None if it has."""
     predictor = model.predictor
-    if isinstance(predictor, TextModel):
+    if isinstance(predictor, TextModel) or model.columns.own_target:
         return "is a model of text, with no right answers"
     if name == "lexicon":
         return None
@@ -69,4 +79,6 @@ def _why_unsuited(model: "Answering", name: str) -> str | None:
         return "reads files, and not text"
     if predictor.target_units == "labels":
         return "is a classifier, which gives one label for a whole input"
+    if name == "split_sentences" and model.columns.second_source is not None:
+        return "reads two sources together"
     return None

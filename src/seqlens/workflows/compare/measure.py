@@ -74,10 +74,10 @@ def measure_model(name: str, model: Model, test: SharedTest) -> ComparedModel:
 
 def _timed_search(model: Model, test: SharedTest) -> tuple[list[Prediction], float]:
     """Return the model's prediction for each input, and the seconds that they took after a warm-up."""
-    inputs = [model.prefixed(example) for example in test.inputs]
-    model.predictor.search(inputs[:_WARM_UP_EXAMPLES], test.options)
+    diagnostics = Diagnostics("line")
+    model.answer(test.inputs[:_WARM_UP_EXAMPLES], test.options, diagnostics)
     started = time.perf_counter()
-    predictions = model.predictor.search(inputs, test.options)
+    predictions = model.answer(test.inputs, test.options, diagnostics)
     return predictions, time.perf_counter() - started
 
 

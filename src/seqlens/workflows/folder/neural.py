@@ -120,6 +120,7 @@ def _model_info(networks: Sequence[Network], spec: ModelSpec, folder: ModelFolde
         parameters=sum(map(count_parameters, networks)),
         minutes=spec.config.training.minutes,
         lengths=_expected_lengths(spec),
+        copies_through=spec.config.search.copy_through,
         learned_held_out=frozenset(example.input for example in learned_held_out),
         confidence=_confidence_model(spec, folder),
         training_files=spec.provenance.files,

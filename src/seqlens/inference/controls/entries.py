@@ -1,0 +1,49 @@
+"""Reading the entries of a lexicon or a glossary, with the readers of training data."""
+
+from collections.abc import Iterator, Mapping, Sized
+from typing import Any
+
+from seqlens.core.errors import SeqlensError
+from seqlens.core.examples import Example
+from seqlens.core.log import log
+from seqlens.core.option_names import option
+from seqlens.data.readers import Columns, Data, input_parts, open_data, parse_inputs
+
+
+def read_entries(data: Data, columns: Columns, name: str) -> list[Example]:
+    """Read a file, a dict, pairs or a table, and log the reader's notes. `name` is the option that gave it."""
+    if isinstance(data, Mapping | list | tuple) and not data:
+        return []
+    if isinstance(data, str) and data == "-":
+        raise SeqlensError(f"{option(name)} cannot read standard input. Give a file.")
+    try:
+        if isinstance(data, Mapping) and not _is_table(data, columns):
+            data = list(_entries_of(data, columns))
+        dataset = open_data(data, remembered=columns)
+        entries = list(dataset)
+    except SeqlensError as error:
+        raise SeqlensError(f"Cannot read {option(name)}. {error}") from error
+    for note in dataset.notes():
+        log.warning("%s", note)
+    return entries
+
+
+def _is_table(data: Mapping[Any, Any], columns: Columns) -> bool:
+    """Return whether a dict is one of columns, and not one from each input to an answer or a list of them."""
+    if any(isinstance(value, str) for value in data.values()):
+        return False
+    if {"source", "target"} <= data.keys() or {columns.names.get("source"), columns.names.get("target")} <= data.keys():
+        return True
+    sizes = {len(value) if isinstance(value, Sized) else None for value in data.values()}
+    if len(data) == len(input_parts(columns)) + 1 and len(sizes) == 1 and None not in sizes:
+        raise SeqlensError(
+            'Its keys could be entries or the names of columns. Give pairs, or name the columns "source" and "target".'
+        )
+    return False
+
+
+def _entries_of(data: Mapping[Any, Any], columns: Columns) -> Iterator[dict[str, Any]]:
+    """Yield a record for each answer. A key is an input as `predict` takes it."""
+    for example, answers in zip(parse_inputs(list(data), columns), data.values(), strict=True):
+        for answer in answers if isinstance(answers, list | tuple) else [answers]:
+            yield example.as_json() | {"target": answer}
