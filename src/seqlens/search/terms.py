@@ -88,7 +88,9 @@ class TermRule:
 
     def wanted(self, next_tokens: NextTokens) -> list[dict[int, float]]:
         """Return the tokens that would bring each row further, with their log-probabilities. No ban holds for them."""
-        self._attended = list(next_tokens.source_positions or [None] * len(self._rows))
+        self._attended = [None] * len(self._rows)
+        if next_tokens.source_positions:
+            self._attended = [*next_tokens.source_positions]
         if self._position == 0 and next_tokens.source_positions:  # the first step looks at the source as a whole
             self._attended = [0] * len(self._rows)
         triples = []

@@ -1,7 +1,7 @@
 """Telling a number or a name that a model has lost from one that it has translated, as `deux` or `Londres`.
 
 The translation is the words that go when the span is left out or something else stands in its place. The model must be
-sure of those, and must write others for the next number: `trois` is no translation of 37 if 38 gives it too.
+sure of those, and must write others for the next number: `trois` is no translation of 37 if 3 or 38 gives it.
 """
 
 import re
@@ -19,7 +19,7 @@ from seqlens.inference.controls.words import Place, starts_sentence, token_place
 
 _SURE_OF_WORD = 0.5  # the least probability of each token
 _SURE_OF_DIGIT = 0.2  # a number below ten is mostly written as a word, in one of several forms
-_SURE_OF_CONVERSION = 0.7  # other digits are more often a slip than other units
+_SURE_OF_CONVERSION = 0.8  # other digits are more often a slip than other units
 _CONTRASTS = 2
 
 
@@ -41,6 +41,8 @@ def is_translated(span: Span, stand_ins: StandIns) -> Task[bool]:
     others = [choice for choice in stand_ins.choices(slots) if choice[0][0] != span.text[0]][:_CONTRASTS]
     if span.text != "1":  # whose word may be the article
         others.append(("",))
+    if span.kind == "number" and len(span.text) > 1 and span.text[0].isdecimal():
+        others.append((span.text[0],))
     neighbour = [(_next_number(span.text),)] if span.kind == "number" else []
     trials = yield from stand_ins.try_each(slots, [*others, *neighbour])
     outputs = [trial.prediction.text for trial in trials]

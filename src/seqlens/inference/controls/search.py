@@ -24,6 +24,8 @@ from seqlens.metrics.evidence import RIVALS
 if TYPE_CHECKING:
     from seqlens.inference.answering import Answering
 
+_MAX_PENALTY_WITH_TERMS = 0.5  # under a higher length penalty filler pays, since it thins out an unlikely term's cost
+
 
 class Answer(NamedTuple):
     """A prediction, with the model's own for each sentence that it was asked about."""
@@ -137,7 +139,11 @@ class ControlledSearch:
             examples = [self._model.prefixed(request.example) for request in forced]
             terms = [[term.spellings for term in request.terms] for request in forced]
             positions = [self._positions(request, predictor) for request in forced]
-            results = predictor.search_with_terms(examples, terms, self._options, positions)
+            penalty = self._options.length_penalty
+            if penalty is None:
+                penalty = predictor.config.length_penalty
+            options = replace(self._options, length_penalty=min(penalty, _MAX_PENALTY_WITH_TERMS))
+            results = predictor.search_with_terms(examples, terms, options, positions)
             found.update(zip(forced, results, strict=True))
         return [found[request] for request in requests]
 

@@ -27,6 +27,7 @@ _OTHER_STOPS = "。！？｡।॥۔؟։።፧။។។"  # these need no space 
 _CLOSERS = r"(?:[\"'’”“»«›)\]）」』】》]|\s[»”](?=\s|$)|</[\w:.-]+>)*"
 _END = re.compile(rf"(?P<stop>[{_SPACED_STOPS}{_OTHER_STOPS}]+){_CLOSERS}")
 _ASIDE = re.compile(r"\"[^\"]{1,120}\"|“[^“”]{1,120}”|„[^“]{1,120}“|«[^«»]{1,120}»|\([^()]{1,120}\)|「[^「」]{1,60}」")
+_BREAK = re.compile(r"[\n\r\u2028\u2029]|<br ?/?>")
 _LIST_MARK = re.compile(r"(?:\d{1,2}[.)]|[-*•])\s+(?=\S)")
 _LAST_WORD = re.compile(r"[^\s\"'(\[«“>]*$")
 _FIRST_LETTER = re.compile(r"(?:<[^<>]*>|[\W_])*+(\w)")
@@ -34,12 +35,17 @@ _CONTEXT = 40  # characters
 
 
 def split_sentences(text: str) -> list[Place]:
-    """Return the places of a text's sentences. Between them are only white space and the marks of a list."""
+    """Return the places of a text's sentences. Between them are only white space, line breaks and the marks of a list."""
     places = []
-    for line in re.finditer(r"\S(?:[^\n\r\u2028\u2029]*\S)?", text):
-        mark = _LIST_MARK.match(line[0]) if line[0] != text else None
-        start = line.start() + (mark.end() if mark else 0)
-        places += [Place(start + first, start + last) for first, last in _split_line(text[start : line.end()])]
+    breaks = [offset for found in _BREAK.finditer(text) for offset in found.span()]
+    for start, end in zip([0, *breaks[1::2]], [*breaks[::2], len(text)], strict=True):
+        line = text[start:end].strip()
+        start = text.index(line, start)
+        mark = _LIST_MARK.match(line) if breaks else None
+        skipped = mark.end() if mark else 0
+        if line:
+            start += skipped
+            places += [Place(start + first, start + last) for first, last in _split_line(line[skipped:])]
     return places
 
 

@@ -108,8 +108,7 @@ def _recased(candidate: Candidate, matches: Sequence[Match]) -> Candidate:
 
 
 def _filled(found: Prediction, more: Prediction | None) -> Prediction:
-    """Add the candidates of a second search. The best stays first, so that it does not depend on `nbest`."""
-    best, *others = found.candidates
+    """Add the candidates of a second search. They go last, so that the best does not depend on `nbest`."""
     texts = {candidate.text for candidate in found.candidates}
-    others += [candidate for candidate in (more.candidates if more else ()) if candidate.text not in texts]
-    return replace(found, candidates=[best, *sorted(others, key=lambda candidate: -candidate.score)])
+    others = [candidate for candidate in (more.candidates if more else ()) if candidate.text not in texts]
+    return replace(found, candidates=[*found.candidates, *others])
