@@ -35,7 +35,7 @@ _CONTEXT = 40  # characters
 
 
 def split_sentences(text: str) -> list[Place]:
-    """Return the places of a text's sentences. Between them are only white space, line breaks and the marks of a list."""
+    """Return the places of a text's sentences. Between them are only spaces, line breaks and a list's marks."""
     places = []
     breaks = [offset for found in _BREAK.finditer(text) for offset in found.span()]
     for start, end in zip([0, *breaks[1::2]], [*breaks[::2], len(text)], strict=True):
