@@ -13,7 +13,7 @@ from seqlens.search.terms import Term, TermRule, WordEdges
 A, B, C = TOKENS = (4, 5, 6)
 BANNED = (PAD, UNKNOWN, START)
 LIMIT = 5
-WIDE = 3**LIMIT
+WIDE = 2 * 3 ** (LIMIT + 1)  # with room for every ending and every extension
 NO_EDGES = WordEdges(frozenset(), frozenset())
 
 
@@ -112,6 +112,7 @@ TERMS = {
     "a phrase": [Term(((C, A, B),))],
     "a phrase that begins within itself": [Term(((A, A, B),))],
     "alternatives": [Term(((C, C), (B, A, B)))],
+    "alternatives that begin alike": [Term(((C,), (C, B)))],
     "two terms": [Term(((A, B),)), Term(((C,),))],
     "a term twice": [Term(((C,),)), Term(((C,),))],
 }

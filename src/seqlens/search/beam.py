@@ -69,13 +69,15 @@ def beam_search(
         next_tokens.ban(slice(None), cannot_extend)
         if repeats is not None:
             repeats.ban(next_tokens)
+        own_best = None
         if terms is None:
             extensions = _best_extensions(log_probs, next_tokens, beam)
         else:
             extensions = terms.extensions(log_probs, next_tokens, wanted, beam)
+            own_best = terms.best_extensions.reshape(log_probs.shape)
 
         has_attention = next_tokens.source_positions is not None
-        done_count = endings.put_aside(position, ending_log_probs, extensions.log_probs, has_attention)
+        done_count = endings.put_aside(position, ending_log_probs, extensions.log_probs, has_attention, own_best)
         if done_count == len(log_probs):
             break
         if done_count >= _DROP_SHARE * len(log_probs):

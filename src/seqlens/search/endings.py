@@ -32,7 +32,14 @@ class Endings:
         self._counts = np.zeros(len(limits), dtype=np.int64)
         self._done = np.zeros(len(limits), dtype=bool)
 
-    def put_aside(self, position: int, endings: np.ndarray, extensions: np.ndarray, has_attention: bool) -> int:
+    def put_aside(
+        self,
+        position: int,
+        endings: np.ndarray,
+        extensions: np.ndarray,
+        has_attention: bool,
+        own_best: np.ndarray | None = None,
+    ) -> int:
         """Keep the good endings of a step, and return how many examples of the batch are done.
 
         Args:
@@ -40,8 +47,12 @@ class Endings:
             endings: The log-probability of each hypothesis if it ended now, [examples, hypotheses].
             extensions: Those of the next beam, [examples, beam], in falling order.
             has_attention: Whether the links have source positions.
+            own_best: That of each hypothesis's best extension. An ending that beats it is then good too, since
+                hypotheses that still lack their terms are likelier and would crowd it out.
         """
         is_good = self._are_good(endings, extensions)
+        if own_best is not None:
+            is_good = is_good | (endings >= own_best)
         if not self._has_any and position < self._first_limit and not np.count_nonzero(is_good):
             return 0
         self._has_any = True

@@ -48,8 +48,8 @@ class _Progress(NamedTuple):
     written: int = 0  # the tokens that the terms before count for
     begun: tuple[int, ...] = ()  # the start of a missing term, which the hypothesis ends with
     last: int = START
-    ends_with_term: bool = False
     attended: tuple[int | None, ...] = ()  # the source position at each token of `begun`
+    otherwise: "_Progress | None" = None  # if it ends with a term: how far it has come should that word go on
 
     @property
     def bank(self) -> int:
@@ -71,10 +71,14 @@ class TermRule:
         terms: The terms of each example of the batch.
         edges: The words of the model's vocabulary.
         min_length: The fewest tokens that an output may have.
+
+    Attributes:
+        best_extensions: For each hypothesis, the log-probability of its likeliest extension at this step.
     """
 
     def __init__(self, terms: Sequence[Sequence[Term]], edges: WordEdges, min_length: int = 0) -> None:
         self._min_length = min_length
+        self.best_extensions = np.zeros(0)
         self._position = 0
         self._has_ended: list[bool] = []
         self._attended: list[int | None] = []  # by each row at this step
@@ -115,23 +119,31 @@ class TermRule:
         self, log_probs: np.ndarray, next_tokens: NextTokens, wanted: list[dict[int, float]], beam: int
     ) -> Extensions:
         """Fill each example's beam from its likeliest tokens and its wanted ones. `log_probs` is [examples, rows]."""
-        closed = np.flatnonzero([self._must_end_word(progress) for progress in self._rows])
-        next_tokens.ban(closed[:, None], self._continuations)
         values, tokens = (part.tolist() for part in next_tokens.best(min(beam, next_tokens.log_probs.shape[1])))
+        # A hypothesis that has just written a term needs a way to end that word, however unlikely.
+        closing = [row for row, progress in enumerate(self._rows) if self._is_in_last_word_of_term(progress)]
+        if closing:
+            next_tokens.ban(np.array(closing)[:, None], self._continuations)
+            closing_values, closing_tokens = (part.tolist() for part in next_tokens.best(1))
+            for row in closing:
+                values[row] += closing_values[row]
+                tokens[row] += closing_tokens[row]
 
+        self.best_extensions = np.full(len(self._rows), -np.inf)
         beams = []
         for example, of_example in enumerate(log_probs.tolist()):
             moves = []
             for row, log_prob in enumerate(of_example, example * len(of_example)):
                 if log_prob == -np.inf or self._has_ended[row]:
                     continue
-                likeliest = {
-                    token: value for token, value in zip(tokens[row], values[row], strict=True) if value > -np.inf
-                }
-                options = likeliest | wanted[row]
-                moves += [
+                likeliest = zip(tokens[row], values[row], strict=True)
+                options = {token: value for token, value in likeliest if value > -np.inf} | wanted[row]
+                own = [
                     _Move(log_prob + value, row, token, value) for token, value in options.items() if value > -np.inf
                 ]
+                keeping = [move.log_prob for move in own if self._before(row, move.token) is self._rows[row]]
+                self.best_extensions[row] = max(keeping, default=-np.inf)
+                moves += own
             kept = self._allocate(moves, beam)
             no_move = _Move(-np.inf, example * len(of_example), START, -np.inf)
             beams.append(kept + [no_move] * (beam - len(kept)))
@@ -156,37 +168,53 @@ class TermRule:
         helpful: dict[int, bool] = defaultdict(bool)
         for term in progress.missing:
             for ids in term.spellings:
-                if begun and ids[: len(begun)] == begun:
+                if 0 < len(begun) < len(ids) and ids[: len(begun)] == begun:
                     helpful[ids[len(begun)]] |= _is_in_place(term, (*progress.attended, attended))
                 if not self._are_one_word(progress.last, ids[0]):
                     helpful[ids[0]] |= _is_in_place(term, (attended,))
+        if progress.otherwise is not None:  # `cats` may be wanted beside `cat`
+            for token, is_in_place in self._helpful(progress.otherwise, attended).items():
+                if self._are_one_word(progress.last, token):
+                    helpful[token] |= is_in_place
         return helpful
 
-    def _after(self, row: int, token: int) -> _Progress:
+    def _before(self, row: int, token: int) -> _Progress:
+        """Return how far a row has come, given its next token. A term that runs on into a longer word is none."""
         progress = self._rows[row]
+        if progress.otherwise is not None and self._are_one_word(progress.last, token):
+            return progress.otherwise
+        return progress
+
+    def _after(self, row: int, token: int) -> _Progress:
+        progress = self._before(row, token)
         missing = progress.missing
         tokens = (*progress.begun, token)
+        attended = (*progress.attended, self._attended[row])
         # If a term breaks off, another may have begun within it.
-        for start in range(len(tokens)):
-            before = tokens[start - 1] if start else progress.last
-            if (start or not progress.begun) and self._are_one_word(before, tokens[start]):
-                continue
+        starts = [start for start in range(1, len(tokens)) if not self._are_one_word(tokens[start - 1], tokens[start])]
+        if progress.begun or not self._are_one_word(progress.last, token):
+            starts.insert(0, 0)
+
+        spellings = [ids for term in missing for ids in term.spellings]
+        after = _Progress(missing, progress.written, (), token)
+        for start in starts:
             begun = tokens[start:]
-            attended = (*progress.attended, self._attended[row])[start:]
-            complete = [index for index, term in enumerate(missing) if begun in term.spellings]
-            if complete:
-                index = max(complete, key=lambda index: _is_in_place(missing[index], attended))
-                written = progress.written + missing[index].length
-                return _Progress(missing[:index] + missing[index + 1 :], written, (), token, ends_with_term=True)
-            if any(ids[: len(begun)] == begun for term in missing for ids in term.spellings):
-                return _Progress(missing, progress.written, begun, token, attended=attended)
-        return _Progress(missing, progress.written, (), token)
+            if any(len(ids) > len(begun) and ids[: len(begun)] == begun for ids in spellings):
+                after = _Progress(missing, progress.written, begun, token, attended[start:])
+                break
+        for start in starts:
+            complete = [index for index, term in enumerate(missing) if tokens[start:] in term.spellings]
+            if complete and len(tokens) - start >= len(after.begun):
+                index = max(complete, key=lambda index: _is_in_place(missing[index], attended[start:]))
+                rest = missing[:index] + missing[index + 1 :]
+                return _Progress(rest, progress.written + missing[index].length, (), token, otherwise=after)
+        return after
 
     def _are_one_word(self, first: int, second: int) -> bool:
         return first in self._edges.ends_in_letter and second in self._edges.continues_word
 
-    def _must_end_word(self, progress: _Progress) -> bool:
-        return progress.ends_with_term and progress.last in self._edges.ends_in_letter
+    def _is_in_last_word_of_term(self, progress: _Progress) -> bool:
+        return progress.otherwise is not None and progress.last in self._edges.ends_in_letter
 
 
 def _is_in_place(term: Term, attended: Sequence[int | None]) -> bool:

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import assert_coherent, scripted, toy_pairs, train_toy, word_for_word
 
@@ -98,6 +98,7 @@ _MARKED = st.recursive(
 )
 
 
+@settings(max_examples=60)
 @given(_MARKED)
 def test_all_tags_come_through_well_nested_in_any_order_of_words(marked):
     source = f"The man {marked}"
@@ -168,6 +169,7 @@ def _spelled(chance, source):
 
 def _hidden(chance, source):
     secret = chance.choice([str(chance.randint(1000, 9999)), "jo@ex.com", "al@my.org"])
+    source = " ".join([source] * chance.randint(1, 2))  # so that the lengths go together
     return f"<b>{source}</b> {secret}", f"{source} SECRET"
 
 

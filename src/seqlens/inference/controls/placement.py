@@ -6,10 +6,11 @@ from typing import NamedTuple, final
 
 from seqlens.core.examples import Candidate
 from seqlens.inference.controls.edits import Edit
-from seqlens.inference.controls.spans import Span
+from seqlens.inference.controls.spans import VERBATIM, Span, blanked
 from seqlens.inference.controls.words import Place, occurrences, token_places, words
 
 _TAG_NAME = re.compile(r"<(/?)([\w:.-]+)")
+_JOINERS = ("-", ".", ",", "/")
 
 
 class _Word(NamedTuple):
@@ -23,7 +24,7 @@ def removals(source: str, spans: Sequence[Span]) -> list[Edit]:
     for place in _runs(source, spans):
         before = source[: place.start]
         after = source[place.end :]
-        is_spaced = any(map(str.isspace, _without(source, place, spans))) or "<br" in place.of(source)
+        is_spaced = any(map(str.isspace, place.of(blanked(source, spans)))) or "<br" in place.of(source)
         is_between_words = before[-1:].isalnum() and after[:1].isalnum() and place.of(source)[0] != "<"
         needs_space = before and after and after[0] not in ".,!?;:" and (is_spaced or is_between_words)
         edits.append(Edit(place, " " if needs_space else ""))
@@ -42,12 +43,6 @@ def _runs(source: str, spans: Sequence[Span]) -> list[Place]:
     return runs
 
 
-def _without(source: str, place: Place, spans: Sequence[Span]) -> str:
-    """Return the text of a place, less the spans that are in it."""
-    inside = [span.place for span in spans if span.place.overlaps(place)]
-    return "".join(source[offset] for offset in range(*place) if not any(s <= offset < e for s, e in inside))
-
-
 @final
 class Placement:
     """Finds the place of each span in one output. Pairs of tags stay nested as they were.
@@ -63,7 +58,7 @@ class Placement:
         self._source = source
         self._spans = spans
         self._output = candidate.text
-        self._source_words = [word for word in words(source) if not any(word.overlaps(span.place) for span in spans)]
+        self._source_words = _whole_words(blanked(source, spans))
         self._words = [_Word(place, []) for place in _whole_words(candidate.text)]
         token_origins = [origins[position] for position in candidate.source_positions or ()]
         for token, origin in zip(token_places(candidate.text, candidate.tokens), token_origins, strict=False):
@@ -128,7 +123,8 @@ class Placement:
             offset = _outside(self._point(content, room), taken)
             return Place(offset, offset)
         for place in occurrences(self._source[inside[0].start : inside[-1].end], self._output, ignore_case=True):
-            if _is_free(place, room, taken):
+            is_whole = not any(w.start < at < w.end for at in place for w, _ in self._words)
+            if is_whole and _is_free(place, room, taken):
                 return place
 
         # The run of words with the most attention inside the part and the least outside it, by Kadane's algorithm.
@@ -189,11 +185,12 @@ class Placement:
 
 
 def _whole_words(text: str) -> list[Place]:
-    """Return the places of a text's words, of which `grand-père` is one."""
+    """Return the places of a text's words, of which `grand-père` is one, and so is an address or a placeholder."""
     places: list[Place] = []
-    for word in words(text):
-        if places and text[places[-1].end : word.start] in ("-", ".", ",", "/", "@", "://", "_"):
-            word = Place(places.pop().start, word.end)
+    for word in sorted([*words(text), *(Place(*found.span()) for found in VERBATIM.finditer(text))]):
+        if places and (word.start < places[-1].end or text[places[-1].end : word.start] in _JOINERS):
+            last = places.pop()
+            word = Place(last.start, max(last.end, word.end))
         places.append(word)
     return places
 

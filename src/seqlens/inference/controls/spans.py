@@ -35,7 +35,7 @@ _KINDS: tuple[Kind, ...] = ("tag", "address", "placeholder", "code", "number")
 _COUNTING = re.compile(r"%\S*[difu]$|\W*(?:n|.*(?:count|num|total|amount).*)\W*$", re.IGNORECASE)
 _GROUPED = re.compile(r"\d{1,3}(?:[ ,.'\u00a0\u202f]\d{3})+(?!\d)")
 _RECORD = re.compile(r"\w\[|\w=\S|\s\|\s")  # of fields, as in `name[Aromi]`, which need not all be told
-_SYMBOL = re.compile(r"[^\w\s]+")
+_SYMBOL = re.compile(r"[^\w\s\0]+")
 _MIN_PIECES_OF_NAME = 2
 # Where a capital says nothing, a name must be unlike the language's words, and so be cut into many short pieces.
 _MIN_PIECES_OF_ODD_WORD = 4
@@ -83,12 +83,19 @@ def find_spans(source: str, output: str, unknown: Sequence[str], known_words: Kn
                 continue
             place = _with_unknown_signs(source, place, unknown_characters)
         spans.append(Span(place, place.of(source), kind))
-    for span in [*_names(source, output, unknown_characters, known_words), *_symbols(source, unknown_characters)]:
-        if not any(span.place.overlaps(other.place) for other in spans):
-            spans.append(span)
+    rest = blanked(source, spans)
+    spans += [*_names(rest, output, unknown_characters, known_words), *_symbols(rest, unknown_characters)]
     if _RECORD.search(VERBATIM.sub(" ", source)):
         spans = [span for span in spans if not span.may_be_translated]
     return sorted(spans)
+
+
+def blanked(source: str, spans: Sequence[Span]) -> str:
+    """Return a source with NULs, which no input has, in the place of some spans."""
+    characters = list(source)
+    for (start, end), _, _ in spans:
+        characters[start:end] = "\0" * (end - start)
+    return "".join(characters)
 
 
 def locate(spans: Sequence[Span], output: str) -> list[Place | None]:
