@@ -56,7 +56,8 @@ class Attention:
             return None
         # A trace has the probabilities of one network, and those beside the map must be the whole model's.
         confidences = None
-        if self.follows(list(map(visible, labels))):
+        shown = list(map(visible, labels))
+        if self.follows(shown):
             confidences = [*probabilities, None][: len(self.map["outputs"]["labels"])]
         return {
             "kind": self.kind,
@@ -64,7 +65,16 @@ class Attention:
             "map": self.map | {"confidences": confidences},
             "canKnockOut": self.can_knock_out,
             "note": self.note,
+            "isRecut": self._is_recut(shown),
         }
+
+    def _is_recut(self, shown: list[str]) -> bool:
+        """Return whether a decoder was traced along other tokens than it wrote. A prompt may come before them."""
+        if not shown or all(head["site"] == "encoder" for head in self.heads) or self.follows(shown):
+            return False
+        outputs = self.map["outputs"]
+        ordinary = [label for label, special in zip(outputs["labels"], outputs["special"], strict=True) if not special]
+        return ordinary[-len(shown) :] != shown
 
 
 def attention_without_heads(predictor: Predictor, pair: Example, prediction: Prediction) -> Attention | None:

@@ -13,18 +13,19 @@ from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES, Site
-from seqlens.core.predictor import Editable, Predictor, TextModel, Traceable
+from seqlens.core.predictor import Editable, Predictor, Traceable
 from seqlens.inference.base import PredictorBase
 from seqlens.inference.copying import copied_shares
 from seqlens.live.attention import MAX_BYTES, Attention
 from seqlens.report.attention_data import pack_maps
+from seqlens.report.signs import visible
 
 _REMOVE = Intervention("remove")
 _ANY_TEXTS = (Example("a", "a"), Example("", ""))  # whichever a model can read shows its heads
 _MAX_SHOWN_NAME = 40
 
-# A trace takes memory with the square of the length. Beyond this many characters, only cross-attention is recorded.
-_MAX_CHARACTERS_FOR_ALL_SITES = 1500
+# A trace takes memory with the square of the length. Beyond this many tokens, self-attention is not recorded.
+_MAX_SELF_ATTENTION_TOKENS = 400
 
 
 @final
@@ -60,13 +61,19 @@ class Heads:
         return self._model.edited([intervention_hooks(_REMOVE, heads, {}, {}) for heads in removed])
 
     @torch.no_grad()
-    def attention(self, model: Predictor, pair: Example, prefix: str) -> Attention | None:
-        """Trace the model, or what `without` made of it, along a target. An ensemble shows its first network."""
+    def attention(self, model: Predictor, pair: Example, prefix: str, length: int) -> Attention | None:
+        """Trace a model along a target. Of an ensemble, the first network is traced.
+
+        Args:
+            model: The model, or what `without` made of it.
+            pair: The source with its prefix, and the target.
+            prefix: The model's prefix.
+            length: The tokens of the longer text, or 0 to record everything whatever it costs.
+        """
         assert isinstance(model, Traceable)
         sites: Sequence[Site] = SITES
         note = None
-        length = max(len(pair.source) + len(pair.second_source or ""), len(pair.target or ""))
-        if length > _MAX_CHARACTERS_FOR_ALL_SITES and not isinstance(model, TextModel):
+        if length > _MAX_SELF_ATTENTION_TOKENS:
             sites = ["cross"]
             note = "Any self-attention is left out, since the text is long."
         traces = [trace.with_prefix(prefix) for trace in model.trace([pair], sites=sites)]
@@ -78,8 +85,9 @@ class Heads:
         if isinstance(model, PredictorBase):
             copied = copied_shares(model, [pair]).get(0)
         if not heads:
-            labels = traces[0].outputs.labels[0]
-            return Attention("heads", {"outputs": {"labels": labels}, "confidences": [0] * len(labels)}, [], copied)
+            labels = list(map(visible, traces[0].outputs.labels[0]))
+            only_tokens = {"outputs": {"labels": labels}, "confidences": [0] * len(labels)}
+            return Attention("heads", only_tokens, [], copied)
 
         # A model without a decoder is scored by masking each token in turn, which is too slow for every key press.
         forced = model.force([pair]) if traces[0].decoder_inputs.ids.numel() else []

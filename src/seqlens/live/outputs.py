@@ -14,7 +14,7 @@ from seqlens.report.signs import visible
 _MAX_CANDIDATES = 10
 _MAX_COMPARED = 2000  # pieces of a text. Comparing takes time with the square of their number
 
-_WORD = re.compile(r"\S+|\s+")
+_WORD = re.compile(r"\s*\S+|\s+")
 _LETTER = r"[\s\S][\p{M}]*"  # a mark that is parted from its letter would be drawn on its own
 
 
@@ -61,12 +61,23 @@ def _spans(text: str, other: str, units: Units) -> list[list[str | bool]]:
     others = _pieces(other, units)
     if max(len(pieces), len(others)) > _MAX_COMPARED:
         return [[text, False]]
-    # Spaces would match one another anywhere, and tear a changed phrase apart.
-    matcher = SequenceMatcher(str.isspace, pieces, others, autojunk=False)
+    matcher = SequenceMatcher(None, list(map(_key, pieces)), list(map(_key, others)), autojunk=False)
     spans: list[list[str | bool]] = []
     for kind, start, end, _, _ in matcher.get_opcodes():
-        spans.append(["".join(pieces[start:end]), kind != "equal"])
+        span = "".join(pieces[start:end])
+        if kind == "equal":
+            spans.append([span, False])
+            continue
+        if span[:1].isspace() and span.strip():  # the space before a word stays outside its mark
+            spans.append([span[0], False])
+            span = span[1:]
+        spans.append([span, True])
     return spans
+
+
+def _key(piece: str) -> str:
+    """Return what a piece is compared by. A word is the same with and without the space before it."""
+    return piece.lstrip() or piece
 
 
 def _pieces(text: str, units: Units) -> list[str]:

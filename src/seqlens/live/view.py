@@ -22,6 +22,8 @@ from seqlens.metrics.evidence import RIVALS
 if TYPE_CHECKING:
     from seqlens.live.heads import Heads
 
+_BYTES_IN_TOKEN = 4  # roughly
+
 _NOTHING: dict[str, Any] = {
     "problem": None,  # why there is no output
     "text": None,
@@ -140,7 +142,12 @@ class Viewer:
     def _attention(self, model: Answering, pair: Example, prediction: Prediction) -> Attention | None:
         if self._heads is None:
             return attention_without_heads(model.predictor, pair, prediction)
-        return self._heads.attention(model.predictor, pair, model.prefix)
+        length = 0
+        if prediction.candidates:
+            length = max(len(prediction.source_tokens), len(prediction.candidates[0].tokens))
+        if prediction.candidates and continues_text(model.predictor):  # a prompt may be in neither list
+            length = max(length, len(pair.source.encode()) // _BYTES_IN_TOKEN)
+        return self._heads.attention(model.predictor, pair, model.prefix, length)
 
 
 def _answer(model: Answering, example: Example, options: SearchOptions, controls: Controls) -> Prediction:

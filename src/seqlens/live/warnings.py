@@ -14,8 +14,7 @@ def output_warnings(prediction: Prediction, lengths: ExpectedLengths, is_continu
     """Return the warnings about a prediction that has candidates."""
     warnings = unknown_warnings(prediction.unknown)
     if prediction.twins:
-        twins = _listed(f"{_shown(typed)} as {_shown(read)}" for typed, read in prediction.twins)
-        warnings.append(f"The model read {twins}, since training never showed what was typed.")
+        warnings.append(_twins_warning(prediction.twins))
     if lengths.input_is_too_long(prediction):
         warnings.append("The input is far longer than those in training, so the output may be wrong or incomplete.")
     if lengths.output_is_missing(prediction):
@@ -33,6 +32,16 @@ def unknown_warnings(unknown: Sequence[str]) -> list[str]:
     if not unknown:
         return []
     return [f"Unknown to the model: {_listed(map(_shown, unknown))}."]
+
+
+def _twins_warning(twins: Sequence[tuple[str, str]]) -> str:
+    if all(typed.upper() == read for typed, read in twins):
+        what = "small letters as capitals"
+    elif all(typed.lower() == read for typed, read in twins):
+        what = "capitals as small letters"
+    else:
+        what = _listed(f"{_shown(typed)} as {_shown(read)}" for typed, read in twins)
+    return f"The model read {what}, as its training data had them."
 
 
 def _listed(items: Iterable[str]) -> str:

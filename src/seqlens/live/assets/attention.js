@@ -16,7 +16,7 @@ function picturedHeads({ attention, removed }, chosen) {
 
 function pictureName({ attention, removed }, heads) {
   if (attention.kind === "links") return "The input token that each output token comes from";
-  if (attention.kind === "mean") return "The mean of its heads";
+  if (attention.kind === "mean") return "The mean of the top layer’s heads, and of an ensemble’s networks";
   const isOut = heads.every(({ id }) => removed.includes(id));
   const some = heads.length < headsAt(attention, heads[0].site).length ? "the other" : "all";
   const name =
@@ -55,12 +55,14 @@ async function showAttention(view, chosen) {
   const name = pictureName(view, heads);
   one("#attention-title").textContent = kind === "links" ? "What comes from where" : "Where it looks";
   one("#map-name").textContent = name;
+  one("#map").classList.toggle("is-out", heads.every(({ id }) => view.removed.includes(id)));
   drawPicture(picture, grid, heads[0], name, chosen);
   one("#map-note").textContent = joined(
     picture === "lines" && kind !== "links" && "A thicker line is more weight. Weights under 3% are not drawn.",
     chosen.hideSpecial && "The weight on hidden tokens is not shared out.",
     model.networks > 1 && `This is the first of ${model.networks} networks, which choose the output together.`,
     picture !== "grid" && grid.queriesLeftOut && `The last ${grid.queriesLeftOut} steps are left out.`,
+    view.attention.isRecut && "The search cut this output into other tokens, so it looked a little differently.",
     view.attention.note,
   );
   one("#save-map").onclick = () => {
@@ -95,6 +97,7 @@ function weightTable({ rows, columns, weights }, head) {
     });
     return html("tr", {}, html("td", {}, html("b", {}, html("bdi", {}, token))), cells);
   });
-  const titles = [html("th", {}, head.site === "cross" ? "Step" : "Token"), html("th", { colspan: LISTED_KEYS }, "Looks most at")];
+  const query = head.site === "cross" ? "Step" : "Token";
+  const titles = [html("th", {}, query), html("th", { colspan: LISTED_KEYS }, "Looks most at")];
   return html("table", { class: "list" }, html("tr", {}, titles), lines);
 }

@@ -14,7 +14,10 @@ function showChange(view) {
   if (!change) return;
   const parts = [html("p", {}, changeHeadline(view))];
   if (!change.isSame) {
-    const row = (title, spans, kind) => [html("dt", { class: "small" }, title), html("dd", { dir: "auto" }, marked(spans, kind))];
+    const row = (title, spans, kind) => [
+      html("dt", { class: "small" }, title),
+      html("dd", { dir: "auto" }, marked(spans, kind)),
+    ];
     parts.push(html("dl", {}, row("Before", change.before, "right"), row("Now", change.after, "wrong")));
   }
   if (view.confidence !== null) parts.push(note("The confidence is meant for the whole model, so trust it less now."));

@@ -1,5 +1,6 @@
 // A box for each part of the model's input. A saved page has plain text in their place.
 const LONG_INPUT = 90; // characters, from which the type is smaller
+const AS_TYPED = { autocapitalize: "off", autocorrect: "off", spellcheck: false };
 
 function fieldTitle(part) {
   if (part === "features") return "Features";
@@ -15,9 +16,11 @@ function placeholderOf(part) {
 function fieldOf(part, text) {
   const title = html(data.saved ? "h2" : "label", { class: "eyebrow", for: part }, fieldTitle(part));
   const box = { id: part, class: `typed ${part}`, dir: "auto" };
-  const typing = { rows: 1, placeholder: placeholderOf(part), autocapitalize: "off", autocorrect: "off", spellcheck: false };
-  const field = html("div", {}, title, data.saved ? html("p", box, text) : html("textarea", { ...box, ...typing }, text));
-  if (part === "source" && model.prefix) field.append(note("The model reads “", html("bdi", {}, model.prefix), "” first."));
+  const typing = { ...box, ...AS_TYPED, rows: 1, placeholder: placeholderOf(part) };
+  const field = html("div", {}, title, data.saved ? html("p", box, text) : html("textarea", typing, text));
+  if (part === "source" && model.prefix) {
+    field.append(note("The model reads “", html("bdi", {}, model.prefix), "” first."));
+  }
   if (part === "features" && model.tags.length && !data.saved) {
     const tags = html("p", {}, model.tags.join(", "));
     field.append(html("details", { class: "small" }, html("summary", {}, "Tags that the model knows"), tags));

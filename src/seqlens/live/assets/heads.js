@@ -8,7 +8,8 @@ async function headCell(view, head, chosen, columns) {
   const { map } = view.attention;
   const grid = gridOf(map, head, await realWeights(map, head), chosen);
   const canvas = html("canvas", { width: grid.columns.length || 1, height: grid.rows.length || 1 });
-  if (grid.weights.length) paint(canvas, grid.weights, deepestOf(grid.weights), getComputedStyle(one("#head-grid")).color);
+  const colour = getComputedStyle(one("#head-grid")).color;
+  if (grid.weights.length) paint(canvas, grid.weights, deepestOf(grid.weights), colour);
 
   const button = (kind, label, isPressed, content) => {
     const state = { title: label, "aria-label": label, "aria-pressed": isPressed };
@@ -35,12 +36,13 @@ async function showHeads(view, chosen) {
 
   const layers = [...new Set(heads.map(({ layer }) => layer))].reverse();
   const rows = layers.flatMap((layer) => [
-    html("span", { "aria-hidden": true }, layers.length > 1 ? layer : ""),
+    html("span", { class: "layer", "aria-hidden": true }, layers.length > 1 ? layer : ""),
     ...cells.filter((_, index) => heads[index].layer === layer),
   ]);
   const showsMean = !heads.some(({ id }) => id === chosen.head);
-  const mean = html("button", { type: "button", class: "mean", value: "", "aria-pressed": showsMean }, "All heads together");
-  const grid = html("div", { class: "head-rows", style: `--heads: ${columns}` }, rows);
+  const mean = html("button", { type: "button", class: "mean", "aria-pressed": showsMean }, "All heads together");
+  const numbers = ["", ...range(columns)].map((head) => html("span", { class: "number", "aria-hidden": true }, head));
+  const grid = html("div", { class: "head-rows", style: `--heads: ${columns}` }, columns > 1 ? numbers : [], rows);
   replaceKeepingFocus(one("#head-grid"), heads.length > 1 ? [mean, grid] : [grid]);
 
   const sites = new Set(view.attention.heads.map(({ site }) => site));

@@ -26,8 +26,8 @@ function ask() {
   const missing = model.parts.find((_, index) => !texts[index].trim());
   if (missing && !data.saved) {
     asker.cancel();
-    const waiting = missing === "source" ? "The output appears here as you type." : `Fill in “${fieldTitle(missing)}” too.`;
-    return showNothing({ waiting });
+    if (missing === "source") return showNothing({ waiting: "The output appears here as you type." });
+    return showNothing({ waiting: `Fill in “${fieldTitle(missing)}” too.` });
   }
   asker.ask({ input: texts.length === 1 ? texts[0] : texts, beam: Number(one("#beam").value) || null, removed });
 }
@@ -52,8 +52,9 @@ async function drawAttention() {
   if (!attention) return;
   if (!headsAt(attention, chosen.site).length) chosen.site = attention.heads[0].site;
   press(all("[data-toggle]"), (button) => chosen[button.dataset.toggle]);
-  one("#heads").hidden = attention.kind !== "heads";
-  await Promise.all([showAttention(shown, { ...chosen }), attention.kind === "heads" && showHeads(shown, { ...chosen })]);
+  const hasHeads = attention.kind === "heads";
+  one("#heads").hidden = !hasHeads;
+  await Promise.all([showAttention(shown, { ...chosen }), hasHeads && showHeads(shown, { ...chosen })]);
 }
 
 function choose(changes) {
@@ -62,6 +63,7 @@ function choose(changes) {
 }
 
 function knockOut(head) {
+  if (!canKnockOut(head)) return;
   const removed = removals.at(-1);
   // A saved page holds single knock-outs only.
   const others = data.saved ? [] : removed.filter((other) => other !== head);
@@ -82,11 +84,14 @@ function setUpControls() {
   one("#restore").onclick = () => goBackTo([[]], headStop());
   one("#restore-top").onclick = () => goBackTo([[]], one("textarea") ?? headStop());
   one("#retry").onclick = ask;
-  one("#head-grid").onclick = ({ target }) => {
-    const button = target.closest("button");
+  one("#head-grid").onclick = (event) => {
+    const button = event.target.closest("button");
     if (!button) return;
-    if (!button.matches(".knock")) choose({ head: button.value === chosen.head ? null : button.value });
-    else if (canKnockOut(button.value)) knockOut(button.value);
+    if (button.matches(".knock")) return knockOut(button.value);
+    choose({ head: button.value === chosen.head ? null : button.value });
+    // On a phone, the picture that a tap has changed may lie out of sight. A key has no `detail`.
+    const isOutOfSight = one("#map").getBoundingClientRect().bottom < 120;
+    if (event.detail && isOutOfSight) one("#attention").scrollIntoView({ behavior: "smooth" });
   };
   useArrowKeys(one("#head-grid"), neighbourHead);
   for (const button of all("[data-choice] button")) {

@@ -24,7 +24,8 @@ function showOutput(view) {
   one("#waiting").textContent = "";
   one("#error").hidden = true;
   one("#output-title").textContent = view.isGiven ? "Given text" : model.targetUnits === "labels" ? "Label" : "Output";
-  const spans = view.change?.after ?? (view.text ? [[view.text, false]] : []);
+  // A mark for what is left out would look like a part of the output.
+  const spans = view.change?.after?.filter(([text]) => text) ?? [[view.text, false]];
   one("#output").replaceChildren(...marked(spans, "wrong"));
   one("#confidence").replaceChildren(...confidenceOf(view));
   one("#warnings").hidden = !view.warnings.length;

@@ -16,7 +16,8 @@ async function fetchView(request) {
   }
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
-  throw new Error(typeof body?.detail === "string" ? body.detail : `The server failed, with status ${response.status}.`);
+  if (typeof body?.detail === "string") throw new Error(body.detail);
+  throw new Error(`The server failed, with status ${response.status}.`);
 }
 
 // One request is under way at a time, so answers come in order and quick typing cannot flood the server.

@@ -1,8 +1,12 @@
 // The beam as a tree. Each node is a button, which reads out its hypothesis.
 const FATES = {
   output: { legend: "output", leaf: "It is the output.", inner: "It leads to the output." },
-  finished: { legend: "other finished outputs", leaf: "It finished, and lost.", inner: "It leads to another finished output." },
-  open: { legend: "unfinished at the end", leaf: "It was unfinished when the search stopped.", inner: "It was followed until the search stopped." },
+  finished: { legend: "other finished outputs", leaf: "It finished, and lost.", inner: "It leads to a rival output." },
+  open: {
+    legend: "unfinished at the end",
+    leaf: "It was unfinished when the search stopped.",
+    inner: "It was followed until the search stopped.",
+  },
   pruned: { legend: "pruned", leaf: "It was pruned here.", inner: "All that grew from it was pruned." },
 };
 const TREE_HINT = "Point at a token, or use the arrow keys, to read its hypothesis.";
@@ -25,7 +29,9 @@ function tokenChance(nodes, { parent, logProb }) {
 // The left edge and the width of each step's column.
 function columnsOf(nodes, labels, steps) {
   const widths = Array(steps).fill(MIN_NODE_WIDTH);
-  nodes.forEach(({ step }, index) => (widths[step] = Math.max(widths[step], Math.ceil(widest([labels[index]], 13)) + 12)));
+  nodes.forEach(({ step }, index) => {
+    widths[step] = Math.max(widths[step], Math.ceil(widest([labels[index]], 13)) + 12);
+  });
   const spare = one("#tree-scroll").clientWidth - 24 - widths.reduce((sum, width) => sum + width);
   const gap = clamp(Math.floor(spare / steps), ...COLUMN_GAPS);
   let left = 8 + gap;
@@ -55,7 +61,8 @@ function showTree({ tree }) {
     const from = parent === null ? root : { x: before.left + before.width, y: middleOf(lanes[parent]) };
     const to = { x: columns[step].left, y: middleOf(lanes[index]) };
     const bend = (from.x + to.x) / 2;
-    return svg("path", { class: `fate-${fate}`, d: `M${from.x} ${from.y} C${bend} ${from.y} ${bend} ${to.y} ${to.x} ${to.y}` });
+    const curve = `M${from.x} ${from.y} C${bend} ${from.y} ${bend} ${to.y} ${to.x} ${to.y}`;
+    return svg("path", { class: `fate-${fate}`, d: curve });
   });
   const fateOf = (index) => FATES[nodes[index].fate][isLeaf(index) ? "leaf" : "inner"];
   const buttons = nodes.map((node, index) => {
@@ -86,7 +93,8 @@ const cutStep = ({ steps, shownSteps }) => (shownSteps < steps ? shownSteps : nu
 
 function describeTree(tree, labels) {
   const fates = FATE_ORDER.filter((fate) => tree.nodes.some((node) => node.fate === fate));
-  one("#tree-legend").replaceChildren(...fates.map((fate) => html("li", { class: `fate-${fate}` }, FATES[fate].legend)));
+  const entries = fates.map((fate) => html("li", { class: `fate-${fate}` }, FATES[fate].legend));
+  one("#tree-legend").replaceChildren(...entries);
   one("#tree-note").textContent = joined(
     tree.nodes.length === tree.shownSteps
       ? "A greedy search takes the likeliest token at each step, so nothing branches. A wider beam keeps rivals."

@@ -24,7 +24,7 @@ function marked(spans, kind = "") {
 
 // Subwords mark the start of a word with ▁. Most tokens are whole words, so it is calmer to mark the others.
 const JOINS_ON = /^(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}])[\p{L}\p{N}]/u;
-const JOIN_MARK = "‿";
+const JOIN_MARK = "·";
 
 function pieceWriter(labels) {
   if (!labels.some((label) => label.startsWith("▁"))) return (label) => label;
@@ -34,7 +34,8 @@ function pieceWriter(labels) {
   };
 }
 
-const joinNote = (labels) => labels.some((label) => label.startsWith(JOIN_MARK)) && `${JOIN_MARK} joins a piece to the token before.`;
+const joinNote = (labels) =>
+  labels.some((label) => label.startsWith(JOIN_MARK)) && "A dot marks a piece that continues a word.";
 
 // A bar from 0 to 1. Each part is a share and a class.
 function track(...parts) {
