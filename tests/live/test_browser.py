@@ -226,7 +226,8 @@ def test_hostile_and_long_text_stays_text_on_a_phone(browser, copier):
             assert page.locator("#warnings li").all_text_contents() == view["warnings"]
             assert overflow(page) == 0 and page.locator("main img, main script").count() == 0
         assert enter(page, "abc", "N;PL") == "abcz"
-        assert page.locator("#token-list li.copied bdi").all_text_contents() == list("abc")
+        copied = [token["label"] for token in view_of(copier, ("abc", "N;PL"))["tokens"] if token["copied"] > 0.5]
+        assert page.locator("#token-list li.copied bdi").all_text_contents() == copied != []
         page.locator(".knock").first.tap()
         expect(page.locator("#change")).to_contain_text("Without cross.0.0")
         assert overflow(page) == 0
@@ -261,7 +262,7 @@ def test_a_saved_page_knocks_heads_out_without_a_server(browser, trained, tmp_pa
         assert output(page) == trained.predict(["abcd"])[0] and page.locator("textarea").count() == 0
         page.locator(".knock").first.click()
         assert output(page) == trained.predict(["abcd"], intervene="remove cross.0.0")[0]
-        expect(page.locator("#heads-note")).to_contain_text("model.intervene")
+        expect(page.locator("#heads-note")).to_contain_text("seqlens serve")
 
 
 def test_a_notebook_shows_hostile_text_in_its_frame(browser, trained, tmp_path):

@@ -2,11 +2,12 @@
 function showCandidates({ candidates, isGiven }) {
   one("#candidates").hidden = isGiven || !candidates.length;
   const isLabel = model.targetUnits === "labels";
+  const hasBars = candidates.length > 1 && !model.isPhraseBased;
   const probabilities = candidates.map(({ logProb }) => (logProb === null ? 0 : Math.exp(logProb)));
   const likeliest = largest(probabilities) || 1;
   const rows = candidates.map((candidate, rank) => {
     const number = model.isPhraseBased ? signed(candidate.score ?? 0) : chance(candidate.logProb);
-    const bar = model.isPhraseBased ? [] : track([probabilities[rank] / likeliest]);
+    const bar = hasBars ? track([probabilities[rank] / likeliest]) : [];
     const odds = html("div", {}, html("span", {}, number), bar);
     const spans = isLabel ? candidate.spans.map(([text]) => [text, false]) : candidate.spans;
     const text = html("td", { class: "text" }, html("bdi", {}, marked(spans)));
@@ -20,7 +21,7 @@ function showCandidates({ candidates, isGiven }) {
   one("#candidates-note").textContent = joined(
     candidates.length === 1 && "The search kept no other output.",
     candidates.length > 1 && !isLabel && "Marks show what differs from the first.",
-    candidates.length > 1 && !model.isPhraseBased && "Bars are relative to the likeliest.",
+    hasBars && "Bars are relative to the likeliest.",
     isOutOfOrder && "The ranking also counts length, and any stored words, so a likelier output can rank lower.",
   );
 }

@@ -75,15 +75,15 @@ function headsNote(view, heads) {
     model.networks > 1 && `Each of the ${model.networks} networks loses its head of that number.`,
   );
   if (!data.saved) return [meaning];
-  const held = Object.keys(data.saved.knockouts).length;
-  const wanted = heads.find(({ id }) => !canKnockOut(id))?.id ?? heads.slice(0, 2).map(({ id }) => id);
-  return [
-    `${meaning} This page holds ${counted(held, "single knock-out")}. For any other, run `,
-    html("code", {}, `model.intervene("remove ${wanted}").show(…)`),
-    ". To type new inputs, run ",
-    html("code", {}, "seqlens serve"),
-    ".",
-  ];
+  const parts = [meaning];
+  if (view.attention.heads.length > 1) {
+    const held = counted(Object.keys(data.saved.knockouts).length, "knock-out");
+    const wanted = heads.find(({ id }) => !canKnockOut(id))?.id ?? view.attention.heads.slice(0, 2).map(({ id }) => id);
+    const code = html("code", {}, `model.intervene("remove ${wanted}").show(…)`);
+    parts.push(` This page holds ${held}, of one head each. For others, run `, code, ".");
+  }
+  if (model.sourceUnits !== "files") parts.push(" To type new inputs, run ", html("code", {}, "seqlens serve"), ".");
+  return parts;
 }
 
 function neighbourHead(button, key) {

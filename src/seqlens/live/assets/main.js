@@ -1,6 +1,7 @@
 // What is chosen and what is knocked out, and the controls that change them.
 const isOfWords = model.targetUnits === "words" && model.sourceUnits !== "characters";
 const chosen = { site: "cross", head: null, picture: "lines", merge: isOfWords, hideSpecial: false, isReading: false };
+const INVITATION = "The output appears here as you type. Below it, you will see how the model came to it.";
 let removals = [[]]; // the knocked-out heads after each click, for undoing
 let shown = null;
 
@@ -26,7 +27,7 @@ function ask() {
   const missing = model.parts.find((_, index) => !texts[index].trim());
   if (missing && !data.saved) {
     asker.cancel();
-    if (missing === "source") return showNothing({ waiting: "The output appears here as you type." });
+    if (missing === "source") return showNothing({ waiting: INVITATION });
     return showNothing({ waiting: `Fill in “${fieldTitle(missing)}” too.` });
   }
   asker.ask({ input: texts.length === 1 ? texts[0] : texts, beam: Number(one("#beam").value) || null, removed });
@@ -115,6 +116,9 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAttent
 
 document.title = `${model.name} · seqlens`;
 one("#model-name").textContent = model.name;
+if (model.prefix) one("[data-toggle=hideSpecial]").append(" and prefix");
+// The report's sections show the picture itself, which says more than the numbers of its cells.
+if (model.sourceUnits === "files") one("#details").before(...all("main > section"));
 if (model.sourceUnits === "files" && !data.saved) {
   one("#form").replaceChildren("This model reads files, so there is nothing to type.");
   showNothing({ waiting: "In Python, model.show(path) draws this page for one file." });

@@ -17,7 +17,7 @@ function chance(logProb) {
 }
 
 function marked(spans, kind = "") {
-  if (spans.every(([text]) => !text)) return [html("span", { class: "nothing" }, "(empty)")];
+  if (spans.every(([text]) => !text)) return [html("span", { class: "nothing" })];
   const mark = (text) => html("mark", text ? { class: kind } : { class: `${kind} gap`, title: "Left out here" }, text);
   return spans.map(([text, differs]) => (differs ? mark(text) : text));
 }
