@@ -243,7 +243,7 @@ def test_an_output_from_a_lexicon_is_told_from_the_models_own(browser, trained):
 @pytest.mark.parametrize(
     ("preset", "parts"),
     [
-        ("phrase-based", {"attention", "tokens", "candidates"}),
+        ("phrase-based", {"attention-card", "tokens", "candidates"}),
         ("entailment", {"candidates"}),
         ("language-model", {"tokens", "candidates", "search"}),
     ],

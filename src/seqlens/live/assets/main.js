@@ -49,7 +49,7 @@ async function show(view) {
 async function drawAttention() {
   if (!shown) return;
   const { attention } = shown;
-  one("#attention").hidden = !attention;
+  one("#attention-card").hidden = !attention;
   if (!attention) return;
   if (!headsAt(attention, chosen.site).length) chosen.site = attention.heads[0].site;
   press(all("[data-toggle]"), (button) => chosen[button.dataset.toggle]);
@@ -92,7 +92,7 @@ function setUpControls() {
     choose({ head: button.value === chosen.head ? null : button.value });
     // On a phone, the picture that a tap has changed may lie out of sight. A key has no `detail`.
     const isOutOfSight = one("#map").getBoundingClientRect().bottom < 120;
-    if (event.detail && isOutOfSight) one("#attention").scrollIntoView({ behavior: "smooth" });
+    if (event.detail && isOutOfSight) one("#attention-card").scrollIntoView({ behavior: "smooth" });
   };
   useArrowKeys(one("#head-grid"), neighbourHead);
   for (const button of all("[data-choice] button")) {
