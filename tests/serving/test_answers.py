@@ -132,6 +132,14 @@ def test_the_lexicon_holds_whether_or_not_a_request_splits_sentences(trained):
         assert served.texts(["abc"]) == served.texts(["abc"], split_sentences=True) == ["mine"]
 
 
+def test_a_request_chooses_whether_sentences_are_split():
+    model = Shouter()
+    with on_thread(model, controls=Controls.of(model, split_sentences=True)) as served:
+        for choice in (None, False):
+            assert served.texts(["It rains. We stay."], split_sentences=choice) == ["IT RAINS. WE STAY."]
+    assert model.batches == [["It rains.", "We stay."], ["It rains. We stay."]]
+
+
 def test_an_option_that_the_model_has_no_use_for_is_refused_without_its_path():
     with on_thread(seqlens.load(FOLDERS / "1-classifier")) as served:
         answers = [served.predict(["abc"], split_sentences=True), served.predict(["abc"], no_repeat=2)]

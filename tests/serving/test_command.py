@@ -174,7 +174,10 @@ def test_arguments_that_would_have_no_effect_are_refused(no_serving, trained, tm
         seqlens.serve(trained, port=70000)
 
 
-def test_a_missing_extra_is_named(monkeypatch, trained):
-    monkeypatch.setattr(main, "find_spec", lambda name: None)
-    with pytest.raises(SeqlensError, match=r'pip install "\.\[serve\]"'):
+@pytest.mark.parametrize(
+    ("missing", "remedy"), [({"uvicorn"}, r'"\.\[serve\]"'), ({"jinja2", "torch"}, "fastapi uvicorn jinja2")]
+)
+def test_a_missing_package_comes_with_its_install_command(missing, remedy, monkeypatch, trained):
+    monkeypatch.setattr(main, "find_spec", lambda name: None if name in missing else name)
+    with pytest.raises(SeqlensError, match=f"pip install {remedy}"):
         seqlens.serve(trained, port=0)

@@ -1,6 +1,7 @@
 """The routes of the server."""
 
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -36,7 +37,7 @@ def make_app(service: Service, batcher: Batcher, local_name: str | None) -> Fast
     """Return the application. `local_name` is as for `Guard`."""
     app = FastAPI(
         title="seqlens",
-        version=version("seqlens"),
+        version=_version(),
         description="A sequence-to-sequence model behind HTTP. There is no authentication.",
         docs_url=None,  # FastAPI's two pages load their scripts from another site
         redoc_url=None,
@@ -75,6 +76,13 @@ def make_app(service: Service, batcher: Batcher, local_name: str | None) -> Fast
     _add_page(app, "/", service.page.html())
     _add_page(app, "/docs", docs_page(app.openapi(), service.limits))
     return app
+
+
+def _version() -> str:
+    for package in ("seqlens", "seqlens-runtime"):
+        with suppress(PackageNotFoundError):
+            return version(package)
+    return "unknown"  # the source is run without being installed
 
 
 def _add_page(app: FastAPI, path: str, html: str) -> None:

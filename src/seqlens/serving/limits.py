@@ -1,8 +1,8 @@
 """The limits on requests. They bound the memory and the time that one client can take from the others."""
 
+import re
 from collections.abc import Sequence
 
-import regex
 from pydantic import BaseModel, ConfigDict, Field
 
 from seqlens.core.errors import SeqlensError
@@ -15,7 +15,8 @@ _SPELLED_CHARACTERS = 500  # for a model that takes a step of its search for eac
 _TRAINED_MARGIN = 2  # times the long inputs of such a model's training
 _DOUBLING_LENGTH = 1000  # attention makes the time grow with the square of the length
 _WORK_PER_OUTPUT = 10  # even the shortest input gets an output of some tokens
-_POSSIBLE_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…\n]+(?=.)", regex.DOTALL)
+# Line breaks and most punctuation. Finding the true ends would take too long for the event loop.
+_POSSIBLE_SENTENCE_END = re.compile(r"(?:[^\w\s,'’-]|[\n\r\u2028\u2029])++(?!\Z)")
 
 GivenInput = str | list[str]
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from seqlens.core.entry import entry_point
-from seqlens.core.errors import missing_extra
+from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.core.predictor import SearchOptions
@@ -14,6 +14,8 @@ from seqlens.inference.answering import Answering
 from seqlens.inference.controls import Controls
 from seqlens.serving.listening import is_loopback, listen, url_of
 from seqlens.serving.opening import open_model
+
+_PACKAGES = ("fastapi", "uvicorn", "jinja2")
 
 
 @entry_point
@@ -56,8 +58,7 @@ def serve(
         source_language: As for `load`.
         target_language: As for `load`.
     """
-    if not all(map(find_spec, ("fastapi", "uvicorn"))):
-        raise missing_extra("Serving a model", "serve")
+    _require_packages()
     from seqlens.serving.app import make_app
     from seqlens.serving.batching import Batcher
     from seqlens.serving.limits import LIMITS
@@ -83,3 +84,11 @@ def serve(
         app = make_app(service, batcher, local_name=host if is_local else None)
         Server(app, batcher, LIMITS.body_seconds).run_until_stopped(listener, f"Serving: {url_of(listener)}")
         service.warnings.flush()
+
+
+def _require_packages() -> None:
+    if all(map(find_spec, _PACKAGES)):
+        return
+    if find_spec("torch") is None:  # only seqlens-runtime is installed, and the extra would bring all of seqlens
+        raise SeqlensError(f"Serving a model needs more packages. Run: pip install {' '.join(_PACKAGES)}")
+    raise missing_extra("Serving a model", "serve")
