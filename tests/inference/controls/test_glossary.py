@@ -149,3 +149,22 @@ def test_a_pretrained_model_keeps_the_rules_and_never_misses_a_term_in_silence(f
         assert all(len(set(each.tokens)) == len(each.tokens) >= 5 for each in prediction.candidates)
     (output,) = model.predict(["a dog runs."], glossary={"dog": "toutou"})
     assert ("toutou" in output) != ("most often 'dog' (input 1)" in caplog.text)
+
+
+def test_a_file_may_be_a_json_object(write):
+    glossary = write('{"dog": "toutou", "cat": ["minou", "chat"]}', "terms.json")
+    assert scripted().predict(["The dog sees the cat."], glossary=glossary) == ["Le toutou voit le chat."]
+
+
+def test_advice_on_a_file_names_no_option_that_is_for_other_data(write):
+    with pytest.raises(seqlens.SeqlensError, match=r"Cannot read `glossary`.*line 1.*with a tab") as raised:
+        scripted().predict(["The dog."], glossary=write("dog toutou\ncat minou\n", "terms.txt"))
+    assert "ReadOptions" not in str(raised.value)
+
+
+def test_an_onnx_export_answers_as_its_model_does(toy, tmp_path):
+    pytest.importorskip("onnxruntime")
+    exported = seqlens.ExportedModel(seqlens.export(toy, out=tmp_path / "onnx", format="onnx"))
+    sources = ["The dog sees 4817 cat. The man likes {name}.", "The <b>bird</b> feeds the dog.", "Hello."]
+    controls = {"glossary": {"dog": "cheval"}, "lexicon": {"Hello.": "Salut."}, "split_sentences": True}
+    assert exported.predict(sources, **controls) == toy.predict(sources, **controls) != toy.predict(sources)

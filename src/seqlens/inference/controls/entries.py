@@ -1,6 +1,9 @@
 """Reading the entries of a lexicon or a glossary, with the readers of training data."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sized
+from pathlib import Path
 from typing import Any
 
 from seqlens.core.errors import SeqlensError
@@ -8,6 +11,8 @@ from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.data.readers import Columns, Data, input_parts, open_data, parse_inputs
+
+_READING_OPTION = re.compile(r"`ReadOptions\(| --[a-z]")
 
 
 def read_entries(data: Data, columns: Columns, name: str) -> list[Example]:
@@ -17,15 +22,38 @@ def read_entries(data: Data, columns: Columns, name: str) -> list[Example]:
     if isinstance(data, str) and data == "-":
         raise SeqlensError(f"{option(name)} cannot read standard input. Give a file.")
     try:
+        data = _json_object(data) or data
         if isinstance(data, Mapping) and not _is_table(data, columns):
             data = list(_entries_of(data, columns))
         dataset = open_data(data, remembered=columns)
         entries = list(dataset)
     except SeqlensError as error:
-        raise SeqlensError(f"Cannot read {option(name)}. {error}") from error
+        raise SeqlensError(f"Cannot read {option(name)}. {_with_own_advice(str(error))}") from error
     for note in dataset.notes():
-        log.warning("%s", note)
+        log.warning("%s", _with_own_advice(note))
     return entries
+
+
+def _with_own_advice(message: str) -> str:
+    """Replace a reader's advice to pass an option for reading, since those are not for this file."""
+    fault, *advice = re.split(r"(?<=\.) (?=[A-Z])", message)
+    if not any(_READING_OPTION.search(sentence) for sentence in advice):
+        return message
+    return f'{fault} Give an entry a line, with a tab before its answer, under the header "source<TAB>target".'
+
+
+def _json_object(data: Data) -> dict[str, Any] | None:
+    """Return the content of a file that is one JSON object of texts. The readers would take that for a single row."""
+    if not isinstance(data, str | Path) or Path(data).suffix.lower() != ".json":
+        return None
+    try:
+        content = json.loads(Path(data).expanduser().read_bytes())
+    except (OSError, ValueError):  # the readers say what is wrong
+        return None
+    if not isinstance(content, dict) or {"source", "target"} <= content.keys():
+        return None
+    answers = [each for value in content.values() for each in (value if isinstance(value, list) else [value])]
+    return content if all(isinstance(answer, str) for answer in answers) else None
 
 
 def _is_table(data: Mapping[Any, Any], columns: Columns) -> bool:

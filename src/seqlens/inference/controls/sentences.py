@@ -31,7 +31,8 @@ _BREAK = re.compile(r"[\n\r\u2028\u2029]|<br ?/?>")
 _LIST_MARK = re.compile(r"(?:\d{1,2}[.)]|[-*•])\s+(?=\S)")
 _LAST_WORD = re.compile(r"[^\s\"'(\[«“>]*$")
 _FIRST_LETTER = re.compile(r"(?:<[^<>]*>|[\W_])*+(\w)")
-_CONTEXT = 40  # characters
+_CONTEXT = 300  # characters on either side of a stop; a bound keeps the time linear
+_LONGEST_WORD = 30
 
 
 def split_sentences(text: str) -> list[Place]:
@@ -54,8 +55,9 @@ def _split_line(line: str) -> Iterator[Place]:
     unbroken = {at for pattern in (VERBATIM, _ASIDE) for found in pattern.finditer(line) for at in _inside(found)}
     start = 0
     for end in _END.finditer(line):
-        following = line[end.end() : end.end() + 4 * _CONTEXT]
-        if end.end() not in unbroken and _ends_sentence(line[start : end.start()], end["stop"], following):
+        before = line[max(start, end.start() - _CONTEXT) : end.start()]
+        after = line[end.end() : end.end() + _CONTEXT]
+        if end.end() not in unbroken and _ends_sentence(before, end["stop"], after):
             yield Place(start, end.end())
             start = len(line) - len(line[end.end() :].lstrip())
     yield Place(start, len(line))
@@ -67,16 +69,16 @@ def _inside(found: re.Match[str]) -> range:
 
 def _ends_sentence(before: str, stop: str, after: str) -> bool:
     """Return whether a sentence ends with a stop, given its text before that and what follows its closing marks."""
-    first = _FIRST_LETTER.match(before)
     following = _FIRST_LETTER.match(after)
-    if first is None or following is None or after.lstrip()[0] in ",;:，、.":
+    if following is None or not any(map(str.isalnum, before)) or after.lstrip()[0] in ",;:，、.":
         return False
     if stop[-1] in _OTHER_STOPS:
         return after[0] not in "とっ"  # which go on after a Japanese quotation
     if not after[0].isspace():
         return after[0] == "<" or (is_unspaced(after) and (stop != "." or is_unspaced(before[-1])))
     letter = following[1]
-    if letter.islower() and not first[1].islower() and not before.endswith(" "):
+    # Only in a text without capitals, or with its stops set apart, does a sentence begin with a small letter.
+    if letter.islower() and any(map(str.isupper, before)) and not before.endswith(" "):
         return False
     if stop != ".":
         return True
@@ -85,12 +87,12 @@ def _ends_sentence(before: str, stop: str, after: str) -> bool:
 
 def _is_abbreviated(before: str, after: str, letter: str) -> bool:
     """Return whether a full stop belongs to the word before it, and not to the sentence."""
-    last = _LAST_WORD.search(before[-_CONTEXT:])
+    last = _LAST_WORD.search(before[-_LONGEST_WORD:])
     word = last[0] if last else ""
     if word.lower() in _TITLES or (word.lower() in _BEFORE_NUMBERS and letter.isdecimal()):
         return True
     if word.isdecimal():
-        is_ordinal = _AFTER_ORDINALS.match(after) or _BEFORE_ORDINALS.search(before[-_CONTEXT:])
+        is_ordinal = _AFTER_ORDINALS.match(after) or _BEFORE_ORDINALS.search(before[-_LONGEST_WORD:])
         return word == before or bool(is_ordinal)
     is_initial = len(word) == 1 and word.isalpha() and (word.isupper() or word.islower()) and word != "I"
     is_dotted = re.fullmatch(r"(?:[^\W\d]{1,2}\.-?)+[^\W\d]", word) is not None

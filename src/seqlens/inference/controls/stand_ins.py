@@ -136,6 +136,8 @@ def _score(prediction: Prediction) -> float:
 def _sureness(prediction: Prediction) -> float:
     """Return the typical probability of a token of the best output."""
     best = prediction.candidates[0]
+    if not best.confidences:  # CTranslate2 gives none
+        return 0.0
     searched = sum(probability < 1 for probability in best.confidences)  # the others were put in
     return math.exp(best.log_prob / (searched + 1))
 
