@@ -73,8 +73,12 @@ def test_a_pretrained_model_gives_the_beam_of_the_library(pretrained, family, be
     while path[0].parent is not None:
         path.insert(0, nodes[path[0].parent])
     best = candidates[0]
-    assert [node.token for node in path][: len(best.tokens)] == best.tokens
-    assert path[len(best.tokens) - 1].log_prob == pytest.approx(sum(map(math.log, best.confidences)), abs=1e-3)
+    before = [0.0, *(node.log_prob for node in path)]
+    steps = [(node.token, math.exp(node.log_prob - earlier)) for node, earlier in zip(path, before, strict=False)]
+    special = model.predictor.tokenizer.all_special_tokens
+    ordinary = [(token, probability) for token, probability in steps if token not in special or token in best.tokens]
+    assert [token for token, _ in ordinary] == best.tokens
+    assert [probability for _, probability in ordinary] == pytest.approx(best.confidences, abs=1e-3)
 
 
 def candidate(text, log_prob):

@@ -102,6 +102,19 @@ def test_a_lexicon_gives_the_output_and_the_pictures_are_of_the_models_own(train
     assert (view["tree"], view["attention"]) == (plain["tree"], plain["attention"])
 
 
+def test_a_lexicon_does_not_hide_what_a_knock_out_does(trained):
+    view = view_of(trained, "abc", removed=["cross.0.0"], controls=Controls.of(trained, lexicon=[("abc", "other")]))
+    assert view["text"] == "other" and view["change"] == view_of(trained, "abc", removed=["cross.0.0"])["change"]
+
+
+def test_sentences_that_are_answered_apart_are_not_called_too_long(trained):
+    text = " ".join(["Abcde."] * 12)
+    assert "Try one sentence at a time." in view_of(trained, text)["warnings"]
+    view = view_of(trained, text, controls=Controls.of(trained, split_sentences=True))
+    assert view["text"] == trained.predict([text], split_sentences=True)[0] != view["ownText"]
+    assert not any("far longer" in warning for warning in view["warnings"])
+
+
 def test_a_remembered_answer_is_not_passed_off_as_the_searchs(trained):
     model = copy(trained)
     model.predictor = copy(trained.predictor)

@@ -11,12 +11,11 @@ from seqlens.core.examples import BeamNode, Example, Prediction
 from seqlens.core.predictor import Scorer, SearchOptions, ShowsBeam, Traceable, why_left_out
 from seqlens.inference.answering import Answering
 from seqlens.inference.controls import Controls
-from seqlens.inference.diagnostics import Diagnostics
 from seqlens.live.attention import Attention, attention_without_heads
 from seqlens.live.description import continues_text
 from seqlens.live.outputs import candidate_rows, change_of, token_rows
 from seqlens.live.tree import ending_of, tree_json
-from seqlens.live.warnings import output_warnings, unknown_warnings
+from seqlens.live.warnings import Warnings, unknown_warnings
 from seqlens.metrics.evidence import RIVALS
 
 if TYPE_CHECKING:
@@ -79,19 +78,15 @@ class Viewer:
     def _of_search(
         self, model: Answering, example: Example, options: SearchOptions, controls: Controls, is_edited: bool
     ) -> dict[str, Any]:
-        answer = _answer(model, example, options, controls)
+        answer, warnings = _answer(model, example, options, controls)
         if not answer.candidates:
             return {"problem": answer.problem or "the search found no output"}
         view: dict[str, Any] = {
             "text": answer.text,
             "confidence": answer.confidence,
             "isRemembered": "remembered" in answer.evidence,
-            "warnings": output_warnings(answer, model.expected_lengths, continues_text(model.predictor)),
+            "warnings": warnings,
         }
-        if is_edited:
-            before = _answer(self._model, example, options, controls)
-            view["change"] = change_of(before, answer, model.predictor.target_units)
-
         read = model.prefixed(example)
         nodes = _search_tree(model, read, options)
         own = answer
@@ -104,6 +99,14 @@ class Viewer:
             view["ownText"] = own.text
 
         best = own.candidates[0]
+        if is_edited:
+            units = model.predictor.target_units
+            if own.text == answer.text and math.isclose(best.log_prob, answer.candidates[0].log_prob, abs_tol=1e-3):
+                before, _ = _answer(self._model, example, options, controls)
+            else:  # a lexicon, for one, would hide what the heads do
+                (before,) = self._model.predictor.search([read], options)
+            view["change"] = change_of(before, own, units)
+
         pair = replace(read, target=best.text)
         if continues_text(model.predictor):
             pair = replace(pair, source=best.text)
@@ -150,9 +153,13 @@ class Viewer:
         return self._heads.attention(model.predictor, pair, model.prefix, length)
 
 
-def _answer(model: Answering, example: Example, options: SearchOptions, controls: Controls) -> Prediction:
-    (prediction,) = model.answer([example], options, Diagnostics("input"), with_confidence=True, controls=controls)
-    return prediction
+def _answer(
+    model: Answering, example: Example, options: SearchOptions, controls: Controls
+) -> tuple[Prediction, list[str]]:
+    """Return the model's answer, with the warnings about it."""
+    warnings = Warnings()
+    (prediction,) = model.answer([example], options, warnings, with_confidence=True, controls=controls)
+    return prediction, warnings.sentences
 
 
 def _search_tree(model: Answering, example: Example, options: SearchOptions) -> list[BeamNode]:

@@ -1,29 +1,71 @@
 """What is doubtful about one answer, in sentences for the person who typed its input."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import final
 
-from seqlens.core.examples import Prediction
+from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
+from seqlens.inference.diagnostics import Diagnostics
 from seqlens.report.signs import quoted
 
+_MAX_WARNINGS = 12
 _MAX_LISTED = 8
 _MAX_TOKEN_CHARACTERS = 30
 
 
-def output_warnings(prediction: Prediction, lengths: ExpectedLengths, is_continuation: bool) -> list[str]:
-    """Return the warnings about a prediction that has candidates."""
-    warnings = unknown_warnings(prediction.unknown)
-    if prediction.twins:
-        warnings.append(_twins_warning(prediction.twins))
-    if lengths.input_is_too_long(prediction):
+@final
+class Warnings(Diagnostics):
+    """Hears what a command would log about one answer, and puts it into `sentences` in its place."""
+
+    def __init__(self) -> None:
+        super().__init__("input")
+        self._sentences: list[str] = []
+
+    @property
+    def sentences(self) -> list[str]:
+        return list(dict.fromkeys(self._sentences))[:_MAX_WARNINGS]
+
+    def note(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
+        for prediction in predictions:
+            self._sentences += unknown_warnings(prediction.unknown)
+            if prediction.twins:
+                self._sentences.append(_twins_warning(prediction.twins))
+            if prediction.candidates and prediction.candidates[0].truncated:
+                self._sentences.append("The output was cut off at the length limit.")
+
+    def note_lengths_of_parts(
+        self,
+        parts: Sequence[tuple[Example, Prediction]],
+        expected: ExpectedLengths,
+        has_sentences: Callable[[Example], bool] | None = None,
+    ) -> None:
+        for example, prediction in parts:
+            doubts = _length_warnings(prediction, expected)
+            self._sentences += doubts
+            if doubts and has_sentences and has_sentences(example):
+                self._sentences.append("Try one sentence at a time.")
+
+    def note_missing_terms(self, terms: Sequence[str], line: int) -> None:
+        if terms:
+            self._sentences.append(f"The output lacks the glossary’s words for {_listed(map(_shown, terms))}.")
+
+    def note_lost(self, spans: Sequence[str], line: int) -> None:
+        if spans:
+            self._sentences.append(
+                f"The output lacks {_listed(map(_shown, spans))}, which should come through as typed."
+            )
+
+
+def _length_warnings(prediction: Prediction, expected: ExpectedLengths) -> list[str]:
+    if not prediction.candidates:
+        return []
+    warnings = []
+    if expected.input_is_too_long(prediction):
         warnings.append("The input is far longer than those in training, so the output may be wrong or incomplete.")
-    if lengths.output_is_missing(prediction):
+    if expected.output_is_missing(prediction):
         warnings.append("The output is empty.")
-    if lengths.output_is_too_short(prediction):
+    if expected.output_is_too_short(prediction):
         warnings.append("The output is far too short for this input, so a part is probably missing.")
-    if prediction.candidates[0].truncated:
-        what = "continuation" if is_continuation else "output"
-        warnings.append(f"The {what} was cut off at the length limit.")
     return warnings
 
 

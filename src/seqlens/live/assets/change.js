@@ -1,11 +1,12 @@
 // What the knock-outs did to the output.
-function changeHeadline({ removed, change, isGiven }) {
+function changeHeadline({ removed, change, isGiven, ownText }) {
+  const output = ownText === null ? "the output" : "the model’s own output";
   const without = `Without ${removed.length <= 3 ? removed.join(", ") : `these ${removed.length} heads`}`;
-  if (!change.isSame) return `${without}, the output changes.`;
+  if (!change.isSame) return `${without}, ${output} changes.`;
   const [before, after] = change.logProbs.map(chance);
   const trend = before === after ? `stays at ${before}` : `goes from ${before} to ${after}`;
   if (isGiven) return `${without}, the probability of the text ${trend}.`;
-  return `${without}, the output is the same. Its probability ${trend}.`;
+  return `${without}, ${output} is the same. Its probability ${trend}.`;
 }
 
 function showChange(view) {
@@ -18,7 +19,7 @@ function showChange(view) {
       html("dt", { class: "small" }, title),
       html("dd", { dir: "auto" }, marked(spans, kind)),
     ];
-    parts.push(html("dl", {}, row("Before", change.before, "right"), row("Now", change.after, "wrong")));
+    parts.push(html("dl", {}, row("Before", change.before, ""), row("Now", change.after, "wrong")));
   }
   if (view.confidence !== null) parts.push(note("The confidence is meant for the whole model, so trust it less now."));
   if (change.wasRemembered) parts.push(note("The first answer was remembered, and a knock-out turns remembering off."));

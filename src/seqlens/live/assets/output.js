@@ -25,7 +25,8 @@ function showOutput(view) {
   one("#error").hidden = true;
   one("#output-title").textContent = view.isGiven ? "Given text" : model.targetUnits === "labels" ? "Label" : "Output";
   // A mark for what is left out would look like a part of the output.
-  const spans = view.change?.after?.filter(([text]) => text) ?? [[view.text, false]];
+  const changes = view.ownText === null ? view.change?.after?.filter(([text]) => text) : null;
+  const spans = changes ?? [[view.text, false]];
   one("#output").replaceChildren(...marked(spans, "wrong"));
   one("#confidence").replaceChildren(...confidenceOf(view));
   one("#warnings").hidden = !view.warnings.length;
