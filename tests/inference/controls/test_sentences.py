@@ -32,6 +32,9 @@ from seqlens.inference.controls.sentences import split_sentences
         "هل أنت بخير؟| نعم.",
         '<p>One runs.</p>|<p>Two <a title="A. B">sit</a>.| Three.</p>',
         "1. Open the door.",
+        "A dog runs in the snow| Two men sit on a bench| The sun is out.",
+        "He takes a lot of vitamin A every single day and reads The Times in The Hague.",
+        "We know that the answer A is not right.",
     ],
 )
 def test_sentences_end_where_a_reader_would_end_them(marked):

@@ -1,4 +1,4 @@
-"""Cutting a text into its sentences, by rules that need no knowledge of its language."""
+"""Cutting a text into its sentences, by one set of rules for all languages."""
 
 import re
 from collections.abc import Iterator
@@ -21,6 +21,17 @@ _AFTER_ORDINALS = re.compile(r"(?:Januar|Februar|März|Mai|Juni|Juli|Oktober|Dez
 _BEFORE_ORDINALS = re.compile(r"\b(?:[Aa]m|[Ii]m|[Zz]um|[Zz]ur|[Vv]om|[Dd]e[rnm]|[Dd]as|[Dd]ie) \d{1,3}$")
 # After an initial, or an abbreviation such as U.S., only a word like these shows that a sentence begins.
 _OPENER = re.compile(r"(?:The|An?|This|That|These|There|It|He|She|They|We|You|I|But|Then|In|However|Le|La|Il|Der) ")
+# Captions and messages often lack their stop. English words like these have a capital only at a sentence's start.
+_UNMARKED_END = re.compile(
+    r"(?<=[a-z]{2})(?= +(?:The|An|This|These|There|They|Two|Three|Four|Five|Several|Some|Many|People|A) [a-z]+ [a-z])"
+)
+# But A may be a label, as in `vitamin A`.
+_LABEL = re.compile(
+    r"\b(?:the|an?|of|to|in|from|and|or|type|class|plan|grade|group|team|vitamin|letter|part|option|point|section|"
+    r"appendix|annex|schedule|exhibit|category|model|phase|hepatitis|column|figure|table|press|says?|reads?)\s+[A-Z]"
+    r"|A (?:is|was|has|had|and|or|to|of|in|on|at|for|with|will|can|the|an?)\b"
+)
+_MIN_UNMARKED_WORDS = 4
 
 _SPACED_STOPS = ".!?…"
 _OTHER_STOPS = "。！？｡।॥۔؟։።፧။។។"  # these need no space after them, and mark no abbreviation
@@ -58,9 +69,24 @@ def _split_line(line: str) -> Iterator[Place]:
         before = line[max(start, end.start() - _CONTEXT) : end.start()]
         after = line[end.end() : end.end() + _CONTEXT]
         if end.end() not in unbroken and _ends_sentence(before, end["stop"], after):
-            yield Place(start, end.end())
+            yield from _split_unmarked(line, Place(start, end.end()), unbroken)
             start = len(line) - len(line[end.end() :].lstrip())
-    yield Place(start, len(line))
+    yield from _split_unmarked(line, Place(start, len(line)), unbroken)
+
+
+def _split_unmarked(line: str, place: Place, unbroken: set[int]) -> Iterator[Place]:
+    """Cut a stretch of a line where a sentence has plainly ended without a stop."""
+    start = place.start
+    for found in _UNMARKED_END.finditer(line, *place):
+        end = found.start()
+        before = line[max(start, end - _CONTEXT) : end].split()
+        if end in unbroken or len(before) < _MIN_UNMARKED_WORDS:
+            continue
+        after = line[end : end + _CONTEXT].split()
+        if not _LABEL.search(" ".join([before[-1], *after[:2]])):
+            yield Place(start, end)
+            start = line.index(after[0], end)
+    yield Place(start, place.end)
 
 
 def _inside(found: re.Match[str]) -> range:
