@@ -1,10 +1,11 @@
 """The suite `shipping`: ONNX exports, control over the output, and the server. It needs Linux."""
 
 from argparse import ArgumentParser
+from collections.abc import Callable
 from functools import partial
 
-from benchmarks.common.rows import Row, Suite, at_least, at_most
-from benchmarks.shipping import exports
+from benchmarks.common.rows import Figures, Job, Row, Suite, at_least, at_most
+from benchmarks.shipping import controls, exports, serving
 from benchmarks.shipping.models import CMUDICT, MULTI30K, TURKISH
 
 _FAITHFUL = [
@@ -17,6 +18,23 @@ _FASTER = [
     at_least("Gain, beam, float32", 3, aim=6),
     at_least("Gain, batch, float32", 1.3),
 ]
+_GLOSSARY = [at_least("Terms that appear, %", 99), at_least("BLEU gained", 0)]
+_CLIENTS = [at_least("Ratio", 3, aim=8)]
+_ENDURANCE = [
+    at_most("Good requests without their answer", 0),
+    at_most("Malformed requests not refused", 0),
+    at_most("Memory growth", 1.05),
+]
+
+
+def _translating(measure: Callable[..., Figures], job: Job) -> Figures:
+    return measure(MULTI30K.folder(job), job, "test" if job.options.split == "test" else "valid")
+
+
+def _served(measure: Callable[..., Figures], is_exported: bool, job: Job) -> Figures:
+    folder = CMUDICT.export(job, "float32") if is_exported else CMUDICT.folder(job)
+    return measure(folder, CMUDICT.task(job).inputs, job)
+
 
 ROWS = [
     *(
@@ -28,6 +46,12 @@ ROWS = [
     Row(
         "environment", exports.environment, [at_most("Environment, MB", 200), at_most("Share of torch's launch", 0.25)]
     ),
+    Row("controls/glossary", partial(_translating, controls.glossary), _GLOSSARY),
+    Row("controls/sentences", partial(_translating, controls.split_sentences), [at_most("BLEU lost", 1)]),
+    Row("clients/torch", partial(_served, serving.clients, False), _CLIENTS),
+    Row("clients/onnx", partial(_served, serving.clients, True), _CLIENTS),
+    Row("endurance/torch", partial(_served, serving.endurance, False), _ENDURANCE),
+    Row("endurance/onnx", partial(_served, serving.endurance, True), _ENDURANCE),
 ]
 
 

@@ -174,6 +174,14 @@ def test_the_pages_need_nothing_foreign_and_name_no_folder(path, served, trained
     assert str(trained.path.parent) not in page.text
 
 
+def test_a_server_beyond_loopback_shows_no_held_out_inputs(served, trained):
+    held_out = [f'["{example.source}"]' for example in trained.held_out()]
+    assert any(sample in served.http.get("/").text for sample in held_out)
+    with on_thread(trained, local_name=None) as public:
+        page = public.http.get("/").text
+    assert not any(sample in page for sample in held_out)
+
+
 def test_the_docs_page_has_every_key_and_limit(served):
     page = served.http.get("/docs").text
     for name in ("split_sentences", "source_positions", "waiting_work", "detail", "seqlens predict --json"):

@@ -32,9 +32,14 @@ class LivePage:
         self._model = model
         self._viewer = Viewer(model)
 
-    def html(self) -> str:
-        """Return the page. It needs nothing but the answers to `POST view`, at an address relative to its own."""
-        return render_document({"model": describe_model(self._model), "examples": first_inputs(self._model)})
+    def html(self, with_samples: bool = True) -> str:
+        """Return the page. It needs nothing but the answers to `POST view`, at an address relative to its own.
+
+        Args:
+            with_samples: Whether it offers some held-out inputs, which are a part of the user's data.
+        """
+        samples = first_inputs(self._model) if with_samples else []
+        return render_document({"model": describe_model(self._model), "examples": samples})
 
     @entry_point
     def view(

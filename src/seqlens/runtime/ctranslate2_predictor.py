@@ -54,7 +54,14 @@ def open_ctranslate2(folder: Path, saved: dict[str, Any], options: dict[str, Any
         ) from error
     lengths = ExpectedLengths(search.warn_source_tokens, search.warn_ratio, columns.keep_empty)
     predictor = CTranslate2Predictor(translator, tokenizers, search)
-    return Opened(predictor, columns, lengths, confidence=None, summary="a Transformer in CTranslate2")
+    return Opened(
+        predictor,
+        columns,
+        lengths,
+        confidence=None,
+        summary="a Transformer in CTranslate2",
+        copies_through=search.copy_through,
+    )
 
 
 @final

@@ -26,6 +26,7 @@ class Opened(NamedTuple):
     confidence: ConfidenceModel | None
     summary: str
     prefix: str = ""
+    copies_through: bool = True
 
 
 def is_export(path: str | Path) -> bool:

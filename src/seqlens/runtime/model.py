@@ -64,6 +64,10 @@ class ExportedModel(Answering):
     def expected_lengths(self) -> ExpectedLengths:
         return self._opened.lengths
 
+    @property
+    def copies_through(self) -> bool:
+        return self._opened.copies_through
+
     @entry_point
     def predict(
         self,

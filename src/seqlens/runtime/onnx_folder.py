@@ -33,6 +33,7 @@ class _Search:
     length_penalty: float
     max_ratio: float
     max_extra: int
+    copy_through: bool
 
     def limit(self, source_length: int) -> int:
         return output_limit(source_length, self.max_ratio, self.max_extra)
@@ -57,7 +58,8 @@ def open_onnx(folder: Path, saved: dict[str, Any], options: dict[str, Any]) -> O
                 predictor.target_counts = TargetCounts(**arrays)
         lengths = ExpectedLengths(**saved["lengths"])
         confidence = ConfidenceModel(Calibration(**saved["calibration"]), "network", lengths, saved["smoothing"])
-        return Opened(predictor, Columns(**saved["columns"]), lengths, confidence, saved["summary"], saved["prefix"])
+        columns = Columns(**saved["columns"])
+        return Opened(predictor, columns, lengths, confidence, saved["summary"], saved["prefix"], search.copy_through)
 
 
 def _read_lexicon(file: Path, predictor: OnnxPredictor) -> Lexicon:

@@ -73,7 +73,7 @@ def make_app(service: Service, batcher: Batcher, local_name: str | None) -> Fast
             status="ok", input_parts=service.parts, waiting_requests=dispatcher.waiting, limits=service.limits
         )
 
-    _add_page(app, "/", service.page.html())
+    _add_page(app, "/", service.page.html(with_samples=local_name is not None))
     _add_page(app, "/docs", docs_page(app.openapi(), service.limits))
     return app
 

@@ -77,8 +77,8 @@ def serve(
         is_local = is_loopback(listener.getsockname()[0])
         if not is_local:
             log.warning(
-                f"The server has no authentication. Whoever can reach it at {host} can use the model, and read the "
-                f"sample inputs on its page. Put a proxy that authenticates before it, or leave {option('host')} out."
+                f"The server has no authentication. Whoever can reach it at {host} can use the model. "
+                f"Put a proxy that authenticates before it, or leave {option('host')} out."
             )
         batcher = Batcher()
         app = make_app(service, batcher, local_name=host if is_local else None)

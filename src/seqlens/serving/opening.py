@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.model_files import EXPORT_FILE
 from seqlens.core.option_names import command, option
 from seqlens.core.predictor import TextModel
 from seqlens.inference.answering import Answering
+from seqlens.runtime.folder import is_export
 from seqlens.runtime.model import ExportedModel
 
 
@@ -56,8 +56,8 @@ def open_model(
     return opened
 
 
-def _is_exported(model: object) -> bool:
-    return isinstance(model, str | os.PathLike) and (Path(model).expanduser() / EXPORT_FILE).is_file()
+def _is_exported(model: str | Path) -> bool:
+    return isinstance(model, str | os.PathLike) and is_export(model)
 
 
 def _open_exported(folder: Path, prefix: str) -> Answering:

@@ -100,7 +100,9 @@ def _export_onnx(model: Model, predictor: NeuralPredictor, folder: Path, quantiz
     from seqlens.exporters.onnx.graph import Unsupported
 
     info = model.info
-    contents = Opened(predictor, model.columns, info.lengths, info.confidence, info.summary, model.prefix)
+    contents = Opened(
+        predictor, model.columns, info.lengths, info.confidence, info.summary, model.prefix, info.copies_through
+    )
     try:
         write_onnx(
             folder, contents, quantization, ExportCheck(predictor, model.own_examples(MAX_REAL_INPUTS, MAX_REAL_INPUTS))

@@ -49,7 +49,9 @@ def _write_files(folder: Path, model: Opened, quantization: str) -> None:
         "quantization": quantization,
         "summary": model.summary,
         "files": sorted(file.name for file in folder.iterdir()),
-        "search": predictor.config.model_dump(include={"beam", "length_penalty", "max_ratio", "max_extra"}),
+        "search": predictor.config.model_dump(
+            include={"beam", "length_penalty", "max_ratio", "max_extra", "copy_through"}
+        ),
         "max_tokens": predictor.max_tokens,
         "never_output": tokenizers.never_output,
         "prefix": model.prefix,
