@@ -7,6 +7,7 @@ from pathlib import Path
 from helpers import SMALL
 
 import seqlens
+from seqlens.core.copied_kinds import ALL_KINDS
 from seqlens.core.examples import Candidate, Prediction
 from seqlens.workflows.model import Model
 from seqlens.workflows.model_info import ModelInfo
@@ -59,6 +60,7 @@ def labels(text):
 
 
 def scripted(script=word_for_word, probability=0.9, prefix="", **info):
+    info.setdefault("copied_kinds", ALL_KINDS)
     return Model(Scripted(script, probability), ModelInfo(Path("scripted"), "scripted", {}, **info), prefix)
 
 

@@ -253,5 +253,5 @@ def test_an_export_keeps_copy_through_off(format, tmp_path):
     settings = {"search.copy_through": False, "model.width": 16, "model.encoder.layers": 1, "model.decoder.layers": 1}
     model = seqlens.train(PAIRS, out=tmp_path, preset="transformer", settings=settings, steps=1, report=False)
     folder = seqlens.export(model, format=format)
-    assert not seqlens.ExportedModel(folder).copies_through
-    assert format == "ctranslate2" or not seqlens.load(folder).copies_through
+    assert not seqlens.ExportedModel(folder).copied_kinds
+    assert format == "ctranslate2" or not seqlens.load(folder).copied_kinds

@@ -59,9 +59,9 @@ class Answering(ABC):
         return []
 
     @property
-    def copies_through(self) -> bool:
-        """The configuration's `search.copy_through`."""
-        return True
+    @abstractmethod
+    def copied_kinds(self) -> frozenset[str]:
+        """The kinds of text that copy-through puts back."""
 
     @property
     def translates(self) -> bool:
@@ -70,7 +70,9 @@ class Answering(ABC):
         if self.predictor.target_units != "words" or columns.own_target or columns.second_source is not None:
             return False
         # A ratio of 0 records that a longer source did not mean a longer target, as with dates, sums and summaries.
-        return self.copies_through and self.predictor.source_units != "files" and self.expected_lengths.min_ratio != 0
+        return (
+            bool(self.copied_kinds) and self.predictor.source_units != "files" and self.expected_lengths.min_ratio != 0
+        )
 
     @cached_property
     def known_words(self) -> KnownWords | None:

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, final
 
+from seqlens.core.copied_kinds import copied_kinds
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
@@ -60,7 +61,8 @@ def open_ctranslate2(folder: Path, saved: dict[str, Any], options: dict[str, Any
         lengths,
         confidence=None,
         summary="a Transformer in CTranslate2",
-        copies_through=search.copy_through,
+        prefix="",
+        copied_kinds=copied_kinds(search.copy_through),
     )
 
 

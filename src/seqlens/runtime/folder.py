@@ -25,8 +25,8 @@ class Opened(NamedTuple):
     lengths: ExpectedLengths
     confidence: ConfidenceModel | None
     summary: str
-    prefix: str = ""
-    copies_through: bool = True
+    prefix: str
+    copied_kinds: frozenset[str]
 
 
 def is_export(path: str | Path) -> bool:

@@ -65,8 +65,8 @@ class ExportedModel(Answering):
         return self._opened.lengths
 
     @property
-    def copies_through(self) -> bool:
-        return self._opened.copies_through
+    def copied_kinds(self) -> frozenset[str]:
+        return self._opened.copied_kinds
 
     @entry_point
     def predict(

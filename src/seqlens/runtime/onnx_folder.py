@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from seqlens.core.copied_kinds import copied_kinds
 from seqlens.core.errors import SeqlensError
 from seqlens.core.lengths import ExpectedLengths, output_limit
 from seqlens.core.model_files import EXPORT_FILE
@@ -33,7 +34,7 @@ class _Search:
     length_penalty: float
     max_ratio: float
     max_extra: int
-    copy_through: bool
+    copy_through: bool | list[str] | None
 
     def limit(self, source_length: int) -> int:
         return output_limit(source_length, self.max_ratio, self.max_extra)
@@ -59,7 +60,15 @@ def open_onnx(folder: Path, saved: dict[str, Any], options: dict[str, Any]) -> O
         lengths = ExpectedLengths(**saved["lengths"])
         confidence = ConfidenceModel(Calibration(**saved["calibration"]), "network", lengths, saved["smoothing"])
         columns = Columns(**saved["columns"])
-        return Opened(predictor, columns, lengths, confidence, saved["summary"], saved["prefix"], search.copy_through)
+        return Opened(
+            predictor,
+            columns,
+            lengths,
+            confidence,
+            saved["summary"],
+            saved["prefix"],
+            copied_kinds(search.copy_through),
+        )
 
 
 def _read_lexicon(file: Path, predictor: OnnxPredictor) -> Lexicon:

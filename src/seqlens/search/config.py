@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from seqlens.core.constants import MAX_BEAM
+from seqlens.core.copied_kinds import ALL_KINDS, Kind
 from seqlens.core.lengths import LONG_SOURCE_MARGIN, output_limit
 from seqlens.core.registry import Settings
 from seqlens.core.stored import BadKey
@@ -27,8 +28,8 @@ class SearchConfig(Settings):
     """Outputs are ranked by log p / length ** length_penalty, so a higher value favours longer ones."""
     wordlist_weight: NonNegativeFloat | None = None
     """The nats that an output loses for each word that the model's word list lacks. By default validation chooses."""
-    copy_through: bool = True
-    """Whether the numbers, addresses, placeholders, tags and names that a translation has lost are put back."""
+    copy_through: bool | tuple[Kind, ...] | None = None
+    """What is put back where an output has lost it: all, nothing, or some kinds. By default, what the targets keep."""
     max_ratio: NonNegativeFloat | None = None
     """An output is cut off after max_ratio × its source's tokens + max_extra. By default from the training data."""
     max_extra: NonNegativeInt | None = None
@@ -56,6 +57,13 @@ class SearchConfig(Settings):
             warn_ratio = min(warn_ratio, self.warn_ratio)
         limits = {"max_ratio": ratio, "max_extra": extra}
         return self.model_copy(update=limits | {"warn_source_tokens": warn_source_tokens, "warn_ratio": warn_ratio})
+
+    def without_copying(self, kinds: set[str]) -> "SearchConfig":
+        """Return a copy that puts none of these kinds back, unless it is set to put back all or nothing."""
+        if isinstance(self.copy_through, bool):
+            return self
+        before = ALL_KINDS if self.copy_through is None else set(self.copy_through)
+        return self.model_copy(update={"copy_through": tuple(sorted(before - kinds))})
 
     def check_fitted(self) -> None:
         """Raise `BadKey` if the stored settings of a trained model lack a limit."""

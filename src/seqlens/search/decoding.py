@@ -57,6 +57,7 @@ class NextTokens:
             best_tokens[:, rank] = best = remaining.argmax(axis=1)
             best_values[:, rank] = remaining[rows, best]
             remaining[rows, best] = -np.inf
+        remaining[rows[:, None], best_tokens] = best_values
         return best_values, best_tokens
 
 

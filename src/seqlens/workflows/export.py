@@ -101,7 +101,7 @@ def _export_onnx(model: Model, predictor: NeuralPredictor, folder: Path, quantiz
 
     info = model.info
     contents = Opened(
-        predictor, model.columns, info.lengths, info.confidence, info.summary, model.prefix, info.copies_through
+        predictor, model.columns, info.lengths, info.confidence, info.summary, model.prefix, info.copied_kinds
     )
     try:
         write_onnx(

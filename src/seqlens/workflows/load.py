@@ -137,7 +137,7 @@ def _open_export(folder: Path, device: str) -> Model:
         columns=export.columns,
         lengths=export.lengths,
         confidence=export.confidence,
-        copies_through=export.copies_through,
+        copied_kinds=export.copied_kinds,
     )
     return Model(export.predictor, info, export.prefix)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from seqlens.core.copied_kinds import UNREADABLE
 from seqlens.core.examples import Example, InputKey
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.predictor import Predictor
@@ -28,7 +29,7 @@ class ModelInfo:
     parameters: int | None = None
     minutes: float | None = None  # its training budget, if that was in minutes
     lengths: ExpectedLengths = field(default_factory=ExpectedLengths)  # what training showed, for warnings
-    copies_through: bool = True  # its `search.copy_through`
+    copied_kinds: frozenset[str] = frozenset([UNREADABLE])  # what copy-through puts back
     learned_held_out: frozenset[InputKey] = frozenset()  # inputs that were held out, but that a part of it has learned
     confidence: ConfidenceModel = field(default_factory=ConfidenceModel)
     training_files: Sequence[str] = ()  # where its main training data was, if that is known

@@ -56,8 +56,8 @@ class ModelSteps(Answering):
         return self.info.held_out()
 
     @property
-    def copies_through(self) -> bool:
-        return self.info.copies_through
+    def copied_kinds(self) -> frozenset[str]:
+        return self.info.copied_kinds
 
     def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         """Open data, looking for the columns that the model was trained on."""

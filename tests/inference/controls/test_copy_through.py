@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 from scripted import assert_coherent, scripted, toy_pairs, train_toy, word_for_word
 
 import seqlens
+from seqlens.core.copied_kinds import ALL_KINDS, copied_kinds
+from seqlens.core.examples import Example
 from seqlens.core.lengths import ExpectedLengths
+from seqlens.inference.controls.rewritten import rewritten_kinds
 from seqlens.inference.controls.spans import find_spans, locate
 
 SPANS = [
@@ -33,7 +36,7 @@ SPANS = [
 
 
 def without_mending(model):
-    return seqlens.Model(model.predictor, replace(model.info, copies_through=False), model.prefix)
+    return seqlens.Model(model.predictor, replace(model.info, copied_kinds=frozenset()), model.prefix)
 
 
 @pytest.mark.parametrize("span", SPANS)
@@ -180,7 +183,61 @@ def test_a_network_that_learned_to_change_such_text_is_left_alone(make, tmp_path
     model = train_toy(tmp_path / "model", pairs[30:], steps=400)
     sources = [source for source, _ in pairs[:30]]
     assert model.translates
+    sources += [f"{source} dog" for source in sources]  # of which it is less sure
     assert model.predict(sources) == without_mending(model).predict(sources)
+
+
+def _messages(change):
+    chance = random.Random(0)
+    examples = []
+    for number, (sentence, _) in enumerate(toy_pairs(100)):
+        name = "".join(chance.choices("bdklmnaeiou", k=7)).title()
+        source = f"{sentence[:-1]} with <b>{name}</b> on {5000 + number} or {{x}} at u{number}@example.com"
+        examples.append(Example(source, change(source, name)))
+    return examples
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        (lambda source, name: source, set()),
+        (lambda source, name: source.replace(name, "NAME"), {"name"}),
+        (lambda source, name: re.sub(r"\S+@\S+", "EMAIL", source), {"address"}),
+        (lambda source, name: re.sub(r" 50[01]\d", " PHONE", source), {"number"}),
+        (lambda source, name: re.sub(r"</?b>", "", source), {"tag"}),
+    ],
+)
+def test_training_data_shows_what_a_model_is_meant_to_change(change, kinds):
+    assert rewritten_kinds(_messages(change)) == kinds
+
+
+def test_a_translation_keeps_every_kind(toy):
+    assert seqlens.load(toy.path).copied_kinds == ALL_KINDS
+
+
+def test_a_model_whose_training_data_is_unknown_gets_back_only_what_it_cannot_read():
+    model = scripted(copied_kinds=copied_kinds(None))
+    assert model.predict(["The dog sees {name} at jo@example.com with 4817 cat."]) == ["Le chien voit {name} chat."]
+
+
+@pytest.mark.parametrize("source", ["<br>", "<b></b>", "★", "4817", "{name}", "www.example.org"])
+def test_an_input_with_nothing_to_translate_stays_as_typed(source):
+    assert scripted(lambda source: "Une").predict([source]) == [source]
+
+
+def test_block_tags_keep_words_apart():
+    (output,) = scripted().predict(["<td>dog</td><td>cat</td>"])
+    assert output.replace(" ", "") == "<td>chien</td><td>chat</td>"
+
+
+def test_a_glossary_leaves_placeholders_and_addresses_whole():
+    outputs = scripted().predict(["The man sees {dog} in www.dog.com."], glossary={"dog": "toutou"})
+    assert outputs == ["Le homme voit {dog} à www.dog.com."]
+
+
+def test_a_stand_in_brings_no_surname_along():
+    model = scripted(lambda source: word_for_word(source).replace("Paul", "Paul Smith"))
+    assert model.predict(["The dog sees {name}."]) == ["Le chien voit {name}."]
 
 
 def test_only_a_model_of_sentences_whose_lengths_go_together_is_mended(trained):

@@ -8,18 +8,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from seqlens.core.examples import Example, Prediction
+from seqlens.core.copied_kinds import UNREADABLE
+from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.inference.controls.doubt import is_translated
 from seqlens.inference.controls.edits import Rewrite, source_places
 from seqlens.inference.controls.known_words import KnownWords
 from seqlens.inference.controls.placement import Placement, removals
-from seqlens.inference.controls.spans import VERBATIM, Span, find_spans, locate
+from seqlens.inference.controls.spans import VERBATIM, Span, blanked, find_spans, locate
 from seqlens.inference.controls.stand_ins import Search, Slot, StandIns
 from seqlens.inference.controls.tasks import Task, Term, together
 from seqlens.inference.controls.words import Place, count_words
 
 _MIN_WORD_RATIO = 0.5  # of an output to its source; a summary or an answer is shorter
-_MIN_WORDS_AROUND_NUMBER = 2  # a bare number or name is there to be converted
 _MAX_SPANS = 40
 _MAX_SMALL_DIGITS = 2
 _SURE = 0.7  # the least probability of any token of an output
@@ -33,11 +33,13 @@ class CopyThrough:
         search: What searches for an input, with any glossary.
         prefix: What the model reads before each source.
         known_words: The model's, if it is one of seqlens's own. Only such a model can be made to write a term.
+        kinds: The kinds of spans that are put back.
     """
 
     search: Search
     prefix: str
     known_words: KnownWords | None
+    kinds: frozenset[str]
 
     def mend(self, example: Example, found: Prediction, exempt: Sequence[Place]) -> Task[tuple[Prediction, list[str]]]:
         """Return the prediction with the spans that it had lost, and the texts of those that are still missing.
@@ -50,40 +52,49 @@ class CopyThrough:
         spans = self._spans(example, found, exempt)
         places = locate(spans, found.text)
         missing = [span for span, place in zip(spans, places, strict=True) if place is None]
-        if not missing or not self._is_translation(example, found):
+        if not missing or (self.known_words is not None and self.known_words.spells_numbers_out):
+            return found, []
+        if _has_nothing_to_translate(example.source, spans):
+            return _as_typed(example, found), []
+        markup = [span for span in spans if span.is_markup]
+        lacks_markup = any(span.is_markup for span in missing)
+        if not lacks_markup and not _is_translation(example, found):
             return found, []
         if len(spans) > _MAX_SPANS:
             return found, [span.text for span in missing]
         if self._is_sure(found) and not any(_is_foreign(span, found) for span in missing):
             return (yield from self._carry_if_willing(example, found, spans, missing)), []
+        if not lacks_markup:
+            return (yield from self._carry(self._stand_ins(example, found), spans))
 
         # Markup is put in as a whole, since one tag may have come through and its partner not.
-        markup = [span for span in spans if span.is_markup]
-        if not any(span.is_markup for span in missing):
-            return (yield from self._carry(self._stand_ins(example, found), spans))
         rewrite = Rewrite(example, found, self.prefix, removals(example.source, markup))
         plain = rewrite.example
         exempt_texts = {place.of(example.source) for place in exempt}
         answer = yield from self.search(plain, ())
         if not answer.text:
             return found, [span.text for span in missing]
+        if not _is_translation(plain, answer):  # the first output tells nothing, since markup may have garbled it
+            return found, []
         rest = [span for span in self._spans(plain, answer, ()) if not span.is_markup]
         rest = [span for span in rest if not any(span.text in text for text in exempt_texts)]
-        answer, lost = yield from self._carry(self._stand_ins(plain, answer), rest)
+        lost: list[str] = []
+        missing = [span for span, place in zip(rest, locate(rest, answer.text), strict=True) if place is None]
+        if self._is_sure(answer) and not any(_is_foreign(span, answer) for span in missing):
+            answer = yield from self._carry_if_willing(plain, answer, rest, missing)
+        else:
+            answer, lost = yield from self._carry(self._stand_ins(plain, answer), rest)
         return self._with_markup(example, rewrite, answer, markup), lost
 
     def _spans(self, example: Example, found: Prediction, exempt: Sequence[Place]) -> list[Span]:
         if not found.candidates:
             return []
         spans = find_spans(example.source, found.text, found.unknown, self.known_words)
-        return [span for span in spans if not any(span.place.overlaps(place) for place in exempt)]
-
-    def _is_translation(self, example: Example, found: Prediction) -> bool:
-        """Return whether an output says all of its input again, as far as can be told."""
-        if self.known_words is not None and self.known_words.spells_numbers_out:
-            return False
-        output_words = _count_letter_words(found.text)
-        return output_words > 0 and output_words >= _MIN_WORD_RATIO * _count_letter_words(example.source)
+        spans = [span for span in spans if not any(span.place.overlaps(place) for place in exempt)]
+        if UNREADABLE not in self.kinds:
+            return [span for span in spans if span.kind in self.kinds]
+        unknown = list(filter(None, map(str.strip, found.unknown)))
+        return [span for span in spans if any(token in span.text for token in unknown)]
 
     def _is_sure(self, found: Prediction) -> bool:
         return self.known_words is not None and min(found.candidates[0].confidences, default=0) >= _SURE
@@ -147,6 +158,25 @@ class CopyThrough:
         return rewrite.restored(found, outputs)
 
 
+def _is_translation(example: Example, found: Prediction) -> bool:
+    """Return whether an output says all of its input again, as far as can be told."""
+    output_words = _count_letter_words(found.text)
+    return output_words > 0 and output_words >= _MIN_WORD_RATIO * _count_letter_words(example.source)
+
+
+def _has_nothing_to_translate(source: str, spans: Sequence[Span]) -> bool:
+    """Return whether a source is only spans, of which none could be a word or a sum."""
+    numbers = [span.text for span in spans if span.kind == "number"]
+    if len(numbers) > 1 or any(len(number) <= _MAX_SMALL_DIGITS for number in numbers):
+        return False
+    return not any(span.kind == "name" for span in spans) and not any(map(str.isalnum, blanked(source, spans)))
+
+
+def _as_typed(example: Example, found: Prediction) -> Prediction:
+    positions = None if found.candidates[0].source_positions is None else [0]
+    return replace(found, candidates=[Candidate(example.source, 0.0, 0.0, [example.source], [1.0], positions, False)])
+
+
 def _slots(spans: Sequence[Span]) -> list[Slot]:
     return [Slot(span.place, span.text, span.is_number) for span in spans]
 
@@ -164,6 +194,8 @@ def _count_letter_words(text: str) -> float:
 def _is_lost(span: Span, stand_ins: StandIns) -> Task[bool]:
     if not span.may_be_translated:
         return True
-    if _count_letter_words(stand_ins.example.source) < _MIN_WORDS_AROUND_NUMBER:
+    if span.text == "1":  # its word is often the article, which every output has
+        return False
+    if not _count_letter_words(blanked(stand_ins.example.source, [span])):  # it is there to be converted
         return False
     return not (yield from is_translated(span, stand_ins))

@@ -39,8 +39,7 @@ def is_translated(span: Span, stand_ins: StandIns) -> Task[bool]:
 
     slots = [Slot(span.place, span.text, span.is_number)]
     others = [choice for choice in stand_ins.choices(slots) if choice[0][0] != span.text[0]][:_CONTRASTS]
-    if span.text != "1":  # whose word may be the article
-        others.append(("",))
+    others.append(("",))
     if span.kind == "number" and len(span.text) > 1 and span.text[0].isdecimal():
         others.append((span.text[0],))
     neighbour = [(_next_number(span.text),)] if span.kind == "number" else []

@@ -28,18 +28,19 @@ def read_entries(data: Data, columns: Columns, name: str) -> list[Example]:
         dataset = open_data(data, remembered=columns)
         entries = list(dataset)
     except SeqlensError as error:
-        raise SeqlensError(f"Cannot read {option(name)}. {_with_own_advice(str(error))}") from error
+        raise SeqlensError(f"Cannot read {option(name)}. {_with_own_advice(str(error), columns)}") from error
     for note in dataset.notes():
-        log.warning("%s", _with_own_advice(note))
+        log.warning("%s", _with_own_advice(note, columns))
     return entries
 
 
-def _with_own_advice(message: str) -> str:
+def _with_own_advice(message: str, columns: Columns) -> str:
     """Replace a reader's advice to pass an option for reading, since those are not for this file."""
     fault, *advice = re.split(r"(?<=\.) (?=[A-Z])", message)
     if not any(_READING_OPTION.search(sentence) for sentence in advice):
         return message
-    return f'{fault} Give an entry a line, with a tab before its answer, under the header "source<TAB>target".'
+    header = "<TAB>".join([*input_parts(columns), "target"])
+    return f'{fault} Give an entry a line, with a tab before its answer, under the header "{header}".'
 
 
 def _json_object(data: Data) -> dict[str, Any] | None:
@@ -50,7 +51,7 @@ def _json_object(data: Data) -> dict[str, Any] | None:
         content = json.loads(Path(data).expanduser().read_bytes())
     except (OSError, ValueError):  # the readers say what is wrong
         return None
-    if not isinstance(content, dict) or {"source", "target"} <= content.keys():
+    if not isinstance(content, dict) or content.keys() == {"source", "target"}:
         return None
     answers = [each for value in content.values() for each in (value if isinstance(value, list) else [value])]
     return content if all(isinstance(answer, str) for answer in answers) else None

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, final
 
 from seqlens.core.examples import Example
+from seqlens.inference.controls.spans import VERBATIM
 from seqlens.inference.controls.tasks import Spellings
 from seqlens.inference.controls.words import Place, occurrences, starts_sentence, words_and_marks
 
@@ -50,6 +51,9 @@ class Glossary:
                 renderings = _fitting(by_spelling or {}, "".join(parts[first:last]))
                 if renderings:
                     found.append(Match(Place(places[first].start, places[last - 1].end), renderings))
+        # A word inside a placeholder, an address or a tag is no term.
+        verbatim = [Place(*span.span()) for span in VERBATIM.finditer(source)] if found else []
+        found = [match for match in found if not any(_cuts_into(match.place, place) for place in verbatim)]
         kept: list[Match] = []
         for match in sorted(found, key=lambda match: match.place.start - match.place.end):
             if not any(match.place.overlaps(other.place) for other in kept):
@@ -84,6 +88,10 @@ def spellings(match: Match, source: str) -> Spellings:
     if match.place.of(source)[0].isupper() or starts_sentence(source, match.place.start):
         return tuple(dict.fromkeys([*match.renderings, *map(capitalized, match.renderings)]))
     return match.renderings
+
+
+def _cuts_into(term: Place, whole: Place) -> bool:
+    return term.overlaps(whole) and not (term.start <= whole.start and whole.end <= term.end)
 
 
 def _places(match: Match, output: str) -> list[Place]:

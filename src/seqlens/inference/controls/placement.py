@@ -10,6 +10,7 @@ from seqlens.inference.controls.spans import VERBATIM, Span, blanked
 from seqlens.inference.controls.words import Place, occurrences, token_places, words
 
 _TAG_NAME = re.compile(r"<(/?)([\w:.-]+)")
+_BLOCK_TAG = re.compile(r"</?(?:br|hr|p|div|li|[uo]l|d[td]|t[dhr]|table|h\d|option|section|title)\b", re.IGNORECASE)
 _JOINERS = ("-", ".", ",", "/")
 
 
@@ -24,7 +25,8 @@ def removals(source: str, spans: Sequence[Span]) -> list[Edit]:
     for place in _runs(source, spans):
         before = source[: place.start]
         after = source[place.end :]
-        is_spaced = any(map(str.isspace, place.of(blanked(source, spans)))) or "<br" in place.of(source)
+        is_spaced = any(map(str.isspace, place.of(blanked(source, spans))))
+        is_spaced |= _BLOCK_TAG.search(place.of(source)) is not None
         is_between_words = before[-1:].isalnum() and after[:1].isalnum() and place.of(source)[0] != "<"
         needs_space = before and after and after[0] not in ".,!?;:" and (is_spaced or is_between_words)
         edits.append(Edit(place, " " if needs_space else ""))

@@ -13,6 +13,7 @@ from seqlens.inference.controls.joining import join
 from seqlens.inference.controls.lexicon import certain
 from seqlens.inference.controls.main import Controls
 from seqlens.inference.controls.sentences import split_sentences
+from seqlens.inference.controls.spans import VERBATIM
 from seqlens.inference.controls.stand_ins import Search
 from seqlens.inference.controls.tasks import Request, Task, ask, run, together
 from seqlens.inference.controls.term_search import TermSearch
@@ -68,7 +69,7 @@ class ControlledSearch:
             self._search = terms.search
         self._copy_through = None
         if model.translates:
-            self._copy_through = CopyThrough(self._search, model.prefix, model.known_words)
+            self._copy_through = CopyThrough(self._search, model.prefix, model.known_words, model.copied_kinds)
 
     def answers(self, examples: Sequence[Example]) -> list[Answer]:
         """Answer examples that have a source and no prefix."""
@@ -97,7 +98,7 @@ class ControlledSearch:
         listed = self._look_up(sentence)
         if listed is not None:
             return listed
-        if not any(map(str.isalpha, sentence.source)):  # such as a line of dashes
+        if not any(map(str.isalpha, VERBATIM.sub("", sentence.source))):  # such as a line of dashes, or a tag
             return Answer(certain(sentence, [sentence.source], self._model.predictor), [])
         return (yield from self._answer_sentence(sentence))
 
@@ -142,9 +143,11 @@ class ControlledSearch:
             penalty = self._options.length_penalty
             if penalty is None:
                 penalty = predictor.config.length_penalty
-            options = replace(self._options, length_penalty=min(penalty, _MAX_PENALTY_WITH_TERMS))
-            results = predictor.search_with_terms(examples, terms, options, positions)
-            found.update(zip(forced, results, strict=True))
+            lowered = min(penalty, _MAX_PENALTY_WITH_TERMS)
+            results = predictor.search_with_terms(
+                examples, terms, replace(self._options, length_penalty=lowered), positions
+            )
+            found.update(zip(forced, (_rescaled(each, penalty - lowered) for each in results), strict=True))
         return [found[request] for request in requests]
 
     def _positions(self, request: Request, predictor: Searcher) -> list[list[int]]:
@@ -155,3 +158,11 @@ class ControlledSearch:
             [position for position, place in enumerate(places) if term.place and place.overlaps(term.place)]
             for term in request.terms
         ]
+
+
+def _rescaled(prediction: Prediction, more_penalty: float) -> Prediction:
+    """Give the best output the score that a higher length penalty would. The others change alike, to keep the order."""
+    if not prediction.candidates:
+        return prediction
+    factor = (len(prediction.candidates[0].tokens) + 1) ** more_penalty
+    return replace(prediction, candidates=[replace(each, score=each.score / factor) for each in prediction.candidates])

@@ -4,14 +4,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from seqlens.core.copied_kinds import Kind
 from seqlens.core.unicode import unicode_pattern
 from seqlens.inference.controls.known_words import KnownWords
 from seqlens.inference.controls.words import Place, is_inside_word, occurrences, starts_sentence
 from seqlens.inference.terms import LETTER
-
-Kind = Literal["tag", "address", "placeholder", "code", "number", "name", "symbol"]
 
 _TAG = r"</?[A-Za-z][\w:.-]*(?:\s+[\w:.-]+\s*=\s*(?:\"[^\"<>]*\"|'[^'<>]*'|[^\s<>\"']+)(?:\s+[\w-]+(?![\w=]))*)*\s*/?>"
 _PATH = r"(?:[!#-&*-;=?-Z^-z~]|\([!#-&*-;=?-Z^-z~]*\))*(?:[A-Za-z0-9/=#_~-]|\([\w-]*\))"
@@ -35,6 +34,8 @@ _KINDS: tuple[Kind, ...] = ("tag", "address", "placeholder", "code", "number")
 _COUNTING = re.compile(r"%\S*[difu]$|\W*(?:n|.*(?:count|num|total|amount).*)\W*$", re.IGNORECASE)
 _GROUPED = re.compile(r"\d{1,3}(?:[ ,.'\u00a0\u202f]\d{3})+(?!\d)")
 _RECORD = re.compile(r"\w\[|\w=\S|\s\|\s")  # of fields, as in `name[Aromi]`, which need not all be told
+_MIN_FIELDS = 2
+_UNIT = re.compile(r"(?:[kcm]?m|[km]?g|m?l|lbs?|oz|ft|mph|kph|[kMGT]B|[kMG]?Hz|k?W|px)\b")
 _SYMBOL = re.compile(r"[^\w\s\0]+")
 _MIN_PIECES_OF_NAME = 2
 # Where a capital says nothing, a name must be unlike the language's words, and so be cut into many short pieces.
@@ -79,13 +80,16 @@ def find_spans(source: str, output: str, unknown: Sequence[str], known_words: Kn
         kind = next(kind for kind in _KINDS if found[kind])
         place = Place(*found.span())
         if kind == "number":
+            unit = _UNIT.match(source, place.end)
+            if unit:
+                place = Place(place.start, unit.end())
             if is_inside_word(source, place.start) or is_inside_word(source, place.end):  # 4th and 1990s are words
                 continue
             place = _with_unknown_signs(source, place, unknown_characters)
         spans.append(Span(place, place.of(source), kind))
     rest = blanked(source, spans)
     spans += [*_names(rest, output, unknown_characters, known_words), *_symbols(rest, unknown_characters)]
-    if _RECORD.search(VERBATIM.sub(" ", source)):
+    if len(_RECORD.findall(VERBATIM.sub(" ", source))) >= _MIN_FIELDS:
         spans = [span for span in spans if not span.may_be_translated]
     return sorted(spans)
 

@@ -82,9 +82,16 @@ class StandIns:
             liked = sorted(trials, key=lambda trial: -_score(trial.prediction))[:_FORCED_TRIALS]
             forced = yield from together([self._trial(slots, trial.stand_ins, kept) for trial in liked])
             good += _good(forced, slots, is_good)
+        # Of those that have one output, the first counts. Rounding would otherwise choose, and differently in a batch.
+        distinct = {found.text: found for found in reversed(good)}
         # A stand-in may bring words of its own along, such as a surname. The other outputs do not have those.
         others = [self.prediction.text, *(trial.prediction.text for trial in trials)]
-        return max(good, key=lambda found: _likeness(found.text, others) + _sureness(found), default=None)
+        given = " ".join([self.example.source, self.prediction.text, *(slot.text for slot in slots)])
+
+        def merit(found: Prediction) -> tuple[int, float]:
+            return -_count_invented_names(found.text, given, others), _likeness(found.text, others) + _sureness(found)
+
+        return max(reversed(distinct.values()), key=merit, default=None)
 
     def carry_as_typed(self, slots: Sequence[Slot], is_good: Callable[[str], bool]) -> Task[Prediction | None]:
         """Do the same with each slot's text as its own stand-in."""
@@ -140,6 +147,12 @@ def _sureness(prediction: Prediction) -> float:
         return 0.0
     searched = sum(probability < 1 for probability in best.confidences)  # the others were put in
     return math.exp(best.log_prob / (searched + 1))
+
+
+def _count_invented_names(text: str, given: str, others: Sequence[str]) -> int:
+    """Count the capitalised words inside a text that were not given, and that at most one of some others has."""
+    names = [word for place in words_and_marks(text)[1:] if (word := place.of(text)).istitle() and word not in given]
+    return sum(sum(name in other for other in others) <= 1 for name in names)
 
 
 def _likeness(text: str, others: Sequence[str]) -> float:

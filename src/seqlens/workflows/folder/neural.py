@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from seqlens.core.copied_kinds import copied_kinds
 from seqlens.core.errors import SeqlensError
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
@@ -120,7 +121,7 @@ def _model_info(networks: Sequence[Network], spec: ModelSpec, folder: ModelFolde
         parameters=sum(map(count_parameters, networks)),
         minutes=spec.config.training.minutes,
         lengths=_expected_lengths(spec),
-        copies_through=spec.config.search.copy_through,
+        copied_kinds=copied_kinds(spec.config.search.copy_through),
         learned_held_out=frozenset(example.input for example in learned_held_out),
         confidence=_confidence_model(spec, folder),
         training_files=spec.provenance.files,

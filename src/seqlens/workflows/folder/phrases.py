@@ -121,6 +121,7 @@ def phrase_model(folder: ModelFolder, system: System, provenance: Provenance) ->
         confidence=ConfidenceModel(read_calibration(folder, usual), "phrases"),
         training_files=provenance.files,
         save=FolderCopier([folder]),
+        copied_kinds=frozenset(),  # it passes unknown words on by itself
     )
     weights, _ = read_weights(folder, system)
     return Model(PhrasePredictor(system, weights), info)

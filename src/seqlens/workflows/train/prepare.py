@@ -18,6 +18,7 @@ from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.splits import DataSplits
 from seqlens.data.task_spec import TaskSpec
 from seqlens.data.too_long import remedy_for_long_pairs, warn_of_long_pairs
+from seqlens.inference.controls.rewritten import rewritten_kinds
 from seqlens.metrics.familiarity import TargetCounts
 from seqlens.models.network import Network
 from seqlens.workflows.config import Table
@@ -85,6 +86,8 @@ def _prepare_new(options: TrainOptions, data: TrainData) -> Member:
         save_target_counts(folder, TargetCounts.of(corpus.sampled_targets(_COUNTED_TOKENS)))
 
     search = spec.config.search.fitted(corpus.source_lengths, corpus.target_lengths)
+    if spec.config.task.reads_plain_pairs and spec.config.tokens.target.units == "words":
+        search = search.without_copying(rewritten_kinds(data.splits.sample))
     spec = replace(spec, config=spec.config.model_copy(update={"search": search}))
     folder.save_spec(spec)
     _set_first_weights(network, spec, corpus, base)
