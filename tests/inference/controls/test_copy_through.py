@@ -235,6 +235,16 @@ def test_a_glossary_leaves_placeholders_and_addresses_whole():
     assert outputs == ["Le homme voit {dog} à www.dog.com."]
 
 
+def test_filler_is_no_translation_of_a_number():
+    fillers = {"25": "des pommes de pommes", "26": "des pommes de poids"}
+
+    def script(source):
+        number = source.split()[2]
+        return f"Il vend {fillers.get(number, f'{number} pommes')}."
+
+    assert scripted(script).predict(["He sells 25 apples."]) == ["Il vend 25 pommes."]
+
+
 def test_a_stand_in_brings_no_surname_along():
     model = scripted(lambda source: word_for_word(source).replace("Paul", "Paul Smith"))
     assert model.predict(["The dog sees {name}."]) == ["Le chien voit {name}."]

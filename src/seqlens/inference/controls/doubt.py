@@ -5,7 +5,6 @@ sure of those, and must write others for the next number: `trois` is no translat
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -55,9 +54,12 @@ def is_translated(span: Span, stand_ins: StandIns) -> Task[bool]:
         other = _translation(of_neighbour, span.place, rewrite.example.source, stand_ins.prefix, contrasts)
         if own.phrases == other.phrases or (own.attending and own.attending == other.attending):
             return False
+        if not _own_phrases(" ".join(own.phrases), [of_neighbour.text]):
+            return False
     if len(span.text) == 1:
         return own.weakest >= _SURE_OF_DIGIT
-    if any(character.isdecimal() for phrase in own.phrases for character in phrase):
+    # A number's digits are never wrong in its place, so words for a long one must be as sure as a conversion.
+    if span.kind == "number" or any(character.isdecimal() for phrase in own.phrases for character in phrase):
         return own.weakest >= _SURE_OF_CONVERSION
     return own.weakest >= _SURE_OF_WORD
 
@@ -88,12 +90,13 @@ def _translation(found: Prediction, place: Place, source: str, prefix: str, cont
 
 
 def _own_phrases(output: str, others: Sequence[str]) -> list[Place]:
-    """Return the runs of words that an output has more often than any of some others."""
-    elsewhere = Counter[str]()
-    for other in others:
-        elsewhere |= Counter(word.of(other).lower() for word in words(other))
-    surplus = Counter(word.of(output).lower() for word in words(output)) - elsewhere
-    runs = [list(run) for is_own, run in groupby(words(output), lambda w: w.of(output).lower() in surplus) if is_own]
+    """Return the runs of an output's words that some others lack. A word that is only repeated is filler."""
+    elsewhere = {word.of(other).lower() for other in others for word in words(other)}
+    runs = [
+        list(run)
+        for is_shared, run in groupby(words(output), lambda w: w.of(output).lower() in elsewhere)
+        if not is_shared
+    ]
     return [Place(run[0].start, run[-1].end) for run in runs]
 
 
