@@ -42,7 +42,8 @@ def speed(job: Job) -> Figures:
     """Time single words and the whole test set. The systems take turns, and the median of the rounds counts."""
     words = job.folder / "words.txt"
     write_lines(words, CMUDICT.task(job).inputs)
-    folders = {"torch": CMUDICT.folder(job)} | {name: CMUDICT.export(job, name) for name in _QUANTIZATIONS}
+    folders = dict.fromkeys(("torch", "plain"), CMUDICT.folder(job))
+    folders |= {name: CMUDICT.export(job, name) for name in _QUANTIZATIONS}
     rounds = defaultdict(list)
     for _ in range(_ROUNDS):
         for kind, folder in folders.items():

@@ -8,15 +8,18 @@ import time
 from pathlib import Path
 
 _SINGLE_WORDS = 500
+_BATCH_SIZES = (None, 128, 256)  # the best counts
 
 
 def main(kind: str, folder: str, words_file: str, output: str) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = "1"
+    if kind == "plain":  # as on a machine without a C compiler
+        os.environ["SEQLENS_PLAIN"] = "lstm-kernel,attention-kernel,linear-kernel,loss-kernel,decoder-kernel"
     logging.disable(logging.WARNING)
     import seqlens
 
-    model = seqlens.load(folder) if kind == "torch" else seqlens.ExportedModel(folder)
+    model = seqlens.load(folder) if kind in ("torch", "plain") else seqlens.ExportedModel(folder)
     words = Path(words_file).read_text().splitlines()
     some = words[:: len(words) // _SINGLE_WORDS]
     model.predict(some)
@@ -26,9 +29,12 @@ def main(kind: str, folder: str, words_file: str, output: str) -> None:
         for word in some:
             model.predict([word], beam=beam)
         seconds[name] = (time.perf_counter() - start) / len(some)
-    start = time.perf_counter()
-    model.predict(words, beam=1)
-    seconds["batch"] = (time.perf_counter() - start) / len(words)
+    whole_set = []
+    for batch_size in _BATCH_SIZES:
+        start = time.perf_counter()
+        model.predict(words, beam=1, batch_size=batch_size)
+        whole_set.append(time.perf_counter() - start)
+    seconds["batch"] = min(whole_set) / len(words)
     Path(output).write_text(json.dumps(seconds))
 
 

@@ -25,6 +25,7 @@ from seqlens.search.terms import TermRule, WordEdges
 
 # The size of a batch:
 _SEARCH_TOKENS = 24_000  # source tokens × beam
+_SEARCH_HYPOTHESES = 1280
 _MAX_LOGITS = 1 << 27  # only very large vocabularies reach this
 
 _MIN_BEAM_FOR_TERMS = 10
@@ -64,8 +65,6 @@ class Searcher(ABC):
         lexicon: The remembered answers and the word list that `search` consults. At first there are none.
         target_counts: The n-grams of the training targets, if they are known.
     """
-
-    _usual_hypotheses = 1280  # in a batch, unless a batch size is given
 
     def __init__(self, tokenizers: Tokenizers, config: SearchDefaults, max_tokens: int) -> None:
         self.tokenizers = tokenizers
@@ -163,6 +162,10 @@ class Searcher(ABC):
         """Search each batch. All together they start with so many hypotheses."""
         return list(map(search, batches))
 
+    def _hypotheses_in_batch(self, options: SearchOptions) -> int:
+        """Return how many a batch starts with, unless a batch size is given."""
+        return _SEARCH_HYPOTHESES
+
     def _beam(self, options: SearchOptions) -> int:
         return options.beam or max(self.config.beam, options.nbest)
 
@@ -207,7 +210,7 @@ class Searcher(ABC):
     ) -> list[SearchBatch]:
         """Group the examples that can be read. The longest go first, so that parallel workers finish together."""
         beam = self._beam(options)
-        batch_size = options.batch_size or max(1, min(self._usual_hypotheses, self._max_logit_rows) // beam)
+        batch_size = options.batch_size or max(1, min(self._hypotheses_in_batch(options), self._max_logit_rows) // beam)
         pipeline = self.pipeline
         batches = []
         for rows in pipeline.batch_rows(examples, sources, sources, _SEARCH_TOKENS // beam, batch_size):

@@ -14,7 +14,8 @@ from seqlens.inference.searcher import BatchSearch, SearchBatch, SearchDefaults,
 from seqlens.runtime.onnx_graphs import OnnxDecoding, OnnxGraphs
 from seqlens.search.decoding import Decoding, Hypothesis, follow
 
-_MAX_ROWS_FOR_LOOP = 16  # with more, it pays that the search drops the finished ones
+_HYPOTHESES = 256  # in a batch; more no longer fit the processor's cache
+_MAX_ROWS_FOR_LOOP = 64  # with more, it pays that the search drops the finished ones
 _FORCED_TOKENS = 2000  # in a batch
 
 
@@ -29,8 +30,6 @@ class OnnxPredictor(Searcher):
         max_tokens: Likewise.
         workers: How many batches are searched at once.
     """
-
-    _usual_hypotheses = 256  # a larger batch no longer fits the processor's cache
 
     def __init__(
         self, graphs: OnnxGraphs, tokenizers: Tokenizers, config: SearchDefaults, max_tokens: int, workers: int
@@ -67,9 +66,15 @@ class OnnxPredictor(Searcher):
     def _start(self, batch: SearchBatch) -> Decoding:
         return OnnxDecoding(self._graphs, batch.sources)
 
+    def _hypotheses_in_batch(self, options: SearchOptions) -> int:
+        return _MAX_ROWS_FOR_LOOP if self._suits_loop(options) else _HYPOTHESES
+
+    def _suits_loop(self, options: SearchOptions) -> bool:
+        has_rules = options.no_repeat or options.min_length
+        return self._beam(options) == 1 and not has_rules and self._graphs.greedy is not None
+
     def _search_batch(self, batch: SearchBatch, options: SearchOptions) -> list[list[Hypothesis]]:
-        is_greedy = self._beam(options) == 1 and not (options.no_repeat or options.min_length)
-        if is_greedy and len(batch.rows) <= _MAX_ROWS_FOR_LOOP and self._graphs.greedy is not None:
+        if self._suits_loop(options) and len(batch.rows) <= _MAX_ROWS_FOR_LOOP:
             return self._graphs.greedy_search(batch.sources, batch.limits, self._length_penalty(options))
         return super()._search_batch(batch, options)
 

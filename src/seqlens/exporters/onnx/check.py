@@ -20,7 +20,7 @@ MAX_REAL_INPUTS = 200
 _MADE_UP_LENGTHS = (1, 2, 3, 5, 8, 13, 40)
 _UNKNOWN_CHARACTER = "\U000f0000"
 _SEARCH = SearchOptions(beam=3)
-_GREEDY = SearchOptions(beam=1, batch_size=8)  # few enough to go through the graph with the loop
+_GREEDY = SearchOptions(beam=1)  # which has a graph of its own
 _MAX_DIFFERENCE = 0.01  # between two probabilities of a token
 _MIN_SAME_OUTPUTS = 0.8  # two outputs may be all but tied, above all for inputs that make no sense
 _MAX_CHANGED_BY_ROUNDING = 0.25
