@@ -3,7 +3,10 @@
 import random
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from timeit import repeat
 
 import sacrebleu
 
@@ -12,6 +15,7 @@ from benchmarks.common.rows import Figures, Job
 
 _MIN_LETTERS = 4  # of a term and its rendering; shorter words are mostly articles and prepositions
 _WORD = re.compile(r"\w+(?:-\w+)*")
+_TWO = re.compile(r"\b[Tt]wo\b")
 
 
 def glossary(model_folder: Path, job: Job, split: str = "test") -> Figures:
@@ -53,6 +57,30 @@ def split_sentences(model_folder: Path, job: Job, split: str = "test") -> Figure
         }
     figures = {name: _bleu(lines, _in_twos(references)) for name, lines in outputs.items()}
     return figures | {"BLEU lost": figures["BLEU, one a line"] - figures["BLEU, two a line, split"]}
+
+
+def copy_through(model_folder: Path, job: Job, split: str = "test") -> Figures:
+    """Translate with and without copy-through, and with a number in the place of each sentence's first `two`."""
+    import seqlens
+    from seqlens.core.log import only_errors
+
+    sources, references = _read(job, split)
+    chance = random.Random(0)
+    numbers = {source: str(chance.randint(31, 999)) for source in sources if _TWO.search(source)}
+    with_numbers = [_TWO.sub(number, source, count=1) for source, number in numbers.items()]
+    model = seqlens.load(model_folder)
+    plain = seqlens.Model(model.predictor, replace(model.info, copied_kinds=frozenset()))
+    figures: Figures = {"Sentences with a number": len(numbers)}
+    with only_errors():
+        for name, each in (("on", model), ("off", plain)):
+            outputs = each.predict(sources)
+            figures[f"BLEU, {name}"] = _bleu(outputs, references)
+            figures[f"Sentences/s, {name}"] = len(sources) / min(
+                repeat(partial(each.predict, sources), number=1, repeat=3)
+            )
+            kept = map(_count, numbers.values(), each.predict(with_numbers))
+            figures[f"Numbers kept, {name}, %"] = 100 * sum(map(bool, kept)) / len(numbers)
+    return figures
 
 
 def _read(job: Job, split: str) -> list[list[str]]:

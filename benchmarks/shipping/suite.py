@@ -48,6 +48,7 @@ ROWS = [
     ),
     Row("controls/glossary", partial(_translating, controls.glossary), _GLOSSARY),
     Row("controls/sentences", partial(_translating, controls.split_sentences), [at_most("BLEU lost", 1)]),
+    Row("controls/copy-through", partial(_translating, controls.copy_through)),
     Row("clients/torch", partial(_served, serving.clients, False), _CLIENTS),
     Row("clients/onnx", partial(_served, serving.clients, True), _CLIENTS),
     Row("endurance/torch", partial(_served, serving.endurance, False), _ENDURANCE),

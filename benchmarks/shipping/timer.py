@@ -15,7 +15,9 @@ def main(kind: str, folder: str, words_file: str, output: str) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = "1"
     if kind == "plain":  # as on a machine without a C compiler
-        os.environ["SEQLENS_PLAIN"] = "lstm-kernel,attention-kernel,linear-kernel,loss-kernel,decoder-kernel"
+        from seqlens.core.fast_paths import KERNELS
+
+        os.environ["SEQLENS_PLAIN"] = ",".join(KERNELS)
     logging.disable(logging.WARNING)
     import seqlens
 

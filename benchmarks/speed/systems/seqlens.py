@@ -77,6 +77,7 @@ def workload_settings(workload: Workload) -> dict[str, object]:
         return sizes | {"model.width": workload.embedding, "training.validate_every": workload.steps}
     settings: dict[str, object] = {"model.width": workload.embedding, "model.dropout": workload.dropout}
     settings |= _training_settings(workload)
+    settings["search.copy_through"] = False  # the peers put nothing back, and `shipping` measures what it costs
     if workload.preset == "transformer":
         settings |= _transformer_settings(workload)
     return settings

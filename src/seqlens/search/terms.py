@@ -85,6 +85,7 @@ class TermRule:
         self._edges = edges
         self._continuations = np.array(sorted(edges.continues_word), dtype=np.int64)
         self._rows = [_Progress(tuple(of_example)) for of_example in terms]
+        self._term_tokens = {token for term in chain(*terms) for ids in term.spellings for token in ids}
 
     def may_end(self) -> np.ndarray:
         """Return which hypotheses have all their terms."""
@@ -158,7 +159,11 @@ class TermRule:
         """Take the best move of each bank, from the furthest bank down, then the second best, and so on."""
         banks = defaultdict(list)
         for move in sorted(moves, reverse=True):
-            banks[self._after(move.parent, move.token).bank].append(move)
+            if move.token in self._term_tokens:
+                bank = self._after(move.parent, move.token).bank
+            else:  # as most are, for which this is much quicker
+                bank = self._before(move.parent, move.token).written
+            banks[bank].append(move)
         turns = zip_longest(*(banks[bank] for bank in sorted(banks, reverse=True)))
         return sorted(list(filter(None, chain.from_iterable(turns)))[:beam], reverse=True)
 

@@ -14,12 +14,13 @@ from seqlens.inference.controls.edits import source_places
 from seqlens.inference.controls.spans import Span
 from seqlens.inference.controls.stand_ins import Slot, StandIns
 from seqlens.inference.controls.tasks import Task
-from seqlens.inference.controls.words import Place, starts_sentence, token_places, words
+from seqlens.inference.controls.words import Place, is_unspaced, starts_sentence, token_places, words
 
 _SURE_OF_WORD = 0.5  # the least probability of each token
 _SURE_OF_DIGIT = 0.2  # a number below ten is mostly written as a word, in one of several forms
 _SURE_OF_CONVERSION = 0.8  # other digits are more often a slip than other units
 _CONTRASTS = 2
+_MAX_PARTICLE_LETTERS = 2
 
 
 class _Translation(NamedTuple):
@@ -50,6 +51,8 @@ def is_translated(span: Span, stand_ins: StandIns) -> Task[bool]:
     if not own.phrases:
         return False
     if neighbour:
+        if not _has_number_word(own):
+            return False
         _, rewrite, of_neighbour = trials[-1]
         other = _translation(of_neighbour, span.place, rewrite.example.source, stand_ins.prefix, contrasts)
         if own.phrases == other.phrases or (own.attending and own.attending == other.attending):
@@ -57,11 +60,21 @@ def is_translated(span: Span, stand_ins: StandIns) -> Task[bool]:
         if not _own_phrases(" ".join(own.phrases), [of_neighbour.text]):
             return False
     if len(span.text) == 1:
-        return own.weakest >= _SURE_OF_DIGIT
+        return own.weakest >= (_SURE_OF_DIGIT if own.attending else _SURE_OF_WORD)
     # A number's digits are never wrong in its place, so words for a long one must be as sure as a conversion.
     if span.kind == "number" or any(character.isdecimal() for phrase in own.phrases for character in phrase):
         return own.weakest >= _SURE_OF_CONVERSION
     return own.weakest >= _SURE_OF_WORD
+
+
+def _has_number_word(own: _Translation) -> bool:
+    """Return whether what an output has for a number could be its name, and is no particle or garbled number."""
+    for word in own.attending or own.phrases:
+        is_garbled = re.search(r"[^\W\d]{3}\d", word) is not None
+        is_particle = word.isalpha() and len(word) <= _MAX_PARTICLE_LETTERS and not is_unspaced(word)
+        if not is_garbled and not is_particle:
+            return True
+    return False
 
 
 def _translation(found: Prediction, place: Place, source: str, prefix: str, contrasts: Sequence[str]) -> _Translation:

@@ -19,8 +19,7 @@ _NUMBERS = ("3", "4", "5", "25", "12", "2", "6", "8", "10", "20", "30", "7", "9"
 # Some are numbers, since a small model may copy no name at all.
 _NAMES = ("Paul", "25", "12", "David", "John", "Tom", "Anna", "Martin", "Robert", "Peter", "Sarah", "Daniel")
 _TRIALS = 5
-_FORCED_TRIALS = 3
-_ENOUGH = 3  # good outputs to choose from
+_FORCED_TRIALS = 2  # each takes as long as twenty plain searches
 _MIN_CONTRASTS = 3  # outputs that differ in one word alone; two might do so by chance
 
 Search = Callable[[Example, Sequence[Term]], Task[Prediction]]
@@ -77,16 +76,16 @@ class StandIns:
         choices = self.choices(slots)[:_TRIALS]
         trials = yield from self.try_each(slots, choices)
         good = _good([*trials, *_by_contrast(trials, slots)], slots, is_good)
-        if len(good) < _ENOUGH and self.can_force:
+        # A stand-in may bring words of its own along, such as a surname. The other outputs do not have those.
+        others = [self.prediction.text, *(trial.prediction.text for trial in trials)]
+        given = " ".join([self.example.source, self.prediction.text, *(slot.text for slot in slots)])
+        if all(_count_invented_names(found.text, given, others) for found in good) and self.can_force:
             # The stand-ins that the model likes best disturb the rest of its output least.
             liked = sorted(trials, key=lambda trial: -_score(trial.prediction))[:_FORCED_TRIALS]
             forced = yield from together([self._trial(slots, trial.stand_ins, kept) for trial in liked])
             good += _good(forced, slots, is_good)
         # Of those that have one output, the first counts. Rounding would otherwise choose, and differently in a batch.
         distinct = {found.text: found for found in reversed(good)}
-        # A stand-in may bring words of its own along, such as a surname. The other outputs do not have those.
-        others = [self.prediction.text, *(trial.prediction.text for trial in trials)]
-        given = " ".join([self.example.source, self.prediction.text, *(slot.text for slot in slots)])
 
         def merit(found: Prediction) -> tuple[int, float]:
             return -_count_invented_names(found.text, given, others), _likeness(found.text, others) + _sureness(found)
