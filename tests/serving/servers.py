@@ -37,6 +37,7 @@ class Shouter(Answering):
     path = Path("/home/someone/runs/shouter")
     columns = Columns()
     confidence_model = None
+    copied_kinds = frozenset()
     expected_lengths = ExpectedLengths()
 
     def __init__(self):

@@ -134,7 +134,8 @@ def test_a_value_of_the_wrong_type_is_named_for_every_key(kind, request, tmp_pat
     file = shutil.copytree(request.getfixturevalue(kind).path, tmp_path / "copy") / "config.json"
     original = file.read_text()
     for key, value in flatten(json.loads(original)):
-        for wrong in ([[]], 1 if isinstance(value, bool) else True):
+        takes_true = isinstance(value, bool) or key == "search.copy_through"
+        for wrong in ([[]], 1 if takes_true else True):
             file.write_text(original)
             set_key(file, key, wrong)
             with pytest.raises(SeqlensError, match=r"config\.json") as refusal:
