@@ -22,7 +22,8 @@ def warnings_for(caplog, expected, *answers):
         for source, output in answers
     ]
     diagnostics = Diagnostics("line")
-    diagnostics.note_lengths(examples, predictions, expected)
+    for part in zip(examples, predictions, strict=True):
+        diagnostics.note_lengths([part], expected)
     diagnostics.warn()
     return caplog.messages
 

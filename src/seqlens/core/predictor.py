@@ -110,34 +110,6 @@ class Predictor(Protocol):
 
 
 @runtime_checkable
-class OwnSearch(Protocol):
-    """A model that runs in seqlens's own beam search, which can be steered and watched."""
-
-    def search_with_terms(
-        self,
-        examples: Sequence[Example],
-        terms: Sequence[Sequence[Sequence[str]]],
-        options: SearchOptions,
-        positions: Sequence[Sequence[Sequence[int]]] | None = None,
-    ) -> list[Prediction]:
-        """Search for the best outputs that hold some terms as whole words.
-
-        Args:
-            examples: The inputs.
-            terms: The terms of each example. A term is a list of spellings, of which the output needs any one.
-            options: As for `search`. The beam is widened to make room for the terms.
-            positions: The source tokens that each term stands for, if that is known. A term that the model finds
-                unlikely is then written only while it attends to those.
-
-        Returns:
-            One prediction for each example, which has no candidates if no such output was found.
-        """
-
-    def search_tree(self, example: Example, options: SearchOptions) -> list[BeamNode]:
-        """Return every hypothesis that was in the beam for one input, and the endings. Parents come before children."""
-
-
-@runtime_checkable
 class Aligner(Protocol):
     """A model that cannot be traced, as an export cannot, but that gives the mean of its attention."""
 
@@ -147,10 +119,13 @@ class Aligner(Protocol):
 
 @runtime_checkable
 class ShowsBeam(Protocol):
-    """A model whose beam can be watched: any `OwnSearch`, and the pretrained models that write text."""
+    """A model whose beam can be watched: seqlens's own networks, and the pretrained models that write text."""
 
     def search_tree(self, example: Example, options: SearchOptions) -> list[BeamNode]:
-        """As in `OwnSearch`. The endings come from the best to the worst."""
+        """Return every hypothesis that was in the beam for one input, and then the endings from the best to the worst.
+
+        Parents come before their children.
+        """
 
 
 @runtime_checkable

@@ -13,7 +13,7 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.option_names import reading_option
 from seqlens.core.predictor import Predictor, SearchOptions, TextModel
-from seqlens.data.readers import Columns, Input, ReadOptions, parse_inputs
+from seqlens.data.readers import Columns, Data, Input, ReadOptions, parse_inputs
 from seqlens.inference.controls import NO_CONTROLS, Controls
 from seqlens.inference.controls.known_words import KnownWords
 from seqlens.inference.controls.main import why_unsuited
@@ -89,6 +89,49 @@ class Answering(ABC):
         return with_prefix(example, self.prefix)
 
     @entry_point
+    def search(
+        self,
+        inputs: Iterable[Input],
+        *,
+        beam: int | None = None,
+        nbest: int = 1,
+        length_penalty: float | None = None,
+        batch_size: int | None = None,
+        lexicon: Data | None = None,
+        glossary: Data | None = None,
+        split_sentences: bool = False,
+        no_repeat: int | None = None,
+        min_length: int | None = None,
+        reading: ReadOptions | None = None,
+    ) -> list[Prediction]:
+        """Return the best candidates for each input, with their scores and the confidence of the best.
+
+        Args:
+            inputs: The inputs.
+            beam: As for `Model.predict`.
+            nbest: The most candidates for each input.
+            length_penalty: As for `predict`.
+            batch_size: As for `predict`.
+            lexicon: As for `predict`.
+            glossary: As for `predict`.
+            split_sentences: As for `predict`.
+            no_repeat: As for `predict`.
+            min_length: As for `predict`.
+            reading: As for `predict`.
+
+        Returns:
+            One `Prediction` for each input, with `.text`, `.confidence`, `.candidates`, `.source_tokens`, `.unknown`
+            and `.problem`. An export for CTranslate2 gives no confidence, and no numbers for tokens.
+        """
+        options = SearchOptions(beam, nbest, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
+        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
+        examples = self.parse(inputs, reading)
+        diagnostics = Diagnostics("input")
+        predictions = self.answer(examples, options, diagnostics, with_confidence=True, controls=controls)
+        diagnostics.warn()
+        return [replace(prediction, candidates=prediction.candidates[:nbest]) for prediction in predictions]
+
+    @entry_point
     def answer(
         self,
         examples: Sequence[Example],
@@ -105,7 +148,7 @@ class Answering(ABC):
         predictions = [answer.prediction for answer in answers]
         diagnostics.note(examples, predictions)
         for answer in answers:
-            diagnostics.note_lengths_of_parts(answer.searched, self.expected_lengths, self._has_sentences)
+            diagnostics.note_lengths(answer.searched, self.expected_lengths, self._has_sentences)
         return predictions
 
     def _answers(

@@ -61,19 +61,12 @@ class Diagnostics:
                 self._doubts.add(_TRUNCATED, example.line)
 
     def note_lengths(
-        self, examples: Sequence[Example], predictions: Sequence[Prediction], expected: ExpectedLengths
-    ) -> None:
-        """Take note of the answers in which a part of the input was probably lost. No score will show those."""
-        for part in zip(examples, predictions, strict=True):
-            self.note_lengths_of_parts([part], expected)
-
-    def note_lengths_of_parts(
         self,
         parts: Sequence[tuple[Example, Prediction]],
         expected: ExpectedLengths,
         has_sentences: Callable[[Example], bool] | None = None,
     ) -> None:
-        """Do the same for one input, whose sentences may have been answered apart.
+        """Take note if a part of one input was probably lost, which no score will show.
 
         Args:
             parts: Each sentence, or the whole input, with the model's answer.

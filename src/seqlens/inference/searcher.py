@@ -100,6 +100,18 @@ class Searcher(ABC):
         options: SearchOptions,
         positions: Sequence[Sequence[Sequence[int]]] | None = None,
     ) -> list[Prediction]:
+        """Search for the best outputs that hold some terms as whole words.
+
+        Args:
+            examples: The inputs.
+            terms: The terms of each example. A term is a list of spellings, of which the output needs any one.
+            options: As for `search`. The beam is widened to make room for the terms.
+            positions: The source tokens that each term stands for, if that is known. A term that the model finds
+                unlikely is then written only while it attends to those.
+
+        Returns:
+            One prediction for each example, which has no candidates if no such output was found.
+        """
         self._check(options)
         encoded = [
             ExampleTerms(terms[row], example, self.tokenizers, positions[row] if positions else None)

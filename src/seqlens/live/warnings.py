@@ -33,7 +33,7 @@ class Warnings(Diagnostics):
             if prediction.candidates and prediction.candidates[0].truncated:
                 self._sentences.append("The output was cut off at the length limit.")
 
-    def note_lengths_of_parts(
+    def note_lengths(
         self,
         parts: Sequence[tuple[Example, Prediction]],
         expected: ExpectedLengths,

@@ -18,7 +18,7 @@ from seqlens.data.tokens import Tokenizers
 from seqlens.data.tokens.pipeline import TextPipeline
 from seqlens.data.tokens.spellings import spellings
 from seqlens.inference.searcher import SearchDefaults
-from seqlens.runtime.folder import EXPORT_AGAIN, Opened
+from seqlens.runtime.folder import EXPORT_AGAIN, ExportContents
 from seqlens.search.decoding import Hypothesis
 
 POSITIONS = 1024  # CTranslate2's own default limit on a source
@@ -33,7 +33,7 @@ def require_ctranslate2() -> Any:
         raise missing_extra("CTranslate2", "export") from None
 
 
-def open_ctranslate2(folder: Path, saved: dict[str, Any], options: dict[str, Any]) -> Opened:
+def open_ctranslate2(folder: Path, saved: dict[str, Any], options: dict[str, Any]) -> ExportContents:
     """Open a folder, given its description and the arguments for `ctranslate2.Translator`."""
     library = require_ctranslate2()
     # The description may have been edited, so the settings classes check it. The runtime alone cannot import them.
@@ -55,7 +55,7 @@ def open_ctranslate2(folder: Path, saved: dict[str, Any], options: dict[str, Any
         ) from error
     lengths = ExpectedLengths(search.warn_source_tokens, search.warn_ratio, columns.keep_empty)
     predictor = CTranslate2Predictor(translator, tokenizers, search)
-    return Opened(
+    return ExportContents(
         predictor,
         columns,
         lengths,

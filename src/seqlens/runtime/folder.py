@@ -17,7 +17,7 @@ from seqlens.metrics.confidence import ConfidenceModel
 EXPORT_AGAIN = "Copy the whole folder again, or export the model anew."
 
 
-class Opened(NamedTuple):
+class ExportContents(NamedTuple):
     """All that an export holds of a model."""
 
     predictor: Predictor

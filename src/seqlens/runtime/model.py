@@ -1,13 +1,11 @@
 """`seqlens.ExportedModel`: a folder from `seqlens.export`, which runs without PyTorch."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Columns, Data, Input, ReadOptions
@@ -15,10 +13,10 @@ from seqlens.inference.answering import Answering
 from seqlens.inference.controls import Controls
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.confidence import ConfidenceModel
-from seqlens.runtime.folder import Opened, format_of, read_description
+from seqlens.runtime.folder import ExportContents, format_of, read_description
 
 
-def open_export(folder: Path, **options: Any) -> Opened:
+def open_export(folder: Path, **options: Any) -> ExportContents:
     """Open an exported folder of either format. Each format's modules are imported only if it is met."""
     saved = read_description(folder)
     if format_of(saved) == "onnx":
@@ -44,29 +42,29 @@ class ExportedModel(Answering):
     @entry_point
     def __init__(self, path: str | Path, **options: Any) -> None:
         self.path = Path(path).expanduser()
-        self._opened = open_export(self.path, **options)
-        self.predictor = self._opened.predictor
-        self.prefix = self._opened.prefix
-        self.summary = self._opened.summary
+        self._contents = open_export(self.path, **options)
+        self.predictor = self._contents.predictor
+        self.prefix = self._contents.prefix
+        self.summary = self._contents.summary
 
     def __repr__(self) -> str:
         return f"<seqlens export {self.path}: {self.summary}>"
 
     @property
     def columns(self) -> Columns:
-        return self._opened.columns
+        return self._contents.columns
 
     @property
     def confidence_model(self) -> ConfidenceModel | None:
-        return self._opened.confidence
+        return self._contents.confidence
 
     @property
     def expected_lengths(self) -> ExpectedLengths:
-        return self._opened.lengths
+        return self._contents.lengths
 
     @property
     def copied_kinds(self) -> frozenset[str]:
-        return self._opened.copied_kinds
+        return self._contents.copied_kinds
 
     @entry_point
     def predict(
@@ -90,29 +88,3 @@ class ExportedModel(Answering):
         predictions = self.answer(self.parse(inputs, reading), options, diagnostics, controls=controls)
         diagnostics.warn()
         return [prediction.text for prediction in predictions]
-
-    @entry_point
-    def search(
-        self,
-        inputs: Iterable[Input],
-        *,
-        beam: int | None = None,
-        nbest: int = 1,
-        length_penalty: float | None = None,
-        batch_size: int | None = None,
-        lexicon: Data | None = None,
-        glossary: Data | None = None,
-        split_sentences: bool = False,
-        no_repeat: int | None = None,
-        min_length: int | None = None,
-        reading: ReadOptions | None = None,
-    ) -> list[Prediction]:
-        """Return what `Model.search` does. An export for CTranslate2 has no confidence, and no numbers for tokens."""
-        options = SearchOptions(beam, nbest, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
-        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
-        diagnostics = Diagnostics("input")
-        predictions = self.answer(
-            self.parse(inputs, reading), options, diagnostics, with_confidence=True, controls=controls
-        )
-        diagnostics.warn()
-        return [replace(prediction, candidates=prediction.candidates[:nbest]) for prediction in predictions]

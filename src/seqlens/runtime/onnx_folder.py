@@ -20,7 +20,7 @@ from seqlens.inference.lexicon import Lexicon
 from seqlens.inference.wordlist import Wordlist
 from seqlens.metrics.confidence import Calibration, ConfidenceModel
 from seqlens.metrics.familiarity import TargetCounts
-from seqlens.runtime.folder import EXPORT_AGAIN, Opened
+from seqlens.runtime.folder import EXPORT_AGAIN, ExportContents
 from seqlens.runtime.onnx_graphs import OnnxGraphs
 from seqlens.runtime.onnx_names import LEXICON_FILE, NGRAMS_FILE, VERSION
 from seqlens.runtime.onnx_predictor import OnnxPredictor
@@ -40,7 +40,7 @@ class _Search:
         return output_limit(source_length, self.max_ratio, self.max_extra)
 
 
-def open_onnx(folder: Path, saved: dict[str, Any], options: dict[str, Any]) -> Opened:
+def open_onnx(folder: Path, saved: dict[str, Any], options: dict[str, Any]) -> ExportContents:
     """Open a folder, given its description and the options of `ExportedModel`."""
     threads, workers = _threads(options)
     with reading(folder / EXPORT_FILE, EXPORT_AGAIN):
@@ -60,7 +60,7 @@ def open_onnx(folder: Path, saved: dict[str, Any], options: dict[str, Any]) -> O
         lengths = ExpectedLengths(**saved["lengths"])
         confidence = ConfidenceModel(Calibration(**saved["calibration"]), "network", lengths, saved["smoothing"])
         columns = Columns(**saved["columns"])
-        return Opened(
+        return ExportContents(
             predictor,
             columns,
             lengths,

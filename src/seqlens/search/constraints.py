@@ -14,12 +14,12 @@ from seqlens.core.constants import END
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import option
 from seqlens.core.steppable import Step, Steppable, Tree
+from seqlens.search.decoding import LAST_RESORT
 
 # A pattern holds token ids, and these two.
 FREE = -1  # any token
 GAP_ID = -2  # any token but the end
 
-_LAST_RESORT = 1e4  # a move this many nats down is taken only if there is no other
 _MAX_TEMPERATURE = 100
 _MIN_TEMPERATURE = 1e-30  # stands for 0, which cannot be divided by
 _MIN_LOG_PROB = -1e30  # stands for −∞, since a row of only that would give no distribution
@@ -59,7 +59,7 @@ class ForcedTokens:
         allowed = torch.where(is_forced, token_ids == wanted, may_choose)
 
         # A search's short list of candidates may lack the token that is wanted.
-        log_probs = torch.where(is_forced, step.log_probs.clamp(min=-_LAST_RESORT), step.log_probs)
+        log_probs = torch.where(is_forced, step.log_probs.clamp(min=-LAST_RESORT), step.log_probs)
         return step._replace(log_probs=log_probs.masked_fill(~allowed, -torch.inf))
 
 
@@ -135,6 +135,6 @@ class Sampler:
 
         drawn_log_probs = step.log_probs.gather(1, drawn)
         log_probs = torch.full_like(step.log_probs, -torch.inf)
-        log_probs[:, END] = drawn_log_probs[:, 0] - _LAST_RESORT
+        log_probs[:, END] = drawn_log_probs[:, 0] - LAST_RESORT
         log_probs.scatter_(1, drawn, drawn_log_probs)
         return step._replace(log_probs=log_probs)

@@ -9,7 +9,7 @@ from seqlens.core.constants import END, START
 
 _MAX_PASSES = 10  # NumPy finds a maximum this many times over before a partition has ended
 _MAX_SORTED = 512  # numbers, which take less time to sort than the calls for several maxima do
-_LAST_RESORT = 1e4  # in nats, for a given token that the model has ruled out
+LAST_RESORT = 1e4  # in nats: the cost of a token that must be written although the model has ruled it out
 
 
 class NextTokens:
@@ -121,7 +121,7 @@ def follow(decoding: Decoding, outputs: Sequence[Sequence[int]], length_penalty:
     positions = []
     for position in range(longest + 1):
         next_tokens = decoding.step(padded[:, position].copy(), position)
-        log_probs.append(next_tokens.at(rows, padded[:, position + 1]).clip(min=-_LAST_RESORT).tolist())
+        log_probs.append(next_tokens.at(rows, padded[:, position + 1]).clip(min=-LAST_RESORT).tolist())
         positions.append(next_tokens.source_positions)
 
     hypotheses = []

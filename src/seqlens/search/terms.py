@@ -16,9 +16,8 @@ from typing import NamedTuple, final
 import numpy as np
 
 from seqlens.core.constants import START
-from seqlens.search.decoding import Extensions, NextTokens
+from seqlens.search.decoding import LAST_RESORT, Extensions, NextTokens
 
-_LAST_RESORT = 1e4  # in nats, for a term's token that the model has ruled out
 _OF_OWN_ACCORD = math.log(0.1)  # a term whose tokens are all this likely needs no attention to show its place
 _HAS_ENDED = math.log(0.5)  # the log-probability of the end token, beyond which all further text is filler
 
@@ -105,7 +104,7 @@ class TermRule:
         wanted: list[dict[int, float]] = [{} for _ in self._rows]
         for (row, token, is_in_place), log_prob in zip(triples, next_tokens.at(rows, tokens).tolist(), strict=True):
             if is_in_place or log_prob >= _OF_OWN_ACCORD:
-                wanted[row][token] = max(log_prob, -_LAST_RESORT)
+                wanted[row][token] = max(log_prob, -LAST_RESORT)
             else:
                 wanted[row][token] = -np.inf
 

@@ -12,7 +12,7 @@ from seqlens.exporters.ctranslate2_folder import write_folder
 from seqlens.exporters.ctranslate2_spec import build_spec, check_exportable
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.runtime.ctranslate2_predictor import require_ctranslate2
-from seqlens.runtime.folder import Opened
+from seqlens.runtime.folder import ExportContents
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.load import load
 from seqlens.workflows.model import Model
@@ -100,7 +100,7 @@ def _export_onnx(model: Model, predictor: NeuralPredictor, folder: Path, quantiz
     from seqlens.exporters.onnx.graph import Unsupported
 
     info = model.info
-    contents = Opened(
+    contents = ExportContents(
         predictor, model.columns, info.lengths, info.confidence, info.summary, model.prefix, info.copied_kinds
     )
     try:

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -111,49 +110,6 @@ class Model(ModelSteps):
             outputs.append("" if reviewer.withholds(example, prediction) else prediction.text)
         reviewer.save()
         return outputs
-
-    @entry_point
-    def search(
-        self,
-        inputs: Iterable[Input],
-        *,
-        beam: int | None = None,
-        nbest: int = 1,
-        length_penalty: float | None = None,
-        batch_size: int | None = None,
-        lexicon: Data | None = None,
-        glossary: Data | None = None,
-        split_sentences: bool = False,
-        no_repeat: int | None = None,
-        min_length: int | None = None,
-        reading: ReadOptions | None = None,
-    ) -> list[Prediction]:
-        """Return the best candidates for each input, with their scores and the confidence of the best.
-
-        Args:
-            inputs: The inputs.
-            beam: As for `predict`.
-            nbest: The most candidates for each input.
-            length_penalty: As for `predict`.
-            batch_size: As for `predict`.
-            lexicon: As for `predict`.
-            glossary: As for `predict`.
-            split_sentences: As for `predict`.
-            no_repeat: As for `predict`.
-            min_length: As for `predict`.
-            reading: As for `predict`.
-
-        Returns:
-            One `Prediction` for each input, with `.text`, `.confidence`, `.candidates`, `.source_tokens`, `.unknown`
-            and `.problem`.
-        """
-        options = SearchOptions(beam, nbest, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
-        controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
-        examples = self.parse(inputs, reading)
-        diagnostics = Diagnostics("input")
-        predictions = self.answer(examples, options, diagnostics, with_confidence=True, controls=controls)
-        diagnostics.warn()
-        return [replace(prediction, candidates=prediction.candidates[:nbest]) for prediction in predictions]
 
     @entry_point
     def evaluate(

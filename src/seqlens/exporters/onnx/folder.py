@@ -12,11 +12,11 @@ from seqlens.exporters.folder import describe, describe_tokens, draft_folder
 from seqlens.exporters.onnx.check import ExportCheck
 from seqlens.exporters.onnx.network import build_graphs
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.runtime.folder import Opened
+from seqlens.runtime.folder import ExportContents
 from seqlens.runtime.onnx_names import LEXICON_FILE, NGRAMS_FILE, VERSION
 
 
-def write_onnx(out: Path, model: Opened, quantization: str, check: ExportCheck) -> None:
+def write_onnx(out: Path, model: ExportContents, quantization: str, check: ExportCheck) -> None:
     """Export a model whose predictor is a `NeuralPredictor`. Nothing is written to `out` unless the check passes."""
     with draft_folder(out) as folder:
         # Rounding would hide a small fault, so the graphs are checked without it first.
@@ -27,7 +27,7 @@ def write_onnx(out: Path, model: Opened, quantization: str, check: ExportCheck) 
             check.compare_rounded(folder)
 
 
-def _write_files(folder: Path, model: Opened, quantization: str) -> None:
+def _write_files(folder: Path, model: ExportContents, quantization: str) -> None:
     predictor = model.predictor
     assert isinstance(predictor, NeuralPredictor) and model.confidence is not None
     tokenizers = predictor.tokenizers
