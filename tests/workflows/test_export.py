@@ -64,6 +64,8 @@ def test_int8_is_smaller_and_nearly_the_same_and_features_stay_apart_from_letter
     folders = tmp_path / "ctranslate2", tmp_path / "int8"
     exact, rounded = (seqlens.ExportedModel(folder).predict(inputs, beam=1) for folder in folders)
     assert exact == model.predict(inputs, beam=1)
+    listed = [each.search(inputs[:1], lexicon=rows[:1]) for each in (model, seqlens.ExportedModel(folders[0]))]
+    assert listed[0] == listed[1] and listed[0][0].confidence == 1
     table = [{"features": None, "source": None}, *({"features": tags, "source": word} for word, tags in inputs)]
     assert seqlens.ExportedModel(folders[0]).predict(table, beam=1) == ["", *exact]
     assert sum(a == b for a, b in zip(exact, rounded, strict=True)) >= 32

@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
 
 from seqlens.cli.align import align
 from seqlens.cli.audit import audit
@@ -75,13 +75,13 @@ def run(arguments: Sequence[str]) -> int:
         with command_line():
             app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
+    except UnknownOptionError as error:
+        return _refuse_flag(error.token.keyword or error.token.value, arguments[0])
+    except UnknownFlag as error:
+        return _refuse_flag(str(error), arguments[0])
     except CycloptsError as error:
         error.verbose = False
         return _fail(f"{error} --help lists the choices.", 2)
-    except UnknownFlag as error:
-        flags = [name for each in app[arguments[0]].assemble_argument_collection() for name in each.names]
-        advice = suggest(str(error), (flag for flag in flags if flag.startswith("--")))
-        return _fail(f"{error} is not an option of seqlens {arguments[0]}. {advice}", 2)
     except SeqlensError as error:
         return _fail(str(error), 1)
     except Interrupted as stop:
@@ -104,6 +104,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # whatever the locale
     sys.exit(run(sys.argv[1:]))
+
+
+def _refuse_flag(flag: str, command: str) -> int:
+    """Say that a flag is unknown, and offer the nearest that the command has."""
+    arguments = app[command].assemble_argument_collection(default_parameter=app.default_parameter)
+    flags = [name for argument in arguments for name in argument.names if name.startswith("--")]
+    advice = suggest(flag, flags) if flags else "It has none."
+    return _fail(f"{flag} is not an option of seqlens {command}. {advice}", 2)
 
 
 def _fail(message: str, status: int) -> int:

@@ -15,7 +15,7 @@ from seqlens.cli.flags import (
     TargetLanguage,
 )
 from seqlens.cli.output import file_or_standard_output, score_line
-from seqlens.core.model_files import refuse_to_overwrite_inputs
+from seqlens.core.model_files import output_file
 from seqlens.data.readers import ReadOptions
 from seqlens.phrases.symmetrization import Symmetrization
 
@@ -58,8 +58,8 @@ def align(
     output
         A file for the links. The scores then go to standard output, not to standard error.
     """
-    extra_paths = extra or []
-    refuse_to_overwrite_inputs(output, [*data, *extra_paths, gold], models=[model])
+    if output:
+        output_file(output, "out", [*data, *(extra or []), gold], [model])
     from seqlens.workflows.align import align as align_words
 
     with file_or_standard_output(output) as sink:

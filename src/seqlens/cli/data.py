@@ -2,12 +2,12 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from seqlens.cli.flags import KeyValues, OutputFile
+from seqlens.core.arguments import check_count
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.files import replacing
-from seqlens.core.model_files import refuse_to_replace_model
+from seqlens.core.model_files import output_file
 
 _DEFAULT_COUNT = 10_000
 _DEFAULT_SEED = 1
@@ -66,8 +66,7 @@ def _write_pairs(name: str, out: str | None, count: int | None, seed: int | None
         count = _DEFAULT_COUNT
     if seed is None:
         seed = _DEFAULT_SEED
-    if count < 1:
-        raise SeqlensError(f"--count must be at least 1, not {count}.")
+    check_count("count", count)
     from seqlens.workflows.tasks import task
 
     pairs = task(name, settings).pairs(count, seed)
@@ -75,8 +74,7 @@ def _write_pairs(name: str, out: str | None, count: int | None, seed: int | None
     if out is None:
         sys.stdout.writelines(lines)
         return
-    refuse_to_replace_model(out)
-    with replacing(Path(out).expanduser()) as file:
+    with replacing(output_file(out)) as file:
         file.writelines(line.encode() for line in lines)
 
 

@@ -33,11 +33,11 @@ def diff(
     limit
         The most inputs to measure on.
     """
-    output_folder(out, ("diff.html", "diff.json", "figures/any.svg"))  # a bad folder is refused before the slow work
+    folder = output_folder(out)  # a bad folder is refused before the models are loaded
     from seqlens.workflows.research.diff import diff as diff_models
 
     later = loading.load(after)
     like_later = replace(loading, **{name: value for name, value in later.prompting().items() if value})
-    difference = diff_models(like_later.load(before), later, data, limit=limit, reading=reading)
+    difference = diff_models(like_later.load(before), later, data, out=out, limit=limit, reading=reading)
     print(difference)
-    print(f"Page: {difference.save(out)}")
+    print(f"Page: {folder / 'diff.html'}")

@@ -4,7 +4,7 @@ from seqlens.cli.flags import DataPaths, EnsembleFlags, OutputFile, ReadFlags, T
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.core.model_files import refuse_to_overwrite_inputs
+from seqlens.core.model_files import output_file
 from seqlens.data.readers import ReadOptions
 
 _DEFAULT_NEIGHBOURS = 5
@@ -44,8 +44,9 @@ def embed(
         raise SeqlensError(
             "Say what to do with the vectors: --out FILE.npy, --plot FILE.svg, --neighbours K or --text."
         )
-    refuse_to_overwrite_inputs(out, data, models=[model, *loading.others])
-    refuse_to_overwrite_inputs(plot, data, models=[model, *loading.others])
+    for name, path in {"out": out, "plot": plot}.items():
+        if path:
+            output_file(path, name, data, [model, *loading.others])
     from seqlens.workflows.embed import check_plot_path
     from seqlens.workflows.embed import embed as embed_inputs
 

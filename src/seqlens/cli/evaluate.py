@@ -7,16 +7,16 @@ from seqlens.cli.flags import (
     ControlFlags,
     DataPaths,
     EnsembleFlags,
+    Interventions,
     OutputFile,
     Paths,
     ReadFlags,
     SearchFlags,
     Switch,
-    Texts,
 )
 from seqlens.cli.output import score_table
 from seqlens.core.files import json_line
-from seqlens.core.model_files import refuse_to_overwrite_inputs
+from seqlens.core.model_files import output_file
 from seqlens.data.readers import ReadOptions
 
 
@@ -29,7 +29,7 @@ def evaluate(
     json: Switch = False,
     out: OutputFile = None,
     samples: int | None = None,
-    intervene: Texts = None,
+    intervene: Interventions = None,
     searching: SearchFlags = SearchFlags(),
     controlling: ControlFlags = ControlFlags(),
     loading: EnsembleFlags = EnsembleFlags(),
@@ -51,13 +51,12 @@ def evaluate(
         A file for a row for each example, with its output, edits, confidence and loss: .tsv, .csv, .xlsx or .jsonl.
     samples
         For a VAE: how many latent codes to draw for each text. The default is as many as take a few seconds.
-    intervene
-        Run the model under an intervention, such as "remove cross.0.1" or "keep position in cross". May be repeated.
     """
     references = None
     if reference or len(data) > 2:
         references = [Path(path) for path in [*data[2:], *(reference or [])]]
-    refuse_to_overwrite_inputs(out, [*data, *(reference or []), *controlling.files], models=[model, *loading.others])
+    if out is not None:
+        output_file(out, "out", [*data, *(reference or []), *controlling.files], [model, *loading.others])
     loaded = loading.load(model)
     scores = loaded.evaluate(
         data[:2],

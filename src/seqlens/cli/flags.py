@@ -25,7 +25,16 @@ OutputFile = Annotated[str | None, Parameter(name=("--out", "--output"))]
 SourceLanguage = Annotated[
     str | None, Parameter(help="For mBART, M2M100, NLLB and Whisper: the language that it reads, in its own code.")
 ]
-TargetLanguage = Annotated[str | None, Parameter(help="For those, and Marian: the language that it writes.")]
+TargetLanguage = Annotated[
+    str | None, Parameter(help="For mBART, M2M100, NLLB, Marian and Whisper: the language that it writes.")
+]
+Interventions = Annotated[
+    Texts,
+    Parameter(
+        help='Run the model under an intervention, such as "remove cross.0.1" or "keep position in cross". '
+        "May be repeated."
+    ),
+]
 Device = Annotated[str, Parameter(help="Where to compute: auto, cpu, cuda, cuda:N or mps.")]
 Prefix = Annotated[
     str, Parameter(help="Text to put before each source.", show_default=False, allow_leading_hyphen=True)

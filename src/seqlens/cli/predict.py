@@ -2,13 +2,21 @@
 
 from pathlib import Path
 
-from seqlens.cli.flags import ControlFlags, DataPath, EnsembleFlags, OutputFile, SearchFlags, Switch, Texts
+from seqlens.cli.flags import (
+    ControlFlags,
+    DataPath,
+    EnsembleFlags,
+    Interventions,
+    OutputFile,
+    SearchFlags,
+    Switch,
+)
 from seqlens.cli.output import file_or_standard_output, one_line
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.core.model_files import refuse_to_overwrite_inputs
+from seqlens.core.model_files import output_file
 from seqlens.data.readers import open_inputs, resolve_source_path
 from seqlens.data.readers.text.tally import Tally
 
@@ -24,7 +32,7 @@ def predict(
     min_confidence: float | None = None,
     review: str | None = None,
     encoding: str | None = None,
-    intervene: Texts = None,
+    intervene: Interventions = None,
     searching: SearchFlags = SearchFlags(),
     controlling: ControlFlags = ControlFlags(),
     loading: EnsembleFlags = EnsembleFlags(),
@@ -50,20 +58,20 @@ def predict(
         A file for the withheld inputs and their candidates: .tsv, .csv, .xlsx or .jsonl.
     encoding
         The text encoding of the input, where it is not recognised.
-    intervene
-        Run the model under an intervention, such as "remove cross.0.1" or "keep position in cross". May be repeated.
     """
     candidate_count = 1 if nbest is None else nbest
     options = controlling.options(searching.options(candidate_count))
-    for path in (output, review):
-        refuse_to_overwrite_inputs(path, [file, *controlling.files], models=[model, *loading.others])
+    read_files = [file, *controlling.files]
+    for name, path in {"out": output, "review": review}.items():
+        if path:
+            output_file(path, name, read_files, [model, *loading.others])
     if output and review and Path(output).expanduser().resolve() == Path(review).expanduser().resolve():
         raise SeqlensError("--out and --review are the same file. Give each its own.")
     from seqlens.inference.answering import answer_as_json
     from seqlens.inference.diagnostics import Diagnostics
 
     loaded = loading.load(model)
-    reviewer = loaded.review(min_confidence, review)
+    reviewer = loaded.review(min_confidence, review, read_files)
     controls = controlling.controls(loaded)
     with_confidence = json or bool(nbest) or reviewer is not None
     diagnostics = Diagnostics("line")

@@ -2,7 +2,17 @@
 
 import time
 
-from seqlens.cli.flags import DataPaths, Device, KeyValues, Paths, Prefix, ReadFlags, Switch
+from seqlens.cli.flags import (
+    DataPaths,
+    Device,
+    KeyValues,
+    Paths,
+    Prefix,
+    ReadFlags,
+    SourceLanguage,
+    Switch,
+    TargetLanguage,
+)
 from seqlens.cli.output import score_line, score_notes
 from seqlens.data.readers import ReadOptions
 
@@ -32,8 +42,8 @@ def train(
     tensorboard: Switch = False,
     device: Device = "auto",
     prefix: Prefix = "",
-    source_language: str | None = None,
-    target_language: str | None = None,
+    source_language: SourceLanguage = None,
+    target_language: TargetLanguage = None,
     reading: ReadFlags = ReadOptions(),
 ) -> None:
     """Train a model on pairs, print its validation score and write its report.
@@ -80,10 +90,6 @@ def train(
         Write report/report.html at the end.
     tensorboard
         Log the run to the folder's tensorboard/.
-    source_language
-        For a Hugging Face model of many languages: that of the sources.
-    target_language
-        That of the targets, likewise.
     """
     started = time.monotonic()  # --minutes includes the seconds that importing torch takes
     from seqlens.workflows.train.main import train as train_model

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from seqlens.cli.flags import EnsembleFlags, OutputFile, Paths, ReadFlags, Switch
 from seqlens.core.files import json_line
 from seqlens.core.log import log
-from seqlens.core.model_files import refuse_to_overwrite_inputs
+from seqlens.core.model_files import output_file
 from seqlens.data.readers import ReadOptions
 
 _Text = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -39,21 +39,20 @@ def why(
     json
         Print the measurements as JSON.
     out
-        A file for a page that also has both attention maps.
+        A file for a page that also has both attention maps, or for the JSON if its name ends in .json.
     beam
         The beam of the search that is examined. By default it is the model's own.
     data
         The training pairs, as one table or two files. By default those that the model was trained on.
     """
-    refuse_to_overwrite_inputs(out, data or [], models=[model, *loading.others])
+    if out is not None:
+        output_file(out, "out", data or [], [model, *loading.others])
     from seqlens.workflows.why import why as diagnose
 
-    loaded = loading.load(model)
-    refuse_to_overwrite_inputs(out, loaded.info.training_files)
-    diagnosis = diagnose(loaded, source, expected, beam=beam, data=data, reading=reading)
+    diagnosis = diagnose(loading.load(model), source, expected, out=out, beam=beam, data=data, reading=reading)
     if json:
         print(json_line(diagnosis.summary))
     else:
         print(diagnosis)
     if out:
-        log.info("Page: %s", diagnosis.save(out))
+        log.info("Page: %s", out)

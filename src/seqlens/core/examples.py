@@ -103,7 +103,7 @@ class Prediction:
         unknown: The source tokens that training never showed.
         problem: Why there are no candidates, if the model could not read the input.
         twins: What was typed and what the model read in its place, for each unknown source symbol that has a known
-            twin.
+            twin. It is internal.
         confidence: The chance that the best output is wholly right, or for a sentence its expected chrF / 100.
         evidence: The numbers that the confidence is computed from, by their names. They are internal.
         limit_reason: For a pretrained model, what sets the length limit and how to change it. It is internal.
@@ -113,7 +113,7 @@ class Prediction:
     source_tokens: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     problem: str | None = None
-    twins: list[tuple[str, str]] = field(default_factory=list)
+    twins: list[tuple[str, str]] = field(default_factory=list, repr=False)
     confidence: float | None = None
     evidence: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
     limit_reason: str = field(default="", repr=False, compare=False)

@@ -5,7 +5,7 @@ import os
 import stat
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
@@ -58,29 +58,44 @@ def output_folder(out: str | os.PathLike[str], files: Iterable[str] = ()) -> Pat
     """
     folder = Path(out).expanduser()
     paths = [folder / name for name in files]
-    try:
-        for parent in dict.fromkeys([folder, *(path.parent for path in paths)]):
-            _check_writable(parent, out)
-        for path in paths:
-            if path.is_dir():
-                raise SeqlensError(f"Cannot write {path}, since it is a folder. Choose another {option('out')}.")
-    except OSError as error:
-        raise SeqlensError(f"Cannot write to {folder}: {error.strerror}. Choose another {option('out')}.") from error
+    for parent in dict.fromkeys([folder, *(path.parent for path in paths)]):
+        obstacle = _file_in_the_way(parent, "out")
+        if obstacle is not None:
+            raise SeqlensError(f"{option('out', out)} cannot be a folder, since {obstacle} is a file. Choose another.")
+    for path in paths:
+        check_writable_file(path, "out")
     return folder
 
 
-def _check_writable(folder: Path, out: str | os.PathLike[str]) -> None:
-    """Try to make a file in a folder, or in the nearest above it that exists. Permission bits do not tell."""
-    real_folder = Path(os.path.realpath(folder))  # a link may lead to a folder that is yet to be made
-    for path in (real_folder, *real_folder.parents):
-        try:
-            mode = path.stat().st_mode
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        if not stat.S_ISDIR(mode):
-            raise SeqlensError(f"{option('out', out)} cannot be a folder, since {path} is a file. Choose another.")
-        with TemporaryFile(dir=path):
+def check_writable_file(path: Path, name: str) -> None:
+    """Refuse a file that could not be written. `name` is the option that gave its path."""
+    remedy = f"Choose another {option(name)}."
+    with suppress(OSError):  # what keeps it from being seen is named below
+        if path.is_dir():
+            raise SeqlensError(f"Cannot write {path}, since it is a folder. {remedy}")
+        if path.exists():  # it may be a device, in whose folder nothing can be made
             return
+    obstacle = _file_in_the_way(Path(os.path.realpath(path)).parent, name)
+    if obstacle is not None:
+        raise SeqlensError(f"Cannot write {path}, since {obstacle} is a file. {remedy}")
+
+
+def _file_in_the_way(folder: Path, name: str) -> Path | None:
+    """Return the file that stands where a folder is needed. If there is none, check that files can be made there."""
+    real_folder = Path(os.path.realpath(folder))  # a link may lead to a folder that is yet to be made
+    try:
+        for path in (real_folder, *real_folder.parents):
+            try:
+                mode = path.stat().st_mode
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            if not stat.S_ISDIR(mode):
+                return path
+            with TemporaryFile(dir=path):  # permission bits do not tell
+                return None
+    except OSError as error:
+        raise SeqlensError(f"Cannot write to {folder}: {error.strerror}. Choose another {option(name)}.") from error
+    return None
 
 
 def cache_folder(name: str) -> Path:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
+from seqlens.core.files import check_writable_file
 
 FORMAT = "seqlens"  # in config.json: the value of `format`, and in that of a fine-tuned model the key of our part
 EXPORT_FILE = "seqlens.json"  # marks an exported folder
@@ -34,6 +35,29 @@ _OUR_FORMAT = re.compile(rb'"format"\s*:\s*"%s"' % FORMAT.encode())
 def names_our_format(config: bytes) -> bool:
     """Return whether the text of a config.json, which need not be whole, says that seqlens wrote it."""
     return bool(_OUR_FORMAT.search(config))
+
+
+def output_file(
+    out: str | os.PathLike[str],
+    name: str = "out",
+    inputs: Iterable[object] = (),
+    models: Iterable[str | Path | None] = (),
+) -> Path:
+    """Check that a file can be written and that nothing is lost by it, before the long work. Nothing is made.
+
+    Args:
+        out: The file, which need not exist.
+        name: The option that gave it.
+        inputs: What the command reads.
+        models: The folders of the models in use.
+
+    Returns:
+        The file's path.
+    """
+    refuse_to_overwrite_inputs(out, inputs, models)
+    path = Path(out).expanduser()
+    check_writable_file(path, name)
+    return path
 
 
 def refuse_to_replace_model(output: str | os.PathLike[str], models: Iterable[str | os.PathLike[str]] = ()) -> None:

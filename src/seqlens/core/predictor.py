@@ -5,9 +5,9 @@ Every model is a `Predictor`. The other protocols are optional abilities, which 
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
 
+from seqlens.core.arguments import check_between, check_count
 from seqlens.core.constants import MAX_BEAM, MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import BeamNode, Example, ForcedOutput, OutputAlignment, Prediction
@@ -49,29 +49,21 @@ class SearchOptions:
     min_length: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("beam", "nbest", "batch_size", "no_repeat", "min_length"):
-            value = getattr(self, name)
-            if value is not None and not isinstance(value, Integral):
-                raise SeqlensError(f"{option(name)} must be a whole number, not {value!r}.")
-        for name in ("beam", "nbest"):
-            value = getattr(self, name)
-            if value is not None and not 1 <= value <= MAX_BEAM:
-                raise SeqlensError(f"{option(name)} must be between 1 and {MAX_BEAM}, not {value}.")
+        check_count("nbest", self.nbest, 1, MAX_BEAM)
+        if self.beam is not None:
+            check_count("beam", self.beam, 1, MAX_BEAM)
         if self.beam is not None and self.nbest > self.beam:
             raise SeqlensError(
                 f"{option('nbest', self.nbest)} needs a beam at least as wide. Use {option('beam', self.nbest)}."
             )
-        if self.batch_size is not None and self.batch_size < 1:
-            raise SeqlensError(f"{option('batch_size')} must be at least 1, not {self.batch_size}.")
-        for name in ("no_repeat", "min_length"):
-            value = getattr(self, name)
-            if value is not None and not 0 <= value <= MAX_TOKENS:
-                raise SeqlensError(f"{option(name)} must be between 0 and {MAX_TOKENS:,}, not {value}.")
-        penalty: object = self.length_penalty
-        if penalty is not None and not (isinstance(penalty, Real) and 0 <= float(penalty) <= _MAX_LENGTH_PENALTY):
-            raise SeqlensError(
-                f"{option('length_penalty')} must be between 0 and {_MAX_LENGTH_PENALTY}, not {penalty!r}."
-            )
+        if self.batch_size is not None:
+            check_count("batch_size", self.batch_size)
+        if self.no_repeat is not None:
+            check_count("no_repeat", self.no_repeat, 0, MAX_TOKENS)
+        if self.min_length is not None:
+            check_count("min_length", self.min_length, 0, MAX_TOKENS)
+        if self.length_penalty is not None:
+            check_between("length_penalty", self.length_penalty, 0, _MAX_LENGTH_PENALTY)
 
     def refuse_rules(self, model: str) -> None:
         """Raise an error if `no_repeat` or `min_length` is set, for a kind of model that can keep neither."""

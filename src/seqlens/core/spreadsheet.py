@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from seqlens.core.errors import SeqlensError, missing_extra
-from seqlens.core.files import json_line, output_folder, replacing
+from seqlens.core.files import json_line, replacing
+from seqlens.core.option_names import option
 
 Cell = str | int | float | None
 
@@ -17,14 +18,16 @@ Cell = str | int | float | None
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _SIGNED_NUMBER = re.compile(r"-\d+(\.\d+)?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+# Tab-separated text under such a name would fail in whatever opens it.
+_OTHER_FORMATS = (".json", ".xls", ".ods", ".parquet", ".arrow", ".html", ".xml", ".gz", ".zip")
 _MAX_XLSX_ROWS = 1_048_576
 _MAX_XLSX_CHARACTERS = 32_767
 
 
-def check_spreadsheet(path: Path) -> None:
-    """Refuse a file that could not be written, before the long work whose results it is to hold."""
-    if not path.exists() or path.is_dir():
-        output_folder(path.parent, [path.name])
+def check_spreadsheet(path: Path, name: str) -> None:
+    """Refuse a format that cannot be written, before the long work. `name` is the option that gave the path."""
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise SeqlensError(f"{option(name, path)} is to hold a table. End its name in .tsv, .csv, .xlsx or .jsonl.")
     if path.suffix.lower() == ".xlsx" and find_spec("openpyxl") is None:
         raise missing_extra(f"Writing {path}", "xlsx")
 

@@ -24,10 +24,10 @@ _OPTIONAL_FILES = ("shared_vocabulary.json", "source.spm", "target.spm")
 @contextmanager
 def draft_folder(out: Path) -> Iterator[Path]:
     """Give a temporary folder, whose files take the place of an earlier export once the block has ended well."""
-    is_empty = not out.exists() or (out.is_dir() and not any(out.iterdir()))
+    output_folder(out)
+    is_empty = not out.exists() or not any(out.iterdir())
     if not is_empty and not (out / EXPORT_FILE).exists():
         raise SeqlensError(f"{out} holds other files, which an export could replace. Choose another {option('out')}.")
-    output_folder(out)
     with TemporaryDirectory() as scratch:
         yield Path(scratch)
         names = {file.name for file in Path(scratch).iterdir()}

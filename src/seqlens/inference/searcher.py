@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -39,6 +39,13 @@ class SearchDefaults(Protocol):
     @property
     def length_penalty(self) -> float: ...
     def limit(self, source_length: int) -> int: ...
+
+
+@runtime_checkable
+class HasTokenizers(Protocol):
+    """A model that cuts text with seqlens's own tokenizers, whatever runs its search."""
+
+    tokenizers: Tokenizers
 
 
 class SearchBatch(NamedTuple):

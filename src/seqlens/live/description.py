@@ -8,7 +8,7 @@ from seqlens.core.examples import Example
 from seqlens.core.predictor import Editable, Predictor, TextModel
 from seqlens.data.readers import input_parts
 from seqlens.inference.answering import Answering
-from seqlens.inference.searcher import Searcher
+from seqlens.inference.searcher import HasTokenizers
 
 _EXPORT_FOLDERS = ("onnx", "ctranslate2")  # which lie in the folder of their model
 _EXAMPLES = 8
@@ -71,6 +71,6 @@ def _length(texts: list[str]) -> int:
 
 def _feature_tags(predictor: Predictor) -> list[str]:
     """Return the tags that training showed, which a visitor has no other way to know."""
-    if not isinstance(predictor, Searcher):
+    if not isinstance(predictor, HasTokenizers):
         return []
     return predictor.tokenizers.user_features[:_MAX_TAGS]

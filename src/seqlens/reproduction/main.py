@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 
+from seqlens.core.arguments import check_count
 from seqlens.core.device import choose_device
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import output_folder
 from seqlens.core.log import log
-from seqlens.core.option_names import by_interface, option
+from seqlens.core.option_names import by_interface
 from seqlens.data.readers import Data, ReadOptions
 from seqlens.reproduction.claims import claims
 from seqlens.reproduction.corpus import PreparedCorpus
@@ -83,8 +84,10 @@ def reproduce(
     out = output_folder(out)
     if isinstance(experiments, str):
         experiments = [experiments]
-    _check_positive("steps", steps)
-    _check_positive("jobs", jobs)
+    if steps is not None:
+        check_count("steps", steps)
+    if jobs is not None:
+        check_count("jobs", jobs)
     cores = torch.get_num_threads()
     if jobs is None:
         on_cpu = choose_device(device).type == "cpu"
@@ -110,11 +113,6 @@ def reproduce(
         page = _write_results(out).page
         raise SeqlensError(f"{error} {page} shows the other models.") from None
     return _write_results(out)
-
-
-def _check_positive(name: str, value: int | None) -> None:
-    if value is not None and value < 1:
-        raise SeqlensError(f"{option(name)} must be at least 1, not {value}.")
 
 
 def _choose_runs(experiments: list[str], quick: bool, has_corpus: bool) -> list[Run]:

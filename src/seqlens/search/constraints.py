@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import final
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from seqlens.core.arguments import check_between, check_count
 from seqlens.core.batch import Batch
 from seqlens.core.constants import END
 from seqlens.core.errors import SeqlensError
@@ -78,15 +78,9 @@ class Sampling:
     top_p: float | None = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.temperature <= _MAX_TEMPERATURE:
-            raise SeqlensError(
-                f"{option('temperature')} must be between 0 and {_MAX_TEMPERATURE}, not {self.temperature}."
-            )
+        check_between("temperature", self.temperature, 0, _MAX_TEMPERATURE)
         if self.top_k is not None:
-            if not isinstance(self.top_k, Integral):
-                raise SeqlensError(f"{option('top_k')} must be a whole number, not {self.top_k}.")
-            if self.top_k < 1:
-                raise SeqlensError(f"{option('top_k')} must be at least 1, not {self.top_k}.")
+            check_count("top_k", self.top_k)
         if self.top_p is not None and not 0 < self.top_p <= 1:
             raise SeqlensError(f"{option('top_p')} must be above 0 and at most 1, not {self.top_p}.")
 

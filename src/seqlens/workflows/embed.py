@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqlens.analysis.geometry import nearest
+from seqlens.core.arguments import check_count
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
@@ -69,8 +70,7 @@ class Embedding:
         Returns:
             For each query, its neighbours from the nearest on. A query that gave no vector has none.
         """
-        if count < 1:
-            raise SeqlensError(f"{by_interface('--neighbours', '`count`')} must be at least 1, not {count}.")
+        check_count("count", count, flag="neighbours")
         query_vectors = self.vectors if queries is None else self._model.embed(queries)
         neighbours: list[list[Neighbour]] = [[] for _ in query_vectors]
         readable = _rows_with_vectors(query_vectors)

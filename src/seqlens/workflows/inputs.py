@@ -1,6 +1,6 @@
 """What the workflows share in handling inputs: the prefix before each source, and the reader's notes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
@@ -38,3 +38,8 @@ def text_lines(path: str) -> Iterator[str]:
 def nonempty_lines(paths: Iterable[str]) -> Iterator[str]:
     for path in paths:
         yield from filter(None, text_lines(path))
+
+
+def as_list(data: object) -> Sequence[object]:
+    """Return the parts of an argument that is a path, a list of paths or other data, to look for files among them."""
+    return data if isinstance(data, list | tuple) else [data]

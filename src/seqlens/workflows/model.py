@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from seqlens.core.arguments import check_count
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
@@ -18,6 +19,7 @@ from seqlens.data.readers import Data, Input, ReadOptions, clean_text
 from seqlens.data.readers.references import MoreReferences, split_paths
 from seqlens.inference.controls import Controls
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.workflows.inputs import as_list
 from seqlens.workflows.model_steps import ModelSteps
 from seqlens.workflows.review import table_path, write_outputs
 
@@ -95,7 +97,7 @@ class Model(ModelSteps):
         """
         options = SearchOptions(beam, 1, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
         controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
-        reviewer = self.review(min_confidence, review)
+        reviewer = self.review(min_confidence, review, [lexicon, glossary])
         examples = self.parse(inputs, reading)
         diagnostics = Diagnostics("input")
         model = self.under(intervene, [self.prefixed(example) for example in examples if example.source])
@@ -158,10 +160,13 @@ class Model(ModelSteps):
         controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
         if samples is not None:
             self._check_samples(samples)
+        for name in ("no_repeat", "min_length"):
+            if getattr(options, name):
+                self._require_answers(name)
         table = None
         if out is not None:
             self._require_answers("out")
-            table = table_path(out, self.path, [*_as_list(data), *_as_list(reference), lexicon, glossary])
+            table = table_path(out, "out", self.path, [*as_list(data), *as_list(reference), lexicon, glossary])
         if not self.info.task.is_text_only and reference is None:
             data, reference = split_paths(data)
         if reference is None:
@@ -220,7 +225,7 @@ class Model(ModelSteps):
             top_p: Each token is drawn from the fewest whose probabilities sum to this.
             seed: Equal seeds give equal outputs. By default each call gives new ones.
         """
-        _check_count(count)
+        check_count("count", count, 1, _MAX_GENERATED)
         source = None
         if text is not None:
             source = self.prefixed(self.parse([text])[0])
@@ -246,7 +251,7 @@ class Model(ModelSteps):
             last: The input whose code comes last.
             count: The number of codes, both ends included.
         """
-        _check_count(count)
+        check_count("count", count, 1, _MAX_GENERATED)
         start, end = map(self.prefixed, self.parse([first, last]))
         return _generated_texts(self._generator().interpolate(start, end, count))
 
@@ -346,8 +351,7 @@ class Model(ModelSteps):
         return Model(*intervene(self, [interventions], fallback=inputs), self.prefix)
 
     def _check_samples(self, samples: int) -> None:
-        if not 1 <= samples <= _MAX_SAMPLES:
-            raise SeqlensError(f"{option('samples')} must be between 1 and {_MAX_SAMPLES:,}, not {samples}.")
+        check_count("samples", samples, 1, _MAX_SAMPLES)
         if not (isinstance(self.predictor, TextModel) and self.predictor.estimates_likelihood):
             raise SeqlensError(
                 f"{option('samples')} is for a variational autoencoder, and {self.path} is none. Leave it out."
@@ -357,15 +361,6 @@ class Model(ModelSteps):
         if not isinstance(self.predictor, Generator):
             raise SeqlensError(f"{self.path} cannot generate: only a network that seqlens trained can.")
         return self.predictor
-
-
-def _as_list(data: object) -> Sequence[object]:
-    return data if isinstance(data, list | tuple) else [data]
-
-
-def _check_count(count: int) -> None:
-    if not 1 <= count <= _MAX_GENERATED:
-        raise SeqlensError(f"{option('count')} must be between 1 and {_MAX_GENERATED:,}, not {count}.")
 
 
 def _generated_texts(predictions: Sequence[Prediction]) -> list[str]:

@@ -14,13 +14,20 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option
-from seqlens.core.predictor import Embedder, Predictor, Scorer, SearchOptions, TextModel, why_left_out
+from seqlens.core.predictor import (
+    Embedder,
+    Predictor,
+    ReferenceNormalizer,
+    Scorer,
+    SearchOptions,
+    TextModel,
+    why_left_out,
+)
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.readers.references import MoreReferences, ReferencedDataset
 from seqlens.inference.answering import Answering
 from seqlens.inference.controls import NO_CONTROLS, Controls
 from seqlens.inference.diagnostics import Diagnostics
-from seqlens.inference.searcher import Searcher
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.workflows.inputs import warn_of
@@ -81,13 +88,17 @@ class ModelSteps(Answering):
                 examples = list(map(self.prefixed, islice(self.open(files, None, need_target=True), most_read)))
         return examples
 
-    def review(self, min_confidence: float | None, file: str | Path | None) -> Review | None:
-        """Check the two options of `predict`, and return what carries them out, or None if they are not given."""
+    def review(self, min_confidence: float | None, file: str | Path | None, inputs: Sequence[object]) -> Review | None:
+        """Check the two options of `predict`, and return what carries them out, or None if they are not given.
+
+        `inputs` are what the call reads, which the file must not replace.
+        """
         Review.check(min_confidence, file)
         if min_confidence is None:
             return None
         self._require_answers("min_confidence")
-        return Review(min_confidence, None if file is None else table_path(file, self.path), self.columns)
+        table = None if file is None else table_path(file, "review", self.path, inputs)
+        return Review(min_confidence, table, self.columns)
 
     def evaluation(
         self,
@@ -166,7 +177,7 @@ class ModelSteps(Answering):
 
     def _as_scored(self, prediction: Prediction) -> Prediction:
         """Put the best output into the form of the references. A lexicon may have capitals that the model has not."""
-        if not prediction.candidates or not isinstance(self.predictor, Searcher):
+        if not prediction.candidates or not isinstance(self.predictor, ReferenceNormalizer):
             return prediction
         best, *others = prediction.candidates
         best = replace(best, text=self.predictor.normalize_reference(best.text))

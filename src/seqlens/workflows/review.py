@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from statistics import fmean
 
+from seqlens.core.arguments import check_between
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.model_files import refuse_to_overwrite_inputs
+from seqlens.core.model_files import output_file
 from seqlens.core.option_names import option
 from seqlens.core.predictor import Predictor, ReferenceNormalizer, Scorer
 from seqlens.core.spreadsheet import Cell, check_spreadsheet, write_spreadsheet
@@ -20,11 +20,10 @@ from seqlens.metrics.units import as_read, nearest_reference
 _DIGITS = 4
 
 
-def table_path(path: str | Path, model: Path, inputs: Iterable[object] = ()) -> Path:
-    """Return the path of a table that is to be written, unless it is one of the inputs or a file of a model."""
-    refuse_to_overwrite_inputs(path, inputs, [model])
-    table = Path(path).expanduser()
-    check_spreadsheet(table)
+def table_path(path: str | Path, name: str, model: Path, inputs: Iterable[object]) -> Path:
+    """Return the path of a table that is to be written, after the checks of `output_file` and of its format."""
+    table = output_file(path, name, inputs, [model])
+    check_spreadsheet(table, name)
     return table
 
 
@@ -52,8 +51,8 @@ class Review:
                 f"{option('review')} takes the outputs that are not sure enough. "
                 f"Say how sure that is, as with {option('min_confidence', 0.9)}."
             )
-        if min_confidence is not None and not (isinstance(min_confidence, Real) and 0 <= float(min_confidence) <= 1):
-            raise SeqlensError(f"{option('min_confidence')} must be between 0 and 1, not {min_confidence!r}.")
+        if min_confidence is not None:
+            check_between("min_confidence", min_confidence, 0, 1)
 
     def withholds(self, example: Example, prediction: Prediction) -> bool:
         """Return whether an output is to be withheld. An input that could not be answered is kept for review too."""

@@ -8,7 +8,7 @@ from typing import final
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.predictor import Predictor, Units
 from seqlens.data.tokens.tokenizers import split_features
-from seqlens.inference.searcher import Searcher
+from seqlens.inference.searcher import HasTokenizers
 
 _Key = tuple[str, str | None, frozenset[str]]
 
@@ -53,7 +53,7 @@ class UserLexicon:
             return os.path.realpath(entry.source) == os.path.realpath(example.source)
         if self._is_in_capitals:
             return True
-        if not isinstance(self._predictor, Searcher):
+        if not isinstance(self._predictor, HasTokenizers):
             return False
         read = self._predictor.tokenizers.read
         pairs = zip(_sources(entry), _sources(example), strict=True)
@@ -62,7 +62,7 @@ class UserLexicon:
 
 def certain(example: Example, answers: Sequence[str], predictor: Predictor) -> Prediction:
     """Return a prediction that no search has made: it has no attention, and every probability in it is 1."""
-    tokenizers = predictor.tokenizers if isinstance(predictor, Searcher) else None
+    tokenizers = predictor.tokenizers if isinstance(predictor, HasTokenizers) else None
     candidates = []
     for answer in answers:
         tokens = tokenizers.target.labels(answer) if tokenizers else _cut(answer, predictor.target_units)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from seqlens.core.arguments import check_count
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError, suggest
 from seqlens.core.examples import Example
@@ -70,8 +71,7 @@ def compare(
     """
     if isinstance(models, str | Path | Model) or not models:
         raise SeqlensError("Give a list of the models to compare.")
-    if limit < 1:
-        raise SeqlensError(f"{option('limit')} must be at least 1, not {limit}.")
+    check_count("limit", limit)
     options = SearchOptions(beam)
     reading = reading or ReadOptions()
 

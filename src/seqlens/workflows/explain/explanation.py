@@ -9,6 +9,7 @@ from typing import Any
 
 from seqlens.analysis.heads.head import Head
 from seqlens.analysis.layers import SELF_ATTENTION
+from seqlens.core.arguments import check_count
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
@@ -274,8 +275,7 @@ def _describe_search(model: Predictor) -> str:
 
 
 def _check_request(model: Predictor, examples: Sequence[Example], limit: int, plan: ExplainOptions) -> None:
-    if limit < 1:
-        raise SeqlensError(f"{option('limit')} must be at least 1, not {limit}.")
+    check_count("limit", limit)
     if not examples:
         data = by_interface("a file", "`data`")
         raise SeqlensError(

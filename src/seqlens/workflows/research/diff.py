@@ -11,13 +11,14 @@ import torch
 from seqlens.analysis.heads.change import moved_weights
 from seqlens.analysis.heads.head import describe_heads, heads_of
 from seqlens.analysis.interventions.ablation import gate_gradients
+from seqlens.core.arguments import check_count
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
-from seqlens.core.files import write_json, write_text
+from seqlens.core.files import output_folder, write_json, write_text
 from seqlens.core.hooks import SITES
 from seqlens.core.log import log
-from seqlens.core.option_names import command, option
+from seqlens.core.option_names import command
 from seqlens.core.predictor import TextModel, Traceable, why_left_out
 from seqlens.core.trace import Trace
 from seqlens.data.readers import Data, ReadOptions
@@ -90,6 +91,7 @@ def diff(
     after: Model | str | Path,
     data: Data,
     *,
+    out: str | Path | None = None,
     limit: int = 500,
     reading: ReadOptions | None = None,
 ) -> Difference:
@@ -99,18 +101,23 @@ def diff(
         before: A `Model`, or a folder, a snapshot or a Hugging Face name that `seqlens.load` takes.
         after: The same network after more training. It must have the same heads and cut text into the same tokens.
         data: The examples. Both versions follow the targets, or without them the outputs of `after`.
+        out: A folder to write the result to, as its `save` does.
         limit: The most distinct inputs to measure on.
         reading: How to read `data`, where that is not recognised.
     """
-    if limit < 1:
-        raise SeqlensError(f"{option('limit')} must be at least 1, not {limit}.")
+    check_count("limit", limit)
+    if out is not None:
+        output_folder(out, ("diff.html", "diff.json", "figures/any.svg"))
     later = as_model(after)
     earlier = before if isinstance(before, Model) else as_model(before, **later.prompting())
     for model in (earlier, later):
         require_attention(model)
     if earlier.prefix != later.prefix:
         raise SeqlensError("The two models have different prefixes, so they would not read the same. Give both one.")
-    return Difference(measure_difference(earlier, later, later.read(data, reading, need_target=False), limit))
+    difference = Difference(measure_difference(earlier, later, later.read(data, reading, need_target=False), limit))
+    if out is not None:
+        difference.save(out)
+    return difference
 
 
 def measure_difference(

@@ -8,12 +8,14 @@ from seqlens.core.constants import MAX_BEAM
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, ForcedOutput, Prediction
+from seqlens.core.model_files import output_file
 from seqlens.core.predictor import Follower, ReferenceNormalizer, Scorer, SearchOptions, TextModel, why_left_out
 from seqlens.data.readers import Data, Input, ReadOptions, clean_text
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.units import as_read, has_layout
 from seqlens.report.diagnosis_data import DiagnosisData, Fault
 from seqlens.workflows.attention_maps import attention_map
+from seqlens.workflows.inputs import as_list
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
 from seqlens.workflows.why.diagnosis import Diagnosis
@@ -31,6 +33,7 @@ def why(
     source: Input,
     expected: str,
     *,
+    out: str | Path | None = None,
     beam: int | None = None,
     data: Data | None = None,
     reading: ReadOptions | None = None,
@@ -41,6 +44,7 @@ def why(
         model: A `Model`, or a folder or Hugging Face name that `seqlens.load` takes.
         source: The input, in the form that `Model.predict` takes.
         expected: The output that it should have.
+        out: A file for the page, or for `summary` if its name ends in .json.
         beam: The beam of the search that is examined. By default it is the model's own.
         data: The training pairs. By default they are read from the files that the model was trained on.
         reading: How to read those, where that is not recognised.
@@ -52,6 +56,8 @@ def why(
         raise SeqlensError(f"The expected output must be a string, not {expected!r}.")
     options = SearchOptions(beam)
     model = as_model(model)
+    if out is not None:
+        output_file(out, "out", [*as_list(data), *model.info.training_files], [model.path])
     predictor = model.predictor
     if isinstance(predictor, TextModel):
         raise SeqlensError(f"{model.path} is a model of text, so no output is the expected one.")
@@ -76,7 +82,7 @@ def why(
     if output != expected:
         rank = _rank(model, pair, wide_beam)
     fault = _fault(output == expected, prediction, along_expected, unwritable, rank)
-    return Diagnosis(
+    diagnosis = Diagnosis(
         DiagnosisData(
             example=replace(example, target=expected),
             source_units=predictor.source_units,
@@ -92,6 +98,9 @@ def why(
             neighbours=find_neighbours(model, example, data, reading),
         )
     )
+    if out is not None:
+        diagnosis.save(out)
+    return diagnosis
 
 
 def _follow(model: Model, pair: Example) -> ForcedOutput | None:
