@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
@@ -9,6 +10,8 @@ import pytest
 from helpers import SMALL, reversal_pairs, set_flags, write_pairs
 
 import seqlens
+from seqlens.cli import app
+from seqlens.cli.demo import _next_commands
 from seqlens.presets import list_presets
 from seqlens.workflows import demo
 
@@ -121,6 +124,20 @@ def test_the_demo_shows_unseen_words_and_a_second_call_trains_nothing(cli, tmp_p
     assert (tmp_path / "report" / "report.html").exists()
     _, again, messages = cli("demo", "--out", tmp_path, "--minutes", 0.01)
     assert (again, "finished already" in messages) == (output, True)
+
+    suggested = [shlex.split(line) for line in output.partition("Try next:")[2].splitlines() if "seqlens " in line]
+    commands = [words[words.index("seqlens") + 1 :] for words in suggested]
+    assert [command[0] for command in commands] == ["predict", "why", "serve", "export", "train"]
+    for command in commands:
+        app.parse_args(command, exit_on_error=False)
+    assert cli(*commands[1])[0] == 0
+
+
+def test_the_demo_suggests_the_program_by_its_path_if_the_shell_would_not_find_it(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(sys, "argv", ["my env/bin/seqlens", "demo"])
+    commands = [command for _, command in _next_commands("my runs", [])]
+    assert commands[0] == "echo tokenizer | 'my env/bin/seqlens' predict 'my runs'"
 
 
 def test_help_imports_no_torch():
