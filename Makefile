@@ -5,10 +5,11 @@ LOWEST_VENV ?= .venv-lowest
 
 .PHONY: demo test test-lowest bench bench-score bench-scale bench-quality reference
 
-demo: $(VENV)/installed-demo
+# The two other extras are for the commands that the demo suggests.
+demo: $(VENV)/installed-demo,export,serve
 	$(BIN)/seqlens demo
 
-test: $(VENV)/installed-dev
+test: $(VENV)/installed-dev $(VENV)/tried-kenlm
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -40,6 +41,12 @@ reference: $(VENV)/installed-dev
 $(VENV)/installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@
+
+# One test checks our ARPA files with KenLM, which pip builds from its source.
+$(VENV)/tried-kenlm: constraints.txt | $(VENV)/installed-dev
+	$(BIN)/pip install --constraint constraints.txt kenlm > $@.log 2>&1 \
+		|| echo "KenLM was not built, so its test is skipped. It needs a C++ compiler; see $@.log."
 	touch $@
 
 $(LOWEST_VENV)/lowest.txt: pyproject.toml tests/lowest_versions.py

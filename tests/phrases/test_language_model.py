@@ -86,7 +86,7 @@ def test_it_equals_the_definition_of_modified_kneser_ney():
 
 @pytest.mark.parametrize("order", [2, 5])
 def test_kenlm_gives_our_arpa_file_the_same_scores(order, tmp_path):
-    kenlm = pytest.importorskip("kenlm", reason="kenlm is not installed")
+    kenlm = pytest.importorskip("kenlm", reason="`make test` builds KenLM only if there is a C++ compiler")
     from seqlens.phrases.escaping import escape
 
     model = estimate_kneser_ney(numbered(TEXT), order, len(WORDS))
