@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 
+from seqlens.core.installation import how_to_install
 from seqlens.core.option_names import by_interface, option
 
 
@@ -38,7 +39,7 @@ class Unreadable(Exception):
 
 def missing_extra(purpose: str, extra: str) -> SeqlensError:
     """Make the error for an optional dependency that is not installed."""
-    return SeqlensError(f'{purpose} needs the "{extra}" extra. In the seqlens folder, run: pip install ".[{extra}]"')
+    return SeqlensError(f'{purpose} needs the "{extra}" extra. {how_to_install(extra)}')
 
 
 def note_if_only_runtime(error: ModuleNotFoundError) -> None:

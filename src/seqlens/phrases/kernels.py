@@ -26,7 +26,7 @@ try:
     import numba
     from numba.extending import register_jitable
 except ImportError:
-    raise missing_extra("Phrase-based translation and word alignment", "phrases") from None
+    raise missing_extra("Aligning words, or translating with phrases,", "phrases") from None
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")

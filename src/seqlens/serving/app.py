@@ -1,13 +1,12 @@
 """The routes of the server."""
 
-from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
+from seqlens.core.installation import installed_version
 from seqlens.serving.batching import Batcher
 from seqlens.serving.dispatcher import Dispatcher
 from seqlens.serving.docs_page import docs_page
@@ -37,7 +36,7 @@ def make_app(service: Service, batcher: Batcher, local_name: str | None) -> Fast
     """Return the application. `local_name` is as for `Guard`."""
     app = FastAPI(
         title="seqlens",
-        version=_version(),
+        version=installed_version(),
         description="A sequence-to-sequence model behind HTTP. There is no authentication.",
         docs_url=None,  # FastAPI's two pages load their scripts from another site
         redoc_url=None,
@@ -76,13 +75,6 @@ def make_app(service: Service, batcher: Batcher, local_name: str | None) -> Fast
     _add_page(app, "/", service.page.html(with_samples=local_name is not None))
     _add_page(app, "/docs", docs_page(app.openapi(), service.limits))
     return app
-
-
-def _version() -> str:
-    for package in ("seqlens", "seqlens-runtime"):
-        with suppress(PackageNotFoundError):
-            return version(package)
-    return "unknown"  # the source is run without being installed
 
 
 def _add_page(app: FastAPI, path: str, html: str) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any, NamedTuple
 
 import psutil
@@ -12,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from seqlens.core import locks
 from seqlens.core.entry import is_out_of_memory
 from seqlens.core.errors import SeqlensError
+from seqlens.core.installation import installed_version
 from seqlens.core.media_shape import MediaShape
 from seqlens.core.torch_state import seeded
 from seqlens.core.training_record import Fit
@@ -25,13 +25,6 @@ from seqlens.workflows.config import Config
 _GIGABYTE = 1e9
 
 
-def _installed_version() -> str:
-    try:
-        return version("seqlens")
-    except PackageNotFoundError:  # it runs from its sources
-        return "unknown"
-
-
 class Provenance(NamedTuple):
     """How a model of any method was made. config.json holds this beside the configuration."""
 
@@ -40,7 +33,7 @@ class Provenance(NamedTuple):
     fingerprint: str  # a hash of the training and validation examples
     pairs: int  # the number of training examples, or 0 if a task generated them
     init: str | None = None  # the absolute path or the hub name of the model that training started from
-    seqlens_version: str | None = _installed_version()  # that started the run; seqlens 0.1 recorded none
+    seqlens_version: str | None = installed_version()  # that started the run; seqlens 0.1 recorded none
     files: Sequence[str] = ()  # the absolute paths of the main training data, if it came from files
     fit: Fit | None = None  # of a network, once its training has ended
 
