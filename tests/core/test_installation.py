@@ -30,7 +30,7 @@ def install(tmp_path, monkeypatch):
         ({"url": "file:///a.whl", "archive_info": {}}, 'Run: pip install "seqlens[po] @ file:///a.whl"'),
         (
             {"url": "file:///code", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
-            'Run: pip install "seqlens[po] @ git+file:///code@abc"',
+            'Run: pip install "seqlens[po] @ git+file://localhost/code@abc"',
         ),
         (None, 'Run: pip install "seqlens[po]"'),
     ],

@@ -32,6 +32,7 @@ def how_to_install(extra: str) -> str:
 
     url = origin["url"]
     if "vcs_info" in origin:
+        url = url.replace("file:///", "file://localhost/")  # pip 23 refuses a repository's URL that has no host
         url = f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
     return f'Run: pip install "seqlens[{extra}] @ {url}"'
 
