@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from seqlens.serving.main import serve
     from seqlens.workflows.align import Alignment, align
     from seqlens.workflows.audit import Audit, audit
+    from seqlens.workflows.clean import clean
     from seqlens.workflows.compare import Comparison, compare
     from seqlens.workflows.demo import demo
     from seqlens.workflows.download import download
@@ -47,6 +48,7 @@ _MODULES = {
     "Vocabulary": "pretrained.wrapped",
     "align": "workflows.align",
     "audit": "workflows.audit",
+    "clean": "workflows.clean",
     "compare": "workflows.compare",
     "decompose": "analysis.decomposition.arrays",
     "demo": "workflows.demo",
@@ -81,6 +83,7 @@ __all__ = [
     "Vocabulary",
     "align",
     "audit",
+    "clean",
     "compare",
     "decompose",
     "demo",

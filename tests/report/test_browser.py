@@ -267,11 +267,9 @@ def test_a_person_goes_through_an_audit_and_downloads_the_decisions(offline, tmp
     assert page.locator(".suspect:visible").count() == 2
     with page.expect_download() as download:
         page.click("#download")
-    assert download.value.path().read_text(encoding="utf-8").splitlines() == [
-        "line\tdecision\tsource\ttarget",
-        f"3\tchange\t{HOSTILE[0]}\t'=1+1",
-        '5\tchange\tc\t"d ""1"""',
-        "7\tchange\tab\tb a",
-    ]
+    cleaned = seqlens.clean([suspect.example for suspect in suspects], download.value.path())
+    pairs = [(example.source, example.target) for example in cleaned]
+    assert pairs == [("ab", "b a"), (HOSTILE[0], "=1+1"), ("c", 'd "1"'), ("f", "g")]
+    assert "\t'=1+1" in download.value.path().read_text(encoding="utf-8")
     assert problems == [] and page.evaluate("window.hacked") is None
     page.close()

@@ -68,7 +68,11 @@ sys.meta_path.insert(0, Absent())
 import seqlens
 
 folder, inputs, options = json.loads(sys.argv[1])
-found = seqlens.ExportedModel(folder).search(inputs, **options)
+model = seqlens.ExportedModel(folder)
+if "review" in options:
+    print(json.dumps(model.predict(inputs, **options)))
+    sys.exit()
+found = model.search(inputs, **options)
 print(json.dumps([[each.text, each.confidence] for each in found]))
 """
 
@@ -146,6 +150,19 @@ def test_controls_work_in_the_runtime_alone(trained, export, tmp_path):
     found = json.loads(done.stdout)
     assert_close([[each.text, each.confidence] for each in trained.search(inputs, **options)], found)
     assert found[0][0] == "first" and "AAA" not in found[2][0]
+
+
+def test_the_runtime_alone_withholds_what_the_model_does(trained, export, tmp_path):
+    inputs = ["abcde", "abcdefghabcdefgh"]
+    options = {"min_confidence": 0.5, "review": str(tmp_path / "review.csv")}
+    outputs = trained.predict(inputs, **options)
+    (tmp_path / "review.csv").write_text((tmp_path / "review.csv").read_text("utf-8") + "3,hgf,,0.1\n", "utf-8")
+    done = subprocess.run(
+        [sys.executable, "-c", ONLY_RUNTIME, json.dumps([str(export), inputs, options])], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == outputs == ["EDCBA", ""]
+    assert [row.split(",")[1] for row in (tmp_path / "review.csv").read_text("utf-8").splitlines()[1:]] == inputs[1:]
 
 
 def test_the_commands_take_an_export(cli, trained, export, pairs_file, tmp_path):

@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter, UnknownOptionError
 
 from seqlens.cli.align import align
 from seqlens.cli.audit import audit
+from seqlens.cli.clean import clean
 from seqlens.cli.compare import compare
 from seqlens.cli.data import data
 from seqlens.cli.demo import demo
@@ -50,6 +51,7 @@ _COMMANDS: list[Callable[..., None]] = [
     predict,
     evaluate,
     audit,
+    clean,
     why,
     score,
     generate,

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from seqlens.cli.flags import DataPaths, Device, ReadFlags
+from seqlens.core.log import log
 from seqlens.data.readers import ReadOptions
 
 
@@ -28,9 +29,10 @@ def audit(
         A budget for the whole command. By default it follows from the size of the data, up to ten.
     """
     started = time.monotonic()
-    from seqlens.workflows.audit.main import audit as audit_rows
+    from seqlens.workflows.audit.main import audit_since
     from seqlens.workflows.audit.result import PAGE, TABLE
 
-    print(audit_rows(data, out=out, minutes=minutes, device=device, reading=reading, started=started))
+    print(audit_since(started, data, out, minutes, device, reading))
     print(f"Table: {Path(out, TABLE)}")
     print(f"Page: {Path(out, PAGE)}")
+    log.info(f"For a copy of the data without these faults, give seqlens clean --corrections {Path(out, TABLE)}.")

@@ -69,9 +69,10 @@ def predict(
         raise SeqlensError("--out and --review are the same file. Give each its own.")
     from seqlens.inference.answering import answer_as_json
     from seqlens.inference.diagnostics import Diagnostics
+    from seqlens.inference.review import Review
 
     loaded = loading.load(model)
-    reviewer = loaded.review(min_confidence, review, read_files)
+    reviewer = Review.of(loaded, min_confidence, review, read_files)
     controls = controlling.controls(loaded)
     with_confidence = json or bool(nbest) or reviewer is not None
     diagnostics = Diagnostics("line")

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from seqlens.core.errors import SeqlensError, missing_extra
 from seqlens.core.files import json_line, replacing
+from seqlens.core.model_files import output_file
 from seqlens.core.option_names import option
 
 Cell = str | int | float | None
@@ -20,20 +21,26 @@ _SIGNED_NUMBER = re.compile(r"-\d+(\.\d+)?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 # Tab-separated text under such a name would fail in whatever opens it.
 _OTHER_FORMATS = (".json", ".xls", ".ods", ".parquet", ".arrow", ".html", ".xml", ".gz", ".zip")
+_DIGITS = 4
 _MAX_XLSX_ROWS = 1_048_576
 _MAX_XLSX_CHARACTERS = 32_767
 
 
-def check_spreadsheet(path: Path, name: str) -> None:
-    """Refuse a format that cannot be written, before the long work. `name` is the option that gave the path."""
+def spreadsheet_path(out: str | Path, name: str, inputs: Iterable[object], models: Iterable[Path] = ()) -> Path:
+    """Return the path of a table that is to be written, after the checks of `output_file` and of its format."""
+    path = output_file(out, name, inputs, models)
     if path.suffix.lower() in _OTHER_FORMATS:
         raise SeqlensError(f"{option(name, path)} is to hold a table. End its name in .tsv, .csv, .xlsx or .jsonl.")
     if path.suffix.lower() == ".xlsx" and find_spec("openpyxl") is None:
         raise missing_extra(f"Writing {path}", "xlsx")
+    return path
 
 
-def write_spreadsheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """Write a header and the rows as .xlsx, .jsonl or .csv, and under any other name with tabs between the cells."""
+def write_spreadsheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Cell]], guard: bool = True) -> None:
+    """Write a header and the rows as .xlsx, .jsonl or .csv, and under any other name with tabs between the cells.
+
+    `guard` is as in `delimited`. Data that a model is to learn from must be written without it.
+    """
     suffix = path.suffix.lower()
     with replacing(path) as file:
         if suffix == ".xlsx":
@@ -43,16 +50,32 @@ def write_spreadsheet(path: Path, columns: Sequence[str], rows: Iterable[Sequenc
                 file.write(f"{json_line(dict(zip(columns, row, strict=True)))}\n".encode(errors="replace"))
         elif suffix == ".csv":
             # Without a byte order mark, Excel does not take a CSV file for UTF-8.
-            file.write(delimited([columns, *rows], ",").encode("utf-8-sig", errors="replace"))
+            file.write(delimited([columns, *rows], ",", guard).encode("utf-8-sig", errors="replace"))
         else:
-            file.write(delimited([columns, *rows], "\t").encode(errors="replace"))
+            file.write(delimited([columns, *rows], "\t", guard).encode(errors="replace"))
 
 
-def delimited(rows: Iterable[Sequence[Cell]], separator: str) -> str:
-    """Return rows as CSV or TSV, in which no text is taken for a formula."""
+def delimited(rows: Iterable[Sequence[Cell]], separator: str, guard: bool = True) -> str:
+    """Return rows as CSV or TSV. With `guard`, an apostrophe goes before each text that could be a formula."""
+    if guard:
+        rows = ([_guarded(cell) for cell in row] for row in rows)
     text = io.StringIO()
-    csv.writer(text, delimiter=separator).writerows(map(_guarded, row) for row in rows)
+    csv.writer(text, delimiter=separator).writerows(rows)
     return text.getvalue()
+
+
+def rounded(number: float | None) -> float | None:
+    """Return a number with as many digits as a table shows."""
+    if number is None:
+        return None
+    return round(number, _DIGITS)
+
+
+def unguarded(text: str, path: Path) -> str:
+    """Return a text of this file as it was before `write_spreadsheet` guarded it."""
+    if path.suffix.lower() not in (".xlsx", ".jsonl") and _guarded(text[1:]) == text:
+        return text[1:]
+    return text
 
 
 def _guarded(cell: Cell) -> Cell:

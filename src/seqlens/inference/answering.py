@@ -11,7 +11,7 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.lengths import ExpectedLengths
-from seqlens.core.option_names import reading_option
+from seqlens.core.option_names import option, reading_option
 from seqlens.core.predictor import Predictor, SearchOptions, TextModel
 from seqlens.data.readers import Columns, Data, Input, ReadOptions, parse_inputs
 from seqlens.inference.controls import NO_CONTROLS, Controls
@@ -20,6 +20,7 @@ from seqlens.inference.controls.main import why_unsuited
 from seqlens.inference.controls.search import Answer, ControlledSearch
 from seqlens.inference.controls.sentences import split_sentences
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.inference.review import Review
 from seqlens.inference.searcher import Searcher
 from seqlens.metrics.confidence import ConfidenceModel
 
@@ -84,6 +85,11 @@ class Answering(ABC):
     def parse(self, inputs: Iterable[Input], reading: ReadOptions | None = None) -> list[Example]:
         """Turn inputs into examples with the parts that this model reads. The prefix is not added."""
         return parse_inputs(inputs, self.columns, self._checked(reading))
+
+    def require_confidence(self) -> None:
+        """Refuse `min_confidence` if the outputs have no confidence, since none of them would be withheld."""
+        if self.confidence_model is None or isinstance(self.predictor, TextModel):
+            raise SeqlensError(f"This model's outputs have no confidence. Leave {option('min_confidence')} out.")
 
     def prefixed(self, example: Example) -> Example:
         return with_prefix(example, self.prefix)
@@ -151,6 +157,21 @@ class Answering(ABC):
         for answer in answers:
             diagnostics.note_lengths(answer.searched, self.expected_lengths, self._has_sentences)
         return predictions
+
+    def _outputs(
+        self, examples: Sequence[Example], options: SearchOptions, controls: Controls, review: Review | None
+    ) -> list[str]:
+        """Return what `predict` does, and log its warnings."""
+        diagnostics = Diagnostics("input")
+        predictions = self.answer(examples, options, diagnostics, review is not None, controls)
+        diagnostics.warn()
+        if review is None:
+            return [prediction.text for prediction in predictions]
+        outputs = []
+        for example, prediction in zip(examples, predictions, strict=True):
+            outputs.append("" if review.withholds(example, prediction) else prediction.text)
+        review.save()
+        return outputs
 
     def _answers(
         self,

@@ -11,7 +11,7 @@ from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import Columns, Data, Input, ReadOptions
 from seqlens.inference.answering import Answering
 from seqlens.inference.controls import Controls
-from seqlens.inference.diagnostics import Diagnostics
+from seqlens.inference.review import Review
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.runtime.converted_settings import CONVERTED_FORMAT
 from seqlens.runtime.folder import ExportContents, format_of, read_description
@@ -85,11 +85,11 @@ class ExportedModel(Answering):
         no_repeat: int | None = None,
         min_length: int | None = None,
         reading: ReadOptions | None = None,
+        min_confidence: float | None = None,
+        review: str | Path | None = None,
     ) -> list[str]:
         """Return the best output for each input. The arguments and the warnings are those of `Model.predict`."""
         options = SearchOptions(beam, 1, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
         controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
-        diagnostics = Diagnostics("input")
-        predictions = self.answer(self.parse(inputs, reading), options, diagnostics, controls=controls)
-        diagnostics.warn()
-        return [prediction.text for prediction in predictions]
+        reviewer = Review.of(self, min_confidence, review, [lexicon, glossary])
+        return self._outputs(self.parse(inputs, reading), options, controls, reviewer)

@@ -10,11 +10,11 @@ from pydantic_core import to_json
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.log import only_errors
-from seqlens.core.option_names import option
-from seqlens.core.predictor import SearchOptions, TextModel
+from seqlens.core.predictor import SearchOptions
 from seqlens.data.readers import input_parts
 from seqlens.inference.answering import Answering, answer_as_json
 from seqlens.inference.controls import Controls
+from seqlens.inference.review import is_unsure
 from seqlens.live import LivePage
 from seqlens.serving.batching import Task
 from seqlens.serving.inputs import read_inputs
@@ -58,8 +58,8 @@ class Service:
 
     def predict_task(self, request: PredictRequest) -> Task:
         """Return the task that gives the JSON of each output, or raise a `SeqlensError` if the request is at fault."""
-        if request.min_confidence is not None and not self._has_confidence:
-            raise SeqlensError(f"This model's outputs have no confidence. Leave {option('min_confidence')} out.")
+        if request.min_confidence is not None:
+            self.model.require_confidence()
         options = self._options_for(request)
         splits = self._controls.split_sentences
         if request.split_sentences is not None:
@@ -88,10 +88,6 @@ class Service:
         self._inputs_answered += len(questions)
         self.warnings.flush_if_due()
         return [_output(*row) for row in zip(questions, examples, predictions, strict=True)]
-
-    @property
-    def _has_confidence(self) -> bool:
-        return self.model.confidence_model is not None and not isinstance(self.model.predictor, TextModel)
 
     def _options_for(self, request: PredictRequest) -> SearchOptions:
         given = request.model_dump(include={"beam", "nbest", "length_penalty", "no_repeat", "min_length"})
@@ -129,10 +125,7 @@ class _Search:
 
 
 def _output(question: _Question, example: Example, prediction: Prediction) -> bytes:
-    is_withheld = False
-    if question.min_confidence is not None and prediction.confidence is not None:
-        is_sure = prediction.confidence >= question.min_confidence  # which NaN is not
-        is_withheld = not is_sure
+    is_withheld = is_unsure(prediction, question.min_confidence)
     return _json(answer_as_json(example, prediction, question.nbest, is_withheld))
 
 

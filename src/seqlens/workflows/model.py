@@ -15,13 +15,15 @@ from seqlens.core.files import output_folder
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.core.predictor import Generator, SearchOptions, TextModel
+from seqlens.core.spreadsheet import spreadsheet_path
 from seqlens.data.readers import Data, Input, ReadOptions, clean_text
 from seqlens.data.readers.references import MoreReferences, split_paths
 from seqlens.inference.controls import Controls
 from seqlens.inference.diagnostics import Diagnostics
+from seqlens.inference.review import Review
 from seqlens.workflows.inputs import as_list
 from seqlens.workflows.model_steps import ModelSteps
-from seqlens.workflows.review import table_path, write_outputs
+from seqlens.workflows.output_table import write_outputs
 
 # Imported on use, since they would delay every command.
 if TYPE_CHECKING:
@@ -97,21 +99,10 @@ class Model(ModelSteps):
         """
         options = SearchOptions(beam, 1, length_penalty, batch_size, no_repeat=no_repeat, min_length=min_length)
         controls = Controls.of(self, lexicon=lexicon, glossary=glossary, split_sentences=split_sentences)
-        reviewer = self.review(min_confidence, review, [lexicon, glossary])
+        reviewer = Review.of(self, min_confidence, review, [lexicon, glossary])
         examples = self.parse(inputs, reading)
-        diagnostics = Diagnostics("input")
         model = self.under(intervene, [self.prefixed(example) for example in examples if example.source])
-        predictions = model.answer(
-            examples, options, diagnostics, with_confidence=reviewer is not None, controls=controls
-        )
-        diagnostics.warn()
-        if reviewer is None:
-            return [prediction.text for prediction in predictions]
-        outputs = []
-        for example, prediction in zip(examples, predictions, strict=True):
-            outputs.append("" if reviewer.withholds(example, prediction) else prediction.text)
-        reviewer.save()
-        return outputs
+        return model._outputs(examples, options, controls, reviewer)
 
     @entry_point
     def evaluate(
@@ -166,7 +157,7 @@ class Model(ModelSteps):
         table = None
         if out is not None:
             self._require_answers("out")
-            table = table_path(out, "out", self.path, [*as_list(data), *as_list(reference), lexicon, glossary])
+            table = spreadsheet_path(out, "out", [*as_list(data), *as_list(reference), lexicon, glossary], [self.path])
         if not self.info.task.is_text_only and reference is None:
             data, reference = split_paths(data)
         if reference is None:

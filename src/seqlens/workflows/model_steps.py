@@ -32,7 +32,6 @@ from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
 from seqlens.workflows.inputs import warn_of
 from seqlens.workflows.model_info import ModelInfo
-from seqlens.workflows.review import Review, table_path
 
 _SCORED_AT_ONCE = 5000
 
@@ -87,18 +86,6 @@ class ModelSteps(Answering):
             with suppress(SeqlensError):  # they may need options to be read
                 examples = list(map(self.prefixed, islice(self.open(files, None, need_target=True), most_read)))
         return examples
-
-    def review(self, min_confidence: float | None, file: str | Path | None, inputs: Sequence[object]) -> Review | None:
-        """Check the two options of `predict`, and return what carries them out, or None if they are not given.
-
-        `inputs` are what the call reads, which the file must not replace.
-        """
-        Review.check(min_confidence, file)
-        if min_confidence is None:
-            return None
-        self._require_answers("min_confidence")
-        table = None if file is None else table_path(file, "review", self.path, inputs)
-        return Review(min_confidence, table, self.columns)
 
     def evaluation(
         self,

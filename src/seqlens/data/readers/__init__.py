@@ -12,7 +12,7 @@
     dataset.py         their base class
 
 Data in Python joins at the rows, through `python/`. `inputs.py` reads the lines that `predict` answers, and
-`document_inputs.py` its inputs in other formats.
+`document_inputs.py` its inputs in other formats. `own_tables.py` reads back the tables that seqlens wrote for a person.
 """
 
 from seqlens.data.readers.dataset import Dataset, Skipped

@@ -11,6 +11,7 @@ from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.data.readers import Columns, Data, input_parts, open_data, parse_inputs
+from seqlens.data.readers.own_tables import is_review, reviewed_pairs
 
 _READING_OPTION = re.compile(r"`ReadOptions\(| --[a-z]")
 
@@ -22,6 +23,8 @@ def read_entries(data: Data, columns: Columns, name: str) -> list[Example]:
     if isinstance(data, str) and data == "-":
         raise SeqlensError(f"{option(name)} cannot read standard input. Give a file.")
     try:
+        if is_review(data):
+            return _reviewed(Path(str(data)).expanduser(), columns)
         data = _json_object(data) or data
         if isinstance(data, Mapping) and not _is_table(data, columns):
             data = list(_entries_of(data, columns))
@@ -31,6 +34,14 @@ def read_entries(data: Data, columns: Columns, name: str) -> list[Example]:
         raise SeqlensError(f"Cannot read {option(name)}. {_with_own_advice(str(error), columns)}") from error
     for note in dataset.notes():
         log.warning("%s", _with_own_advice(note, columns))
+    return entries
+
+
+def _reviewed(path: Path, columns: Columns) -> list[Example]:
+    """Return a person's answers in a review. Its candidates are only the model's guesses."""
+    entries = reviewed_pairs(path, input_parts(columns))
+    if not entries:
+        log.warning(f'{path} gives no answers yet. Write them into its column "target".')
     return entries
 
 

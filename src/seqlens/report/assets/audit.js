@@ -49,13 +49,14 @@ function decide(index, decision) {
   else move(cards[index], 1);
 }
 
-// The row as it should be.
+// The row as it is, so that `seqlens clean` can find it, and then as it should be.
 function outcome(index) {
   const { line, source, target, suggestion, reason } = rows[index];
   const { decision, target: typed } = decisions[index];
-  if (decision === "keep" || decision === "remove") return [line, decision, source, target];
-  if (decision === "edit") return [line, "change", source, typed ?? target];
-  return [line, "change", reason === "swapped columns" ? target : source, suggestion];
+  const row = [line, source, target];
+  if (decision === "keep" || decision === "remove") return [...row, decision, "", ""];
+  if (decision === "edit") return [...row, "change", source, typed ?? target];
+  return [...row, "change", reason === "swapped columns" ? target : source, suggestion];
 }
 
 // As in core/spreadsheet.py, no text may be taken for a formula.
@@ -68,7 +69,8 @@ function cell(value) {
 function download() {
   const decided = Object.keys(decisions).map(outcome);
   decided.sort((first, second) => first[0] - second[0]);
-  const lines = [["line", "decision", "source", "target"], ...decided].map((row) => `${row.map(cell).join("\t")}\n`);
+  const header = ["line", "source", "target", "decision", "new_source", "new_target"];
+  const lines = [header, ...decided].map((row) => `${row.map(cell).join("\t")}\n`);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob(lines, { type: "text/tab-separated-values" }));
   link.download = "decisions.tsv";

@@ -48,7 +48,6 @@ def audit(
     minutes: float | None = None,
     device: str = "auto",
     reading: ReadOptions | None = None,
-    started: float | None = None,
 ) -> Audit:
     """Find the rows that are likely to be wrong. Each is judged by models that have not learned from it.
 
@@ -60,13 +59,18 @@ def audit(
         minutes: A budget for the whole call. By default it follows from the size of the data, up to ten.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         reading: How to read the files, where that is not recognised.
-        started: The `time.monotonic()` from which `minutes` count. By default they count from the call.
 
     Returns:
         An `Audit`. Its `suspects` are the rows, from the most suspect down, each with a reason and a suggestion.
     """
-    if started is None:
-        started = time.monotonic()
+    return audit_since(time.monotonic(), data, out, minutes, device, reading)
+
+
+@entry_point
+def audit_since(
+    started: float, data: Data, out: str | Path | None, minutes: float | None, device: str, reading: ReadOptions | None
+) -> Audit:
+    """Do what `audit` does, with the minutes counted from a `time.monotonic()`, so that a command's imports count."""
     if minutes is not None and not (isinstance(minutes, Real) and 0 < minutes < math.inf):
         raise SeqlensError(f"{option('minutes')} must be a number above 0, not {minutes!r}.")
     distributed = Distributed(choose_device(device))
