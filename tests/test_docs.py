@@ -130,18 +130,22 @@ def test_each_method_has_its_file_and_leaves_its_figures_to_the_results():
         assert not re.search(r"\d\.\d", re.sub("`[^`]*`", "", row)), row
 
 
-def test_the_readme_s_commands_run(tmp_path, monkeypatch, cli):
+def test_the_readme_s_commands_lead_from_a_file_to_a_served_model(tmp_path, monkeypatch, cli):
     """With a few steps in place of minutes, and without the model that must be downloaded."""
     monkeypatch.chdir(tmp_path)
     write_pairs(tmp_path / "pairs.tsv", reversal_pairs(100))
     write_pairs(tmp_path / "test.tsv", reversal_pairs(10, seed=1))
-    train, predict, evaluate, audit, _ = commands(README)
+    (tmp_path / "inputs.txt").write_text("abc\n")
+    audit, train, evaluate, predict, export, serve, *_ = commands(README)
+
+    assert "suspects.tsv" in cli(*audit, "--minutes", 0.01)[1]
     assert cli(*(argument.replace("--minutes", "--steps") for argument in train))[0] == 0
     assert (tmp_path / "runs/x/report/report.html").exists()
-    monkeypatch.setattr("sys.stdin", io.StringIO("hello\n"))
-    assert cli(*predict)[1].count("\n") == 1
-    assert "accuracy" in cli(*evaluate)[1]
-    assert "suspects.tsv" in cli(*audit, "--minutes", 0.01)[1]
+    assert "min_confidence" in cli(*evaluate)[1]
+    assert cli(*predict)[:2] == (0, "\n")
+    assert "abc" in read(tmp_path / "unsure.csv")
+    assert cli(*export)[0] == 0
+    assert len(seqlens.ExportedModel(serve[1]).predict(["abc"])) == 1
 
 
 def test_the_quickstart_s_data_set_has_the_files_that_it_uses():
