@@ -275,7 +275,7 @@ def truncate(file):
         ("tokenizers.json", os.remove, "tokenizers.json is damaged"),
         ("config.json", truncate, "config.json is damaged"),
         ("config.json", os.remove, "has no config.json"),
-        ("config.json", edit_config(format_version=2), "Upgrade seqlens"),
+        ("config.json", edit_config(format_version=3), "Upgrade seqlens"),
         ("config.json", edit_config(model={"width": 8}), "does not fit"),
         ("config.json", lambda file: file.write_text('{"architecture": "rnn"}'), "another program's model"),
     ],

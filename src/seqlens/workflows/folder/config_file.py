@@ -14,7 +14,8 @@ from seqlens.data.readers import Columns
 from seqlens.workflows.config import Schema, Table
 from seqlens.workflows.folder.spec import ModelSpec, Provenance
 
-FORMAT_VERSION = 1
+# Version 2 added keys and files, such as members/ and wordlist.json. A folder of version 1 reads as one without them.
+FORMAT_VERSION = 2
 
 
 def config_as_json(config: Settings, provenance: Provenance) -> Table:
