@@ -178,7 +178,7 @@ def test_an_export_runs_and_is_served_without_importing_torch(exported):
     program = f"""
 import sys
 from seqlens.serving.opening import open_model
-print(open_model(sys.argv[1], [], "auto", "", None, None).predict({SOURCES[:1]})[0], "torch" in sys.modules)
+print(open_model(sys.argv[1], [], "auto", None, None, None).predict({SOURCES[:1]})[0], "torch" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True, check=True)
     assert done.stdout == f"{model.predict(SOURCES[:1])[0]} False\n"

@@ -31,7 +31,7 @@ def align(
     symmetrize: Symmetrization | None = None,
     settings: KeyValues = None,
     output: OutputFile = None,
-    prefix: Prefix = "",
+    prefix: Prefix = None,
     source_language: SourceLanguage = None,
     target_language: TargetLanguage = None,
     device: Device = "auto",

@@ -15,7 +15,7 @@ def compare(
     beam: int | None = None,
     limit: int = 300,
     extra: Paths = None,
-    prefix: Prefix = "",
+    prefix: Prefix = None,
     source_language: SourceLanguage = None,
     target_language: TargetLanguage = None,
     device: Device = "auto",

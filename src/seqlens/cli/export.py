@@ -12,7 +12,7 @@ def export(
     format: Literal["ctranslate2", "onnx"] | None = None,
     out: str | None = None,
     quantization: Literal["float32", "int8"] = "float32",
-    prefix: Prefix = "",
+    prefix: Prefix = None,
     source_language: SourceLanguage = None,
     target_language: TargetLanguage = None,
 ) -> None:

@@ -37,7 +37,8 @@ Interventions = Annotated[
 ]
 Device = Annotated[str, Parameter(help="Where to compute: auto, cpu, cuda, cuda:N or mps.")]
 Prefix = Annotated[
-    str, Parameter(help="Text to put before each source.", show_default=False, allow_leading_hyphen=True)
+    str | None,
+    Parameter(help="Text to put before each source. A fine-tuned model has its own.", allow_leading_hyphen=True),
 ]
 
 
@@ -46,7 +47,7 @@ Prefix = Annotated[
 class LoadFlags:
     """The flags that say how a model is loaded."""
 
-    prefix: Prefix = ""
+    prefix: Prefix = None
     device: Device = "auto"
     source_language: SourceLanguage = None
     target_language: TargetLanguage = None

@@ -41,7 +41,7 @@ def train(
     report: bool = True,
     tensorboard: Switch = False,
     device: Device = "auto",
-    prefix: Prefix = "",
+    prefix: Prefix = None,
     source_language: SourceLanguage = None,
     target_language: TargetLanguage = None,
     reading: ReadFlags = ReadOptions(),

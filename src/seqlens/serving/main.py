@@ -34,7 +34,7 @@ def serve(
     min_length: int | None = None,
     others: Sequence[str | Path] = (),
     device: str = "auto",
-    prefix: str = "",
+    prefix: str | None = None,
     source_language: str | None = None,
     target_language: str | None = None,
 ) -> None:

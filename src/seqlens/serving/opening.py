@@ -17,7 +17,7 @@ def open_model(
     model: Answering | str | Path,
     others: Sequence[str | Path],
     device: str,
-    prefix: str,
+    prefix: str | None,
     source_language: str | None,
     target_language: str | None,
 ) -> Answering:
@@ -60,11 +60,12 @@ def _is_exported(model: str | Path) -> bool:
     return isinstance(model, str | os.PathLike) and is_export(model)
 
 
-def _open_exported(folder: Path, prefix: str) -> Answering:
+def _open_exported(folder: Path, prefix: str | None) -> Answering:
     model = ExportedModel(folder)
     if prefix and isinstance(model.predictor, TextModel):
         raise SeqlensError(f"This model reads texts that are their own targets. Leave {option('prefix')} out.")
-    model.prefix = prefix or model.prefix  # an export may remember one
+    if prefix is not None:  # an export may remember one
+        model.prefix = prefix
     return model
 
 

@@ -70,7 +70,7 @@ def align(
     gold_base: int = 0,
     symmetrize: Symmetrization | None = None,
     settings: Mapping[str, Any] | Iterable[str] = (),
-    prefix: str = "",
+    prefix: str | None = None,
     source_language: str | None = None,
     target_language: str | None = None,
     device: str = "auto",

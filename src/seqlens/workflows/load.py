@@ -34,7 +34,7 @@ def load(
     path: str | Path | torch.nn.Module,
     *others: Any,
     device: str = "auto",
-    prefix: str = "",
+    prefix: str | None = None,
     source_language: str | None = None,
     target_language: str | None = None,
     tokenizer: Any = None,
@@ -47,7 +47,8 @@ def load(
         *others: More folders of seqlens. Together with the first they make an ensemble, which averages their
             probabilities. After a model in memory comes its tokenizer.
         device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-        prefix: Text to put before each source, such as T5's `translate English to French: `.
+        prefix: Text to put before each source, such as T5's `translate English to French: `. By default a
+            fine-tuned model has the one that it was trained with, and any other has none.
         source_language: The language of the sources, for Whisper and multilingual models, in the model's own code.
         target_language: The language of the outputs, likewise.
         tokenizer: The tokenizer of a model in memory, or Whisper's processor.
@@ -64,8 +65,9 @@ def load(
         raise SeqlensError(f"{path} has its own tokenizer. `tokenizer` is for a model that is in memory.")
     else:
         model = _open_paths([path, *others], device, languages)
-    check_prefix(prefix, model.info.task)
-    model.prefix = prefix or model.prefix
+    if prefix is not None:
+        check_prefix(prefix, model.info.task)
+        model.prefix = prefix
     return model
 
 

@@ -99,6 +99,16 @@ def test_it_writes_a_character_that_its_tokenizer_lacked_and_has_a_calibrated_co
     assert model.info.confidence.calibration.inputs == tuned.validation["examples"]
 
 
+def test_an_empty_prefix_replaces_the_remembered_one(tuned, tmp_path, cli):
+    assert seqlens.load(tuned.path, prefix="").prefix == ""
+    assert seqlens.load(tune(tuned.path, tmp_path / "run", prefix="", steps=1).path).prefix == ""
+    (tmp_path / "bare.txt").write_text(SOURCES[0])
+    (tmp_path / "prefixed.txt").write_text(PREFIX + SOURCES[0])
+    remembered = json.loads(cli("predict", tuned.path, tmp_path / "bare.txt", "--json")[1])
+    cleared = json.loads(cli("predict", tuned.path, tmp_path / "prefixed.txt", "--json", "--prefix", "")[1])
+    assert cleared["score"] == remembered["score"]
+
+
 def test_the_report_sets_before_beside_after_and_names_the_heads_that_changed(tuned):
     summary = json.loads((tuned.path / "report" / "summary.json").read_bytes())
     progress = summary["fine_tuning"]
@@ -123,7 +133,7 @@ def test_the_report_and_diff_measure_the_same_heads_and_diff_needs_no_prefix(tin
 def test_compare_prompts_the_starting_model_as_the_fine_tuned_one_and_holds_out_alike(tuned, tiny_folder, tmp_path):
     own = seqlens.train(PAIRS, out=tmp_path, preset="lstm", steps=1, report=False)
     models = [tiny_folder("t5"), tiny_folder("mt5"), tuned.path, own.path]
-    for given, prefixes in (("", [PREFIX, "", PREFIX, ""]), ("a: ", ["a: ", "a: ", PREFIX, ""])):
+    for given, prefixes in ((None, [PREFIX, "", PREFIX, ""]), ("a: ", ["a: ", "a: ", PREFIX, ""])):
         assert [model.prefix for model in _open_models(models, "cpu", {"prefix": given})] == prefixes
     _, ours = seqlens.compare([own.path, tuned.path], limit=2).summary["models"]
     assert ours["scores"]["chrf"] == pytest.approx(tuned.validation["chrf"])

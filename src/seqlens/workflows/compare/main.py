@@ -37,7 +37,7 @@ def compare(
     beam: int | None = None,
     limit: int = 300,
     extra: Data | None = None,
-    prefix: str = "",
+    prefix: str | None = None,
     source_language: str | None = None,
     target_language: str | None = None,
     device: str = "auto",
@@ -130,7 +130,7 @@ def _open_models(models: Sequence[Model | str | Path], device: str, prompting: d
     for model, model_is_pretrained in zip(given, pretrained, strict=True):
         if isinstance(model, Model):
             loaded.append(model)
-        elif model_is_pretrained and not any(prompting.values()):
+        elif model_is_pretrained and all(value is None for value in prompting.values()):
             loaded.append(load(model, device=device, **_prompting_of_descendant(model, given)))
         elif model_is_pretrained or not has_pretrained:
             loaded.append(load(model, device=device, **prompting))

@@ -52,7 +52,7 @@ def train(
     report: bool = True,
     tensorboard: bool = False,
     device: str = "auto",
-    prefix: str = "",
+    prefix: str | None = None,
     reading: ReadOptions | None = None,
     started: float | None = None,
     ensemble: int | None = None,
@@ -139,7 +139,8 @@ def train(
             )
         method = find_method(options.method)
         method.check(options)
-        prefix = prefix or options.remembered_prefix
+        if prefix is None:
+            prefix = options.remembered_prefix
 
         stack.enter_context(tuned_for_training(distributed.device))
         if distributed.is_main:
