@@ -40,8 +40,7 @@ All the keys above are for neural models, which have `method = "neural"`. The pr
 FINE_TUNED = """
 ## Fine-tuned Hugging Face models
 
-With a Hugging Face model as `--init`, the keys below apply. So do those of `training`, apart from the ones for
-restarts, ensembles, snapshots, remembered pairs, made-up pairs and word vectors.
+With a Hugging Face model as `--init`, only the keys below apply. The optimiser is always Adam.
 """
 TABLES = {
     "`model`": ModelConfig,
@@ -125,7 +124,7 @@ def page() -> str:
             lines += key_rows(type(field.default), prefix=f"{name}.")
 
     lines += [FINE_TUNED, *KEY_HEADER]
-    for name in ("text", "model", "search"):
+    for name in ("text", "model", "training", "search"):
         lines += key_rows(type(FineTuningConfig.model_fields[name].default), prefix=f"{name}.")
     return "\n".join(lines)
 

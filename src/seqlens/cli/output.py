@@ -12,7 +12,7 @@ from seqlens.core.sections import Table
 _LINE_ENDS = str.maketrans("\r\n", "  ")
 _NOT_SCORES = (
     "examples", "by_length", "by_target_length", "min_length", "max_length", "bleu_signature", "by_file", "file",
-    "calibration_error", "auroc", "coverage", "before", "kept_start",
+    "calibration_error", "auroc", "coverage", "before", "kept_base",
 )  # fmt: skip
 
 

@@ -68,7 +68,6 @@ def choose(request: Request) -> dict[str, Any]:
     training = {
         "batch_tokens": batch_tokens,
         "accumulate": accumulate,
-        "optimizer": "adam",
         "weight_decay": 0.0,  # it would pull the weights away from what they know
         "label_smoothing": 0.0,
         "warmup": 20,
@@ -110,7 +109,7 @@ def learning_rate(typical_size: float, loss: float, epochs: float) -> float:
 
     Args:
         typical_size: The root mean square of that matrix.
-        loss: The starting model's loss on the training data, in nats a token.
+        loss: The base model's loss on the training data, in nats a token.
         epochs: About how many passes over the data the run will make.
     """
     relative = _RATE_FOR_EACH_NAT * loss / math.sqrt(max(epochs, _MIN_EPOCHS))

@@ -12,8 +12,8 @@ BUDGET_KEYS = ("minutes", "steps", "epochs")
 MAX_ENSEMBLE = 64
 
 
-class TrainingConfig(Settings):
-    """How a network is trained: the budget, the batches, the optimiser and validation."""
+class CommonTrainingConfig(Settings):
+    """The keys that our own networks and pretrained models share: the budget, the batches, the rate and validation."""
 
     minutes: PositiveFloat | None = None
     """A budget in wall time, for the whole command. With no budget, training stops when validation stops improving."""
@@ -21,48 +21,20 @@ class TrainingConfig(Settings):
     """A budget in steps of the optimiser."""
     epochs: PositiveInt | None = None
     """A budget in passes over the training data."""
-    max_epochs: PositiveFloat | None = None
-    """A budget in minutes is also used up after this many passes, if they come first. Fine-tuning may set it."""
     seed: int = Field(1, ge=0, lt=2**32)
     """The seed of the first weights, the order of the batches and the dropout."""
-    restarts: PositiveInt = 1
-    """Train from this many seeds, and keep the model that does best on the training data. They share `minutes`."""
-    ensemble: int = Field(1, ge=1, le=MAX_ENSEMBLE)
-    """Train this many networks from different seeds, and average their probabilities. They share `minutes`."""
-    snapshots: int = Field(0, ge=0, le=100)
-    """Keep the weights at this many moments, from the first to the last. The report charts the heads at each."""
-    learn_held_out: bool = False
-    """In an ensemble, all but the first network also learn the held-out pairs. The first alone is then scored."""
-    remember: bool = False
-    """Store each training input's commonest target, prefer the targets' words, and train on each pair once."""
-    main_share: float = Field(0.3, gt=0, lt=1)
-    """With related pairs, the main data is repeated until it is about this share of an epoch."""
 
     batch_tokens: PositiveInt = 2000
     """The most tokens in one batch, counted as its examples × its longest sequence."""
-    batch_size: PositiveInt | None = None
-    """The most examples in one batch."""
-    batching: Literal["like-lengths", "random"] = "like-lengths"
-    """Whether a batch holds examples of similar length, which wastes less on padding, or random ones."""
     accumulate: PositiveInt = 1
     """How many batches each process adds up the gradients of, for one step."""
     max_tokens: int = Field(1000, ge=1, le=MAX_TOKENS)
     """Pairs whose source or target has more tokens than this are left out of training, and counted."""
-    copy_variants: NonNegativeInt = 0
-    """How many made-up pairs to add for each real one, by swapping letters that the target copies on both sides."""
-    source_vectors: str | None = None
-    """A text file of GloVe or word2vec, from which the source's embeddings start. `model.width` must be its width."""
-    target_vectors: str | None = None
-    """A file like `source_vectors`, from which the target's embeddings start."""
+    main_share: float = Field(0.3, gt=0, lt=1)
+    """With related pairs, the main data is repeated until it is about this share of an epoch."""
 
-    optimizer: Literal["soap", "muon", "adam"] = "soap"
-    """The optimiser of the hidden matrices. Embeddings and vectors always use Adam."""
     learning_rate: PositiveFloat = 0.003
     """The learning rate before the warm-up and the schedule scale it."""
-    schedule: Literal["decay", "exponential", "constant"] = "decay"
-    """Under `decay` the learning rate falls linearly to zero, or with no budget halves when validation stalls."""
-    decay_rate: float = Field(0.9997, gt=0, le=1)
-    """Under `exponential`, each step multiplies the learning rate by this, whatever the budget."""
     warmup: NonNegativeInt = 50
     """The steps over which the learning rate rises at first. Under `decay` they take a tenth of the budget at most."""
     beta1: float = Field(0.9, ge=0, lt=1)
@@ -73,12 +45,6 @@ class TrainingConfig(Settings):
     """The term that Adam and SOAP add to the denominator of their update."""
     weight_decay: NonNegativeFloat = 0.05
     """Decoupled weight decay, as in AdamW. It applies to matrices only."""
-    l2: NonNegativeFloat = 0
-    """The sum of all squared weights, times this, is added to the loss."""
-    l2_decay: float = Field(1, gt=0, le=1)
-    """Each step multiplies `l2` by this."""
-    mean_over: Literal["tokens", "padded"] = "tokens"
-    """Whether the loss is divided by the number of target tokens, or by the examples × their longest target."""
     clip: NonNegativeFloat = 1.0
     """The gradient is scaled down to this norm if it is larger. With 0 it is never clipped."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)
@@ -110,6 +76,45 @@ class TrainingConfig(Settings):
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} are each a budget. Give only one.")
         return self
+
+
+class TrainingConfig(CommonTrainingConfig):
+    """All the keys of training, which our own networks have and the training loop reads."""
+
+    restarts: PositiveInt = 1
+    """Train from this many seeds, and keep the model that does best on the training data. They share `minutes`."""
+    ensemble: int = Field(1, ge=1, le=MAX_ENSEMBLE)
+    """Train this many networks from different seeds, and average their probabilities. They share `minutes`."""
+    snapshots: int = Field(0, ge=0, le=100)
+    """Keep the weights at this many moments, from the first to the last. The report charts the heads at each."""
+    learn_held_out: bool = False
+    """In an ensemble, all but the first network also learn the held-out pairs. The first alone is then scored."""
+    remember: bool = False
+    """Store each training input's commonest target, prefer the targets' words, and train on each pair once."""
+
+    batch_size: PositiveInt | None = None
+    """The most examples in one batch."""
+    batching: Literal["like-lengths", "random"] = "like-lengths"
+    """Whether a batch holds examples of similar length, which wastes less on padding, or random ones."""
+    copy_variants: NonNegativeInt = 0
+    """How many made-up pairs to add for each real one, by swapping letters that the target copies on both sides."""
+    source_vectors: str | None = None
+    """A text file of GloVe or word2vec, from which the source's embeddings start. `model.width` must be its width."""
+    target_vectors: str | None = None
+    """A file like `source_vectors`, from which the target's embeddings start."""
+
+    optimizer: Literal["soap", "muon", "adam"] = "soap"
+    """The optimiser of the hidden matrices. Embeddings and vectors always use Adam."""
+    schedule: Literal["decay", "exponential", "constant"] = "decay"
+    """Under `decay` the learning rate falls linearly to zero, or with no budget halves when validation stalls."""
+    decay_rate: float = Field(0.9997, gt=0, le=1)
+    """Under `exponential`, each step multiplies the learning rate by this, whatever the budget."""
+    l2: NonNegativeFloat = 0
+    """The sum of all squared weights, times this, is added to the loss."""
+    l2_decay: float = Field(1, gt=0, le=1)
+    """Each step multiplies `l2` by this."""
+    mean_over: Literal["tokens", "padded"] = "tokens"
+    """Whether the loss is divided by the number of target tokens, or by the examples × their longest target."""
 
     @model_validator(mode="after")
     def _check_one_use_of_seeds(self) -> Self:

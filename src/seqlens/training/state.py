@@ -24,7 +24,7 @@ class TrainState(BaseModel):
 
     best_score: float | None = None  # signed so that higher is better
     best_loss: float | None = None
-    start: tuple[float, float] | None = None  # the signed score and the loss of the first weights, if they compete
+    base: tuple[float, float] | None = None  # the signed score and the loss of a base model that must be beaten
     stalls: int = 0  # validations in a row that set no record
     halvings: int = 0  # how often stalls have halved the learning rate, which only a run without a budget heeds
     history: list[dict[str, Any]] = []  # a row for each validation, as in metrics.jsonl
@@ -47,16 +47,16 @@ class TrainState(BaseModel):
         self.loss_tokens = 0
         return means
 
-    def record_start(self, score: float, loss: float) -> None:
-        """Note how the first weights did. They set no record, since training may first have to get worse."""
-        self.start = (score, loss)
+    def record_base(self, score: float, loss: float) -> None:
+        """Note how the base model did. It sets no record, since training may first have to get worse."""
+        self.base = (score, loss)
 
-    def beats_start(self, score: float, loss: float) -> bool:
-        """Return whether a validation is better than the start's: in its score, or at an equal score in its loss."""
-        if self.start is None:
+    def beats_base(self, score: float, loss: float) -> bool:
+        """Return whether a validation is better than the base model's: in score, or at an equal score in loss."""
+        if self.base is None:
             return True
-        start_score, start_loss = self.start
-        return (score, -loss) > (start_score, -start_loss)
+        base_score, base_loss = self.base
+        return (score, -loss) > (base_score, -base_loss)
 
     def record_validation(self, score: float, loss: float) -> bool:
         """Count a validation, and return whether it set a record in score or in loss. Either alone is noisy."""

@@ -68,7 +68,7 @@ class Trainer:
         callbacks: Are told of the loss and of each validation.
         started: When this command began, by `time.monotonic`. A budget in minutes counts from then.
         snapshots: Keeps the weights at some moments, if that was asked for.
-        must_beat_start: Whether the store has the first weights already, and keeps them until others do better.
+        must_beat_base: Whether the store has the first weights already, and keeps them until others do better.
     """
 
     config: TrainingConfig
@@ -82,7 +82,7 @@ class Trainer:
     callbacks: Sequence[Callback]
     started: float
     snapshots: Snapshots | None = None
-    must_beat_start: bool = False
+    must_beat_base: bool = False
 
     def run(self) -> None:
         """Train to the end of the budget.
@@ -132,8 +132,8 @@ class Trainer:
         self._last_status_tokens = state.tokens
         self._tokens_per_second = 0.0
         self._plan_epoch()
-        if self.must_beat_start and not state.history:
-            self._validate_start()
+        if self.must_beat_base and not state.history:
+            self._validate_base()
 
         (state.fraction,) = self.distributed.all_reduce_max(self._budget_used())
         # A run ends only on a validation, so even a budget that is spent at the start allows one step.
@@ -201,7 +201,7 @@ class Trainer:
         self._require_finite(self.updater.weights_are_finite())
         score, valid_loss = self._measure()
         is_record = state.record_validation(self._signed(score), valid_loss)
-        keep_weights = (is_record or self.config.keep == "last") and state.beats_start(self._signed(score), valid_loss)
+        keep_weights = (is_record or self.config.keep == "last") and state.beats_base(self._signed(score), valid_loss)
         if keep_weights and self.distributed.is_main:
             self.store.save_weights(self.updater.averaged)
 
@@ -225,11 +225,11 @@ class Trainer:
         for callback in self.callbacks:
             callback.on_validation(row)
 
-    def _validate_start(self) -> None:
+    def _validate_base(self) -> None:
         """Score the first weights, which all later ones must beat, and begin the history with them."""
         state = self.state
         score, valid_loss = self._measure()
-        state.record_start(self._signed(score), valid_loss)
+        state.record_base(self._signed(score), valid_loss)
         row = {"step": 0, "epoch": 0.0, "seconds": state.seconds, "valid_loss": valid_loss}
         state.history.append(row | self.validator.describe() | {"valid_score": score, "best": True})
         self._last_status_seconds = state.seconds

@@ -1,20 +1,14 @@
 """The whole configuration of a pretrained model that is fine-tuned."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat
 
 from seqlens.core.constants import MAX_BEAM
 from seqlens.core.registry import Settings
-from seqlens.training.config import TrainingConfig
+from seqlens.training.config import CommonTrainingConfig, TrainingConfig
 
 FINE_TUNED = "fine-tuned"
-
-# Keys of `training` that only our own networks have a use for.
-_UNUSED_KEYS = (
-    "restarts", "ensemble", "snapshots", "learn_held_out", "remember", "copy_variants", "source_vectors",
-    "target_vectors",
-)  # fmt: skip
 
 
 class TunedTextConfig(Settings):
@@ -39,27 +33,33 @@ class TunedModelConfig(Settings):
     """The rate of dropout, wherever the model has any. By default it is the model's own, or less in a short run."""
 
 
+class TunedTrainingConfig(CommonTrainingConfig):
+    """How it is trained."""
+
+    max_epochs: PositiveFloat | None = None
+    """A budget in minutes also ends after this many passes, if they come first. By default `auto` chooses."""
+
+    def for_loop(self) -> TrainingConfig:
+        """Return all the keys that the training loop reads. The rates of `PretrainedNetwork` are made for Adam."""
+        return TrainingConfig(optimizer="adam", **self.model_dump(exclude={"max_epochs"}))
+
+
 class TunedSearchConfig(Settings):
     """The search, which is stored in generation_config.json."""
 
     beam: int | None = Field(None, ge=1, le=MAX_BEAM)
-    """The number of hypotheses kept at each step. By default it is the starting model's, or 4 if that is greedy."""
+    """The number of hypotheses kept at each step. By default it is the base model's, or 4 if that is greedy."""
 
 
 class FineTuningConfig(Settings):
+    """The tables of a fine-tuned model's configuration."""
+
     method: Literal["fine-tuned"] = "fine-tuned"
     text: TunedTextConfig = TunedTextConfig()
     model: TunedModelConfig = TunedModelConfig()
-    training: TrainingConfig = TrainingConfig()
+    training: TunedTrainingConfig = TunedTrainingConfig()
     search: TunedSearchConfig = TunedSearchConfig()
 
     @property
     def languages(self) -> tuple[str | None, str | None]:
         return self.text.source_language, self.text.target_language
-
-    @model_validator(mode="after")
-    def _has_no_unused_keys(self) -> Self:
-        for key in _UNUSED_KEYS:
-            if getattr(self.training, key) != getattr(TrainingConfig(), key):
-                raise ValueError(f"training.{key} is for seqlens's own networks, and not for a pretrained model.")
-        return self

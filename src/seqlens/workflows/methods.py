@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from seqlens.workflows.train.options import TrainOptions
 
 
-class StartingModel(NamedTuple):
-    """The model that a run started from, and must beat.
+class Baseline(NamedTuple):
+    """The pretrained base model of a run, which training must beat.
 
     Attributes:
         metric: The score that decides.
@@ -44,12 +44,12 @@ class Trained(NamedTuple):
     Attributes:
         model: The model that its folder holds.
         validated: The part of it that never learned from the validation data, which is usually all of it.
-        start: The pretrained model that it came from, if any.
+        baseline: The base model that it must beat, if any.
     """
 
     model: Model
     validated: Model
-    start: StartingModel | None = None
+    baseline: Baseline | None = None
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,11 @@ class Method:
         trainer: The module with the functions `check_options` and `train_model`.
         loader: The module with the function `open_model`.
         files: Lists what a run writes beside config.json and the report, in an order that is safe to delete in.
-        has_languages: Whether `open_model` also takes the languages to read and to write.
     """
 
     trainer: str
     loader: str
     files: Callable[[ModelFolder], list[Path]]
-    has_languages: bool = False
 
     def check(self, options: "TrainOptions") -> None:
         """Refuse whatever can be refused before the data is read."""
@@ -77,10 +75,8 @@ class Method:
         return import_module(self.trainer).train_model(options, data)
 
     def open(self, folder: ModelFolder, device: torch.device, languages: tuple[str | None, str | None]) -> Model:
-        """Load the model from a folder that this method wrote."""
-        if self.has_languages:
-            return import_module(self.loader).open_model(folder, device, languages)
-        return import_module(self.loader).open_model(folder, device)
+        """Load the model from a folder that this method wrote. `load` refuses languages for a model that has none."""
+        return import_module(self.loader).open_model(folder, device, languages)
 
 
 METHODS = {
@@ -98,7 +94,6 @@ METHODS = {
         trainer="seqlens.workflows.train.fine_tuning",
         loader="seqlens.workflows.folder.fine_tuned",
         files=ModelFolder.fine_tuned_files,
-        has_languages=True,
     ),
 }
 

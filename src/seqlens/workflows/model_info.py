@@ -25,7 +25,7 @@ class ModelInfo:
     task: TaskSpec = field(default_factory=TaskSpec)
     columns: Columns | None = None  # those of the training data, which are the default for later data
     languages: tuple[str | None, str | None] = (None, None)  # those that it reads and writes, if it knows several
-    started_from: str | None = None  # the name or the folder of the pretrained model that it was fine-tuned from
+    base_model: str | None = None  # the name or the folder of the pretrained model that it was fine-tuned from
     history: list[dict[str, Any]] = field(default_factory=list)  # a row for each validation
     is_external: bool = False  # whether it was trained elsewhere, and so is probably slow to decode
     parameters: int | None = None

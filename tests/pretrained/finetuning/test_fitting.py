@@ -11,9 +11,9 @@ from seqlens.core.device import DeviceMemory
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.presets import auto_fine_tuning as auto
+from seqlens.pretrained.finetuning.base_model import fit_characters, load_base
 from seqlens.pretrained.finetuning.generation import fit_generation
 from seqlens.pretrained.finetuning.memory import ModelSize
-from seqlens.pretrained.finetuning.start import fit_characters, load_start
 from seqlens.training.config import TrainingConfig
 from seqlens.workflows.train import fine_tuning_plan
 
@@ -22,7 +22,7 @@ PAIRS = list(zip(sentences(30, 1), sentences(30, 2), strict=True))
 
 
 def fitted(folder, family, target, add=True):
-    start = load_start(str(folder), LANGUAGES.get(family, (None, None)))
+    start = load_base(str(folder), LANGUAGES.get(family, (None, None)))
     examples = [Example("a dog.", target)]
     return start, fit_characters(start, examples, examples, add)
 
@@ -53,6 +53,18 @@ def test_white_space_that_the_tokenizer_drops_is_named(tiny_folder, caplog):
     assert "extra space (3), line break (1)" in caplog.text
 
 
+@pytest.mark.parametrize("family", ["t5", "marian"])
+@pytest.mark.parametrize("target", ["un chien ?", "un chieñ ?"])
+def test_a_space_before_punctuation_is_kept_if_the_targets_have_it(tiny_folder, family, target, tmp_path, caplog):
+    base = load_base(str(tiny_folder(family)), (None, None))
+    base.tokenizer.clean_up_tokenization_spaces = True  # as in the published T5
+    examples = [Example("a dog.", target)]
+    fit_characters(base, examples, examples, add=True).tokenizer.save_pretrained(tmp_path)
+    saved = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    assert saved.decode(saved(text_target=target)["input_ids"], skip_special_tokens=True) == target
+    assert base.tokenizer.clean_up_tokenization_spaces and "cannot write" not in caplog.text
+
+
 def test_a_special_token_that_a_target_spells_is_named_whole(tiny_folder, caplog):
     fitted(tiny_folder("bart"), "bart", "un <s>chien</s>")
     assert "<s> (1), </s> (1)." in caplog.text and "every character" not in caplog.text
@@ -68,7 +80,7 @@ def test_only_the_rules_that_the_targets_break_are_dropped():
 
 @pytest.mark.parametrize("family", ["t5", "bart", "nllb"])
 def test_a_models_size_is_known_from_its_configuration(tiny_folder, family):
-    model = load_start(str(tiny_folder(family)), LANGUAGES.get(family, (None, None))).model
+    model = load_base(str(tiny_folder(family)), LANGUAGES.get(family, (None, None))).model
     size = ModelSize.read(str(tiny_folder(family)))
     assert (size.parameters, size.heads) == (model.num_parameters(), 12)
 

@@ -10,17 +10,17 @@ from torch.testing import assert_close
 
 from seqlens.core import fast_paths
 from seqlens.core.examples import Example
+from seqlens.pretrained.finetuning.base_model import load_base
 from seqlens.pretrained.finetuning.corpus import PretrainedCorpus
 from seqlens.pretrained.finetuning.layers import set_dropout
 from seqlens.pretrained.finetuning.network import PretrainedNetwork
-from seqlens.pretrained.finetuning.start import load_start
 from seqlens.pretrained.hf.text import TextToText
 
 EXAMPLES = [Example(*pair) for pair in zip(sentences(6, 1), sentences(6, 2), strict=True)]
 
 
 def prepare(folder, family, lora=0, dropout=0.0):
-    start = load_start(str(folder), LANGUAGES.get(family, (None, None)))
+    start = load_base(str(folder), LANGUAGES.get(family, (None, None)))
     corpus = PretrainedCorpus(EXAMPLES, start, 64)
     plain = copy.deepcopy(start.model)
     start_id = start.generation_settings()["decoder_start_token_id"]
@@ -51,7 +51,7 @@ def gradients(network, batch, smoothing=0.0):
 
 @pytest.mark.parametrize("family", TEXT_FAMILIES)
 def test_the_quick_ids_are_those_of_the_tokens(tiny_folder, family):
-    start = load_start(str(tiny_folder(family)), LANGUAGES.get(family, (None, None)))
+    start = load_base(str(tiny_folder(family)), LANGUAGES.get(family, (None, None)))
     examples = [*EXAMPLES, Example(">>spa<< a dog", "")]
     for example, (source, target) in zip(examples, start.pair_ids(examples), strict=True):
         assert source == [token.id for token in start.source_tokens(example.source)]

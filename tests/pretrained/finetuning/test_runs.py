@@ -65,7 +65,7 @@ def test_each_family_learns_and_gives_the_same_outputs_with_plain_transformers(t
     languages = {"source_language": source_language, "target_language": target_language}
     settings = {"training.learning_rate": 0.01} if lora else {}
     model = tune(tiny_folder(family), tmp_path, settings=settings, lora=lora, prefix=PREFIX, **languages)
-    assert not model.validation["kept_start"]
+    assert not model.validation["kept_base"]
     assert model.validation["perplexity"] < model.validation["before"]["perplexity"] / 2
     assert_saved_as_validated(model)
 
@@ -130,7 +130,7 @@ def test_the_report_and_diff_measure_the_same_heads_and_diff_needs_no_prefix(tin
     assert len(reported) == 12 and max(head["moved"] for head in reported) > 0.01
 
 
-def test_compare_prompts_the_starting_model_as_the_fine_tuned_one_and_holds_out_alike(tuned, tiny_folder, tmp_path):
+def test_compare_prompts_the_base_model_as_the_fine_tuned_one_and_holds_out_alike(tuned, tiny_folder, tmp_path):
     own = seqlens.train(PAIRS, out=tmp_path, preset="lstm", steps=1, report=False)
     models = [tiny_folder("t5"), tiny_folder("mt5"), tuned.path, own.path]
     for given, prefixes in ((None, [PREFIX, "", PREFIX, ""]), ("a: ", ["a: ", "a: ", PREFIX, ""])):
@@ -139,22 +139,22 @@ def test_compare_prompts_the_starting_model_as_the_fine_tuned_one_and_holds_out_
     assert ours["scores"]["chrf"] == pytest.approx(tuned.validation["chrf"])
 
 
-def assert_is_start(folder, start):
+def assert_is_base(folder, start):
     assert_close(weights(folder), weights(start), atol=0, rtol=0)
     assert len(transformers.AutoTokenizer.from_pretrained(folder)) == len(
         transformers.AutoTokenizer.from_pretrained(start)
     )
-    assert "starting model" in seqlens.load(folder).info.facts["Weights"]
+    assert "base model" in seqlens.load(folder).info.facts["Weights"]
 
 
 @pytest.mark.parametrize("keep", ["best", "last"])
-def test_training_that_does_harm_leaves_the_starting_model_and_says_so(tuned, tmp_path, caplog, keep):
+def test_training_that_does_harm_leaves_the_base_model_and_says_so(tuned, tmp_path, caplog, keep):
     harmful = [(source, "the green døg.") for source, _ in PAIRS]
     model = tune(tuned.path, tmp_path, harmful, {"training.keep": keep}, valid=PAIRS[:8], report=True)
-    assert model.prefix == PREFIX and model.validation["kept_start"]
-    assert "did not beat the starting model" in caplog.text
-    assert "this is the starting model" in model.report.read_text(encoding="utf-8")
-    assert_is_start(tmp_path, tuned.path)
+    assert model.prefix == PREFIX and model.validation["kept_base"]
+    assert "did not beat the base model" in caplog.text
+    assert "this is the base model" in model.report.read_text(encoding="utf-8")
+    assert_is_base(tmp_path, tuned.path)
 
 
 def test_the_final_scores_have_the_last_word_over_the_validations(tiny_folder, tmp_path, monkeypatch):
@@ -163,9 +163,9 @@ def test_the_final_scores_have_the_last_word_over_the_validations(tiny_folder, t
         before_after, "_rank", lambda evaluation, metric: tuple(-part for part in rank(evaluation, metric))
     )
     model = tune(tiny_folder("t5"), tmp_path, report=True)
-    assert model.validation["kept_start"] and model.validation["chrf"] == model.validation["before"]["chrf"]
+    assert model.validation["kept_base"] and model.validation["chrf"] == model.validation["before"]["chrf"]
     assert [row["step"] for row in model.info.history if row["best"]] == [0]
-    assert_is_start(tmp_path, tiny_folder("t5"))
+    assert_is_base(tmp_path, tiny_folder("t5"))
 
 
 class Crash(Exception):
@@ -191,7 +191,7 @@ def test_a_run_that_is_killed_and_resumed_ends_with_the_same_weights(
         tune(tiny_folder("t5"), tmp_path / "broken", **options)
     assert len(seqlens.load(tmp_path / "broken").predict(SOURCES)) == len(SOURCES)
     resumed = seqlens.train(PAIRS, out=tmp_path / "broken", resume=True, report=False, device="cpu")
-    assert not resumed.validation["kept_start"]
+    assert not resumed.validation["kept_base"]
     assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), atol=0, rtol=0)
 
 
@@ -203,7 +203,7 @@ def test_a_task_that_the_model_knows_ends_after_a_few_passes_until_it_gets_a_new
     assert seqlens.train(PAIRS, epochs=5, **options).info.history[-1]["epoch"] == 5
 
 
-def test_resuming_refuses_other_settings_other_data_and_a_changed_starting_model(tiny_folder, tmp_path):
+def test_resuming_refuses_other_settings_other_data_and_a_changed_base_model(tiny_folder, tmp_path):
     start = shutil.copytree(tiny_folder("t5"), tmp_path / "start")
     out = tmp_path / "run"
     tune(start, out, steps=2)
@@ -289,7 +289,7 @@ def test_the_command_prints_the_score_before_and_after(tiny_folder, tmp_path, cl
         ("t5", {"ensemble": 2}, "`ensemble` is not for a pretrained model"),
         ("t5", {"lora": -1}, r"model\.lora cannot be -1"),
         ("t5", {"settings": {"model.width": 8}}, r"no option model\.width"),
-        ("t5", {"settings": {"training.remember": True}}, "own networks"),
+        ("t5", {"settings": {"training.remember": True}}, r"no option training\.remember"),
         ("t5", {"target_language": "fr"}, "no language tokens"),
         ("nllb", {}, "writes many languages"),
         ("bart", {"pairs": [(f"a {number}", "chien " * 70) for number in range(20)]}, "over 64 tokens"),

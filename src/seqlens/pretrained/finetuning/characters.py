@@ -56,6 +56,15 @@ def lost_characters(tokenizer: Any, targets: Sequence[str]) -> tuple[Counter[str
     return lost, affected
 
 
+def count_cleaned_up(tokenizer: Any, targets: Sequence[str]) -> int:
+    """Count the targets in which decoding would remove a space before punctuation, as T5's does in "Où ?"."""
+    if not tokenizer.clean_up_tokenization_spaces:
+        return 0
+    rows = tokenizer(text_target=list(targets), add_special_tokens=False)["input_ids"]
+    as_written = tokenizer.batch_decode(rows, clean_up_tokenization_spaces=False)
+    return sum(text != cleaned for text, cleaned in zip(as_written, tokenizer.batch_decode(rows), strict=True))
+
+
 def with_characters(tokenizer: Any, characters: Sequence[str]) -> Any:
     """Return a tokenizer that has a token for each character, or the same one if its old ids could not stay."""
     pieces = _as_normalized(tokenizer, characters)

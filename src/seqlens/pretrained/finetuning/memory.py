@@ -89,5 +89,5 @@ class ModelSize:
         return _PROGRAM_BYTES + _SLACK * _FLOAT * numbers
 
     def closing_bytes(self) -> float:
-        """Estimate the memory for saving merged weights, or for comparing the result with the starting model."""
+        """Estimate the memory for saving merged weights, or for comparing the result with the base model."""
         return _PROGRAM_BYTES + _SLACK * _FLOAT * 2 * self.parameters

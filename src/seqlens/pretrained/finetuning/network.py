@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from seqlens.core.batch import Batch
 from seqlens.core.trainable import Loss, Trainable
+from seqlens.pretrained.finetuning.base_model import stored_tensors
 from seqlens.pretrained.finetuning.corpus import ID_OFFSET
 from seqlens.pretrained.finetuning.layers import prepare_layers
 from seqlens.pretrained.finetuning.lora import adapters_of, add_adapters
-from seqlens.pretrained.finetuning.start import stored_tensors
 from seqlens.pretrained.finetuning.vocabulary import TrainedRows
 
 # How fast each kind of weight moves in proportion to its size, beside a matrix in full training.

@@ -41,21 +41,21 @@ def scores_section(before: Evaluation, after: Evaluation, metric: str, prefix: s
         "test set of its own gives a fairer figure."
     )
     summary = {"before": before.scores, "after": after.scores, "improved": len(better), "worse": len(worse)}
-    return Section("Before", _HEADING, lead, blocks, [finding], {"fine_tuning": summary | {"kept_start": False}}, True)
+    return Section("Before", _HEADING, lead, blocks, [finding], {"fine_tuning": summary | {"kept_base": False}}, True)
 
 
-def kept_start_section(before: Evaluation, after: Evaluation | None, metric: str) -> Section:
+def kept_base_section(before: Evaluation, after: Evaluation | None, metric: str) -> Section:
     """Say that the model is the starting one. `after` is that of the trained weights, if any got so far."""
     score = score_text(metric, before.scores[metric])
     finding = Finding(
-        "Training did not beat the starting model, so this is the starting model.",
+        "Training did not beat the base model, so this is the base model.",
         f"Its {metric_name(metric)} on the validation data is {score}.",
     )
     lead = "No validation did better than the first, which came before training. The training curves show them all."
     blocks = []
-    summary = {"before": before.scores, "after": None, "kept_start": True}
+    summary = {"before": before.scores, "after": None, "kept_base": True}
     if after is not None:
-        lead = "The trained weights did no better than the starting model on the same inputs, and were not kept."
+        lead = "The trained weights did no better than the base model on the same inputs, and were not kept."
         blocks.append(_scores_table(before, after))
         summary["after"] = after.scores
     return Section("Before", _HEADING, lead, blocks, [finding], {"fine_tuning": summary}, comes_first=True)

@@ -147,7 +147,7 @@ def _prompting_of_descendant(name: str | Path, models: Sequence[Model | str | Pa
     """Return how a model that was fine-tuned from this one is prompted, since the comparison is unfair without it."""
     names = (str(name), str(Path(name).expanduser().resolve()))
     for model in models:
-        if isinstance(model, Model) and model.info.started_from in names:
+        if isinstance(model, Model) and model.info.base_model in names:
             return model.prompting()
     return {}
 

@@ -1,6 +1,6 @@
 """The folder of a fine-tuned model. It is a folder of transformers, with our settings under one key of its config.json.
 
-It holds the starting model, as that was published, until trained weights do better.
+It holds the base model, as that was published, until trained weights do better.
 """
 
 import json
@@ -38,12 +38,12 @@ from seqlens.workflows.load_pretrained import open_by_name
 from seqlens.workflows.model import Model
 
 if TYPE_CHECKING:
-    from seqlens.pretrained.finetuning.start import Description
+    from seqlens.pretrained.finetuning.base_model import Description
     from seqlens.pretrained.hf.load import Languages
     from seqlens.pretrained.hf.text import TextToText
 
-_WEIGHTS_KEY = "weights"  # in the header of model.safetensors: "start" or "trained"
-_START_KEY = "init"  # among a checkpoint's checksums
+_WEIGHTS_KEY = "weights"  # in the header of model.safetensors: "base" or "trained"
+_BASE_KEY = "init"  # among a checkpoint's checksums
 
 
 class TuningFolder(ModelFolder):
@@ -51,28 +51,28 @@ class TuningFolder(ModelFolder):
 
     Args:
         path: The folder.
-        trained: What goes with the trained weights. The tokenizer may have more tokens than the starting model's.
-        start_checksum: That of the starting model's weights, which a checkpoint needs and does not hold.
+        trained: What goes with the trained weights. The tokenizer may have more tokens than the base model's.
+        base_checksum: That of the base model's weights, which a checkpoint needs and does not hold.
     """
 
-    def __init__(self, path: Path, trained: "Description", start_checksum: str) -> None:
+    def __init__(self, path: Path, trained: "Description", base_checksum: str) -> None:
         super().__init__(path)
         self._trained = trained
-        self._start_checksum = start_checksum
+        self._base_checksum = base_checksum
 
     def save_config(self, config: Settings, provenance: Provenance) -> None:
         saved = json.loads(self.config_file.read_bytes()) if self.is_fine_tuned() else {}
         write_json(self.config_file, saved | {FORMAT: config_as_json(config, provenance)})
 
     def save_weights(self, network: Trainable) -> None:
-        publish(self, self._trained, weights_of(network), is_start=False)
+        publish(self, self._trained, weights_of(network), is_base=False)
 
     def save_checkpoint(self, state: TrainState, tensors: dict[str, Tensor]) -> None:
         super().save_checkpoint(state, tensors)
         release_memory()  # batches of many shapes leave ever more holes in the heap
 
     def manifest(self) -> Manifest:
-        return Manifest({}, {_START_KEY: self._start_checksum})
+        return Manifest({}, {_BASE_KEY: self._base_checksum})
 
     def check_manifest(self, header: Header) -> None:
         if Manifest.from_metadata(header.metadata) != self.manifest():
@@ -82,9 +82,9 @@ class TuningFolder(ModelFolder):
             )
 
 
-def publish(folder: ModelFolder, description: "Description", tensors: Mapping[str, Tensor], is_start: bool) -> None:
+def publish(folder: ModelFolder, description: "Description", tensors: Mapping[str, Tensor], is_base: bool) -> None:
     """Make these the folder's model. Its other files are written only if they belong to the other kind of weights."""
-    if not folder.weights_file.exists() or holds_start(folder) != is_start:
+    if not folder.weights_file.exists() or holds_base(folder) != is_base:
         # Without weights the folder does not open, so a crash cannot pair them with the wrong tokenizer.
         folder.weights_file.unlink(missing_ok=True)
         folder.confidence_file.unlink(missing_ok=True)
@@ -96,14 +96,14 @@ def publish(folder: ModelFolder, description: "Description", tensors: Mapping[st
                 if written.exists():
                     write_bytes(file, written.read_bytes())
             write_json(folder.config_file, json.loads(Path(scratch, "config.json").read_bytes()) | {FORMAT: ours})
-    metadata = {"format": "pt", _WEIGHTS_KEY: "start" if is_start else "trained"}
+    metadata = {"format": "pt", _WEIGHTS_KEY: "base" if is_base else "trained"}
     save_tensors(folder.weights_file, {name: tensor.data for name, tensor in tensors.items()}, metadata)
 
 
-def holds_start(folder: ModelFolder) -> bool:
-    """Return whether the folder's weights are those of the starting model."""
+def holds_base(folder: ModelFolder) -> bool:
+    """Return whether the folder's weights are those of the base model."""
     with reading(folder.weights_file):
-        return read_metadata(folder.weights_file).get(_WEIGHTS_KEY) == "start"
+        return read_metadata(folder.weights_file).get(_WEIGHTS_KEY) == "base"
 
 
 def open_model(folder: ModelFolder, device: torch.device, languages: "Languages" = (None, None)) -> Model:
@@ -112,14 +112,14 @@ def open_model(folder: ModelFolder, device: torch.device, languages: "Languages"
     folder.require_weights()
     with reading(folder.weights_file):
         verify(folder.weights_file)
-    is_start = holds_start(folder)
+    is_base = holds_base(folder)
     pretrained = open_by_name(folder.path, device, languages)
 
     facts = pretrained.info.facts | tuning_facts(config, provenance)
     history = folder.read_history()
-    if is_start:
+    if is_base:
         history = [row | {"best": row["step"] == 0} for row in history]
-        facts["Weights"] = "those of the starting model, which training has not beaten"
+        facts["Weights"] = "those of the base model, which training has not beaten"
     measure: Measure = "chrf" if config.training.metric in ("bleu", "chrf") else "accuracy"
     calibration = read_calibration(folder, usual_calibration("network", measure))
     info = replace(
@@ -128,7 +128,7 @@ def open_model(folder: ModelFolder, device: torch.device, languages: "Languages"
         facts=facts,
         columns=provenance.columns,
         languages=cast("TextToText", pretrained.predictor).languages,
-        started_from=provenance.init,
+        base_model=provenance.init,
         history=history,
         minutes=config.training.minutes,
         lengths=replace(pretrained.info.lengths, may_be_empty=provenance.columns.keep_empty),
@@ -147,7 +147,7 @@ def tuning_facts(config: FineTuningConfig, provenance: Provenance) -> dict[str, 
     facts = {
         "Started from": str(provenance.init),
         "Trained": f"{layers}, and the embeddings of the tokens in the data",
-        "Optimiser": describe_optimizer(config.training),
+        "Optimiser": describe_optimizer(config.training.for_loop()),
         "Training pairs": f"{provenance.pairs:,}",
     }
     if any(config.languages):

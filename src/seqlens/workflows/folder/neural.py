@@ -27,8 +27,8 @@ from seqlens.workflows.model import Model
 from seqlens.workflows.model_info import ModelInfo
 
 
-def open_model(folder: ModelFolder, device: torch.device) -> Model:
-    """Load the networks of a folder onto a device."""
+def open_model(folder: ModelFolder, device: torch.device, languages: object = None) -> Model:
+    """Load the networks of a folder onto a device. They have no choice of languages."""
     return open_ensemble([folder], device)
 
 

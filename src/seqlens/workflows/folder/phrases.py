@@ -100,8 +100,8 @@ def read_weights(folder: ModelFolder, system: System) -> tuple[dict[str, float],
         return weights, bool(saved["finished"])
 
 
-def open_model(folder: ModelFolder, device: torch.device) -> Model:
-    """Load a phrase-based model. It runs on the CPU, whatever the device."""
+def open_model(folder: ModelFolder, device: torch.device, languages: object = None) -> Model:
+    """Load a phrase-based model. It runs on the CPU, whatever the device, and has no choice of languages."""
     config, provenance = folder.read_config(PhraseConfig)
     return phrase_model(folder, read_system(folder, config), provenance)
 

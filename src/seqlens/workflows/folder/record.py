@@ -22,8 +22,8 @@ def training_record(spec: ModelSpec, folder: Path, history: Sequence[Mapping[str
     attention = None
     if model.decoder.has_attention:
         attention = model.attention.weighting.kind
-    elif model.output.kind == "edits":
-        attention = "edits"
+    elif model.output.walks_source:
+        attention = model.output.kind
     budgets = [f"--{key} {getattr(training, key):.10g}" for key in BUDGET_KEYS if getattr(training, key)]
     return TrainingRecord(
         folder=folder.resolve().name,

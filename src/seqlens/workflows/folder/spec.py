@@ -20,6 +20,7 @@ from seqlens.data.tokens import Tokenizers
 from seqlens.inference.build import build_predictor
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.network import Network
+from seqlens.training.config import TrainingConfig
 from seqlens.workflows.config import Config
 
 _GIGABYTE = 1e9
@@ -45,6 +46,10 @@ class ModelSpec:
     config: Config
     tokenizers: Tokenizers
     provenance: Provenance
+
+    @property
+    def training(self) -> TrainingConfig:
+        return self.config.training
 
     def build(self, copies: int = 1) -> Network:
         """Build the network on the CPU with its initial weights, which depend on the seed alone.

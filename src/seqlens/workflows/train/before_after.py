@@ -13,7 +13,7 @@ from seqlens.core.predictor import SearchOptions
 from seqlens.core.sections import Section
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.scores import LOWER_IS_BETTER
-from seqlens.workflows.methods import StartingModel
+from seqlens.workflows.methods import Baseline
 from seqlens.workflows.model import Model
 
 
@@ -23,9 +23,9 @@ class BeforeAndAfter:
 
     Attributes:
         kept: The model that the folder holds.
-        before: The evaluation of the starting model.
+        before: The evaluation of the base model.
         after: That of the trained model on the same inputs, or None if no trained weights were ever saved.
-        start: The starting model, or None if it is the one that was kept.
+        base: The base model, or None if it is the one that was kept.
         metric: The score that decided.
         examples: The validation examples that were evaluated.
     """
@@ -33,18 +33,18 @@ class BeforeAndAfter:
     kept: Model
     before: Evaluation
     after: Evaluation | None
-    start: Model | None
+    base: Model | None
     metric: str
     examples: Sequence[Example]
 
     @property
     def kept_evaluation(self) -> Evaluation:
-        if self.start is None or self.after is None:
+        if self.base is None or self.after is None:
             return self.before
         return self.after
 
     def as_json(self) -> dict[str, Any]:
-        return {"before": dict(self.before.scores), "kept_start": self.start is None}
+        return {"before": dict(self.before.scores), "kept_base": self.base is None}
 
     def sections(self, limit: int) -> list[Section]:
         """Return the report's sections on what changed. The heads are compared on up to `limit` inputs."""
@@ -52,42 +52,42 @@ class BeforeAndAfter:
         from seqlens.report.sections import fine_tuning
         from seqlens.workflows.research.diff import measure_difference
 
-        if self.start is None or self.after is None:
-            return [fine_tuning.kept_start_section(self.before, self.after, self.metric)]
+        if self.base is None or self.after is None:
+            return [fine_tuning.kept_base_section(self.before, self.after, self.metric)]
         scores = fine_tuning.scores_section(self.before, self.after, self.metric, self.kept.prefix)
         release_memory()
         try:
             with only_errors():
-                difference = measure_difference(self.start, self.kept, self.examples, limit, quick=True)
+                difference = measure_difference(self.base, self.kept, self.examples, limit, quick=True)
         except SeqlensError:  # most texts have a character that only the new tokenizer reads
             return [scores, fine_tuning.incomparable_heads_section()]
         return [scores, fine_tuning.heads_section(difference)]
 
 
-def compare_with_start(
-    start: StartingModel, model: Model, evaluation: Evaluation, valid: Sequence[Example]
+def compare_with_base(
+    baseline: Baseline, model: Model, evaluation: Evaluation, valid: Sequence[Example]
 ) -> BeforeAndAfter:
-    """Score the starting model as the folder's model was scored, and put it back unless that does better.
+    """Score the base model as the folder's model was scored, and put it back unless that does better.
 
     The validations of training were greedy and may have had only a sample, so they do not have the last word.
     """
-    metric = start.metric
+    metric = baseline.metric
     if metric not in evaluation.scores:
         metric = evaluation.scoring.main_metric
     inputs = {example.input for example in evaluation.inputs}
     examples = [example for example in valid if example.input in inputs]
-    if start.is_kept:
+    if baseline.is_kept:
         _warn_of_no_gain()
         return BeforeAndAfter(model, evaluation, None, None, metric, examples)
 
     release_memory()
-    starting_model = start.load()
+    base_model = baseline.load()
     with only_errors():  # its warnings would read as if they were about the trained model
-        before = starting_model.evaluation(examples, SearchOptions())
+        before = base_model.evaluation(examples, SearchOptions())
     if _rank(evaluation, metric) > _rank(before, metric):
-        return BeforeAndAfter(model, before, evaluation, starting_model, metric, examples)
+        return BeforeAndAfter(model, before, evaluation, base_model, metric, examples)
     _warn_of_no_gain()
-    return BeforeAndAfter(start.restore(starting_model), before, evaluation, None, metric, examples)
+    return BeforeAndAfter(baseline.restore(base_model), before, evaluation, None, metric, examples)
 
 
 def _rank(evaluation: Evaluation, metric: str) -> tuple[float, float]:
@@ -100,6 +100,6 @@ def _rank(evaluation: Evaluation, metric: str) -> tuple[float, float]:
 
 def _warn_of_no_gain() -> None:
     log.warning(
-        "Training did not beat the starting model on the validation data, so the folder holds the starting model. "
+        "Training did not beat the base model on the validation data, so the folder holds the base model. "
         f"More pairs, more {option('minutes')} or a lower {setting('training.learning_rate')} may help."
     )

@@ -14,7 +14,7 @@ from seqlens.workflows.explain.main import explain_examples
 from seqlens.workflows.folder.confidence import save_calibration
 from seqlens.workflows.methods import Trained
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.before_after import compare_with_start
+from seqlens.workflows.train.before_after import compare_with_base
 from seqlens.workflows.train.closing_time import (
     BEAM_VALIDATIONS,
     DIFF_VALIDATIONS,
@@ -53,8 +53,8 @@ def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -
     evaluation = model.evaluation(valid, SearchOptions(), deadline=_search_deadline(end, options, trained))
     seconds_per_input = (time.monotonic() - started) / len(evaluation.inputs)
     change = None
-    if trained.start is not None:
-        change = compare_with_start(trained.start, model, evaluation, valid)
+    if trained.baseline is not None:
+        change = compare_with_base(trained.baseline, model, evaluation, valid)
         if change.kept is not model:
             related_scores = _score_related(change.kept, data)
         model = change.kept
@@ -130,15 +130,15 @@ def _search_deadline(end: float | None, options: TrainOptions, trained: Trained)
     if options.report:
         seconds -= DRAWING_SECONDS
         seconds *= BEAM_VALIDATIONS / (BEAM_VALIDATIONS + TRACING_VALIDATIONS)
-    if trained.start is not None:
-        seconds /= 2  # the starting model answers the same inputs
+    if trained.baseline is not None:
+        seconds /= 2  # the base model answers the same inputs
     # A run that is late already should still end with scores that mean something.
     least = max(_MIN_SEARCH_SECONDS, _GRACE * (now - options.started))
     return now + max(_SEARCH_SHARE * seconds, least)
 
 
 def _diff_limit(end: float | None, seconds_per_input: float) -> int:
-    """Return on how many inputs the heads are compared with those of the starting model."""
+    """Return on how many inputs the heads are compared with those of the base model."""
     if end is None or seconds_per_input == 0:
         return _MAX_COMPARED
     seconds = (end - time.monotonic() - DRAWING_SECONDS) * DIFF_VALIDATIONS / (DIFF_VALIDATIONS + TRACING_VALIDATIONS)

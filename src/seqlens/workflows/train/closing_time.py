@@ -7,7 +7,7 @@ BEAM_VALIDATIONS = 2.0
 TRACING_VALIDATIONS = 1.0
 DRAWING_SECONDS = 1.0
 _IMPORT_SECONDS = 0.8
-DIFF_VALIDATIONS = 2.5  # to compare the heads with those of the starting model
+DIFF_VALIDATIONS = 2.5  # to compare the heads with those of the base model
 _LOADING_VALIDATIONS = 2.0  # to save the last checkpoint and load both models; the first may also ramble
 _SNAPSHOT_SECONDS = 0.4  # to load one and to measure its heads
 
@@ -24,13 +24,13 @@ class Closing:
         report: Whether a report is written.
         searches: How often the validation data is searched, counted in searches of one network with the usual beam.
         snapshots: How many of those the report measures.
-        has_start: Whether the result is compared with a pretrained model, whose search is among `searches`.
+        has_base: Whether the result is compared with a pretrained model, whose search is among `searches`.
     """
 
     report: bool
     searches: float
     snapshots: int = 0
-    has_start: bool = False
+    has_base: bool = False
 
     def seconds(self, budget: float, validation_seconds: float, validated_share: float) -> float:
         """Return the seconds to set aside for the last validation, the final scores and the report.
@@ -44,7 +44,7 @@ class Closing:
         if self.report:
             besides_scores += _IMPORT_SECONDS + TRACING_VALIDATIONS * validation_seconds + DRAWING_SECONDS
             besides_scores += self.snapshots * _SNAPSHOT_SECONDS
-        if self.has_start:
+        if self.has_base:
             besides_scores += (_LOADING_VALIDATIONS + self.report * DIFF_VALIDATIONS) * validation_seconds
         scoring_sample = self.searches * BEAM_VALIDATIONS * validation_seconds
         wanted = min(besides_scores + scoring_sample / validated_share, _MAX_WANTED_SHARE * budget)

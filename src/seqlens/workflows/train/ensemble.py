@@ -35,7 +35,7 @@ def train_members(runs: Sequence[Run], distributed: Distributed, started: float)
     threads = torch.get_num_threads() // processes
     numbered = list(enumerate(runs, 1))
     own_runs, *shares = [dict(numbered[index::processes]) for index in range(processes)]
-    minutes = runs[0].spec.config.training.minutes
+    minutes = runs[0].spec.training.minutes
     log.info("Ensemble: %d networks, %d at a time", len(runs), processes)
 
     with deferred_signals() as stop_request, ExitStack() as stack:

@@ -14,31 +14,32 @@ from seqlens.core.option_names import option
 from seqlens.core.torch_state import seeded
 from seqlens.data.too_long import warn_of_long_pairs
 from seqlens.presets.auto_fine_tuning import choose_beam
+from seqlens.pretrained.finetuning.base_model import (
+    Description,
+    check_trainable,
+    fit_characters,
+    load_base,
+    stored_tensors,
+    weights_checksum,
+)
 from seqlens.pretrained.finetuning.corpus import PretrainedCorpus
 from seqlens.pretrained.finetuning.generation import fit_generation
 from seqlens.pretrained.finetuning.layers import set_dropout
 from seqlens.pretrained.finetuning.lora import require_peft
 from seqlens.pretrained.finetuning.memory import ModelSize
 from seqlens.pretrained.finetuning.network import PretrainedNetwork
-from seqlens.pretrained.finetuning.start import (
-    Description,
-    check_trainable,
-    fit_characters,
-    load_start,
-    stored_tensors,
-    weights_checksum,
-)
 from seqlens.pretrained.hf.packed import unpack_linear_layers
 from seqlens.pretrained.hf.text import TextToText
+from seqlens.training.config import TrainingConfig
 from seqlens.workflows.config import Table, changed_keys, combine, look_up, resolve_as
 from seqlens.workflows.fine_tuning_config import FineTuningConfig
 from seqlens.workflows.folder.clear import clear_folder
-from seqlens.workflows.folder.fine_tuned import TuningFolder, holds_start, open_model, publish, tuning_facts
+from seqlens.workflows.folder.fine_tuned import TuningFolder, holds_base, open_model, publish, tuning_facts
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.folder.summary import run_facts
 from seqlens.workflows.load_pretrained import open_by_name
-from seqlens.workflows.methods import StartingModel, Trained
+from seqlens.workflows.methods import Baseline, Trained
 from seqlens.workflows.model import Model
 from seqlens.workflows.model_info import ModelInfo
 from seqlens.workflows.train.closing_time import Closing
@@ -62,6 +63,10 @@ class _Spec:
     provenance: Provenance
     tokenizer: Any
 
+    @property
+    def training(self) -> TrainingConfig:
+        return self.config.training.for_loop()
+
     def predictor(self, network: PretrainedNetwork) -> TextToText:
         release_memory()  # batches of many shapes leave holes in the heap, which a search cannot use
         return TextToText(network.model, self.tokenizer, None, None)
@@ -74,11 +79,11 @@ def check_options(options: TrainOptions) -> None:
     if options.wordlist is not None:
         raise SeqlensError(f"{option('wordlist')} is not for a pretrained model. Leave it out.")
     for name in ("ensemble", "snapshots"):
-        if look_up(options.overrides, "training", name) not in (None, 0, 1):
+        if look_up(options.overrides, "training", name) is not None:
             raise SeqlensError(f"{option(name)} is not for a pretrained model. Leave it out.")
     if resolve_as(FineTuningConfig, options.overrides).model.lora:
         require_peft()
-    name = _starting_name(options)
+    name = _base_name(options)
     check_trainable(name)
     refuse_too_large(name, options)
 
@@ -101,30 +106,29 @@ def train_model(options: TrainOptions, data: TrainData) -> Trained:
     with only_errors():
         model = open_model(folder, distributed.device)
 
-    def load_starting_model() -> Model:
+    def load_base_model() -> Model:
         with only_errors():
-            start = open_by_name(str(provenance.init), distributed.device, config.languages)
-        for each in (model, start):  # or the weights would be in memory four times
+            base = open_by_name(str(provenance.init), distributed.device, config.languages)
+        for each in (model, base):  # or the weights would be in memory four times
             unpack_linear_layers(_text_predictor(each).model)
         release_memory()
         # It searches as the folder's model does, so that the two differ only by what training did.
-        _text_predictor(start).set_beam(_text_predictor(model).beam)
-        return Model(start.predictor, replace(start.info, copied_kinds=model.info.copied_kinds), model.prefix)
+        _text_predictor(base).set_beam(_text_predictor(model).beam)
+        return Model(base.predictor, replace(base.info, copied_kinds=model.info.copied_kinds), model.prefix)
 
-    restore = partial(_keep_start, folder, distributed.device)
-    start = StartingModel(config.training.metric, holds_start(folder), load_starting_model, restore)
-    return Trained(model, model, start)
+    restore = partial(_keep_base, folder, distributed.device)
+    baseline = Baseline(config.training.metric, holds_base(folder), load_base_model, restore)
+    return Trained(model, model, baseline)
 
 
-def _starting_name(options: TrainOptions) -> str:
+def _base_name(options: TrainOptions) -> str:
     """Return the name or the absolute path of the model that the run starts from. A resumed run remembers it."""
-    if options.resumes_weights:
-        _, provenance = options.folder.read_config(FineTuningConfig)
-        # A folder may have moved. The checkpoint knows whether it has the same weights.
-        return options.pretrained or str(provenance.init)
-    if options.pretrained is None:
+    if options.init is not None:
+        return options.init.name  # Its folder may have moved. The checkpoint knows whether it has the same weights.
+    if not options.resumes_weights:
         raise SeqlensError(f"Give the model to fine-tune with {option('init')}.")
-    return options.pretrained
+    _, provenance = options.folder.read_config(FineTuningConfig)
+    return str(provenance.init)
 
 
 def _check_data(data: TrainData) -> None:
@@ -137,7 +141,7 @@ def _check_data(data: TrainData) -> None:
 
 
 def _configure(options: TrainOptions, data: TrainData) -> tuple[FineTuningConfig, Provenance]:
-    name = _starting_name(options)
+    name = _base_name(options)
     given = combine(options.overrides, {"text": {"prefix": data.prefix}})
     if options.resumes_weights:
         config, provenance = _configure_resumed(options, data, given)
@@ -174,7 +178,7 @@ def _configure_resumed(options: TrainOptions, data: TrainData, given: Table) -> 
 def _prepare(options: TrainOptions, data: TrainData, config: FineTuningConfig, provenance: Provenance) -> Run:
     """Load the model, fit it to the data, and fill the folder. Every process does all but the last, alike."""
     distributed = options.distributed
-    loaded = load_start(str(provenance.init), config.languages)
+    loaded = load_base(str(provenance.init), config.languages)
     beam = config.search.beam or choose_beam(loaded.beam)
     loaded.set_beam(beam)
     # Taken first, since fitting changes the model's configuration and replaces its embedding tables.
@@ -190,7 +194,9 @@ def _prepare(options: TrainOptions, data: TrainData, config: FineTuningConfig, p
         config = distributed.run_on_main(partial(with_schedule, config, network, corpus, size, options))
     if config.model.dropout is not None:
         set_dropout(network.model, config.model.dropout)
-    for label, fact in (tuning_facts(config, provenance) | run_facts(config.training, distributed)).items():
+    spec = _Spec(config, provenance, description.tokenizer)
+    max_epochs = config.training.max_epochs
+    for label, fact in (tuning_facts(config, provenance) | run_facts(spec.training, distributed, max_epochs)).items():
         log.info("%s: %s", label, fact)
 
     folder = TuningFolder(options.folder.path, description, checksum)
@@ -203,19 +209,20 @@ def _prepare(options: TrainOptions, data: TrainData, config: FineTuningConfig, p
             folder.checkpoint_folder.mkdir(exist_ok=True)
             data.save_held_out(folder)
         if not (folder.checkpoint_file.exists() and folder.weights_file.exists()):
-            publish(folder, original, original_tensors, is_start=True)
+            publish(folder, original, original_tensors, is_base=True)
 
     distributed.run_on_main(fill_folder)
     return Run(
         folder=folder,
-        spec=_Spec(config, provenance, description.tokenizer),
+        spec=spec,
         network=network,
         corpus=corpus,
         valid=data.splits.valid,
         learns_valid=False,
-        closing=Closing(options.report, searches=(1 + beam) / 2, has_start=True),
+        closing=Closing(options.report, searches=(1 + beam) / 2, has_base=True),
         tensorboard=options.tensorboard,
-        must_beat_start=True,
+        max_epochs=max_epochs,
+        must_beat_base=True,
     )
 
 
@@ -243,7 +250,7 @@ def _fit_to_data(
 
 
 def _tokenize(predictor: TextToText, config: FineTuningConfig, data: TrainData) -> PretrainedCorpus:
-    training = config.training
+    training = config.training.for_loop()
     limit = min(training.max_tokens, predictor.max_tokens)
     corpus = PretrainedCorpus(data.epoch(training, with_held_out=False), predictor, limit)
     too_long = corpus.omissions.long_lengths
@@ -273,9 +280,9 @@ def _text_predictor(model: Model) -> TextToText:
     return model.predictor
 
 
-def _keep_start(folder: ModelFolder, device: torch.device, start: Model) -> Model:
-    """Put the starting model back into the folder, and return it as the folder's."""
-    predictor = _text_predictor(start)
-    publish(folder, Description.of(predictor), stored_tensors(predictor.model), is_start=True)
+def _keep_base(folder: ModelFolder, device: torch.device, base: Model) -> Model:
+    """Put the base model back into the folder, and return it as the folder's."""
+    predictor = _text_predictor(base)
+    publish(folder, Description.of(predictor), stored_tensors(predictor.model), is_base=True)
     with only_errors():
         return open_model(folder, device)

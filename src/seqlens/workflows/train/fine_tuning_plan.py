@@ -12,14 +12,14 @@ from seqlens.data.batching import like_length_batches
 from seqlens.data.corpus import Corpus
 from seqlens.metrics.scoring import Scoring
 from seqlens.presets import auto_fine_tuning as auto
+from seqlens.pretrained.finetuning.base_model import load_tokenizer
 from seqlens.pretrained.finetuning.memory import ModelSize
 from seqlens.pretrained.finetuning.network import PretrainedNetwork
-from seqlens.pretrained.finetuning.start import load_tokenizer
 from seqlens.pretrained.hf.quiet import quietly
-from seqlens.training.config import BUDGET_KEYS, TrainingConfig
+from seqlens.training.config import BUDGET_KEYS
 from seqlens.training.updater import compute_type
 from seqlens.workflows.config import Table, resolve_as
-from seqlens.workflows.fine_tuning_config import FineTuningConfig
+from seqlens.workflows.fine_tuning_config import FineTuningConfig, TunedTrainingConfig
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.options import TrainOptions
 
@@ -143,7 +143,7 @@ def _measure(name: str, data: TrainData, max_tokens: int) -> _DataSize:
     return _DataSize(int(lengths.mean() * data.splits.size), int(lengths.max()), distinct)
 
 
-def _tokens_of_run(training: TrainingConfig, size: ModelSize, epoch_tokens: int, options: TrainOptions) -> float:
+def _tokens_of_run(training: TunedTrainingConfig, size: ModelSize, epoch_tokens: int, options: TrainOptions) -> float:
     """Estimate how many tokens the budget allows. It is no timing, which would make the choices vary between runs."""
     processes = options.distributed.size
     if training.steps:
@@ -151,5 +151,6 @@ def _tokens_of_run(training: TrainingConfig, size: ModelSize, epoch_tokens: int,
     if not training.minutes:
         return (training.epochs or auto.EPOCHS_WITHOUT_BUDGET) * epoch_tokens
     device = options.distributed.device
-    flops = _LARGE_PRODUCTS_SPEED * useful_flops(device, compute_type(training, device), has_kernels=True) * processes
+    dtype = compute_type(training.for_loop(), device)
+    flops = _LARGE_PRODUCTS_SPEED * useful_flops(device, dtype, has_kernels=True) * processes
     return _TRAINING_SHARE * 60 * training.minutes * flops / (_FLOPS_A_PARAMETER * size.layer_parameters)

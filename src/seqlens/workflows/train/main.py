@@ -29,7 +29,7 @@ from seqlens.workflows.methods import find_method
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.closing import score_and_report
 from seqlens.workflows.train.data import TrainData, read_train_data, with_related
-from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.options import Init, TrainOptions
 from seqlens.workflows.train.related import list_related
 
 
@@ -115,7 +115,7 @@ def train(
     if preset == "auto":
         preset = preset_in_file
     folder = ModelFolder(out)
-    init_folder, pretrained = _starting_model(init, folder)
+    init_model = None if init is None else _find_init(init, folder)
 
     with ExitStack() as stack:
         distributed = stack.enter_context(init_distributed(device))
@@ -123,8 +123,7 @@ def train(
             folder=folder,
             preset=preset,
             overrides=overrides,
-            init=init_folder,
-            pretrained=pretrained,
+            init=init_model,
             wordlist=_wordlist(wordlist),
             resume=resume,
             report=report,
@@ -209,10 +208,8 @@ def _with_pretrained_arguments(
     return options.with_overrides(settings_layer(given))
 
 
-def _starting_model(init: str | Path | None, out: ModelFolder) -> tuple[ModelFolder | None, str | None]:
-    """Return the folder of the network of seqlens that `init` names, or else the name of a model of transformers."""
-    if init is None:
-        return None, None
+def _find_init(init: str | Path, out: ModelFolder) -> Init:
+    """Return the model that the argument `init` names, or refuse it."""
     if not isinstance(init, str | os.PathLike):
         raise SeqlensError(f"{option('init')} takes a folder or a name. Write a model there with `save_pretrained`.")
     folder = folder_with_model(ModelFolder(init))
@@ -222,13 +219,13 @@ def _starting_model(init: str | Path | None, out: ModelFolder) -> tuple[ModelFol
             f"Choose another {option('out')}, so that the model is kept."
         )
     if is_pretrained(init):
-        return None, str(folder.path.resolve() if folder.path.exists() else init)
+        return Init(str(folder.path.resolve() if folder.path.exists() else init), is_pretrained=True)
     if not folder.is_ours():
         raise SeqlensError(
             f"{option('init')} takes a folder that {command('train')} wrote, or the name or folder of a Hugging Face "
             f"model, and {init} is none."
         )
-    return folder, None
+    return Init(str(folder.path.resolve()))
 
 
 def _warn_of_stale_export(folder: ModelFolder) -> None:

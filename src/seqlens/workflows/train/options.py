@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from seqlens.core.errors import SeqlensError
 from seqlens.data.task_spec import TaskSpec
@@ -15,6 +16,22 @@ from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.inputs import nonempty_lines
 
 
+class Init(NamedTuple):
+    """The model that a run starts from.
+
+    Attributes:
+        name: The absolute path of its folder, or its name on the Hugging Face hub. config.json records this.
+        is_pretrained: Whether it is a model of transformers, and not a network of seqlens.
+    """
+
+    name: str
+    is_pretrained: bool = False
+
+    @property
+    def folder(self) -> ModelFolder:
+        return ModelFolder(self.name)
+
+
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
     """The arguments of `train`, apart from the data.
@@ -23,8 +40,7 @@ class TrainOptions:
         folder: Where the model is written.
         preset: The name of the preset. It is `auto` if none was given.
         overrides: The layer above the preset: the configuration file, the settings, the budget and the seed.
-        init: The network of seqlens to start from.
-        pretrained: The model of transformers to start from: its name on the hub, or the absolute path of its folder.
+        init: The model to start from.
         wordlist: A file of known outputs or of text in the target language, or its lines.
         resume: Whether to go on with the run in `folder`, if there is one.
         report: Whether a report follows, for which a budget in minutes must leave time.
@@ -36,8 +52,7 @@ class TrainOptions:
     folder: ModelFolder
     preset: str
     overrides: Table
-    init: ModelFolder | None
-    pretrained: str | None = None
+    init: Init | None
     wordlist: Path | Sequence[str] | None
     resume: bool
     report: bool
@@ -65,7 +80,7 @@ class TrainOptions:
     @property
     def method(self) -> str:
         """The name of the method. A run that is resumed need not name it again."""
-        if self.pretrained is not None:
+        if self.init is not None and self.init.is_pretrained:
             return FINE_TUNED
         default = self.resumed_folder.method() if self.resumes_config else "neural"
         return str(self._asked.get("method", default))
@@ -75,9 +90,9 @@ class TrainOptions:
         """The prefix of a fine-tuned model, where the argument gives none: a setting's, or else an earlier run's."""
         if self.method != FINE_TUNED:
             return ""
-        earlier = self.folder if self.resumes_config else ModelFolder(self.pretrained or self.folder.path)
         prefix = look_up(self.overrides, "text", "prefix")
-        if prefix is None and earlier.is_fine_tuned():
+        earlier = self._earlier_run
+        if prefix is None and earlier is not None and earlier.is_fine_tuned():
             config, _ = earlier.read_config(FineTuningConfig)
             return config.text.prefix
         return prefix or ""
@@ -86,12 +101,21 @@ class TrainOptions:
     def task(self) -> TaskSpec:
         """What the model reads and writes. If the options do not say, the resumed or fine-tuned model does."""
         asked = task_of(self._asked)
-        earlier = self.resumed_folder if self.resumes_config else self.init
+        earlier = self._earlier_run
         if earlier is None:
             return asked
         if self.preset != "auto" or asked != TaskSpec():
             return asked.following(earlier.task())
         return earlier.task()
+
+    @property
+    def _earlier_run(self) -> ModelFolder | None:
+        """The run that this one goes on from: the one that is resumed, or else the one that made the `init` model."""
+        if self.resumes_config:
+            return self.resumed_folder
+        if self.init is not None and self.init.folder.is_ours():
+            return self.init.folder
+        return None
 
     @property
     def _asked(self) -> Table:

@@ -63,14 +63,14 @@ def prepare(options: TrainOptions, data: TrainData) -> list[Member]:
 def _prepare_new(options: TrainOptions, data: TrainData) -> Member:
     if options.init is None:
         spec = configure_new(options, data)
-    elif _gives_only_encoder(options.init.task(), options.task):
-        spec = configure_new(options, data, encoder_from=options.init.read_spec())
+    elif _gives_only_encoder(options.init.folder.task(), options.task):
+        spec = configure_new(options, data, encoder_from=options.init.folder.read_spec())
     else:
-        spec = configure_fine_tuning(options, data, options.init.read_spec())
+        spec = configure_fine_tuning(options, data, options.init.folder.read_spec())
     if data.generator:
         spec = replace(spec, provenance=spec.provenance._replace(pairs=0))
     if options.init is not None:
-        spec = replace(spec, provenance=spec.provenance._replace(init=str(options.init.path.resolve())))
+        spec = replace(spec, provenance=spec.provenance._replace(init=options.init.name))
     base = _read_base(spec, 1)
     network = new_network(spec)
     _check_lengths(spec, data.splits)

@@ -17,7 +17,7 @@ from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.neural import open_model
 from seqlens.workflows.model import Model
 from seqlens.workflows.train.data import TrainData
-from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.options import Init, TrainOptions
 
 _MAX_JUDGED = 20_000  # training examples on which the restarts are compared
 _CLOSING_SHARE = 0.08  # of a budget in minutes, for the choice, the final scores and the report
@@ -80,7 +80,7 @@ def _with_saved_settings(options: TrainOptions) -> TrainOptions:
     if options.preset == "auto":
         options = replace(options, preset=provenance.preset)
     if options.init is None and provenance.init is not None:
-        options = replace(options, init=ModelFolder(provenance.init))
+        options = replace(options, init=Init(provenance.init))
     return options
 
 

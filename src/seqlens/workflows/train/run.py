@@ -64,7 +64,11 @@ class RunSpec(Protocol):
 
     @property
     def config(self) -> Any:
-        """The configuration of the model's method, which has the table `training`."""
+        """The configuration of the model's method, as config.json holds it."""
+
+    @property
+    def training(self) -> TrainingConfig:
+        """What the training loop reads of that."""
 
     @property
     def provenance(self) -> Provenance:
@@ -88,7 +92,8 @@ class Run:
         closing: What follows training within a budget in minutes.
         tensorboard: Whether to write TensorBoard's logs.
         snapshots: At how many moments to keep the weights.
-        must_beat_start: Whether the folder has the first weights already, and keeps them until others do better.
+        max_epochs: The passes over the data after which a budget in minutes ends early.
+        must_beat_base: Whether the folder has the first weights already, and keeps them until others do better.
     """
 
     folder: ModelFolder
@@ -100,11 +105,12 @@ class Run:
     closing: Closing
     tensorboard: bool
     snapshots: int = 0
-    must_beat_start: bool = False
+    max_epochs: float | None = None
+    must_beat_base: bool = False
 
     def train(self, distributed: Distributed, turn: Turn) -> None:
         """Train to the end of the budget, unless the folder's checkpoint is there already."""
-        training = self.spec.config.training
+        training = self.spec.training
         corpus = Corpus(self.corpus) if isinstance(self.corpus, Path) else self.corpus
         updater = Updater(self.network, corpus, training, distributed)
         state = TrainState()
@@ -135,7 +141,7 @@ class Run:
                 callbacks=callbacks,
                 started=turn.started,
                 snapshots=snapshots,
-                must_beat_start=self.must_beat_start,
+                must_beat_base=self.must_beat_base,
             )
             trainer.run()
 
@@ -154,7 +160,7 @@ class Run:
             whole = self.closing.seconds(seconds * turn.turns, validation_seconds, validator.share)
             return validation_seconds + (whole - validation_seconds) / turn.turns
 
-        return choose_budget(training, closing_cost)
+        return choose_budget(training, closing_cost, self.max_epochs)
 
     def _restore_checkpoint(self, updater: Updater, distributed: Distributed) -> TrainState:
         """Load the checkpoint into the updater of every process, and return where the run stands."""

@@ -1,9 +1,9 @@
-"""The pretrained model that a run starts from, and what the run makes of it before the first step."""
+"""The pretrained base model of a run, and what the run makes of it before the first step."""
 
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.pretrained.finetuning.characters import (
+    count_cleaned_up,
     grow_embeddings,
     lost_characters,
     unknown_characters,
@@ -31,6 +32,7 @@ from seqlens.pretrained.hf.text import TextToText
 _CHARACTERS_NAMED = 12
 _MAX_CHECKED_TARGETS = 20_000
 _FEW_TARGETS = 0.05  # so few have stray spaces, and not a layout
+_MEANT_SPACES = 0.01  # of the targets; from so many on, a space before punctuation is their style
 _SPACE_NAMES = {" ": "extra space", "\t": "tab", "\n": "line break"}
 
 
@@ -77,7 +79,7 @@ def load_tokenizer(name: str) -> Any:
         raise SeqlensError(f"The tokenizer of {name} cannot be loaded. Add it with `save_pretrained`.") from error
 
 
-def load_start(name: str, languages: Languages) -> TextToText:
+def load_base(name: str, languages: Languages) -> TextToText:
     """Load a model onto the CPU to be trained, without the packed weights that would hide its changes."""
     with locks.model_building, quietly(), no_progress_bars():
         log.info("Loading %s.", name)
@@ -99,11 +101,11 @@ def weights_checksum(model: Any) -> str:
     return f"{crc:08x}"
 
 
-def fit_characters(start: TextToText, examples: Iterable[Example], sample: Sequence[Example], add: bool) -> TextToText:
+def fit_characters(base: TextToText, examples: Iterable[Example], sample: Sequence[Example], add: bool) -> TextToText:
     """Count the characters that the tokenizer lacks, add them if asked, and warn of what the model still cannot write.
 
     Args:
-        start: The model. It gets new embedding tables, with noise from torch's global generator.
+        base: The model. It gets new embedding tables, with noise from torch's global generator.
         examples: All the training pairs.
         sample: Some or all of them.
         add: Whether to add tokens.
@@ -118,14 +120,18 @@ def fit_characters(start: TextToText, examples: Iterable[Example], sample: Seque
         in_targets.update(example.target or "")
     counts = in_sources + in_targets
 
-    tokenizer = start.tokenizer
+    tokenizer = base.tokenizer
     with quietly():
         unknown = unknown_characters(tokenizer, in_sources, in_targets)
         if add:
             tokenizer = with_characters(tokenizer, unknown)
-            grow_embeddings(start.model, start.tokenizer, tokenizer)
+            grow_embeddings(base.model, base.tokenizer, tokenizer)
         still_unknown = set(unknown_characters(tokenizer, in_sources, in_targets))
         targets = [example.target or "" for example in sample[:_MAX_CHECKED_TARGETS]]
+        if count_cleaned_up(tokenizer, targets) >= _MEANT_SPACES * len(targets):
+            if tokenizer is base.tokenizer:  # which must stay as it was published
+                tokenizer = copy(tokenizer)
+            tokenizer.clean_up_tokenization_spaces = False
         lost, affected = lost_characters(tokenizer, targets)
 
     if added := Counter({each: counts[each] for each in unknown if each not in still_unknown}):
@@ -140,7 +146,7 @@ def fit_characters(start: TextToText, examples: Iterable[Example], sample: Seque
             f"The model cannot write {affected:,} of {len(targets):,} targets as they stand, since its tokenizer drops "
             f"or replaces these: {_named(lost)}.{remedy}"
         )
-    return TextToText(start.model, tokenizer, None, None)
+    return TextToText(base.model, tokenizer, None, None)
 
 
 def _named(counts: Counter[str]) -> str:
