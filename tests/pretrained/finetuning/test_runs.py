@@ -1,5 +1,6 @@
 """`seqlens train --init` with a model of transformers, from start to end."""
 
+import gc
 import json
 import math
 import shutil
@@ -48,9 +49,10 @@ def assert_saved_as_validated(model):
 
 @pytest.fixture(scope="module", autouse=True)
 def short_outputs():
-    """A model with random weights writes up to the limit."""
+    """A model with random weights writes up to the limit. It is also too small to be worth collecting."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(generation, "_MIN_NEW_TOKENS", 20)
+        patch.setattr(gc, "collect", lambda: 0)
         yield
 
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from seqlens.core.checksums import Header, read_metadata, verify
 from seqlens.core.errors import SeqlensError
 from seqlens.core.files import write_bytes, write_json
-from seqlens.core.memory import release_memory
+from seqlens.core.memory import trim_heap
 from seqlens.core.model_files import FORMAT
 from seqlens.core.option_names import option
 from seqlens.core.registry import Settings
@@ -69,7 +69,7 @@ class TuningFolder(ModelFolder):
 
     def save_checkpoint(self, state: TrainState, tensors: dict[str, Tensor]) -> None:
         super().save_checkpoint(state, tensors)
-        release_memory()  # batches of many shapes leave ever more holes in the heap
+        trim_heap()  # batches of many shapes leave ever more holes in the heap
 
     def manifest(self) -> Manifest:
         return Manifest({}, {_BASE_KEY: self._base_checksum})

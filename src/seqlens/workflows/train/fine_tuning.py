@@ -9,7 +9,7 @@ import torch
 from seqlens.core import locks
 from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log, only_errors
-from seqlens.core.memory import release_memory
+from seqlens.core.memory import release_memory, trim_heap
 from seqlens.core.option_names import option
 from seqlens.core.torch_state import seeded
 from seqlens.data.too_long import warn_of_long_pairs
@@ -68,7 +68,7 @@ class _Spec:
         return self.config.training.for_loop()
 
     def predictor(self, network: PretrainedNetwork) -> TextToText:
-        release_memory()  # batches of many shapes leave holes in the heap, which a search cannot use
+        trim_heap()  # batches of many shapes leave holes in the heap, which a search cannot use
         return TextToText(network.model, self.tokenizer, None, None)
 
 
