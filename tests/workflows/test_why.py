@@ -47,6 +47,15 @@ def test_the_command_prints_text_or_json_and_keeps_markup_as_text(trained, cli, 
     assert "is an input file" in cli(*command, "--out", data)[2]
 
 
+def test_a_pretrained_model_is_not_said_to_look_at_its_prefix_or_its_end(tmp_path):
+    from pretrained.tiny import save_tiny
+
+    model = seqlens.load(save_tiny("t5", tmp_path / "t5"), prefix="the hill. the hill. the hill. ")
+    attended = seqlens.why(model, "a dog", "a dog runs.")._data.attended
+    (own_tokens,) = [each.source_tokens[:-1] for each in seqlens.load(model.path).search(["a dog"])]
+    assert attended and set(attended) <= set(own_tokens)
+
+
 def test_an_empty_input_is_refused(trained):
     with pytest.raises(SeqlensError, match="it is empty"):
         seqlens.why(trained, "", "A")

@@ -36,6 +36,7 @@ class DiagnosisData:
         along_output: The same for its own output.
         unwritable: The expected tokens that are outside the vocabulary.
         rank: The place of the expected output in a search with `wide_beam`, if that finds it.
+        attended: The source token that gets the most attention at each step of the expected output, if that is known.
     """
 
     example: Example
@@ -49,6 +50,7 @@ class DiagnosisData:
     rank: int | None
     output_map: AttentionMap | None
     expected_map: AttentionMap | None
+    attended: list[str]
     neighbours: Neighbours
 
     @cached_property

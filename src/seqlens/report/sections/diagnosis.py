@@ -125,9 +125,8 @@ def _steps_table(data: DiagnosisData, along_expected: ForcedOutput) -> Table:
     for index, step in enumerate(along_expected.steps):
         rivals = ", ".join(f"{visible(token)} {percent(chance)}" for token, chance in step.rivals[:_SHOWN_RIVALS])
         looks_at = ""
-        if data.expected_map is not None and len(data.expected_map.output) == len(along_expected.steps):
-            weights = data.expected_map.weights[index]
-            looks_at = visible(data.expected_map.source[weights.index(max(weights))])
+        if len(data.attended) == len(along_expected.steps):
+            looks_at = visible(data.attended[index])
         mark = " ←" if index == data.losing else ""
         rows.append([f"{index + 1}{mark}", visible(step.token), percent(step.probability), looks_at, rivals])
     columns = ["Step", "Expected", "Its chance", "Looks at", "Other likely tokens"]

@@ -14,7 +14,7 @@ from seqlens.data.readers import Data, Input, ReadOptions, clean_text
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.units import as_read, has_layout
 from seqlens.report.diagnosis_data import DiagnosisData, Fault
-from seqlens.workflows.attention_maps import attention_map
+from seqlens.workflows.attention_maps import attention_map, most_attended
 from seqlens.workflows.inputs import as_list
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
@@ -95,6 +95,7 @@ def why(
             rank=rank,
             output_map=attention_map(predictor, pair, prediction),
             expected_map=attention_map(predictor, pair),
+            attended=most_attended(predictor, pair, model.prefix),
             neighbours=find_neighbours(model, example, data, reading),
         )
     )
