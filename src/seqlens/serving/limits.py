@@ -16,7 +16,7 @@ _TRAINED_MARGIN = 2  # times the long inputs of such a model's training
 _DOUBLING_LENGTH = 1000  # attention makes the time grow with the square of the length
 _WORK_PER_OUTPUT = 10  # even the shortest input gets an output of some tokens
 # Line breaks and most punctuation. Finding the true ends would take too long for the event loop.
-_POSSIBLE_SENTENCE_END = re.compile(r"(?:[^\w\s,'’-]|[\n\r\u2028\u2029])++(?!\Z)")
+_POSSIBLE_SENTENCE_END = re.compile(r"(?:[^\w\s,'’-]|[\n\r\u2028\u2029])+")
 
 GivenInput = str | list[str]
 
@@ -69,7 +69,7 @@ class Limits(BaseModel):
                 )
             outputs = 1
             if split_sentences:
-                outputs += len(_POSSIBLE_SENTENCE_END.findall(text))
+                outputs += sum(end.end() < len(text) for end in _POSSIBLE_SENTENCE_END.finditer(text))
             reading = len(text) + len(text) ** 2 // _DOUBLING_LENGTH
             writing = outputs * (_WORK_PER_OUTPUT + (options.min_length or 0))
             work.append(beam * (reading + writing))

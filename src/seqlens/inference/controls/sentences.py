@@ -41,7 +41,7 @@ _ASIDE = re.compile(r"\"[^\"]{1,120}\"|“[^“”]{1,120}”|„[^“]{1,120}�
 _BREAK = re.compile(r"[\n\r\u2028\u2029]|<br ?/?>")
 _LIST_MARK = re.compile(r"(?:\d{1,2}[.)]|[-*•])\s+(?=\S)")
 _LAST_WORD = re.compile(r"[^\s\"'(\[«“>]*$")
-_FIRST_LETTER = re.compile(r"(?:<[^<>]*>|[\W_])*+(\w)")
+_OPENING_MARKS = re.compile(r"^(?:<[^<>]*>|[\W_])*")  # all that stands before the first letter or digit
 _CONTEXT = 300  # characters on either side of a stop; a bound keeps the time linear
 _LONGEST_WORD = 30
 
@@ -95,14 +95,13 @@ def _inside(found: re.Match[str]) -> range:
 
 def _ends_sentence(before: str, stop: str, after: str) -> bool:
     """Return whether a sentence ends with a stop, given its text before that and what follows its closing marks."""
-    following = _FIRST_LETTER.match(after)
-    if following is None or not any(map(str.isalnum, before)) or after.lstrip()[0] in ",;:，、.":
+    letter = _OPENING_MARKS.sub("", after)[:1]
+    if not letter or not any(map(str.isalnum, before)) or after.lstrip()[0] in ",;:，、.":
         return False
     if stop[-1] in _OTHER_STOPS:
         return after[0] not in "とっ"  # which go on after a Japanese quotation
     if not after[0].isspace():
         return after[0] == "<" or (is_unspaced(after) and (stop != "." or is_unspaced(before[-1])))
-    letter = following[1]
     # Only in a text without capitals, or with its stops set apart, does a sentence begin with a small letter.
     if letter.islower() and any(map(str.isupper, before)) and not before.endswith(" "):
         return False
