@@ -9,7 +9,8 @@ from torch.nn.functional import one_hot, pad
 from torch.nn.utils.rnn import pad_sequence
 
 from seqlens.core.constants import END, START
-from seqlens.core.trace import AttentionTrace, Token, Tokens, Trace
+from seqlens.core.trace import AttentionTrace, Tokens, Trace
+from seqlens.core.words import Token
 
 WIDTH = 32
 

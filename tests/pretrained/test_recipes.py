@@ -11,7 +11,7 @@ import seqlens
 from seqlens.analysis.subwords import merge_subwords
 from seqlens.core.examples import Example
 from seqlens.core.predictor import SearchOptions
-from seqlens.pretrained.hf.tokens import labels_of
+from seqlens.data.tokens.hf_tokens import labels_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
 

@@ -9,8 +9,8 @@ from torch.nn.functional import one_hot
 from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.hooks import Hooks, Operands
-from seqlens.core.trace import Token, Tokens
-from seqlens.core.words import words_of_pieces
+from seqlens.core.trace import Tokens
+from seqlens.core.words import Token, words_of_pieces
 from seqlens.data.batching import bucket_by_length
 from seqlens.inference.traceable import TokenBatch, TraceableBase
 

@@ -45,7 +45,8 @@ def assert_same_answers(model, folder, sources=SOURCES, **options):
         assert theirs.candidates[0].log_prob == pytest.approx(ours.candidates[0].log_prob, abs=0.01)
         assert theirs.candidates[0].confidences == pytest.approx(ours.candidates[0].confidences, abs=0.001)
         assert theirs.candidates[0].truncated == ours.candidates[0].truncated
-        assert theirs.unknown == ours.unknown
+        assert (theirs.source_tokens, theirs.unknown) == (ours.source_tokens, ours.unknown)
+        assert theirs.candidates[0].tokens == ours.candidates[0].tokens
     return expected
 
 

@@ -3,10 +3,8 @@
 import regex
 
 from seqlens.core.trace import Tokens
-from seqlens.core.words import NO_WORD
+from seqlens.core.words import CONTINUED, NO_WORD, SPACE_MARK
 
-SPACE_MARK = "▁"
-CONTINUED = "⋯"  # labels a token that holds only later bytes of a character
 # Scripts without spaces are left as the tokenizer cut them: a whole sentence would be one word.
 _LETTER = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]", regex.V1)
 

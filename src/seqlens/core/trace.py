@@ -9,16 +9,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from seqlens.core.hooks import Site
-from seqlens.core.words import NO_WORD, prefix_words
-
-
-class Token(NamedTuple):
-    """One token of a text, with what a report needs in order to show it."""
-
-    id: int
-    label: str  # the token as a reader should see it
-    word: int = NO_WORD  # the index of the whitespace-separated word that it belongs to
-    special: bool = False  # whether it is a marker, such as the end token, that stands for no text
+from seqlens.core.words import Token, prefix_words
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,24 @@
-"""Finding which of a text's whitespace-separated words each token belongs to."""
+"""A token as a reader sees it, and which of a text's whitespace-separated words it belongs to."""
 
 import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import accumulate
+from typing import NamedTuple
 
 NO_WORD = -1
+SPACE_MARK = "▁"  # shows a space that is a token or part of one
+CONTINUED = "⋯"  # labels a token that holds only later bytes of a character
+
+
+class Token(NamedTuple):
+    """One token of a text, with what a report needs in order to show it."""
+
+    id: int
+    label: str  # the token as a reader should see it
+    word: int = NO_WORD  # the index of the whitespace-separated word that it belongs to
+    special: bool = False  # whether it is a marker, such as the end token, that stands for no text
 
 
 def prefix_words(prefix: str) -> int:

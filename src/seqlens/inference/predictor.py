@@ -17,8 +17,8 @@ from seqlens.core.examples import Example, Prediction
 from seqlens.core.hooks import Hooks
 from seqlens.core.option_names import command
 from seqlens.core.torch_state import recurrent_gradients
-from seqlens.core.trace import Token, Tokens
-from seqlens.core.words import words_of_pieces
+from seqlens.core.trace import Tokens
+from seqlens.core.words import Token, words_of_pieces
 from seqlens.data.tokens import Tokenizer, Tokenizers
 from seqlens.data.tokens.twins import Reading
 from seqlens.inference.constraints import Constraints

@@ -10,12 +10,12 @@ import numpy as np
 from seqlens.core.constants import END, SPECIAL_LABELS, START
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.predictor import Aligner, Predictor
+from seqlens.core.words import SPACE_MARK
 from seqlens.report.packing import deflate, weight_bytes
 from seqlens.report.signs import visible
 
 MAX_BYTES = 1_500_000  # of one view's weights
 
-_SPACE_MARK = "▁"
 _MARKERS = (SPECIAL_LABELS[START], SPECIAL_LABELS[END])
 _ONE_MAP = {"id": "cross.0.0", "site": "cross", "layer": 0, "head": 0}
 
@@ -107,14 +107,14 @@ def _one_map(source: Sequence[str], outputs: Sequence[str], weights: np.ndarray)
 
 def _side(labels: Sequence[str]) -> dict[str, Any]:
     """Return the tokens along one axis as a `Side` has them. Only subwords are merged into words."""
-    has_subwords = any(label.startswith(_SPACE_MARK) for label in labels)
+    has_subwords = any(label.startswith(SPACE_MARK) for label in labels)
     groups = []
     words: list[str] = []
     for label in labels:
         if has_subwords and words and words[-1][-1:].isalnum() and label[:1].isalnum():
             words[-1] += label
         else:
-            words.append(label.removeprefix(_SPACE_MARK))
+            words.append(label.removeprefix(SPACE_MARK))
         groups.append(len(words) - 1)
     return {
         "labels": list(map(visible, labels)),

@@ -15,7 +15,8 @@ from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Candidate, Example, Prediction
 from seqlens.core.hooks import NO_HOOKS, HookPoint, Hooks
 from seqlens.core.predictor import SearchOptions, Units
-from seqlens.core.trace import Token, Tokens
+from seqlens.core.trace import Tokens
+from seqlens.core.words import Token
 from seqlens.data.batching import bucket_by_length
 from seqlens.inference.traceable import TokenBatch, TraceableBase
 

@@ -15,8 +15,7 @@ from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.hooks import Hooks, LayerId
 from seqlens.core.predictor import SearchOptions, Units
-from seqlens.core.trace import Token
-from seqlens.core.words import words_of_pieces
+from seqlens.core.words import Token, words_of_pieces
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import ExternalPredictor, Generated, Target, check_length
 from seqlens.pretrained.intercept import intercepting

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, final
 
 from seqlens.core.errors import Unreadable, missing_extra
 from seqlens.core.quiet import ignoring_warnings
-from seqlens.data.tokens.spaced import SPACE_MARK
+from seqlens.core.words import SPACE_MARK
+from seqlens.data.tokens.hf_tokens import labels_of, tokenize
 from seqlens.runtime.converted_settings import TokenSettings
 
 
@@ -32,24 +33,19 @@ class ConvertedTokenizer:
 
     def source(self, text: str) -> Source:
         """Cut a source into tokens, or raise `Unreadable`."""
-        text = _without_surrogates(text)
         with self._lock:
-            text = self._with_language_token(text)
-            encoding = self._tokenizer(text, return_offsets_mapping=self._tokenizer.is_fast, verbose=False)
-            ids = encoding["input_ids"]
-            self._check_length(ids, "source")
-            labels = [self._label(token_id) for token_id in ids]
-            positions = [position for position, token_id in enumerate(ids) if token_id == self._unknown_id]
-            unknown = self._unknown_pieces(text, encoding, positions) if positions else []
-        for position, piece in zip(positions, unknown, strict=False):
-            labels[position] = piece
+            tokens = tokenize(self._tokenizer, self._with_language_token(text))
+            ids = [token.id for token in tokens]
+            labels = [self._special_label(token.id) or token.label for token in tokens]
+        self._check_length(ids, "source")
+        unknown = [token.label.removeprefix(SPACE_MARK) for token in tokens if token.id == self._unknown_id]
         return Source(ids, labels, unknown)
 
     def target(self, text: str) -> list[int]:
         """Return the ids that the model writes for a text, without the end token, or raise `Unreadable`."""
         with self._lock:
-            encoding = self._tokenizer(text_target=_without_surrogates(text), add_special_tokens=False, verbose=False)
-        ids = [*self._settings.target_lead, *encoding["input_ids"]]
+            tokens = tokenize(self._tokenizer, text, is_target=True, add_special_tokens=False)
+        ids = [*self._settings.target_lead, *(token.id for token in tokens)]
         self._check_length([*ids, self._settings.end_ids[0]], "target")
         return ids
 
@@ -57,7 +53,7 @@ class ConvertedTokenizer:
         """Return the text that some generated ids spell, and a label for each."""
         with self._lock:
             text = self._tokenizer.decode(ids, skip_special_tokens=True)
-            return text.strip(), [self._label(token_id) for token_id in ids]
+            return text.strip(), labels_of(self._tokenizer, ids)
 
     def _with_language_token(self, text: str) -> str:
         if self._settings.language_token is None:
@@ -67,21 +63,11 @@ class ConvertedTokenizer:
             return text
         return self._settings.language_token + text
 
-    def _label(self, token_id: int) -> str:
-        piece = self._tokenizer.convert_ids_to_tokens(token_id) or ""
-        if SPACE_MARK in piece or token_id in self.special_ids:
-            return piece
-        text = self._tokenizer.convert_tokens_to_string([piece])  # a byte-level vocabulary spells a space as Ġ
-        return text.replace(" ", SPACE_MARK) or piece
-
-    def _unknown_pieces(self, text: str, encoding: Any, positions: list[int]) -> list[str]:
-        """Return the text that the unknown token stands for at each of these positions."""
-        if self._tokenizer.is_fast:
-            return [text[slice(*encoding["offset_mapping"][position])].strip() for position in positions]
-        pieces = self._tokenizer.tokenize(text)
-        ids = self._tokenizer.convert_tokens_to_ids(pieces)
-        unknown = [piece for piece, token_id in zip(pieces, ids, strict=True) if token_id == self._unknown_id]
-        return [piece.removeprefix(SPACE_MARK) for piece in unknown]
+    def _special_label(self, token_id: int) -> str | None:
+        """Return the name of a special token, which the text itself may have spelled."""
+        if token_id in self.special_ids:
+            return self._tokenizer.convert_ids_to_tokens(token_id)
+        return None
 
     def _check_length(self, ids: list[int], side: str) -> None:
         limit = self._settings.max_tokens
@@ -104,8 +90,3 @@ def _open_tokenizer(folder: Path, settings: TokenSettings) -> Any:
         tokenizer.src_lang = settings.source_language
         tokenizer.tgt_lang = settings.target_language
     return tokenizer
-
-
-def _without_surrogates(text: str) -> str:
-    """Replace lone surrogates, which a tokenizer refuses."""
-    return text.encode("utf-8", "replace").decode()

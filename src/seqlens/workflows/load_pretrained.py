@@ -44,8 +44,8 @@ def open_from_memory(model: torch.nn.Module, tokenizer: Any, device: torch.devic
 
 
 def _as_model(predictor: "Pretrained", path: Path) -> Model:
+    from seqlens.data.tokens.hf_tokens import reads_bytes
     from seqlens.pretrained.hf.families import FAMILIES, family_name
-    from seqlens.pretrained.hf.tokens import reads_bytes
 
     config = predictor.model.config
     family = FAMILIES[config.model_type]

@@ -8,9 +8,9 @@ from functools import lru_cache
 from itertools import chain
 from typing import final
 
+from seqlens.core.words import SPACE_MARK
 from seqlens.data.tokens.segmenters import Segmenter
 from seqlens.data.tokens.spaced import (
-    SPACE_MARK,
     SPACE_TOKENS,
     single_spaced,
     space_tokens,

@@ -7,9 +7,9 @@ from typing import final
 
 from seqlens.core.constants import SPECIAL_LABELS, UNKNOWN
 from seqlens.core.unicode import unicode_pattern
+from seqlens.core.words import SPACE_MARK
 from seqlens.data.tokens.segmenters import Segmenter
 
-SPACE_MARK = "▁"  # shows a space that is a token or part of one
 _LONGEST_RUN = 4  # spaces in one token, so that any depth of indentation is made of known tokens
 SPACE_TOKENS = tuple(" " * length for length in range(1, _LONGEST_RUN + 1))
 

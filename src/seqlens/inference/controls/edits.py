@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple, final
 
 from seqlens.core.examples import Candidate, Example, Prediction
-from seqlens.data.tokens.spaced import SPACE_MARK
+from seqlens.core.words import SPACE_MARK
 from seqlens.inference.controls.words import Place, token_places
 
 

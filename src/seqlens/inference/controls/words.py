@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from seqlens.core.unicode import unicode_pattern
-from seqlens.data.tokens.spaced import SPACE_MARK
+from seqlens.core.words import SPACE_MARK
 from seqlens.inference.terms import LETTER
 
 _WORD = rf"(?:{LETTER})+|[\p{{Unspaced}}]"

@@ -19,14 +19,14 @@ from seqlens.core import locks
 from seqlens.core.examples import BeamNode, Example
 from seqlens.core.hooks import NO_HOOKS, Hooks, Site
 from seqlens.core.predictor import SearchOptions
-from seqlens.core.trace import Token
+from seqlens.core.words import Token
+from seqlens.data.tokens.hf_tokens import labels_of, tokenize
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import ExternalPredictor
 from seqlens.pretrained.hf.beam_watcher import BeamWatcher
 from seqlens.pretrained.hf.hooks import following_generation, hooked, register_attention_layers
 from seqlens.pretrained.hf.quiet import no_progress_bars, quietly
 from seqlens.pretrained.hf.replay import Replay
-from seqlens.pretrained.hf.tokens import labels_of, tokenize
 
 
 class Pretrained(ExternalPredictor):
@@ -51,11 +51,11 @@ class Pretrained(ExternalPredictor):
         self._lock = threading.RLock()
         self.padding_id = getattr(model.config, "pad_token_id", None) or 0
 
-        self._end_ids = _read_end_ids(model)
+        self.end_ids = _read_end_ids(model)
         self._unknown_id = tokenizer.unk_token_id
-        self._special_ids = set(tokenizer.all_special_ids)
-        self._special_ids.discard(self._unknown_id)  # it stands for text, unlike the others
-        self._special_ids.update(self._end_ids)
+        self.special_ids = set(tokenizer.all_special_ids)
+        self.special_ids.discard(self._unknown_id)  # it stands for text, unlike the others
+        self.special_ids.update(self.end_ids)
 
         if model.can_generate():
             self.beam = model.generation_config.num_beams or 1
@@ -75,7 +75,7 @@ class Pretrained(ExternalPredictor):
         options = self._settled(options)
         assert options.beam is not None
         options = replace(options, nbest=options.beam)
-        watcher = BeamWatcher(self._end_ids, gets_logits=options.beam == 1)
+        watcher = BeamWatcher(self.end_ids, gets_logits=options.beam == 1)
         watched = copy(self)
         watched._watcher = watcher
         for batch in self.decoding_batches([Example(example.source)]):
@@ -158,17 +158,17 @@ class Pretrained(ExternalPredictor):
     def _tokenize_text(self, text: str, is_target: bool = False) -> list[Token]:
         tokens = tokenize(self.tokenizer, text, is_target=is_target)
         # The text itself may spell a special token, such as T5's <extra_id_0>.
-        return [self._special_token(token.id) if token.id in self._special_ids else token for token in tokens]
+        return [self._special_token(token.id) if token.id in self.special_ids else token for token in tokens]
 
     def _special_token(self, token_id: int) -> Token:
         return Token(token_id, self.tokenizer.convert_ids_to_tokens(token_id), special=True)
 
     def _generated_tokens(self, ids: list[int]) -> list[Token]:
         labelled = zip(ids, labels_of(self.tokenizer, ids), strict=True)
-        return [Token(token_id, label, special=token_id in self._special_ids) for token_id, label in labelled]
+        return [Token(token_id, label, special=token_id in self.special_ids) for token_id, label in labelled]
 
     def _until_end(self, ids: list[int]) -> list[int]:
-        return list(takewhile(lambda token_id: token_id not in self._end_ids, ids))
+        return list(takewhile(lambda token_id: token_id not in self.end_ids, ids))
 
 
 def _read_end_ids(model: Any) -> list[int]:

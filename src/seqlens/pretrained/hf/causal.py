@@ -14,7 +14,8 @@ from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.hooks import HookPoint, Hooks, LayerId, TokensSeen
 from seqlens.core.predictor import SearchOptions
-from seqlens.core.trace import Token, Tokens
+from seqlens.core.trace import Tokens
+from seqlens.core.words import Token
 from seqlens.inference.continuations import shared_length, whole_text
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import Generated, Target

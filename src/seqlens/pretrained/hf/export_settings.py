@@ -35,8 +35,8 @@ def token_settings(predictor: TextToText) -> TokenSettings:
         target_language=getattr(tokenizer, "tgt_lang", None),
         language_token=marian_token(tokenizer),
         target_lead=[token.id for token in lead],
-        end_ids=predictor._end_ids,
-        special_ids=sorted(predictor._special_ids),
+        end_ids=predictor.end_ids,
+        special_ids=sorted(predictor.special_ids),
         max_tokens=predictor.max_tokens,
     )
 
@@ -62,7 +62,7 @@ def search_settings(predictor: TextToText) -> SearchSettings:
         stops_early=config.early_stopping is True,
         no_repeat=config.no_repeat_ngram_size or 0,
         repetition_penalty=config.repetition_penalty or 1.0,
-        suppressed=_suppressed(config, predictor._end_ids),
+        suppressed=_suppressed(config, predictor.end_ids),
         min_length=max(0, min_new_tokens - len(given)),
         max_ratio=for_one - for_none,
         max_extra=for_none,

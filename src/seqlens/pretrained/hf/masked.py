@@ -12,7 +12,8 @@ from seqlens.core.examples import BeamNode, Candidate, Example, Prediction
 from seqlens.core.hooks import NO_HOOKS, Hooks
 from seqlens.core.option_names import option
 from seqlens.core.predictor import SearchOptions
-from seqlens.core.trace import Token, Tokens
+from seqlens.core.trace import Tokens
+from seqlens.core.words import Token
 from seqlens.data.batching import bucket_by_length
 from seqlens.inference.continuations import shared_length
 from seqlens.inference.traceable import TokenBatch

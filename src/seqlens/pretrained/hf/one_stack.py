@@ -8,13 +8,13 @@ from typing import Any
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from seqlens.analysis.subwords import SPACE_MARK
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.hooks import NO_HOOKS, Hooks, Site
 from seqlens.core.log import log
-from seqlens.core.trace import ForcedScores, Token
+from seqlens.core.trace import ForcedScores
+from seqlens.core.words import SPACE_MARK, Token
 from seqlens.metrics.evaluation import perplexity_of
 from seqlens.pretrained.base import check_length
 from seqlens.pretrained.hf.base import Pretrained

@@ -87,7 +87,7 @@ class EncoderDecoder(Pretrained):
                 given = batch.decoder_inputs.ids[:, : given_steps - self.forced_steps].to(self.model.device)
                 inputs = self._encoder_outputs(batch, hooks) | {"decoder_input_ids": given}
                 if options.beam == 1:
-                    inputs["custom_generate"] = GreedySearch(new_tokens, self._end_ids)
+                    inputs["custom_generate"] = GreedySearch(new_tokens, self.end_ids)
                 sequences = self._generate_ids(inputs, int(new_tokens.max()) + self._forced_ends, options)
             nbest_lists = sequences.view(len(limits), options.nbest, -1).tolist()
             results = []
@@ -135,7 +135,7 @@ class EncoderDecoder(Pretrained):
         new_ids = self._until_end(ids[given_steps:])
         start, *outputs = [self._special_token(token_id) for token_id in ids[:given_steps]]
         outputs += self._generated_tokens(new_ids[: limit.tokens])
-        outputs.append(self._special_token(self._end_ids[0]))
+        outputs.append(self._special_token(self.end_ids[0]))
 
         text_ids = [token.id for token in outputs if not token.special]
         text = self.tokenizer.decode(text_ids, skip_special_tokens=True).strip()

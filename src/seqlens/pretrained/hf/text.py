@@ -6,12 +6,11 @@ from typing import Any, TypeVar, final
 
 from torch import Tensor
 
-from seqlens.analysis.subwords import SPACE_MARK
 from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.log import log
-from seqlens.core.trace import Token
+from seqlens.core.words import SPACE_MARK, Token
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import Target, check_length
 from seqlens.pretrained.hf.languages import how_to_choose, language_ids, marian_codes, marian_token, set_languages
@@ -45,13 +44,13 @@ class TextToText(EncoderDecoder):
 
         set_languages(tokenizer, model.generation_config, source_language, target_language)
         self._language_ids = language_ids(tokenizer)
-        self._special_ids.update(self._language_ids.values())
+        self.special_ids.update(self._language_ids.values())
         self._marian_codes = marian_codes(tokenizer)
         self._has_asked_for_language = False
 
         self._start, self._language = self._read_opening()
         model.generation_config.update(**self.generation_settings())
-        self.forced_steps = int(model.generation_config.forced_bos_token_id in self._special_ids)
+        self.forced_steps = int(model.generation_config.forced_bos_token_id in self.special_ids)
 
     @property
     def languages(self) -> tuple[str | None, str | None]:
@@ -127,7 +126,7 @@ class TextToText(EncoderDecoder):
 
     def _as_decoded(self, target: list[Item], last_id: int, language: Item | None) -> list[Item]:
         """Where the tokenizer has put a target's language last, move it to where the decoder reads it."""
-        if not self._language_ids or last_id in self._end_ids:
+        if not self._language_ids or last_id in self.end_ids:
             return target
         if language is None:
             return target[:-1]
@@ -152,7 +151,7 @@ class TextToText(EncoderDecoder):
             start_id = getattr(config, "decoder_start_token_id", None)
             if start_id is not None:
                 return start_id
-        return self._end_ids[0]
+        return self.end_ids[0]
 
     def _tokenize(self, text: str, side: str) -> list[Token]:
         with self._lock, quietly():

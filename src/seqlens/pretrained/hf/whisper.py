@@ -15,13 +15,14 @@ from seqlens.core.errors import SeqlensError, Unreadable, missing_extra
 from seqlens.core.examples import Example
 from seqlens.core.option_names import option
 from seqlens.core.predictor import Units
-from seqlens.core.trace import Token, Tokens
+from seqlens.core.trace import Tokens
+from seqlens.core.words import Token
+from seqlens.data.tokens.hf_tokens import tokenize
 from seqlens.inference.traceable import TokenBatch
 from seqlens.pretrained.base import Target, check_length
 from seqlens.pretrained.hf.languages import check_code
 from seqlens.pretrained.hf.limits import Limit, default_limit, position_limit
 from seqlens.pretrained.hf.seq2seq import EncoderDecoder
-from seqlens.pretrained.hf.tokens import tokenize
 
 _LOUDNESS_EDGES = torch.tensor([0.15, 0.45, 0.7])  # as parts of the way from a clip's quietest frame to its loudest
 _CEPSTRAL_COEFFICIENTS = 5
@@ -102,7 +103,7 @@ class SpeechModel(EncoderDecoder):
                 # Whisper learned its transcripts with a space in front.
                 transcript = tokenize(self.tokenizer, f" {example.target}", add_special_tokens=False)
             start = self._special_token(self.model.config.decoder_start_token_id)
-            end = self._special_token(self._end_ids[0])
+            end = self._special_token(self.end_ids[0])
 
         outputs = [*prompt, *transcript, end]
         check_length(len(outputs), self.model.config.max_target_positions, "target")

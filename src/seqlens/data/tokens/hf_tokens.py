@@ -1,14 +1,13 @@
-"""Cutting text into tokens with a tokenizer of transformers, and giving each token a readable label and its word."""
+"""Cutting text into tokens with a tokenizer of transformers, and giving each token a readable label and its word.
+
+A model and its export both use this, so it imports neither torch nor transformers.
+"""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from transformers import ByT5Tokenizer
-
-from seqlens.analysis.subwords import CONTINUED, SPACE_MARK
-from seqlens.core.trace import Token
-from seqlens.core.words import words_at, words_of_pieces
+from seqlens.core.words import CONTINUED, SPACE_MARK, Token, words_at, words_of_pieces
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")  # how SentencePiece spells a byte
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")  # what `surrogateescape` makes of a byte that is part of no character
@@ -75,7 +74,7 @@ def tokenize(tokenizer: Any, text: str, *, is_target: bool = False, add_special_
 
 def reads_bytes(tokenizer: Any) -> bool:
     """Return whether each of a tokenizer's ordinary tokens is one byte."""
-    return isinstance(tokenizer, ByT5Tokenizer)
+    return any(base.__name__ == "ByT5Tokenizer" for base in type(tokenizer).__mro__)
 
 
 def labels_of(tokenizer: Any, ids: Sequence[int]) -> list[str]:
