@@ -45,6 +45,8 @@ def test_tokens_follow_from_each_sides_text():
 
 def test_sentences_are_validated_by_bleu_and_words_by_accuracy():
     assert chosen([(text, text) for text in sentences(2000)]).training.metric == "bleu"
+    few = chosen([(text, text) for text in sentences(100)])
+    assert (few.tokens.target.kind, few.training.metric) == ("characters", "bleu")
     assert chosen(reversal_pairs(500)).training.metric == "accuracy"
 
 

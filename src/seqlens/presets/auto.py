@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from seqlens.core.device import THREAD_SCALING
-from seqlens.data.splits import DataStatistics, TextStatistics
+from seqlens.data.splits import DataStatistics
 from seqlens.data.task_spec import TaskSpec
 from seqlens.presets.architectures import FullSize
 from seqlens.presets.auto_tokens import (
@@ -47,6 +47,7 @@ _MAX_CALCULATION_DROPOUT = 0.1
 _WORD_SCALE = 0.35  # of the embeddings, where most tokens are rare
 
 _BLEU_WORDS = 4  # BLEU counts runs of up to this many
+_PROSE_CHARACTERS = 3.5  # for each word, with its space; phones are shorter
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def _choose_training(request: Request, trained_tokens: float, short_run_rate: fl
         "learning_rate": _choose_learning_rate(short_run_rate, steps),
         "weight_decay": _choose_weight_decay(epochs, request.are_sentences),
         "copy_variants": min(20, 20_000 // profile.examples) if request.copies else 0,
-        "metric": _choose_metric(profile.target, request.are_sentences),
+        "metric": _choose_metric(request),
     }
     if is_calculation(profile) and not request.task.is_text_only:
         model["dropout"] = min(model["dropout"], _MAX_CALCULATION_DROPOUT)
@@ -159,9 +160,16 @@ def _choose_training(request: Request, trained_tokens: float, short_run_rate: fl
     }
 
 
-def _choose_metric(target: TextStatistics, are_sentences: bool) -> str:
+def _choose_metric(request: Request) -> str:
     """Choose BLEU for sentences that are long enough for it. In a script without spaces it counts characters."""
-    if are_sentences and (target.words >= _BLEU_WORDS or target.lacks_spaces):
+    target = request.profile.target
+    # Sentences that are too few for subwords are spelled out, and no more likely to be right as a whole.
+    is_spelled_prose = (
+        request.tokens["target"]["kind"] == "characters"
+        and target.characters >= _PROSE_CHARACTERS * target.words
+        and not (target.lacks_spaces or is_calculation(request.profile) or request.task.is_text_only)
+    )
+    if (request.are_sentences or is_spelled_prose) and (target.words >= _BLEU_WORDS or target.lacks_spaces):
         return "bleu"
     return "accuracy"
 
