@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -120,12 +121,12 @@ def test_stopping_and_resuming_changes_nothing(tmp_path, monkeypatch, cli):
 
     def stopped(*arguments):
         yield next(rounds(*arguments))
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGTERM)
 
     with monkeypatch.context() as patch:
         patch.setattr(phrase_training, "tuning_rounds", stopped)
         status, _, err = cli(*command, tmp_path / "stopped", "--preset", "phrase-based")
-    assert status == 130 and "--resume" in err and seqlens.load(tmp_path / "stopped").predict(["Paul."]) == ["Paul."]
+    assert status == 143 and "--resume" in err and seqlens.load(tmp_path / "stopped").predict(["Paul."]) == ["Paul."]
     assert "another table.longest" in cli(*command, tmp_path / "stopped", "--resume", "--set", "table.longest=2")[2]
     assert cli(*command, tmp_path / "stopped", "--resume")[0] == 0
     assert files_of(tmp_path / "stopped") == files_of(tmp_path / "whole")

@@ -2,12 +2,13 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 import torch
 
+from seqlens.core.errors import Interrupted
 from seqlens.core.torch_state import flushed_denormals
 
 
@@ -30,13 +31,30 @@ class StopRequest:
 def deferred_signals() -> Iterator[StopRequest]:
     """Note Ctrl-C and SIGTERM within this block, in place of acting on them. Only the main thread can."""
     request = StopRequest()
+    with _handled_by(request):
+        yield request
+
+
+@contextmanager
+def stopped_by_signals(message: str) -> Iterator[None]:
+    """Let Ctrl-C and SIGTERM raise `Interrupted` at once within this block, whose work is saved as it goes."""
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        raise Interrupted(number, message)
+
+    with _handled_by(stop):
+        yield
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
     with ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 # A handler that was installed outside Python could not be put back.
                 if signal.getsignal(number) is not None:
-                    undo.callback(signal.signal, number, signal.signal(number, request))
-        yield request
+                    undo.callback(signal.signal, number, signal.signal(number, handler))
+        yield
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The method `phrase-based`: build the tables, save them, and then tune the weights of their features."""
 
 import random
-import signal
 import time
 from collections.abc import Iterator
 from itertools import chain
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqlens.core.errors import Interrupted, SeqlensError
+from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
 from seqlens.core.option_names import option, reading_option
@@ -23,6 +22,7 @@ from seqlens.phrases.system import System
 from seqlens.phrases.text.tokenizer import PhraseTokenizer
 from seqlens.phrases.tuning.references import tuning_references
 from seqlens.phrases.tuning.rounds import tuning_rounds
+from seqlens.training.process import stopped_by_signals
 from seqlens.workflows.config import changed_keys, look_up, preset_layer, resolve_as
 from seqlens.workflows.folder.clear import clear_folder
 from seqlens.workflows.folder.phrases import (
@@ -82,10 +82,8 @@ def train_model(options: TrainOptions, data: TrainData) -> Trained:
     if is_tuned:
         log.info("The run has finished already.")
     else:
-        try:
+        with stopped_by_signals("Tuning was stopped. The model has its best weights so far."):
             _tune_weights(options, system, data.splits.valid)
-        except KeyboardInterrupt:
-            raise Interrupted(signal.SIGINT, "Tuning was stopped. The model has its best weights so far.") from None
     _, provenance = folder.read_config(PhraseConfig)
     model = phrase_model(folder, system, provenance)
     return Trained(model, model)
