@@ -156,3 +156,8 @@ def test_turns_share_what_is_left_of_the_minutes(monkeypatch):
 def test_impossible_ensembles_are_refused(tmp_path, options, message):
     with pytest.raises(SeqlensError, match=message):
         train(tmp_path, **options)
+
+
+def test_a_comparison_counts_the_weights_of_all_members(ensemble):
+    (compared,) = seqlens.compare([ensemble], PAIRS[:4], limit=1).summary["models"]
+    assert compared["megabytes"] == pytest.approx(4 * compared["parameters"] / 1e6, rel=0.1)

@@ -3,7 +3,7 @@
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 
@@ -19,6 +19,7 @@ from seqlens.workflows.model_info import ModelInfo
 if TYPE_CHECKING:
     from seqlens.pretrained.hf.base import Pretrained
     from seqlens.pretrained.hf.load import Languages
+    from seqlens.pretrained.hf.text import TextToText
 
 
 def open_by_name(name: str | Path, device: torch.device, languages: "Languages") -> Model:
@@ -41,6 +42,16 @@ def open_from_memory(model: torch.nn.Module, tokenizer: Any, device: torch.devic
 
     predictor = adopt_pretrained(model, tokenizer, device, languages)
     return _as_model(predictor, folder_or_hub_name(predictor.model.name_or_path or type(model).__name__))
+
+
+def text_predictor(model: Model) -> "TextToText":
+    """Return the predictor of a fine-tuned model, or of one that can be fine-tuned."""
+    return cast("TextToText", model.predictor)
+
+
+def share_beam(tuned: Model, base: Model) -> None:
+    """Make a base model search as the model that was fine-tuned from it does. Most published ones are greedy."""
+    text_predictor(base).set_beam(text_predictor(tuned).beam)
 
 
 def _as_model(predictor: "Pretrained", path: Path) -> Model:

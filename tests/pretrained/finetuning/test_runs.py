@@ -136,7 +136,9 @@ def test_compare_prompts_the_base_model_as_the_fine_tuned_one_and_holds_out_alik
     own = seqlens.train(PAIRS, out=tmp_path, preset="lstm", steps=1, report=False)
     models = [tiny_folder("t5"), tiny_folder("mt5"), tuned.path, own.path]
     for given, prefixes in ((None, [PREFIX, "", PREFIX, ""]), ("a: ", ["a: ", "a: ", PREFIX, ""])):
-        assert [model.prefix for model in _open_models(models, "cpu", {"prefix": given})] == prefixes
+        opened = _open_models(models, "cpu", {"prefix": given})
+        assert [model.prefix for model in opened] == prefixes
+        assert [model.predictor.beam for model in opened[:3]] == [4, 1, 4]
     _, ours = seqlens.compare([own.path, tuned.path], limit=2).summary["models"]
     assert ours["scores"]["chrf"] == pytest.approx(tuned.validation["chrf"])
 

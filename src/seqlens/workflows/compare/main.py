@@ -22,6 +22,7 @@ from seqlens.workflows.compare.measure import SharedTest, measure_model
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.restarts import folder_with_model
 from seqlens.workflows.load import as_model, is_pretrained, load
+from seqlens.workflows.load_pretrained import share_beam
 from seqlens.workflows.model import Model
 
 _SHOWN_EXAMPLES = 3
@@ -57,7 +58,7 @@ def compare(
         extra: More pairs, such as the training data, for the word aligner that attention is compared with.
         prefix: A text to put before every source, such as T5's "translate English to German: ". If some of the models
             to be loaded are pretrained, only those get the prefix and the languages. A fine-tuned model keeps its own,
-            and by default lends them to the model that it started from.
+            and by default lends them and its beam to its base model.
         source_language: The code of the sources' language, for a multilingual pretrained model.
         target_language: The code of the language that a multilingual pretrained model is to write.
         device: Where to load the models that are given by folder or name: "auto", "cpu", "cuda" and so on.
@@ -130,12 +131,12 @@ def _open_models(models: Sequence[Model | str | Path], device: str, prompting: d
     for model, model_is_pretrained in zip(given, pretrained, strict=True):
         if isinstance(model, Model):
             loaded.append(model)
-        elif model_is_pretrained and all(value is None for value in prompting.values()):
-            loaded.append(load(model, device=device, **_prompting_of_descendant(model, given)))
-        elif model_is_pretrained or not has_pretrained:
-            loaded.append(load(model, device=device, **prompting))
-        else:
+        elif model_is_pretrained:
+            loaded.append(_open_pretrained(model, given, device, prompting))
+        elif has_pretrained:
             loaded.append(load(model, device=device))
+        else:
+            loaded.append(load(model, device=device, **prompting))
     return loaded
 
 
@@ -143,13 +144,19 @@ def _is_fine_tuned(model: Model | str | Path) -> bool:
     return not isinstance(model, Model) and ModelFolder(model).is_fine_tuned()
 
 
-def _prompting_of_descendant(name: str | Path, models: Sequence[Model | str | Path]) -> dict[str, Any]:
-    """Return how a model that was fine-tuned from this one is prompted, since the comparison is unfair without it."""
+def _open_pretrained(
+    name: str | Path, models: Sequence[Model | str | Path], device: str, prompting: dict[str, Any]
+) -> Model:
+    """Load a pretrained model. Beside one that was fine-tuned from it, only the training should tell the two apart."""
     names = (str(name), str(Path(name).expanduser().resolve()))
-    for model in models:
-        if isinstance(model, Model) and model.info.base_model in names:
-            return model.prompting()
-    return {}
+    tuned = next((model for model in models if isinstance(model, Model) and model.info.base_model in names), None)
+    if tuned is None:
+        return load(name, device=device, **prompting)
+    log.info("%s is the base of %s, so by default it gets the same prefix, languages and beam.", name, tuned.path)
+    given = {key: value for key, value in prompting.items() if value is not None}
+    base = load(name, device=device, **(tuned.prompting() | given))
+    share_beam(tuned, base)
+    return base
 
 
 def _check_comparable(models: Sequence[Model]) -> None:

@@ -18,6 +18,7 @@ from seqlens.metrics.significance import resample
 from seqlens.report.comparison_data import AttentionSummary, ComparedModel
 from seqlens.workflows.attention_maps import attention_map
 from seqlens.workflows.compare.agreement import link_agreement
+from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.model import Model
 
 _WARM_UP_EXAMPLES = 2
@@ -83,7 +84,11 @@ def _timed_search(model: Model, test: SharedTest) -> tuple[list[Prediction], flo
 
 def _megabytes(model: Model) -> float | None:
     """Return the size of the weights or tables in the model's folder, or None if it has no such files."""
-    size = sum(file.stat().st_size for file in model.path.glob("*.safetensors"))
+    folder = ModelFolder(model.path)
+    files = list(model.path.glob("*.safetensors"))
+    if folder.is_ours():
+        files = [member.weights_file for member in (folder, *folder.later_members())]
+    size = sum(file.stat().st_size for file in files if file.exists())
     if size == 0:
         return None
     return size / 1e6

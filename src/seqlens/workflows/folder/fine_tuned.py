@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -34,13 +34,12 @@ from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.manifest import Manifest
 from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.folder.summary import describe_optimizer
-from seqlens.workflows.load_pretrained import open_by_name
+from seqlens.workflows.load_pretrained import open_by_name, text_predictor
 from seqlens.workflows.model import Model
 
 if TYPE_CHECKING:
     from seqlens.pretrained.finetuning.base_model import Description
     from seqlens.pretrained.hf.load import Languages
-    from seqlens.pretrained.hf.text import TextToText
 
 _WEIGHTS_KEY = "weights"  # in the header of model.safetensors: "base" or "trained"
 _BASE_KEY = "init"  # among a checkpoint's checksums
@@ -127,7 +126,7 @@ def open_model(folder: ModelFolder, device: torch.device, languages: "Languages"
         summary=pretrained.info.summary.replace("pretrained", "fine-tuned"),
         facts=facts,
         columns=provenance.columns,
-        languages=cast("TextToText", pretrained.predictor).languages,
+        languages=text_predictor(pretrained).languages,
         base_model=provenance.init,
         history=history,
         minutes=config.training.minutes,

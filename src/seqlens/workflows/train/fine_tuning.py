@@ -38,7 +38,7 @@ from seqlens.workflows.folder.fine_tuned import TuningFolder, holds_base, open_m
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.folder.summary import run_facts
-from seqlens.workflows.load_pretrained import open_by_name
+from seqlens.workflows.load_pretrained import open_by_name, share_beam, text_predictor
 from seqlens.workflows.methods import Baseline, Trained
 from seqlens.workflows.model import Model
 from seqlens.workflows.model_info import ModelInfo
@@ -110,10 +110,9 @@ def train_model(options: TrainOptions, data: TrainData) -> Trained:
         with only_errors():
             base = open_by_name(str(provenance.init), distributed.device, config.languages)
         for each in (model, base):  # or the weights would be in memory four times
-            unpack_linear_layers(_text_predictor(each).model)
+            unpack_linear_layers(text_predictor(each).model)
         release_memory()
-        # It searches as the folder's model does, so that the two differ only by what training did.
-        _text_predictor(base).set_beam(_text_predictor(model).beam)
+        share_beam(model, base)
         return Model(base.predictor, replace(base.info, copied_kinds=model.info.copied_kinds), model.prefix)
 
     restore = partial(_keep_base, folder, distributed.device)
@@ -275,14 +274,9 @@ def _fit_search(predictor: TextToText, corpus: PretrainedCorpus) -> None:
         log.info("The targets break these rules of the model's search, so it loses them: %s.", ", ".join(dropped))
 
 
-def _text_predictor(model: Model) -> TextToText:
-    assert isinstance(model.predictor, TextToText)
-    return model.predictor
-
-
 def _keep_base(folder: ModelFolder, device: torch.device, base: Model) -> Model:
     """Put the base model back into the folder, and return it as the folder's."""
-    predictor = _text_predictor(base)
+    predictor = text_predictor(base)
     publish(folder, Description.of(predictor), stored_tensors(predictor.model), is_base=True)
     with only_errors():
         return open_model(folder, device)
