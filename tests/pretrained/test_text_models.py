@@ -135,6 +135,29 @@ def test_an_answer_of_several_tokens_is_scored_whole():
     assert effects["decoder.0.2"] == pytest.approx(expected, abs=1e-4)
 
 
+def test_one_pair_of_answers_serves_all_inputs():
+    model = case_of("gpt2").model
+    clean, corrupt = ["a man runs", "a dog"], ["un man runs", "a chien"]
+    answers = ("hill", "dog")
+    assert seqlens.patch(model, clean, corrupt, answers) == seqlens.patch(model, clean, corrupt, [answers] * 2)
+
+
+def test_a_continuation_is_scored_after_its_prompt():
+    model = case_of("gpt2").model
+    items = [("a man", "runs"), ("a man", "runs over a hill"), "a man"]
+    prompt, *whole = model.score(["a man", "a man runs", "a man runs over a hill"])
+    assert model.score(items) == pytest.approx([whole[0] - prompt, whole[1] - prompt, prompt], abs=1e-4)
+    assert model.score(iter(items)) == pytest.approx([trace.log_probs.sum() for trace in model.trace(items)], abs=1e-4)
+    assert model.score([("a " * 65, "man")]) == [None]
+
+
+def test_a_second_part_that_is_not_read_is_mentioned(caplog):
+    case_of("gpt2").model.evaluate([(text, text) for text in TEXTS[:3]])
+    assert "ignored" not in caplog.text
+    case_of("bert").model.score([("a man", "runs"), ("a man", "dog"), ("a", "dog")])
+    assert "ignored the second part" in caplog.text
+
+
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 @pytest.mark.parametrize("beam", [1, 3])
 def test_a_text_is_continued_as_the_library_continues_it(family, beam):
@@ -185,7 +208,7 @@ def test_a_classifier_is_traced_and_explained_but_has_no_loss(tmp_path):
         (lambda gpt2, bert: gpt2.model.trace("a " * 65), "reads up to 64"),
         (lambda gpt2, bert: bert.model.trace(("a man", "a dog")), "no decoder"),
         (lambda gpt2, bert: seqlens.patch(gpt2.model, "a man", "a green man", ("a", "un")), "has 1 more of"),
-        (lambda gpt2, bert: seqlens.patch(gpt2.model, ["a", "un"], ["a", "un"], [("a", "un")]), "1 pairs of answers"),
+        (lambda gpt2, bert: seqlens.patch(gpt2.model, ["a", "un"], ["a", "un"], [("a", "un")]), "`answers` has 1"),
         (lambda gpt2, bert: seqlens.patch(bert.model, "a man", "a dog", ("a", "un")), "must hold <mask> once"),
         (lambda gpt2, bert: seqlens.patch(bert.model, "a <mask>", "un <mask>", ("a man", "un")), "not one token"),
         (lambda gpt2, bert: gpt2.model.intervene("keep position"), "Give at least 20 as `data`"),

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from seqlens.core.trace import ForcedScores, Trace
 
 Units = Literal["characters", "symbols", "words", "labels", "files"]
+Objective = Literal["causal", "masked", "variational"]
 
 _MAX_LENGTH_PENALTY = 10
 
@@ -149,8 +150,11 @@ class TextModel(Protocol):
     """A model of text alone. It has no right answers to give, so it is judged by the probability of the texts."""
 
     @property
-    def estimates_likelihood(self) -> bool:
-        """Whether the likelihood is estimated from random samples, and not computed exactly."""
+    def objective(self) -> Objective:
+        """How it predicts a text: each token after those before it, some tokens from the rest, or all from a code.
+
+        The likelihood of a "variational" model is estimated from random samples.
+        """
 
     def likelihood(self, examples: Sequence[Example], samples: int | None = None) -> dict[str, float]:
         """Return the `perplexity` of the texts, and any further scores of the model's own.
@@ -230,6 +234,10 @@ class Traceable(Protocol):
     @property
     def sites(self) -> "Collection[Site]":
         """The kinds of attention that the model may have."""
+
+    @property
+    def knows_max_length(self) -> bool:
+        """Whether it leaves out what is too long for it. If not, an input longer than the user's may make it fail."""
 
     def trace(
         self, examples: Sequence[Example], hook: "Hook | None" = None, sites: "Collection[Site]" = ...

@@ -14,7 +14,7 @@ from seqlens.core.batch import Batch
 from seqlens.core.examples import Example, Prediction
 from seqlens.core.hooks import Site
 from seqlens.core.log import ProgressLog
-from seqlens.core.predictor import SearchOptions
+from seqlens.core.predictor import Objective, SearchOptions
 from seqlens.core.trace import Tokens
 from seqlens.inference.constraints import Constraints
 from seqlens.inference.continuations import shared_length, whole_text
@@ -41,7 +41,7 @@ _MAX_EXPONENT = 700  # math.exp overflows soon after
 class LanguageModel(NeuralPredictor):
     """A model without an encoder: its input is the start of a text, and its output the whole."""
 
-    estimates_likelihood = False
+    objective: Objective = "causal"
     sites: tuple[Site, ...] = ("decoder",)  # any cross-attention has a single key, which is the same for every text
 
     def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
@@ -109,7 +109,7 @@ class _PosteriorSamples(NamedTuple):
 class VariationalModel(NeuralPredictor):
     """A variational autoencoder. A search reconstructs its input from the mean of the posterior."""
 
-    estimates_likelihood = True
+    objective: Objective = "variational"
 
     def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
         """Score each text given one drawn code. The end token also bears the KL term, so a sum estimates the ELBO."""

@@ -45,6 +45,7 @@ class TraceableBase(ABC):
     """A subclass provides the abstract methods, and is then `Traceable`, a `Follower` and an `Embedder`."""
 
     sites: Collection[Site] = SITES  # those whose attention means something in this model
+    knows_max_length = True
 
     @abstractmethod
     def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:

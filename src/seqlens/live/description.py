@@ -37,7 +37,7 @@ def describe_model(model: Answering) -> dict[str, Any]:
 
 def continues_text(predictor: Predictor) -> bool:
     """Return whether the model's output is its input with more added, as a language model's is."""
-    return isinstance(predictor, TextModel) and not predictor.estimates_likelihood
+    return isinstance(predictor, TextModel) and predictor.objective != "variational"
 
 
 def input_texts(model: Answering, example: Example) -> list[str]:

@@ -104,6 +104,8 @@ class Wrapped(ExternalPredictor):
         target: The vocabulary of the targets.
     """
 
+    knows_max_length = False
+
     def __init__(
         self, module: nn.Module, attention: Mapping[LayerId, nn.Module], source: Vocabulary, target: Vocabulary
     ) -> None:

@@ -1,7 +1,7 @@
 """`seqlens.Model`: a trained model as users meet it, whatever its kind."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ from seqlens.inference.review import Review
 from seqlens.workflows.inputs import as_list
 from seqlens.workflows.model_steps import ModelSteps
 from seqlens.workflows.output_table import write_outputs
+from seqlens.workflows.research.continuations import has_continuations, score_continuations
 
 # Imported on use, since they would delay every command.
 if TYPE_CHECKING:
@@ -176,11 +177,17 @@ class Model(ModelSteps):
 
         Args:
             data: A path, a list of two paths, a table such as a DataFrame, or a list of (source, target) pairs.
+                For a language model it is texts, or a list of (prompt, continuation) pairs as for `trace`.
             reading: How to read the files, where that is not recognised.
 
         Returns:
             One number for each row, the end token included, or None for a row that could not be scored.
         """
+        if isinstance(self.predictor, TextModel) and self.predictor.objective == "causal" and reading is None:
+            if isinstance(data, Iterator):
+                data = list(data)
+            if has_continuations(data):
+                return score_continuations(self, data)
         return list(self.scores(data, reading))
 
     @entry_point
@@ -343,7 +350,7 @@ class Model(ModelSteps):
 
     def _check_samples(self, samples: int) -> None:
         check_count("samples", samples, 1, _MAX_SAMPLES)
-        if not (isinstance(self.predictor, TextModel) and self.predictor.estimates_likelihood):
+        if not (isinstance(self.predictor, TextModel) and self.predictor.objective == "variational"):
             raise SeqlensError(
                 f"{option('samples')} is for a variational autoencoder, and {self.path} is none. Leave it out."
             )

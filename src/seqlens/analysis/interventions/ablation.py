@@ -133,9 +133,8 @@ def run_ablations(
         both = interventions + removals[:NUM_HEADS_REMOVED]
         baseline, effects = measure_effects(model, held_out, measurements, both, num_decoded)
 
-    site = main_site(tags)
     unfitted = measurements.unfitted
-    if isinstance(model, TextModel) and site == "encoder":
+    if isinstance(model, TextModel) and model.objective == "masked":
         unfitted = dict.fromkeys(tags, 1.0)  # its loss is taken at mask tokens, which no traced text has
     results = AblationResults(
         baseline,
@@ -148,6 +147,7 @@ def run_ablations(
     )
 
     # "Position is enough" would be empty words for attention that the model can do without.
+    site = main_site(tags)
     control = Intervention("remove", where=site)
     position_only = results.effect_of(Intervention("keep", ("position",), site))
     if results.harm(position_only) == "harmless" and results.effect_of(control) is None:

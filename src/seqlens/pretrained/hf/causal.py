@@ -13,7 +13,7 @@ from torch import Tensor
 from seqlens.core.errors import Unreadable
 from seqlens.core.examples import Example
 from seqlens.core.hooks import HookPoint, Hooks, LayerId, TokensSeen
-from seqlens.core.predictor import SearchOptions
+from seqlens.core.predictor import Objective, SearchOptions
 from seqlens.core.trace import Tokens
 from seqlens.core.words import Token
 from seqlens.inference.continuations import shared_length, whole_text
@@ -34,6 +34,8 @@ class CausalModel(OneStack):
 
     A target that is not the source itself is read after it, and only that continuation is scored.
     """
+
+    objective: Objective = "causal"
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         config = model.config

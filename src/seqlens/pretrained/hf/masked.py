@@ -11,7 +11,7 @@ from seqlens.core.errors import SeqlensError, Unreadable
 from seqlens.core.examples import BeamNode, Candidate, Example, Prediction
 from seqlens.core.hooks import NO_HOOKS, Hooks
 from seqlens.core.option_names import option
-from seqlens.core.predictor import SearchOptions
+from seqlens.core.predictor import Objective, SearchOptions
 from seqlens.core.trace import Tokens
 from seqlens.core.words import Token
 from seqlens.data.batching import bucket_by_length
@@ -38,6 +38,8 @@ class MaskedModel(OneStack):
     It is traced on the text as it is. Its loss is that of 15% of the tokens, which are masked together, and the
     log-probability of a single token is found by masking that one alone (Salazar et al. 2020).
     """
+
+    objective: Objective = "masked"
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         stack = model.base_model

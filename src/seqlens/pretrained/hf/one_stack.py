@@ -36,8 +36,6 @@ class OneStack(Pretrained):
         max_tokens: The most tokens that it can read.
     """
 
-    estimates_likelihood = False
-
     def __init__(self, model: Any, tokenizer: Any, site: Site, stack: nn.Module, max_tokens: int) -> None:
         super().__init__(model, tokenizer, {site: stack})
         self.sites = (site,)

@@ -1,4 +1,4 @@
-"""The examples that `trace` and `show` are given: inputs, each with or without a target to follow."""
+"""The examples that `trace`, `show` and `patch` are given: inputs, each with or without a target to follow."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +27,10 @@ def list_items(inputs: Any) -> list[Any]:
             f"Give a list of inputs, and not a {type(inputs).__name__}. Of a table, give one of its columns."
         )
     return list(inputs)
+
+
+def is_text_pair(item: object) -> bool:
+    return isinstance(item, tuple | list) and len(item) == 2 and all(isinstance(part, str) for part in item)
 
 
 def parse_examples(model: ModelSteps, given: Sequence[Any]) -> list[Example]:

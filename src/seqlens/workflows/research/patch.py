@@ -14,7 +14,7 @@ from seqlens.inference.patching import Answered, patch_heads
 from seqlens.inference.traceable import TraceableBase
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
-from seqlens.workflows.research.inputs import list_items, note_ensemble, require_attention, with_targets
+from seqlens.workflows.research.inputs import is_text_pair, list_items, note_ensemble, require_attention, with_targets
 
 
 @entry_point
@@ -36,6 +36,7 @@ def patch(
         corrupt: For each of them, another input of as many tokens. The head's output is replaced at all positions.
         answers: For each pair, the right and the wrong answer to the clean input. For an encoder-decoder they are
             whole outputs, for a language model continuations, and for a masked model the token at the one mask.
+            A single (right, wrong) holds for all pairs.
 
     Returns:
         The effect in nats by the name of each head, such as "decoder.9.9", in the order of the layers.
@@ -45,10 +46,11 @@ def patch(
     assert isinstance(predictor, TraceableBase)
     note_ensemble(predictor, "The heads and their effects are those of the first.")
 
-    answer_pairs: list[Any] = [answers] if isinstance(answers, str) else list(answers)
-    if answer_pairs and all(isinstance(answer, str) for answer in answer_pairs):
-        answer_pairs = [answer_pairs]
-    clean_inputs, corrupt_inputs = map(_as_list, (clean, corrupt))
+    clean_inputs = _as_list(clean)
+    corrupt_inputs = _as_list(corrupt)
+    answer_pairs = _as_list(answers)
+    if all(isinstance(answer, str) for answer in answer_pairs):
+        answer_pairs = [answer_pairs] * len(clean_inputs)
     _check_pairs(clean_inputs, corrupt_inputs, answer_pairs)
 
     right, wrong = (
@@ -69,10 +71,9 @@ def _as_list(inputs: Any) -> list[Any]:
 def _check_pairs(clean: list[Any], corrupt: list[Any], answers: list[Any]) -> None:
     if not clean or not len(clean) == len(corrupt) == len(answers):
         raise SeqlensError(
-            f"patch needs a corrupt input and a pair of answers for each clean input. It got {len(clean)} clean "
-            f"inputs, {len(corrupt)} corrupt ones and {len(answers)} pairs of answers."
+            "patch needs a corrupt input and a pair of answers for each clean input. "
+            f"`clean` has {len(clean)}, `corrupt` has {len(corrupt)} and `answers` has {len(answers)}."
         )
     for number, pair in enumerate(answers, 1):
-        is_pair = isinstance(pair, tuple | list) and len(pair) == 2
-        if not is_pair or not all(isinstance(answer, str) and answer.strip() for answer in pair):
+        if not is_text_pair(pair) or not all(answer.strip() for answer in pair):
             raise SeqlensError(f"patch: the answers of pair {number} are {pair!r}. Give two texts, (right, wrong).")

@@ -32,6 +32,7 @@ class MemoryDataset(Dataset):
         self._items = items
         self._need_target = need_target
         trained = remembered or Columns()
+        self._reads_text_alone = trained.own_target
 
         self._needs_two_sources = "second_source" in options.columns or trained.second_source is not None
         has_two_sources = self._any_item_has("second_source")
@@ -59,6 +60,8 @@ class MemoryDataset(Dataset):
         return "Format: Python (source, target) items"
 
     def _remarks(self) -> list[str]:
+        if self._reads_text_alone and any(target not in ("", source) for source, target, *_ in self._first_texts()):
+            return [f"{self.name}: ignored the second part of each item, since the model reads one text."]
         if self._has_features and self.columns.features is None:
             return [f"{self.name}: ignored the features, since the model has none."]
         if self._has_features and self._has_tags_as_targets():
