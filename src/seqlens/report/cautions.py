@@ -12,6 +12,7 @@ from seqlens.report.format import count, percent
 _MIN_EXAMPLES_FOR_SHARES = 100
 _MIN_EXAMPLES_FOR_RANKING = 30
 _MAX_UNFITTED = 0.2
+_MAX_TIED_TO_POSITION = 0.5
 _MAX_THIN_STEPS = 1 / 3
 _MAX_REBUILD_ERROR = 1e-3
 
@@ -38,6 +39,7 @@ def report_cautions(content: Content) -> list[str]:
     measured_heads = [head for head in content.heads if head.terms.unfitted is not None]
     if measured_heads:
         cautions += _about_components(measured_heads, content.traced)
+        cautions += _about_templates(content)
 
     cautions += _about_ablations(content)
 
@@ -81,6 +83,19 @@ def _about_ablations(content: Content) -> list[str]:
     return [
         f"The ranking of the heads and the interventions rest on only {examples}. "
         "With others, the order and the effects may differ widely."
+    ]
+
+
+def _about_templates(content: Content) -> list[str]:
+    if content.analysis is None or content.source_units == "files":
+        return []
+    tied = content.analysis.measurements.tied_to_position
+    if tied <= _MAX_TIED_TO_POSITION:
+        return []
+    return [
+        f"The inputs look like a few templates: {percent(tied)} of their tokens usually stand at the same position. "
+        "Position, tokens and context can then stand in for each other, so the labels hold only for these templates. "
+        "To learn what a head does in general, measure it on varied inputs."
     ]
 
 

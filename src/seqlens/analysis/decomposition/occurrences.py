@@ -12,10 +12,11 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from seqlens.analysis.decomposition.joint import JointDesign
-from seqlens.analysis.layers import TokenPositions
+from seqlens.analysis.layers import FROM_START, TokenPositions
 from seqlens.analysis.stats import zero_pad_to
 
 _LOW_BITS = 32  # of an integer that packs two
+_MIN_RECURRING = 10  # a rarer token may keep to one position by chance
 
 
 class TokenGroups(NamedTuple):
@@ -124,6 +125,14 @@ class Occurrences:
             tokens=int(token_counts[is_token_unseen].sum()),
             positions=(position_counts * is_position_unseen).sum((0, 2)).long().tolist(),
         )
+
+    def tied_to_position(self) -> float:
+        """Return the fraction of occurrences whose token recurs, and stands at one position at least half the time."""
+        pairs = self.pair_counts(FROM_START, range(self.num_folds))
+        totals = self.token_counts(range(self.num_folds))
+        at_usual_position = torch.zeros_like(totals).scatter_reduce(0, pairs.rows, pairs.counts, "amax")
+        is_tied = (totals >= _MIN_RECURRING) & (2 * at_usual_position >= totals)
+        return float(totals[is_tied].sum() / totals.sum().clamp(min=1))
 
     def _assign_rows(self, ids: Int[Tensor, " token"]) -> Int[Tensor, " token"]:
         """Give rows to new tokens while there is room, and return the row of each token."""

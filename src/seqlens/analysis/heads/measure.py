@@ -70,6 +70,7 @@ class HeadMeasurements:
         pooled_fits: Each layer's components, fitted on all the examples.
         mean_outputs: For each layer, the mean output of each head over all queries, as [head, value width].
             It is NaN where the keys are frames of sound, since a trace lacks the padding that such heads also read.
+        tied_to_position: The fraction of the inputs' own tokens that keep to one position, as those of a template do.
     """
 
     heads: list[Head]
@@ -77,6 +78,7 @@ class HeadMeasurements:
     fits: dict[LayerId, LayerFit]
     pooled_fits: dict[LayerId, LayerFit]
     mean_outputs: dict[LayerId, Tensor]
+    tied_to_position: float
 
     @property
     def tags(self) -> dict[HeadId, list[str]]:
@@ -108,7 +110,7 @@ def measure_heads(
     """
     assert iter(traces) is not traces, "an iterator can be read only once"
     vocabulary = WordVocabulary(merge_words)
-    first_passes, traced = _run_first_pass(traces, sites, vocabulary)
+    first_passes, traced, input_tokens = _run_first_pass(traces, sites, vocabulary)
     folds = assign_folds(torch.tensor(traced, dtype=torch.long))
     has_both_folds = len(folds.unique()) == len(FOLDS)
     words = vocabulary.words()
@@ -125,7 +127,8 @@ def measure_heads(
             parallel_map(lambda layer: second_passes[layer.layer_id].add(layer), layers, _CPU)
 
     heads_by_layer = parallel_map(lambda layer: layer.heads(len(traced)), list(second_passes.values()), _CPU)
-    measurements = HeadMeasurements(list(chain.from_iterable(heads_by_layer)), sorted(traced), {}, {}, {})
+    heads = list(chain.from_iterable(heads_by_layer))
+    measurements = HeadMeasurements(heads, sorted(traced), {}, {}, {}, input_tokens.tied_to_position())
     for layer_id, second_pass in second_passes.items():
         if second_pass.held_out_fits is not None:
             measurements.fits[layer_id] = second_pass.held_out_fits[HELD_OUT_FOLD]
@@ -136,12 +139,13 @@ def measure_heads(
 
 def _run_first_pass(
     traces: Iterable[Trace], sites: Collection[Site], vocabulary: WordVocabulary
-) -> tuple[dict[LayerId, "_FirstPass"], list[int]]:
-    """Return the sums of each layer, and the indices of the examples that were traced."""
+) -> tuple[dict[LayerId, "_FirstPass"], list[int], Occurrences]:
+    """Return the sums of each layer, the indices of the traced examples, and where the inputs' own tokens stood."""
     occurrences: dict[Stream, Occurrences] = {
         "source": Occurrences(len(POSITION_SCHEMES), len(FOLDS), MAX_FITTED_TOKENS),
         "decoder": Occurrences(len(POSITION_SCHEMES), len(FOLDS), MAX_FITTED_TOKENS),
     }
+    input_tokens = Occurrences(len(POSITION_SCHEMES), len(FOLDS))
     first_passes: dict[LayerId, _FirstPass] = {}
     traced = []
     for trace in traces:
@@ -152,12 +156,14 @@ def _run_first_pass(
         groups = {}
         for stream, tokens in stream_tokens(trace).items():
             groups[stream] = occurrences[stream].add(positions[stream], tokens.mask, folds)
+        input_stream: Stream = "source" if trace.source.ids.numel() else "decoder"
+        input_tokens.add(positions[input_stream], stream_tokens(trace)[input_stream].ordinary, folds)
         layers = list(attention_layers(trace, sites))
         if not first_passes:
             first_passes = {layer.layer_id: _FirstPass(layer, occurrences) for layer in layers}
         jobs = [partial(first_passes[layer.layer_id].add, layer, groups, words) for layer in layers]
         parallel_map(call, jobs, _CPU)
-    return first_passes, traced
+    return first_passes, traced, input_tokens
 
 
 class _FirstPass:
