@@ -1,6 +1,7 @@
 """A stand-in model that copies characters, but writes x for q, drops z and cannot stop after a final "!"."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from analysis.planted import Planted, lexical, plant, positional
@@ -13,6 +14,9 @@ from seqlens.core.trace import Tokens
 from seqlens.core.words import Token, words_of_pieces
 from seqlens.data.batching import bucket_by_length
 from seqlens.inference.traceable import TokenBatch, TraceableBase
+from seqlens.workflows.explain.explanation import build_explanation
+from seqlens.workflows.model import Model
+from seqlens.workflows.model_info import ModelInfo
 
 _VOCABULARY = 132
 _START, _END = (Token(token, SPECIAL_LABELS[token], special=True) for token in (START, END))
@@ -82,6 +86,11 @@ class Copier(TraceableBase):
         whole = TokenBatch(pairs.indices, pairs.source, pairs.source, pairs.source, pairs.source.mask)
         choices = self.score_batch(whole, hooks).choices.tolist()
         return ["".join(chr(token - 4) for token in row if token > END) for row in choices]
+
+
+def explain_copier(copier, examples, history=(), facts=None, title="copier", **options):
+    model = Model(copier, ModelInfo(Path(title), "a stand-in", facts or {}, history=list(history)))
+    return build_explanation(model, examples, **options)
 
 
 def _product(queries, keys):

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 from compatibility.store import FOLDERS
 from helpers import reversal_pairs
-from report.copier import HISTORY, HOSTILE, Copier, words
+from report.copier import HISTORY, HOSTILE, Copier, explain_copier, words
 
 import seqlens
 from seqlens.auditing.suspects import Reason, Suspect
@@ -13,7 +13,6 @@ from seqlens.data.readers import Columns
 from seqlens.report.audit_data import AuditData
 from seqlens.report.format import percent, signed
 from seqlens.workflows.audit import Audit
-from seqlens.workflows.explain.explanation import build_explanation
 from seqlens.workflows.explain.measure import ExplainOptions
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -26,7 +25,7 @@ pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
 def explanation():
     examples = [*words(60), *(Example(text[:10], text) for text in HOSTILE[:-1])]
     plan = ExplainOptions(held_out=40, decoded_again=40, page_bytes=6_000_000)
-    return build_explanation(Copier(), examples, texts=TEXTS, plan=plan, history=HISTORY, title=HOSTILE[1])
+    return explain_copier(Copier(), examples, texts=TEXTS, plan=plan, history=HISTORY, title=HOSTILE[1])
 
 
 @pytest.fixture(scope="module")

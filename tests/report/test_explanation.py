@@ -9,7 +9,7 @@ import matplotlib
 import pytest
 from analysis.planted import noise, positional, sink
 from compatibility.store import FOLDERS
-from report.copier import HISTORY, HOSTILE, Copier, words
+from report.copier import HISTORY, HOSTILE, Copier, explain_copier, words
 
 import seqlens
 from seqlens.core.errors import SeqlensError
@@ -17,7 +17,6 @@ from seqlens.core.examples import Example
 from seqlens.core.option_names import command_line
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.evaluation import evaluate
-from seqlens.workflows.explain.explanation import build_explanation
 from seqlens.workflows.explain.measure import ExplainOptions
 
 
@@ -37,10 +36,10 @@ def test_saving_writes_the_page_the_summary_and_the_figures_and_deletes_nothing(
     (tmp_path / "figures").mkdir()
     (tmp_path / "figures" / "mine.svg").write_text("mine")
     settings = dict(matplotlib.rcParams.copy())
-    explanation = build_explanation(Copier(), words(120), history=HISTORY, facts={"Parameters": "12"})
+    explanation = explain_copier(Copier(), words(120), history=HISTORY, facts={"Parameters": "12"})
     assert explanation.save(tmp_path) == tmp_path / "report.html"
     figures = {path.stem for path in (tmp_path / "figures").iterdir()}
-    charts = {"loss", "validation-score", "score-by-length", "score-by-target-length"}
+    charts = {"loss", "validation-score", "score-by-length", "score-by-target-length", "reliability"}
     assert figures == {"mine", *charts, "heads", "shares", "paths", "attention"}
     assert "Saved model: 70.0% at step 500" in svg_texts(tmp_path / "figures" / "validation-score.svg")
     assert matplotlib.rcParams["svg.fonttype"] == settings["svg.fonttype"]
@@ -57,26 +56,26 @@ def test_saving_writes_the_page_the_summary_and_the_figures_and_deletes_nothing(
 
 
 def test_a_report_takes_the_last_ones_figures_away_and_leaves_the_users(tmp_path):
-    build_explanation(Copier(), words(30), history=HISTORY).save(tmp_path)
+    explain_copier(Copier(), words(30), history=HISTORY).save(tmp_path)
     loss, own = tmp_path / "figures" / "loss.svg", tmp_path / "figures" / "loss-for-my-talk.svg"
     own.write_bytes(loss.read_bytes())
-    build_explanation(Copier(), words(30)).save(tmp_path)
+    explain_copier(Copier(), words(30)).save(tmp_path)
     assert own.exists() and not loss.exists()
 
 
 def test_the_findings_follow_the_measurements():
     examples = words(120)
     right = sum(not {"q", "z"} & set(example.source) for example in examples)
-    quality, movement, reliance, *_ = build_explanation(Copier((positional,)), examples).summary["findings"]
+    quality, movement, reliance, *_ = explain_copier(Copier((positional,)), examples).summary["findings"]
     assert f"{100 * right / 120:.1f}% of 120 inputs exactly right" in quality
     assert "from start to end" in movement and "mostly from position" in reliance
-    assert "rests on special tokens" in build_explanation(Copier((sink,)), examples).summary["findings"][1]
+    assert "rests on special tokens" in explain_copier(Copier((sink,)), examples).summary["findings"][1]
 
 
 def test_the_model_is_traced_on_its_own_outputs_for_a_seeded_sample_of_distinct_inputs():
     first, second = Copier(), Copier()
-    summary = build_explanation(first, words(60) * 2, limit=25).summary
-    assert summary == build_explanation(second, words(60) * 2, limit=25).summary
+    summary = explain_copier(first, words(60) * 2, limit=25).summary
+    assert summary == explain_copier(second, words(60) * 2, limit=25).summary
     assert summary["traced_examples"] == summary["scores"]["examples"] == len(set(first.searched)) == 25
     assert first.searched == second.searched != words(60)[:25]
     assert any("q" in example.source for example in first.traced)
@@ -86,21 +85,21 @@ def test_the_model_is_traced_on_its_own_outputs_for_a_seeded_sample_of_distinct_
 def test_a_given_evaluation_is_not_decoded_again():
     model, examples = Copier(), words(40)
     evaluation = evaluate(Copier(), examples, SearchOptions())
-    summary = build_explanation(model, examples, limit=10, evaluation=evaluation).summary
+    summary = explain_copier(model, examples, limit=10, evaluation=evaluation).summary
     assert model.searched == []
     assert (summary["scores"]["examples"], summary["traced_examples"]) == (40, 10)
 
 
 @pytest.mark.parametrize(("ordinary", "traced"), [(10, 10), (1, 3)])
 def test_runaway_outputs_are_measured_only_if_they_are_typical(ordinary, traced):
-    summary = build_explanation(Copier(), [*words(ordinary), Example("a!", "a"), Example("b!", "b")]).summary
+    summary = explain_copier(Copier(), [*words(ordinary), Example("a!", "a"), Example("b!", "b")]).summary
     assert summary["traced_examples"] == traced
     assert "2 outputs ran to the length limit." in summary["cautions"]
 
 
 def test_the_users_texts_come_first_and_change_no_measurement(tmp_path):
-    explanation = build_explanation(Copier(), words(20), texts=[Example("a" * 601), Example("my own")])
-    assert explanation.heads == build_explanation(Copier(), words(20)).heads
+    explanation = explain_copier(Copier(), words(20), texts=[Example("a" * 601), Example("my own")])
+    assert explanation.heads == explain_copier(Copier(), words(20)).heads
     page = saved_page(explanation, tmp_path)
     too_long, own, *_ = page_data(page)["maps"]
     assert too_long is None and "The source is too long." in page
@@ -116,18 +115,23 @@ def test_the_users_texts_come_first_and_change_no_measurement(tmp_path):
         (Copier(), [replace(example, target=None) for example in words(9)], "Least confident"),
         (Copier(), [Example("a" * 601, "a")], "1 input got no output"),
         (Copier(), [*words(100), Example("a" * 99, "a")], "a few long outputs sway the shares"),
+        (Copier(), [Example(f"dear {letter}.", f"dear {letter}.") for letter in "bcfghijklmnopstuvwxy"], "templates"),
         (Copier(heads=()), [Example("ab", "ab")], "no attention over the source"),
         (Copier(bilinear=False), [Example("ab", "ab"), Example("cd", "cd")], "not a product of query and key"),
     ],
 )
 def test_unusual_models_and_data_get_a_report_that_says_so(tmp_path, model, examples, expected):
-    assert expected in saved_page(build_explanation(model, examples), tmp_path)
+    assert expected in saved_page(explain_copier(model, examples), tmp_path)
+
+
+def test_varied_examples_are_not_taken_for_templates():
+    assert not any("templates" in caution for caution in explain_copier(Copier(), words(100)).summary["cautions"])
 
 
 def test_long_examples_keep_the_page_small(tmp_path):
     examples = [Example(text := "".join(each.source for each in words(80)[half::2])[:500], text) for half in (0, 1)]
     page = saved_page(
-        build_explanation(Copier((noise, noise)), examples, plan=ExplainOptions(page_bytes=100_000)), tmp_path
+        explain_copier(Copier((noise, noise)), examples, plan=ExplainOptions(page_bytes=100_000)), tmp_path
     )
     for shown in page_data(page)["maps"]:
         assert 10 < shown["layers"]["cross.0"]["weights"]["rows"] < len(shown["outputs"]["labels"])
@@ -136,7 +140,7 @@ def test_long_examples_keep_the_page_small(tmp_path):
 
 def test_references_are_followed_on_request_and_few_inputs_are_decoded():
     model = Copier()
-    summary = build_explanation(model, words(200), plan=ExplainOptions(along_references=True)).summary
+    summary = explain_copier(model, words(200), plan=ExplainOptions(along_references=True)).summary
     assert (summary["traced_along"], summary["traced_examples"], summary["scores"]["examples"]) == (
         "references",
         200,
@@ -149,7 +153,7 @@ def test_hostile_text_stays_text(tmp_path):
     history = [{**row, "metric": HOSTILE[3] + "<b>", "valid_loss": float("nan")} for row in HISTORY]
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        explanation = build_explanation(
+        explanation = explain_copier(
             Copier(),
             [Example(text, HOSTILE[0]) for text in HOSTILE[:-1]],
             texts=[Example("$_\\<中ᄒمʃ \x00\udc80"), *map(Example, HOSTILE)],
@@ -168,7 +172,7 @@ def test_hostile_text_stays_text(tmp_path):
 @pytest.mark.parametrize(("examples", "limit", "message"), [([], 5, "nothing to explain"), (words(1), 0, "`limit`")])
 def test_impossible_requests_are_refused(examples, limit, message):
     with pytest.raises(SeqlensError, match=message):
-        build_explanation(Copier(), examples, limit=limit)
+        explain_copier(Copier(), examples, limit=limit)
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,10 @@ import jaxtyping
 import matplotlib
 import numpy as np
 import pytest
-from report.copier import HISTORY, Copier, words
+from report.copier import HISTORY, Copier, explain_copier, words
 
 from seqlens.core.examples import Example
 from seqlens.report.figures.style import report_style
-from seqlens.workflows.explain.explanation import build_explanation
 
 HOST_STYLE = {"font.size": 31, "axes.grid": True, "svg.fonttype": "path"}
 THREADS = 4
@@ -31,7 +30,7 @@ def unchecked_shapes():
 
 def saved_files(examples, folder):
     """Matplotlib's own font lacks the characters of the text, which it would warn about."""
-    build_explanation(Copier(), examples, texts=[Example("中文")], history=HISTORY).save(folder)
+    explain_copier(Copier(), examples, texts=[Example("中文")], history=HISTORY).save(folder)
     return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 

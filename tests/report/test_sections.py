@@ -1,8 +1,7 @@
-from report.copier import HOSTILE, Copier, words
+from report.copier import HOSTILE, Copier, explain_copier, words
 
 from seqlens.core.examples import Example
 from seqlens.core.sections import Figure, Finding, Section, Table
-from seqlens.workflows.explain.explanation import build_explanation
 
 
 class Glossary:
@@ -19,7 +18,7 @@ class Glossary:
 
 
 def test_a_model_without_traces_gets_a_report_with_its_own_sections(tmp_path):
-    explanation = build_explanation(Glossary(), words(20), texts=[Example(HOSTILE[1])])
+    explanation = explain_copier(Glossary(), words(20), texts=[Example(HOSTILE[1])])
     page = explanation.save(tmp_path).read_text(encoding="utf-8")
     assert '<a href="#glossary">Glossary</a>' in page and "<td><bdi>&lt;img src=x" in page
     assert "short" in (tmp_path / "figures" / "lengths.svg").read_text(encoding="utf-8")

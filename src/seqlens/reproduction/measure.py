@@ -9,7 +9,7 @@ from seqlens.core.predictor import SearchOptions
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import evaluate
 from seqlens.reproduction.results import Measurements
-from seqlens.workflows.explain.measure import measure_dynamics
+from seqlens.workflows.explain.dynamics import measure_dynamics
 from seqlens.workflows.model import Model
 
 _MAX_BLINDED_INPUTS = 1000  # these are decoded again with the decoder's inputs zeroed

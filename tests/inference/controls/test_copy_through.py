@@ -277,6 +277,14 @@ def test_training_scores_the_mended_outputs_and_a_key_turns_them_off(tmp_path):
     assert not seqlens.load(off.path).translates
 
 
+def test_a_report_has_the_outputs_of_predict_and_the_scores_of_evaluate(tmp_path):
+    model = scripted(prefix="translate: ")
+    pairs = [(f"The dog sees {number} cat.", f"Le chien voit {number} chat.") for number in (4817, 3729)]
+    explanation = seqlens.explain(model, pairs, texts=["The cat sees 5151 dog."])
+    assert explanation.summary["scores"] == model.evaluate(pairs) != without_mending(model).evaluate(pairs)
+    assert "voit 5151" in explanation.save(tmp_path).read_text()
+
+
 def test_the_controls_need_no_package_beyond_numpy():
     banned = ["torch", "regex", "pydantic", "jaxtyping", "rapidfuzz"]
     code = f"import sys; sys.modules.update(dict.fromkeys({banned})); import seqlens.inference.answering"

@@ -1,7 +1,7 @@
 """`Explanation`, and the steps that build one: decode a sample, analyse the model, and gather the report's content."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,13 +17,12 @@ from seqlens.core.log import with_progress
 from seqlens.core.option_names import by_interface, option
 from seqlens.core.predictor import Predictor, Reporter, TextModel, Traceable, Units
 from seqlens.core.sections import Section
-from seqlens.inference.diagnostics import Diagnostics
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.units import length_units
 from seqlens.report.content import Content, ShownExample
 from seqlens.report.figures.curves import draw_figures
-from seqlens.report.outcomes import Outcome, choose_examples, common_errors
+from seqlens.report.outcomes import choose_examples, common_errors
 from seqlens.report.page import notebook_frame, render_page
 from seqlens.report.save import summary, write_report
 from seqlens.report.sections.advice import advice_sections
@@ -32,12 +31,12 @@ from seqlens.report.sections.confidence import confidence_sections
 from seqlens.report.sections.learning import learning_sections
 from seqlens.report.sections.states import dynamics_sections
 from seqlens.workflows.explain.advice import find_advice
+from seqlens.workflows.explain.dynamics import dynamics_for_report
 from seqlens.workflows.explain.maps import with_attention_maps
 from seqlens.workflows.explain.measure import (
     ExplainOptions,
     analyze_heads,
     check_interventions,
-    dynamics_for_report,
     first_trace,
     trace_and_measure_heads,
 )
@@ -52,6 +51,7 @@ from seqlens.workflows.explain.sample import (
 )
 from seqlens.workflows.explain.views import view_sections
 from seqlens.workflows.explain.views.base import ViewData
+from seqlens.workflows.model_steps import ModelSteps
 from seqlens.workflows.research.components import Components
 
 _QUICK_PLAN = ExplainOptions()
@@ -135,80 +135,76 @@ class Explanation:
 
 
 def build_explanation(
-    model: Predictor,
+    model: ModelSteps,
     examples: Sequence[Example],
     *,
     texts: Sequence[Example] = (),
     limit: int = 1000,
     plan: ExplainOptions = _QUICK_PLAN,
     evaluation: Evaluation | None = None,
-    history: Sequence[Mapping[str, Any]] = (),
-    facts: Mapping[str, str] | None = None,
-    title: str = "",
-    more_sections: Sequence[Section] = (),
+    sections: Sequence[Section] = (),
 ) -> Explanation:
     """Decode a sample of the examples, run every analysis that applies to the model, and gather the results.
 
     Args:
-        model: Any predictor. Its heads are measured if it is `Traceable`.
-        examples: The data to sample from.
+        model: Any model. Its heads are measured if its predictor is `Traceable`.
+        examples: The data to sample from, with the prefix.
         texts: The user's own inputs. They are shown first, and enter no measurement unless there are no `examples`.
         limit: The most distinct inputs to measure on.
-        plan: How much to measure.
+        plan: How much to measure. The default gives the quick report: cross-attention alone, and no interventions.
         evaluation: An evaluation of `examples` that exists already. Nothing is then decoded again, and the scores and
             errors are those of all its inputs.
-        history: The rows of the training log, for the curves.
-        facts: Labels and values that describe the model.
-        title: The heading of the report.
-        more_sections: What the caller has to add, which comes before the other sections.
+        sections: What the caller has to add, which comes before the other sections.
     """
-    _check_request(model, examples or texts, limit, plan)
-    is_text_model = isinstance(model, TextModel)
+    predictor = model.predictor
+    info = model.info
+    plan = replace(plan, prefix=model.prefix)
+    _check_request(predictor, examples or texts, limit, plan)
+    is_text_model = isinstance(predictor, TextModel)
     if is_text_model:
         num_scored = plan.scored if plan.along_references else limit
         sample = sample_of_texts(model, examples or texts, limit, num_scored, evaluation)
     elif plan.along_references:
-        sample = sample_along_references(model, examples, limit, plan.scored, plan.prefix, plan.confidence)
+        sample = sample_along_references(model, examples, limit, plan.scored)
     else:
-        sample = sample_along_outputs(model, examples or texts, limit, evaluation, plan.prefix, plan.confidence)
+        sample = sample_along_outputs(model, examples or texts, limit, evaluation)
 
-    source_units, target_units = _units(model, sample)
+    source_units, target_units = _units(predictor, sample)
     head_analysis = None
-    if isinstance(model, Traceable) and (not is_text_model or _has_self_attention(model, sample)):
+    if isinstance(predictor, Traceable) and (not is_text_model or _has_self_attention(predictor, sample)):
         if is_text_model:
             plan = replace(plan, sites=SELF_ATTENTION)
         # A source without spaces would be merged into a single word.
-        merge_words = target_units == "words" and source_units == model.source_units
-        head_analysis = analyze_heads(model, sample, plan, merge_words)
+        merge_words = target_units == "words" and source_units == predictor.source_units
+        head_analysis = analyze_heads(predictor, sample, plan, merge_words)
 
     shows_texts = is_text_model and head_analysis is not None
     if shows_texts:
-        shown = _texts_to_show(model, texts, sample if examples else None)
+        shown = _texts_to_show(predictor, texts, sample if examples else None)
     else:
-        shown = _outputs_to_show(model, texts, sample if examples else None, warns=evaluation is None)
+        shown = _outputs_to_show(model, texts, sample if examples else None)
     answered = [example.outcome for example in shown if example.outcome.prediction.candidates]
-    if isinstance(model, Traceable) and head_analysis is not None:
-        shown = with_attention_maps(model, shown, head_analysis, plan)
+    if isinstance(predictor, Traceable) and head_analysis is not None:
+        shown = with_attention_maps(predictor, shown, head_analysis, plan)
 
-    sections = [*more_sections, *advice_sections(find_advice(model, plan.record, sample.outcomes))]
+    sections = [*sections, *advice_sections(find_advice(predictor, info.record, sample.outcomes))]
     sections += alignment_sections(head_analysis)
     if head_analysis is not None and head_analysis.measurements.heads:
-        sections += learning_sections(_measure_snapshots(sample, plan))
+        sections += learning_sections(_measure_snapshots(model, sample, plan))
     if plan.states:
-        sections += dynamics_sections(dynamics_for_report(model, sample, head_analysis, plan.decoded_again))
-    if isinstance(model, Reporter):
-        sections += model.sections([outcome.example for outcome in answered])
+        sections += dynamics_sections(dynamics_for_report(predictor, sample, head_analysis, plan.decoded_again))
+    if isinstance(predictor, Reporter):
+        sections += predictor.sections([outcome.example for outcome in answered])
     inputs = [*texts, *_sampled_inputs(sample, examples, limit)]
     # The views of a model of text choose among the inputs for themselves, after the user's own.
     sections += view_sections(
-        model, ViewData(answered[: len(texts)] if shows_texts else answered, sample.outcomes, inputs)
+        predictor, ViewData(answered[: len(texts)] if shows_texts else answered, sample.outcomes, inputs)
     )
-    is_calibrated = plan.confidence is not None and plan.confidence.calibration.inputs > 0
-    sections += confidence_sections(sample.evaluation, is_calibrated)
+    sections += confidence_sections(sample.evaluation, is_calibrated=info.confidence.calibration.inputs > 0)
 
     content = Content(
-        title=title,
-        facts=facts or {},
+        title=_title(model.path),
+        facts=info.facts,
         source_units=source_units,
         target_units=target_units,
         prefix=plan.prefix,
@@ -217,12 +213,18 @@ def build_explanation(
         analysis=head_analysis,
         examples=shown,
         errors=common_errors(sample.outcomes),
-        history=history,
+        history=info.history,
         sections=sections,
-        search_note=_describe_search(model),
+        search_note=_describe_search(predictor),
         is_text_only=shows_texts,
     )
     return Explanation(content)
+
+
+def _title(path: Path) -> str:
+    if not path.exists():  # it is a name, such as that of a Hugging Face model
+        return path.as_posix()
+    return path.resolve().name
 
 
 def _has_self_attention(model: Traceable, sample: Sample) -> bool:
@@ -233,18 +235,11 @@ def _has_self_attention(model: Traceable, sample: Sample) -> bool:
     return trace is None or bool(trace.attention)
 
 
-def _outputs_to_show(
-    model: Predictor, texts: Sequence[Example], sample: Sample | None, warns: bool
-) -> list[ShownExample]:
-    """Choose the examples of the page. Whoever made an evaluation has reported its problems, so `warns` is then off."""
-    user_outcomes = decode(model, texts)
-    _warn_of_problems(user_outcomes)
-    shown = [ShownExample("Your texts", outcome) for outcome in user_outcomes]
+def _outputs_to_show(model: ModelSteps, texts: Sequence[Example], sample: Sample | None) -> list[ShownExample]:
+    shown = [ShownExample("Your texts", outcome) for outcome in decode(model, texts)]
     if sample is not None:
         for group, outcomes in choose_examples(sample.outcomes).items():
             shown += [ShownExample(group, outcome) for outcome in outcomes]
-        if warns:
-            _warn_of_problems(sample.outcomes)
     return shown
 
 
@@ -257,9 +252,9 @@ def _texts_to_show(model: Predictor, texts: Sequence[Example], sample: Sample | 
     ]
 
 
-def _measure_snapshots(sample: Sample, plan: ExplainOptions) -> dict[int, list[Head]]:
+def _measure_snapshots(model: ModelSteps, sample: Sample, plan: ExplainOptions) -> dict[int, list[Head]]:
     heads = {}
-    for step, load in with_progress(list(plan.snapshots.items()), "Measuring snapshots"):
+    for step, load in with_progress(list(model.info.snapshots.items()), "Measuring snapshots"):
         snapshot = load()
         assert isinstance(snapshot, Traceable)
         heads[step] = trace_and_measure_heads(snapshot, sample.to_trace[:_SNAPSHOT_EXAMPLES], plan).heads
@@ -297,13 +292,6 @@ def _units(model: Predictor, sample: Sample) -> tuple[Units, Units]:
     sources = [outcome.example.source for outcome in sample.outcomes]
     outputs = [outcome.prediction.text for outcome in sample.outcomes]
     return length_units(sources, model.source_units), length_units(outputs, model.target_units)
-
-
-def _warn_of_problems(outcomes: Sequence[Outcome]) -> None:
-    diagnostics = Diagnostics("input")
-    for outcome in outcomes:
-        if outcome.prediction.problem:
-            diagnostics.problem(outcome.example.line, outcome.prediction.problem)
 
 
 def _sampled_inputs(sample: Sample, examples: Sequence[Example], limit: int) -> Sequence[Example]:

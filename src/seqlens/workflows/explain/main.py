@@ -1,9 +1,8 @@
-"""`seqlens.explain`, and the quick report that follows training."""
+"""`seqlens.explain`: its arguments, and the defaults that depend on the model."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,16 +13,13 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES
 from seqlens.core.option_names import option
-from seqlens.core.sections import Section
 from seqlens.data.readers import Data, Input, ReadOptions
-from seqlens.metrics.evaluation import Evaluation
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
 
 # Imported on use, since Matplotlib would delay the first training step.
 if TYPE_CHECKING:
     from seqlens.workflows.explain.explanation import Explanation
-    from seqlens.workflows.explain.measure import ExplainOptions
 
 _DEFAULT_HELD_OUT = 128
 _DEFAULT_HELD_OUT_AUDIO = 16  # one sound costs Whisper as much as twenty sentences cost T5
@@ -79,6 +75,7 @@ def explain(
         SeqlensError: If an argument is invalid, or the model can read none of the examples.
     """
     from seqlens.analysis.interventions.spec import Intervention
+    from seqlens.workflows.explain.explanation import build_explanation
     from seqlens.workflows.explain.measure import ExplainOptions
 
     if isinstance(interventions, str):
@@ -106,44 +103,9 @@ def explain(
         interventions=requested,
         all_heads=all_heads,
         states=True,
-        prefix=model.prefix,
         page_bytes=_PAGE_BYTES,
     )
-    return explain_examples(model, examples, limit=limit, texts=user_examples, plan=plan)
-
-
-def explain_examples(
-    model: Model,
-    examples: Sequence[Example],
-    *,
-    limit: int = 1000,
-    texts: Sequence[Example] = (),
-    plan: ExplainOptions | None = None,
-    evaluation: Evaluation | None = None,
-    sections: Sequence[Section] = (),
-) -> Explanation:
-    """Explain a model on examples that have been read already. The arguments are those of `build_explanation`.
-
-    Without `plan`, this gives the quick report: cross-attention alone, and no interventions.
-    """
-    from seqlens.workflows.explain.explanation import build_explanation
-    from seqlens.workflows.explain.measure import ExplainOptions
-
-    # A path that does not exist is a name, such as that of a Hugging Face model.
-    title = model.path.resolve().name if model.path.exists() else model.path.as_posix()
-    plan = plan or ExplainOptions(prefix=model.prefix)
-    return build_explanation(
-        model.predictor,
-        examples,
-        texts=texts,
-        limit=limit,
-        plan=replace(plan, confidence=model.info.confidence, record=model.info.record, snapshots=model.info.snapshots),
-        evaluation=evaluation,
-        history=model.info.history,
-        facts=model.info.facts,
-        title=title,
-        more_sections=sections,
-    )
+    return build_explanation(model, examples, limit=limit, texts=user_examples, plan=plan)
 
 
 def _check_held_out(held_out: int, needs_examples: bool) -> None:

@@ -1,10 +1,8 @@
-"""Running the analyses of `seqlens.analysis` on a sample: those of the heads, and those of the hidden states."""
+"""Measuring and testing the attention heads of any traceable model on a sample."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from seqlens.analysis.dynamics.main import analyze_dynamics
-from seqlens.analysis.dynamics.results import Dynamics
 from seqlens.analysis.heads.alignment import AlignmentHead, are_sentences, choose_aligners
 from seqlens.analysis.heads.head import heads_of
 from seqlens.analysis.heads.measure import HeadMeasurements, measure_heads
@@ -19,19 +17,11 @@ from seqlens.core.hooks import SITES, Site
 from seqlens.core.log import ProgressLog
 from seqlens.core.predictor import HasWords, Predictor, TextModel, Traceable, why_left_out
 from seqlens.core.trace import Trace
-from seqlens.core.training_record import TrainingRecord
-from seqlens.inference.predictor import NeuralPredictor
-from seqlens.inference.readouts import find_readouts
-from seqlens.metrics.confidence import ConfidenceModel
-from seqlens.models.encoders.recurrent import RecurrentEncoderConfig
-from seqlens.pretrained.wrapped import Wrapped
 from seqlens.report.content import HeadAnalysis
 from seqlens.report.skill import failure_of_outputs
 from seqlens.workflows.explain.sample import Sample, held_out_first
 
 _ALIGNMENT_PAIRS = 128  # on which the heads that align words are looked for
-_MAX_DYNAMICS_TOKENS = 25_000  # counting the longer side of each pair; all their states are in memory at once
-_MIN_DYNAMICS_EXAMPLES = 20
 
 
 @dataclass(frozen=True)
@@ -49,9 +39,6 @@ class ExplainOptions:
         states: Also analyse the hidden states, which takes several more passes.
         prefix: The text that stands before every source.
         page_bytes: How much of the page the examples' attention maps may take.
-        confidence: Gives the outputs their confidence.
-        record: What is known of the model's training, for the advice.
-        snapshots: For each step at which the weights were kept, what loads them.
     """
 
     sites: Sequence[Site] = CROSS
@@ -64,9 +51,6 @@ class ExplainOptions:
     states: bool = False
     prefix: str = ""
     page_bytes: int = 1_500_000
-    confidence: ConfidenceModel | None = None
-    record: TrainingRecord | None = None
-    snapshots: Mapping[int, Callable[[], Predictor]] = field(default_factory=dict)
 
 
 def check_interventions(model: Traceable, examples: Sequence[Example], plan: ExplainOptions) -> None:
@@ -119,7 +103,7 @@ def measure_with_roles(
         probes = probe_texts(model.sample_words())
     else:
         probes = probe_examples(traced, plan.prefix)
-    if isinstance(model, Wrapped):  # it does not say how long an input may be
+    if not model.knows_max_length:
         probes = no_longer_than(traced, probes)
     traces = (trace.with_prefix(plan.prefix) for trace in model.trace(probes, sites=SELF_ATTENTION))
     return measurements.with_roles(role_scores(traces))
@@ -164,60 +148,3 @@ def _find_aligners(model: Traceable, pairs: Sequence[Example], prefix: str) -> l
 
 def _reads_files(model: Traceable) -> bool:
     return isinstance(model, Predictor) and model.source_units == "files"
-
-
-def measure_dynamics(
-    model: NeuralPredictor, to_trace: Sequence[Example], to_score: Sequence[Example], head: int = 0
-) -> Dynamics:
-    """Find a network's readouts and analyse its hidden states. The arguments are those of `analyze_dynamics`."""
-    by_length = sorted(to_trace, key=lambda example: len(example.target or ""))
-    readouts = find_readouts(model, by_length[len(by_length) // 2])
-    encoder = model.network.config.encoder
-    has_forward_encoder = isinstance(encoder, RecurrentEncoderConfig) and not (encoder.bidirectional or encoder.reverse)
-    return analyze_dynamics(model, to_trace, to_score, readouts, model.target_units, has_forward_encoder, head)
-
-
-def dynamics_for_report(
-    model: object, sample: Sample, head_analysis: HeadAnalysis | None, num_decoded: int
-) -> Dynamics | None:
-    """Analyse the hidden states on as much of the sample as fits in memory.
-
-    The first `num_decoded` examples are also decoded without the decoder's inputs. The result is None unless the model
-    is one of our own networks from one sequence of tokens to another, and there are enough examples.
-    """
-    if not isinstance(model, NeuralPredictor) or isinstance(model, TextModel) or head_analysis is None:
-        return None
-    if model.source_units == "files" or model.target_units == "labels":
-        return None
-    rows = _rows_within_budget(model, sample.to_trace)
-    if len(rows) < _MIN_DYNAMICS_EXAMPLES:
-        return None
-    to_trace = [sample.to_trace[row] for row in rows]
-    to_score = [sample.to_score[row] for row in rows[:num_decoded]]
-    return measure_dynamics(model, to_trace, to_score, _top_layer_head(head_analysis))
-
-
-def _rows_within_budget(model: NeuralPredictor, examples: Sequence[Example]) -> list[int]:
-    """Take examples in order until the budget of tokens is spent, leaving out those that are too long to trace."""
-    rows = []
-    total = 0
-    for row, example in enumerate(examples):
-        length = max(len(model.tokenizers.encode_source(example)), len(model.tokenizers.encode_target(example)))
-        if length > model.pipeline.max_tokens:
-            continue
-        total += length
-        if total > _MAX_DYNAMICS_TOKENS:
-            break
-        rows.append(row)
-    return rows
-
-
-def _top_layer_head(head_analysis: HeadAnalysis) -> int:
-    """Return the number of the head that the report shows first if it is in the top cross-attention, and else 0."""
-    cross_layers = [head.layer for head in head_analysis.measurements.heads if head.site == "cross"]
-    if not cross_layers:
-        return 0
-    shown = head_analysis.first_head
-    if shown.site == "cross" and shown.layer == max(cross_layers):
-        return shown.head
-    return 0

@@ -8,10 +8,11 @@ from seqlens.analysis.layers import HELD_OUT_FOLD
 from seqlens.core.examples import Candidate, Example, InputKey, Prediction, group_references, typical_outputs
 from seqlens.core.predictor import Predictor, SearchOptions, TextModel, Traceable
 from seqlens.inference.continuations import whole_text
-from seqlens.metrics.confidence import ConfidenceModel
-from seqlens.metrics.evaluation import Evaluation, evaluate
+from seqlens.inference.diagnostics import Diagnostics
+from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.units import has_layout
 from seqlens.report.outcomes import Outcome
+from seqlens.workflows.model_steps import ModelSteps
 
 _SEED = 0
 
@@ -37,12 +38,7 @@ class Sample:
 
 
 def sample_along_outputs(
-    model: Predictor,
-    examples: Sequence[Example],
-    limit: int,
-    evaluation: Evaluation | None,
-    prefix: str,
-    confidence: ConfidenceModel | None,
+    model: ModelSteps, examples: Sequence[Example], limit: int, evaluation: Evaluation | None
 ) -> Sample:
     """Decode up to `limit` inputs, to be traced along the model's own outputs, as in the paper.
 
@@ -50,7 +46,7 @@ def sample_along_outputs(
     """
     if evaluation is None:
         chosen = _with_inputs(examples, _sample_inputs(examples, limit))
-        evaluation, outcomes = _decode_and_score(model, chosen, prefix, confidence)
+        evaluation, outcomes = _decode_and_score(model, chosen)
     else:
         outcomes = _outcomes_of(evaluation)
     outcomes = _shuffled(outcomes)
@@ -67,14 +63,7 @@ def sample_along_outputs(
     return Sample(evaluation, outcomes, to_trace, to_score, follows_references=False)
 
 
-def sample_along_references(
-    model: Predictor,
-    examples: Sequence[Example],
-    limit: int,
-    num_decoded: int,
-    prefix: str,
-    confidence: ConfidenceModel | None,
-) -> Sample:
+def sample_along_references(model: ModelSteps, examples: Sequence[Example], limit: int, num_decoded: int) -> Sample:
     """Choose up to `limit` inputs, to be traced along their first references.
 
     Decoding costs as much as several forced passes, so only `num_decoded` of the inputs get outputs and scores.
@@ -82,7 +71,7 @@ def sample_along_references(
     labelled = [example for example in examples if example.target is not None]
     to_trace = _sample_examples(labelled, limit)
     decoded_inputs = [example.input for example in held_out_first(to_trace)[:num_decoded]]
-    evaluation, outcomes = _decode_and_score(model, _with_inputs(labelled, decoded_inputs), prefix, confidence)
+    evaluation, outcomes = _decode_and_score(model, _with_inputs(labelled, decoded_inputs))
     return Sample(evaluation, _shuffled(outcomes), to_trace, to_score=to_trace, follows_references=True)
 
 
@@ -92,13 +81,13 @@ def held_out_first(examples: Sequence[Example]) -> list[Example]:
 
 
 def sample_of_texts(
-    model: Predictor, examples: Sequence[Example], limit: int, num_scored: int, evaluation: Evaluation | None
+    model: ModelSteps, examples: Sequence[Example], limit: int, num_scored: int, evaluation: Evaluation | None
 ) -> Sample:
     """Choose up to `limit` texts for a model of text alone, and score `num_scored` unless `evaluation` is given."""
     chosen = _sample_examples(examples, limit)
     texts = [replace(example, target=example.source) for example in chosen]
     if evaluation is None:
-        evaluation = evaluate(model, texts[:num_scored], SearchOptions())
+        evaluation = model.evaluation(texts[:num_scored], SearchOptions())
     return Sample(evaluation, [], texts, to_score=texts, follows_references=True)
 
 
@@ -120,14 +109,18 @@ def as_given(model: Predictor, example: Example) -> Outcome:
     return Outcome(example, [], Prediction([given]), model.target_units)
 
 
-def decode(model: Predictor, examples: Sequence[Example]) -> list[Outcome]:
-    """Decode each distinct input once, with the model's default search."""
+def decode(model: ModelSteps, examples: Sequence[Example]) -> list[Outcome]:
+    """Answer each distinct input once, as `predict` does. The examples have their prefix already."""
     inputs, references = group_references(examples)
     if not inputs:
         return []
-    rows = zip(inputs, references, model.search(inputs, SearchOptions()), strict=True)
+    typed = [replace(example, source=example.source.removeprefix(model.prefix)) for example in inputs]
+    diagnostics = Diagnostics("input")
+    predictions = model.answer(typed, SearchOptions(), diagnostics)
+    diagnostics.warn()
     keeps_layout = any(has_layout(example.target or "") for example in examples)
-    return [Outcome(*row, model.target_units, keeps_layout) for row in rows]
+    rows = zip(inputs, references, predictions, strict=True)
+    return [Outcome(*row, model.predictor.target_units, keeps_layout) for row in rows]
 
 
 def with_output_as_target(outcome: Outcome) -> Example:
@@ -155,16 +148,14 @@ def _shuffled(outcomes: list[Outcome]) -> list[Outcome]:
     return random.Random(_SEED).sample(outcomes, len(outcomes))
 
 
-def _decode_and_score(
-    model: Predictor, examples: Sequence[Example], prefix: str, confidence: ConfidenceModel | None
-) -> tuple[Evaluation | None, list[Outcome]]:
-    """Decode all the inputs, and score those that have a reference."""
+def _decode_and_score(model: ModelSteps, examples: Sequence[Example]) -> tuple[Evaluation | None, list[Outcome]]:
+    """Decode all the inputs, and score those that have a reference, as `evaluate` does."""
     labelled = [example for example in examples if example.target is not None]
     labelled_inputs = {example.input for example in labelled}
     unscored = decode(model, [example for example in examples if example.input not in labelled_inputs])
     if not labelled:
         return None, unscored
-    evaluation = evaluate(model, labelled, SearchOptions(), prefix=prefix, confidence=confidence)
+    evaluation = model.evaluation(labelled, SearchOptions())
     return evaluation, _outcomes_of(evaluation) + unscored
 
 

@@ -9,7 +9,7 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.files import write_text
-from seqlens.core.predictor import Predictor, SearchOptions, TextModel
+from seqlens.core.predictor import SearchOptions, TextModel
 from seqlens.inference.continuations import whole_text
 from seqlens.live import LivePage
 from seqlens.report.figures.curves import draw_section_figures
@@ -56,12 +56,13 @@ def show(model: ModelSteps, text: Any) -> ExamplePage:
     view = page.view(typed, SearchOptions())
     if view["problem"]:
         raise SeqlensError(f"The model cannot read this input: {view['problem']}.")
-    html = page.saved_html(typed, view, _sections(predictor, read), model.info.interventions)
+    html = page.saved_html(typed, view, _sections(model, read), model.info.interventions)
     return ExamplePage(example.source, html)
 
 
-def _sections(predictor: Predictor, example: Example) -> str:
+def _sections(model: ModelSteps, example: Example) -> str:
     """Return the HTML of the report's sections for this kind of model, such as where a captioner looked."""
-    (outcome,) = decode(predictor, [example]) if example.target is None else [as_given(predictor, example)]
+    predictor = model.predictor
+    (outcome,) = decode(model, [example]) if example.target is None else [as_given(predictor, example)]
     sections = example_sections(predictor, ViewData([outcome], [], [outcome.example]))
     return render_sections(sections, draw_section_figures(sections))

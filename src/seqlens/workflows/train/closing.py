@@ -1,6 +1,5 @@
 """What follows training: the final scores and the report, in the time that a budget in minutes has left for them."""
 
-import importlib
 import time
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,6 @@ from seqlens.core.option_names import command
 from seqlens.core.predictor import SearchOptions
 from seqlens.metrics.calibration import calibrate
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.workflows.explain.main import explain_examples
 from seqlens.workflows.folder.confidence import save_calibration
 from seqlens.workflows.methods import Trained
 from seqlens.workflows.model import Model
@@ -33,7 +31,6 @@ _MIN_TRACED = 50  # inputs
 _MAX_TRACED = 1000
 _MIN_COMPARED = 20
 _MAX_COMPARED = 200
-_REPORT_MODULE = "seqlens.workflows.explain.explanation"
 
 
 def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -> Model:
@@ -45,7 +42,8 @@ def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -
             "The whole ensemble has learned from them, and is likely to be better."
         )
     if options.report:
-        importlib.import_module(_REPORT_MODULE)  # now, so that the time left is known
+        # Matplotlib is imported no sooner, which would delay training, and no later, so that the time left is known.
+        from seqlens.workflows.explain.explanation import build_explanation
     end = _end_of_budget(model, options)
     related_scores = _score_related(model, data)
     started = time.monotonic()
@@ -77,7 +75,7 @@ def score_and_report(trained: Trained, options: TrainOptions, data: TrainData) -
     if options.report:
         sections = [] if change is None else change.sections(_diff_limit(end, seconds_per_input))
         limit = _report_limit(end, seconds_per_input)
-        explanation = explain_examples(model, valid, limit=limit, evaluation=evaluation, sections=sections)
+        explanation = build_explanation(model, valid, limit=limit, evaluation=evaluation, sections=sections)
         explanation.save(options.folder.report_folder)
         for advice in explanation.summary.get("advice", [])[:1]:
             log.info("Advice: %s The report says why, and gives the command.", advice["headline"])
