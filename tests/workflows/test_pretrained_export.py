@@ -59,7 +59,7 @@ def test_each_family_answers_as_its_model_does(family, exported):
 @pytest.mark.parametrize("family", ["t5", "bart", "marian-multi", "mbart", "mbart-50", "m2m_100", "nllb"])
 def test_the_manuals_program_runs_an_export_without_seqlens(family, exported):
     model, folder = exported(family)
-    programs = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guide/shipping.md").read_text(), re.DOTALL)
+    programs = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/ctranslate2.md").read_text(), re.DOTALL)
     (program,) = [program for program in programs if "ctranslate2.Translator" in program]
     program = program.replace("runs/x/ctranslate2", folder.as_posix()).replace("A dog", "a dog")
     names = {}
