@@ -54,6 +54,33 @@ def test_a_table_is_not_written_under_the_name_of_another_format(cli, trained, p
     assert status == 1 and ".jsonl" in errors and not list(tmp_path.iterdir())
 
 
+def test_a_model_is_not_written_into_an_export_which_would_hide_it(trained, pairs_file, tmp_path):
+    (tmp_path / "seqlens.json").write_text("{}")
+    with pytest.raises(seqlens.SeqlensError, match=r"holds an exported model\. Choose another `out`"):
+        seqlens.train(pairs_file, out=tmp_path, steps=1, overwrite=True)
+    with pytest.raises(seqlens.SeqlensError, match=r"holds an exported model\. Choose another `folder`"):
+        trained.save(tmp_path, overwrite=True)
+
+
+def test_options_for_reading_of_a_wrong_type_are_refused(trained, pairs_file, tmp_path):
+    calls = [
+        lambda reading: trained.predict(["abc"], reading=reading),
+        lambda reading: trained.evaluate(pairs_file, reading=reading),
+        lambda reading: seqlens.train(pairs_file, out=tmp_path, steps=1, reading=reading),
+        lambda reading: seqlens.align(pairs_file, reading=reading),
+    ]
+    for call in calls:
+        with pytest.raises(seqlens.SeqlensError, match=r"must be a `seqlens\.ReadOptions"):
+            call({"source": 1})
+    with pytest.raises(seqlens.SeqlensError, match="must be True, False or None, not 'no'"):
+        seqlens.ReadOptions(header="no")
+
+
+def test_a_file_is_not_taken_for_an_input(trained, pairs_file):
+    with pytest.raises(seqlens.SeqlensError, match="not a file"):
+        trained.predict(pairs_file)
+
+
 def test_the_review_file_never_replaces_the_lexicon(trained, write):
     lexicon = write("abc\tX\n", "lexicon.tsv")
     with pytest.raises(seqlens.SeqlensError, match="is an input file"):

@@ -14,11 +14,11 @@ from seqlens.inference.build import build_predictor
 from seqlens.workflows.folder.layout import ModelFolder
 
 PAIRS = reversal_pairs(1100)
-FEWER_STEPS = {"bahdanau": 220, "copynet": 150}
+FEWER_STEPS = {"auto": 200, "bahdanau": 220, "copynet": 150}
 SHRUNK = {
     "auto": {},
     **dict.fromkeys(["lstm", "luong", "pointer-generator"], SMALL),
-    **dict.fromkeys(FEWER_STEPS, SMALL | {"training.validate_every": 1000}),
+    **dict.fromkeys(["bahdanau", "copynet"], SMALL | {"training.validate_every": 1000}),
     "sutskever": SMALL | {"model.encoder.hidden": 48, "model.decoder.hidden": 48, "model.dropout": 0},
     "transformer": {"model.width": 32, "model.encoder.layers": 1, "model.decoder.layers": 2, "model.dropout": 0},
 }
@@ -27,7 +27,7 @@ SHRUNK = {
 # The paper's presets are made for its one-to-one task, and attention alone cannot reverse words of several lengths.
 NARROW = {"model.encoder.hidden": 32, "model.decoder.hidden": 32, "training.batch_size": 64}
 SHORT = {"shortest": 2, "longest": 4}
-OF_THE_PAPER = {"ved": (SHORT, NARROW, 400), "aed": (SHORT, NARROW, 400), "ao": ({}, {}, 250)}
+OF_THE_PAPER = {"ved": (SHORT, NARROW, 300), "aed": (SHORT, NARROW, 400), "ao": ({}, {}, 250)}
 
 
 @pytest.mark.parametrize("preset", OF_THE_PAPER)

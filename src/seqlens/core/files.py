@@ -46,24 +46,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
-def output_folder(out: str | os.PathLike[str], files: Iterable[str] = ()) -> Path:
+def output_folder(out: str | os.PathLike[str], files: Iterable[str] = (), name: str = "out") -> Path:
     """Check that `out` can be written as a folder, before the long work whose results it is to hold. Nothing is made.
 
     Args:
         out: The folder, which need not exist.
         files: Paths within it that will be written.
+        name: The option that gave the folder.
 
     Returns:
         The folder's path.
     """
     folder = Path(out).expanduser()
-    paths = [folder / name for name in files]
+    paths = [folder / file for file in files]
     for parent in dict.fromkeys([folder, *(path.parent for path in paths)]):
-        obstacle = _file_in_the_way(parent, "out")
+        obstacle = _file_in_the_way(parent, name)
         if obstacle is not None:
-            raise SeqlensError(f"{option('out', out)} cannot be a folder, since {obstacle} is a file. Choose another.")
+            raise SeqlensError(f"{option(name, out)} cannot be a folder, since {obstacle} is a file. Choose another.")
     for path in paths:
-        check_writable_file(path, "out")
+        check_writable_file(path, name)
     return folder
 
 

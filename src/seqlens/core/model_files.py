@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.files import check_writable_file
+from seqlens.core.files import check_writable_file, output_folder
+from seqlens.core.option_names import option
 
 FORMAT = "seqlens"  # in config.json: the value of `format`, and in that of a fine-tuned model the key of our part
 EXPORT_FILE = "seqlens.json"  # marks an exported folder
@@ -58,6 +59,14 @@ def output_file(
     path = Path(out).expanduser()
     check_writable_file(path, name)
     return path
+
+
+def model_output_folder(out: str | os.PathLike[str], name: str = "out") -> Path:
+    """Check a folder for a model as `output_folder` does. One with an export would go on opening as that export."""
+    folder = output_folder(out, name=name)
+    if (folder / EXPORT_FILE).exists():
+        raise SeqlensError(f"{folder} holds an exported model. Choose another {option(name)}.")
+    return folder
 
 
 def refuse_to_replace_model(output: str | os.PathLike[str], models: Iterable[str | os.PathLike[str]] = ()) -> None:

@@ -14,6 +14,7 @@ from seqlens.core.lengths import ExpectedLengths
 from seqlens.core.option_names import option, reading_option
 from seqlens.core.predictor import Predictor, SearchOptions, TextModel
 from seqlens.data.readers import Columns, Data, Input, ReadOptions, parse_inputs
+from seqlens.data.readers.options import read_options
 from seqlens.inference.controls import NO_CONTROLS, Controls
 from seqlens.inference.controls.known_words import KnownWords
 from seqlens.inference.controls.main import why_unsuited
@@ -197,6 +198,7 @@ class Answering(ABC):
         """Return the options for reading, unless they name a column that this model has no use for."""
         if reading is None:
             return _USUAL_READING
+        reading = read_options(reading)
         if "second_source" in reading.columns and self.columns.second_source is None:
             raise SeqlensError(f"{self.path} reads one source. Give one {reading_option('source')}.")
         if reading.features is not None and self.columns.features is None:

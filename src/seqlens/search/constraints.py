@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import final
 
 import torch
@@ -81,8 +82,8 @@ class Sampling:
         check_between("temperature", self.temperature, 0, _MAX_TEMPERATURE)
         if self.top_k is not None:
             check_count("top_k", self.top_k)
-        if self.top_p is not None and not 0 < self.top_p <= 1:
-            raise SeqlensError(f"{option('top_p')} must be above 0 and at most 1, not {self.top_p}.")
+        if self.top_p is not None and not (isinstance(self.top_p, Real) and 0 < float(self.top_p) <= 1):
+            raise SeqlensError(f"{option('top_p')} must be above 0 and at most 1, not {self.top_p!r}.")
 
     def probs(self, log_probs: Float[Tensor, "rows vocabulary"]) -> Float[Tensor, "rows vocabulary"]:
         """Return the distribution to draw from, after the temperature, then top-k, and then top-p."""

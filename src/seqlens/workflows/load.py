@@ -15,6 +15,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.log import log
 from seqlens.core.option_names import command, option
 from seqlens.data.task_spec import TaskSpec
+from seqlens.inference.answering import Answering
 from seqlens.runtime.folder import is_export
 from seqlens.runtime.model import open_export
 from seqlens.workflows.folder.layout import ModelFolder
@@ -98,6 +99,8 @@ def is_pretrained(name: str | Path) -> bool:
 
 def _open_paths(paths: list[str | Path], device: str, languages: tuple[str | None, str | None]) -> Model:
     for name in paths:
+        if isinstance(name, Answering):
+            raise SeqlensError(f"{name.path} is open already, as {type(name).__name__}. Give the path of its folder.")
         if not isinstance(name, str | os.PathLike):
             raise SeqlensError(
                 f"A {type(name).__name__} is no model. Give a folder or a name, and any others as further arguments."

@@ -11,8 +11,8 @@ from seqlens.core.arguments import check_count
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example, Prediction
-from seqlens.core.files import output_folder
 from seqlens.core.log import log
+from seqlens.core.model_files import model_output_folder
 from seqlens.core.option_names import option
 from seqlens.core.predictor import Generator, SearchOptions, TextModel
 from seqlens.core.spreadsheet import spreadsheet_path
@@ -334,7 +334,7 @@ class Model(ModelSteps):
                 "This model has no files of its own to save. That is so under an intervention, for a wrapped module, "
                 "and for an ensemble of several folders."
             )
-        path = output_folder(folder)
+        path = model_output_folder(folder, "folder")
         if not overwrite and any((path / name).exists() for name in _FILES_OF_ANY_MODEL):
             raise SeqlensError(f"{path} holds a model already. Give another folder, or {option('overwrite', True)}.")
         self.info.save(path, overwrite)

@@ -12,7 +12,7 @@ from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import by_interface, reading_option
 from seqlens.data.readers.dataset import Dataset, MappedDataset
-from seqlens.data.readers.options import Columns, ReadOptions
+from seqlens.data.readers.options import Columns, ReadOptions, read_options
 from seqlens.data.readers.parallel import ParallelDataset
 from seqlens.data.readers.python.in_memory import MemoryDataset
 from seqlens.data.readers.python.shapes import first_given, read_shape
@@ -53,6 +53,7 @@ def open_data(
     Raises:
         SeqlensError: If the data cannot be read. A fault further down a file is raised during the pass.
     """
+    options = read_options(options)
     is_text_only = remembered is not None and remembered.own_target
     content: PythonTable | Sequence[object]
     if isinstance(data, str | os.PathLike):

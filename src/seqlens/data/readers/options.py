@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Literal
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.option_names import by_interface
+from seqlens.core.option_names import by_interface, reading_option
 
 Format = Literal[
     "tsv", "csv", "jsonl", "json", "xlsx", "parquet", "arrow", "tmx", "xliff", "po",
@@ -47,8 +47,11 @@ class ReadOptions:
         for name in ("source", "target", "features", "sheet"):
             object.__setattr__(self, name, _with_python_integers(getattr(self, name)))
         for name in ("header", "quoting", "keep_empty"):
-            if getattr(self, name) in (True, False):
-                object.__setattr__(self, name, bool(getattr(self, name)))
+            value = getattr(self, name)
+            if value in (True, False):
+                object.__setattr__(self, name, bool(value))
+            elif value is not None:  # "no" would count as true
+                raise SeqlensError(f"{reading_option(name)} must be True, False or None, not {value!r}.")
 
     @property
     def columns(self) -> dict[str, str | int]:
@@ -68,6 +71,15 @@ class ReadOptions:
         if self.keep_empty is not None:
             return self.keep_empty
         return remembered is not None and remembered.keep_empty
+
+
+def read_options(reading: object) -> ReadOptions:
+    """Return the options that a function was given as `reading`, or the usual ones if it was given none."""
+    if not reading:
+        return ReadOptions()
+    if not isinstance(reading, ReadOptions):
+        raise SeqlensError(f"The options for reading must be a `seqlens.ReadOptions(...)`, not {reading!r}.")
+    return reading
 
 
 def _with_python_integers(choice: object) -> object:

@@ -7,7 +7,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from seqlens.core.errors import SeqlensError
-from seqlens.core.files import PARTIAL_SUFFIX, output_folder
+from seqlens.core.files import PARTIAL_SUFFIX
+from seqlens.core.model_files import model_output_folder
 from seqlens.core.option_names import option
 from seqlens.workflows.folder.clear import run_files
 from seqlens.workflows.folder.layout import ModelFolder
@@ -19,7 +20,7 @@ def lock_folder(folder: ModelFolder, resume: bool, overwrite: bool) -> Iterator[
 
     A folder that was made here is removed again if the run ends before it has saved anything.
     """
-    path = output_folder(folder.path)
+    path = model_output_folder(folder.path)
     existed = path.exists()
     _refuse_other_files(folder)
     lock = _acquire(path)

@@ -45,6 +45,8 @@ def parse_inputs(inputs: Any, columns: Columns, options: ReadOptions | None = No
     Returns:
         One example for each input. That of a missing or unusable input has an empty source.
     """
+    if isinstance(inputs, os.PathLike) and not columns.files:
+        raise SeqlensError("Give a list of inputs, not a file. For its lines, that is `path.read_text().splitlines()`.")
     if isinstance(inputs, str | os.PathLike):
         raise SeqlensError(f"Give a list of inputs, not one string: [{os.fspath(inputs)[:40]!r}].")
     parts = input_parts(columns)
