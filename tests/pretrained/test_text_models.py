@@ -151,6 +151,11 @@ def test_a_continuation_is_scored_after_its_prompt():
     assert model.score([("a " * 65, "man")]) == [None]
 
 
+def test_a_text_of_one_token_is_not_called_certain(caplog):
+    assert case_of("gpt2").model.score(["man", "dog", "a dog"])[:2] == [None, None]
+    assert "too short" in caplog.text
+
+
 def test_a_second_part_that_is_not_read_is_mentioned(caplog):
     case_of("gpt2").model.evaluate([(text, text) for text in TEXTS[:3]])
     assert "ignored" not in caplog.text

@@ -130,20 +130,24 @@ class ModelSteps(Answering):
         rows = dataset.rows()
         while chunk := list(islice(rows, _SCORED_AT_ONCE)):
             examples = [self.prefixed(row) for row in chunk if isinstance(row, Example)]
-            diagnostics.note_unknown(self.predictor, examples)
-            results = zip(examples, self.predictor.token_log_probs(examples), strict=True)
+            results = iter(self.example_scores(examples, diagnostics))
             for row in chunk:
-                if not isinstance(row, Example):  # the reader skipped it
-                    yield None
-                    continue
-                example, log_probs = next(results)
-                if log_probs is None:
-                    diagnostics.problem(example.line, why_left_out(self.predictor, example))
-                    yield None
-                else:
-                    yield sum(log_probs)
+                yield next(results) if isinstance(row, Example) else None  # the reader skipped the others
         warn_of(dataset)
         diagnostics.warn()
+
+    def example_scores(self, examples: Sequence[Example], diagnostics: Diagnostics) -> list[float | None]:
+        """Return the log-probability of each example's target. The examples have their prefix already."""
+        assert isinstance(self.predictor, Scorer)
+        diagnostics.note_unknown(self.predictor, examples)
+        scores: list[float | None] = []
+        for example, log_probs in zip(examples, self.predictor.token_log_probs(examples), strict=True):
+            if log_probs is None:
+                diagnostics.problem(example.line, why_left_out(self.predictor, example))
+            elif not log_probs:  # a sum of zero would call it certain
+                diagnostics.problem(example.line, "it is too short for this model to predict any of its tokens")
+            scores.append(sum(log_probs) if log_probs else None)
+        return scores
 
     def vectors(self, examples: Sequence[Example], diagnostics: Diagnostics) -> np.ndarray:
         """Add the prefix to each example and return what `embed` does."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeGuard
 
-from seqlens.core.predictor import Scorer, why_left_out
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.workflows.model_steps import ModelSteps
 from seqlens.workflows.research.inputs import is_text_pair, parse_examples
@@ -20,17 +19,8 @@ def has_continuations(data: object) -> TypeGuard[list[Any]]:
 
 def score_continuations(model: ModelSteps, items: Sequence[Any]) -> list[float | None]:
     """Return the log-probability of each continuation after its prompt, or of the whole of a text that has none."""
-    scorer = model.predictor
-    assert isinstance(scorer, Scorer)
     examples = [replace(example, target=example.target or example.source) for example in parse_examples(model, items)]
     diagnostics = Diagnostics("item")
-    diagnostics.note_unknown(scorer, examples)
-    scores: list[float | None] = []
-    for example, log_probs in zip(examples, scorer.token_log_probs(examples), strict=True):
-        if log_probs is None:
-            diagnostics.problem(example.line, why_left_out(scorer, example))
-            scores.append(None)
-        else:
-            scores.append(sum(log_probs))
+    scores = model.example_scores(examples, diagnostics)
     diagnostics.warn()
     return scores
