@@ -196,6 +196,8 @@ def test_snapshots_are_charted_and_compared_head_by_head(model, cli, tmp_path):
 @pytest.mark.parametrize("preset", ["auto", "transformer", "lstm", "pointer-generator", "bahdanau"])
 def test_an_untrained_network_is_said_to_need_nothing(preset, tmp_path):
     settings = {"training.learning_rate": 1e-9, "model.width": 16}
+    if preset == "transformer":
+        settings = TINY | settings
     model = seqlens.train(PAIRS, out=tmp_path, preset=preset, settings=settings, steps=1, report=False)
     summary = seqlens.explain(model, PAIRS[:40]).summary
     assert summary["findings"][1].startswith("It cannot do its task.")
