@@ -84,16 +84,13 @@ class Inputs:
         return InputLine(line, problem=f"{fault}: this model needs {describe_input(self._parts)}")
 
 
-def read_inputs(
-    path: str | os.PathLike[str] | None, columns: Columns = Columns(), encoding: str | None = None
-) -> Inputs:
+def read_inputs(path: str | os.PathLike[str] | None, columns: Columns = Columns()) -> Inputs:
     """Open the lines that a model is to answer. They are not a table: there is no header and no quoting.
 
     Args:
         path: The file. None or "-" is standard input.
         columns: The columns of the model's training data, which say what cells each line needs.
-        encoding: The text encoding, if the user named one.
     """
     if path is None:
         path = "-"
-    return Inputs(TextFile(ByteSource(path), encoding, streaming=True), columns)
+    return Inputs(TextFile(ByteSource(path), None, streaming=True), columns)

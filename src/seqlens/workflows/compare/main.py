@@ -116,6 +116,8 @@ def compare(
 
 def _open_models(models: Sequence[Model | str | Path], device: str, prompting: dict[str, Any]) -> list[Model]:
     """Load the models. Beside pretrained ones, those of seqlens get no prefix and no languages."""
+    # What is no path must be a model, and `as_model` refuses anything else.
+    models = [model if isinstance(model, str | os.PathLike) else as_model(model) for model in models]
     if all(isinstance(model, Model) for model in models):
         return [as_model(model, device=device, **prompting) for model in models]
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from seqlens.data.readers.tables.known_names import CAMEL_CASE_BOUNDARY
+
 
 def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+")
 _FILLERS = word_set("text texts sentence sent seq sequence string str word tokens")
 
@@ -47,7 +48,7 @@ _ASIDE = word_set("note notes remark remarks attribution author user username sp
 
 def name_words(name: str) -> list[str]:
     """Return the words and numbers of a name, in lower case: "srcText_2" gives src, text and 2."""
-    return _WORD_OR_NUMBER.findall(_CAMEL_CASE_BOUNDARY.sub(" ", name).casefold())
+    return _WORD_OR_NUMBER.findall(CAMEL_CASE_BOUNDARY.sub(" ", name).casefold())
 
 
 def usual_pairs(names: Sequence[str]) -> Iterator[tuple[int, int]]:

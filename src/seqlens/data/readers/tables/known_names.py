@@ -25,7 +25,7 @@ en fr de es it pt nl ru zh ja ko ar hi tr pl cs fi sv da el hu ro uk vi lt eng f
 _KNOWN_WORDS = frozenset((_COLUMN_WORDS + _LANGUAGES).split())
 
 _WORD = re.compile(r"[^\W\d_]+")
-_CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
+CAMEL_CASE_BOUNDARY = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NAME_SHAPE = re.compile(r"[^\W\d][\w.#/-]*(?<!\.)( [\w()-]{2,}){0,2}( \w)?")  # a few words, and no sentence
 _MAX_NAME_LENGTH = 40
 
@@ -35,7 +35,7 @@ def is_known_name(cell: str) -> bool:
     if not has_name_shape(cell):
         return False
     cell = clean_text(cell)
-    words = _WORD.findall(_CAMEL_CASE_BOUNDARY.sub(" ", cell).casefold())
+    words = _WORD.findall(CAMEL_CASE_BOUNDARY.sub(" ", cell).casefold())
     if not words:
         return False
     first, *rest = words
