@@ -175,6 +175,20 @@ def test_the_commands_take_an_export(cli, trained, export, pairs_file, tmp_path)
     assert (status, "is a file of the model" in errors) == (1, True)
 
 
+def test_what_needs_the_network_is_refused_alike(cli, export, pairs_file, tmp_path):
+    lines = [
+        ["embed", export, pairs_file, "--neighbours", 1],
+        ["generate", export, "--text", "abc"],
+        ["align", pairs_file, "--model", export],
+        ["diff", export, export, pairs_file, "--out", tmp_path],
+        ["export", export, "--out", tmp_path],
+    ]
+    for line in lines:
+        status, _, errors = cli(*line)
+        assert status == 1 and "is an export, which only predicts and scores" in errors, line
+    assert "its report has no heads" in cli("explain", export, pairs_file, "--limit", 5, "--out", tmp_path)[2]
+
+
 def test_threads_share_an_export(export):
     model = seqlens.ExportedModel(export, inter_threads=2)
     expected = model.predict(WORDS)

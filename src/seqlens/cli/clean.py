@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from seqlens.cli.flags import DataPaths, ReadFlags
+from seqlens.cli.flags import OUT_OR_OUTPUT, DataPaths, ReadFlags
 from seqlens.data.readers import ReadOptions
 
 
@@ -13,7 +13,7 @@ def clean(
     /,
     *,
     corrections: Annotated[list[str], Parameter(consume_multiple=True)],
-    out: str,
+    out: Annotated[str, OUT_OR_OUTPUT],
     min_score: float = 0.5,
     reading: ReadFlags = ReadOptions(),
 ) -> None:

@@ -21,7 +21,8 @@ Switch = Annotated[bool, Parameter(negative="")]  # a flag without a --no- form
 Texts = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, negative="")]
 Paths = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 KeyValues = Annotated[list[str] | None, Parameter(name="--set")]
-OutputFile = Annotated[str | None, Parameter(name=("--out", "--output"))]
+OUT_OR_OUTPUT = Parameter(name=("--out", "--output"))
+OutputFile = Annotated[str | None, OUT_OR_OUTPUT]
 SourceLanguage = Annotated[
     str | None, Parameter(help="For mBART, M2M100, NLLB and Whisper: the language that it reads, in its own code.")
 ]

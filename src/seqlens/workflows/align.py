@@ -178,7 +178,7 @@ def attention_links(model: Model, pairs: Sequence[Example]) -> list[set[Link]]:
         advice = f"{command('explain')} shows its heads."
         raise SeqlensError(f"{model.path} reads files, which have no words to link. {advice}")
     if not isinstance(predictor, Traceable):
-        raise SeqlensError(f"{model.path} has no attention to take links from. Leave {option('model')} out.")
+        raise model.refusal(f"has no attention to take links from. Leave {option('model')} out.")
 
     shuffled_rows = random.Random(0).sample(range(len(pairs)), len(pairs))
     sample_rows = shuffled_rows[:_PAIRS_TO_CHOOSE_HEADS]

@@ -165,4 +165,4 @@ def _export_onnx(model: Model, predictor: NeuralPredictor, folder: Path, quantiz
 
 
 def _refusal(model: Model, reason: str) -> SeqlensError:
-    return SeqlensError(f"{model.path} cannot be exported: {reason}.")
+    return model.refusal(f"cannot be exported: {reason}.")

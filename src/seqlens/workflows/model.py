@@ -357,7 +357,7 @@ class Model(ModelSteps):
 
     def _generator(self) -> Generator:
         if not isinstance(self.predictor, Generator):
-            raise SeqlensError(f"{self.path} cannot generate: only a network that seqlens trained can.")
+            raise self.refusal("cannot generate: only a network that seqlens trained can.")
         return self.predictor
 
 

@@ -30,6 +30,7 @@ from seqlens.inference.controls import NO_CONTROLS, Controls
 from seqlens.inference.diagnostics import Diagnostics
 from seqlens.metrics.confidence import ConfidenceModel
 from seqlens.metrics.evaluation import Evaluation, evaluate
+from seqlens.runtime.folder import is_export
 from seqlens.workflows.inputs import warn_of
 from seqlens.workflows.model_info import ModelInfo
 
@@ -69,6 +70,12 @@ class ModelSteps(Answering):
         """Return the arguments of `load` with which another version of this model reads and writes as it does."""
         source, target = self.info.languages
         return {"prefix": self.prefix, "source_language": source, "target_language": target}
+
+    def refusal(self, reason: str) -> SeqlensError:
+        """Make the error for an ability that the model lacks. An export lacks many that its model has."""
+        if is_export(self.path):
+            reason = "is an export, which only predicts and scores. Give the model that it was made from."
+        return SeqlensError(f"{self.path} {reason}")
 
     def open(self, data: Data, reading: ReadOptions | None, need_target: bool) -> Dataset:
         """Open data, looking for the columns that the model was trained on."""
@@ -152,7 +159,7 @@ class ModelSteps(Answering):
     def vectors(self, examples: Sequence[Example], diagnostics: Diagnostics) -> np.ndarray:
         """Add the prefix to each example and return what `embed` does."""
         if not isinstance(self.predictor, Embedder):
-            raise SeqlensError(f"{self.path} has no encoder, so it gives no vectors.")
+            raise self.refusal("has no encoder, so it gives no vectors.")
         rows = [row for row, example in enumerate(examples) if example.source]
         inputs = [self.prefixed(examples[row]) for row in rows]
         embedded = self.predictor.embed(inputs)

@@ -12,8 +12,10 @@ from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.hooks import SITES
+from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.data.readers import Data, Input, ReadOptions
+from seqlens.runtime.folder import is_export
 from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
 
@@ -87,6 +89,8 @@ def explain(
         _check_held_out(held_out, needs_examples=bool(requested) or all_heads)
 
     model = as_model(model, tokenizer=tokenizer)
+    if is_export(model.path):
+        log.warning("%s is an export, so its report has no heads. Give the model that it was made from.", model.path)
     user_examples = [model.prefixed(example) for example in model.parse(texts) if example.source]
     examples = model.read(data, reading, need_target=False)
 

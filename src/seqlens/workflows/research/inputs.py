@@ -16,7 +16,7 @@ from seqlens.workflows.model_steps import ModelSteps
 def require_attention(model: ModelSteps) -> Traceable:
     """Return the model's predictor, or refuse a model whose inside cannot be read."""
     if not isinstance(model.predictor, Traceable):
-        raise SeqlensError(f"{model.path} is {model.info.summary}, so it has no attention heads or states.")
+        raise model.refusal(f"is {model.info.summary}, so it has no attention heads or states.")
     return model.predictor
 
 
