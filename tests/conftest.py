@@ -41,6 +41,13 @@ def unchecked_later_steps():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """Fine-tuning asks for several full collections, and each would walk every library and test that is loaded."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def pairs_file(tmp_path_factory):
     return write_pairs(tmp_path_factory.mktemp("data") / "pairs.tsv", reversal_pairs(600))
