@@ -144,7 +144,7 @@ def tuning_facts(config: FineTuningConfig, provenance: Provenance) -> dict[str, 
     """Describe how a model is fine-tuned, for the start of a run and for the report."""
     layers = f"LoRA of rank {config.model.lora}" if config.model.lora else "all layers in full"
     facts = {
-        "Started from": str(provenance.init),
+        "Base model": str(provenance.init),
         "Trained": f"{layers}, and the embeddings of the tokens in the data",
         "Optimiser": describe_optimizer(config.training.for_loop()),
         "Training pairs": f"{provenance.pairs:,}",

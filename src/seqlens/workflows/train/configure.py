@@ -13,15 +13,15 @@ from seqlens.training.config import BUDGET_KEYS
 from seqlens.workflows.config import Config, Table, changed_keys, combine, resolve
 from seqlens.workflows.folder.spec import ModelSpec
 from seqlens.workflows.train.advice import suggest_phrases
-from seqlens.workflows.train.data import TrainData, cannot_resume
+from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.defaults import choose_defaults, measure
 from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.resume import CHANGEABLE_ON_RESUME, cannot_resume, check_same_settings
 from seqlens.workflows.train.token_checks import warn_of_unsuitable_tokens
 from seqlens.workflows.train.tokens import with_shared_tokens
 from seqlens.workflows.train.transfer import config_around_encoder
 from seqlens.workflows.train.vocabulary import with_new_tokens
 
-CHANGEABLE_ON_RESUME = {f"training.{key}" for key in (*BUDGET_KEYS, "patience", "checkpoint_seconds")}
 # What a fine-tuned model does not take over from the training of its base.
 _NOT_INHERITED = dict.fromkeys((*BUDGET_KEYS, "source_vectors", "target_vectors")) | {"restarts": 1}
 _FINE_TUNING_RATE_SHARE = 1 / 3
@@ -100,9 +100,7 @@ def configure_resumed(options: TrainOptions, data: TrainData, saved: ModelSpec) 
     if saved.config.training.restarts > 1:
         layers.append({"training": {"seed": saved.config.training.seed}})  # the restart that was kept has its own
     config = resolve(*layers)
-    for key in changed_keys(saved.config, config):
-        if key not in CHANGEABLE_ON_RESUME:
-            raise cannot_resume(f"{path} was started with another {key}.")
+    check_same_settings(options.folder, saved.config, config, CHANGEABLE_ON_RESUME)
     return replace(saved, config=config)
 
 

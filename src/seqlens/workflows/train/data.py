@@ -9,7 +9,7 @@ from pathlib import Path
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log
-from seqlens.core.option_names import by_interface, option
+from seqlens.core.option_names import option
 from seqlens.data.readers import Columns, Data, Dataset, ReadOptions, open_data
 from seqlens.data.readers.columns.profile import is_text
 from seqlens.data.readers.sniff.json_sniff import starts_as_object
@@ -24,6 +24,7 @@ from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.spec import Provenance
 from seqlens.workflows.inputs import check_prefix, warn_of
 from seqlens.workflows.train.related import Joined, split_related
+from seqlens.workflows.train.resume import cannot_resume
 
 # How many pairs of a generated task are drawn to choose the tokens, and to validate.
 _GENERATED_SAMPLE = 2000
@@ -98,12 +99,6 @@ class TrainData:
         """Refuse to resume a run on other data than it was started with."""
         if self.splits.fingerprint != saved.fingerprint:
             raise cannot_resume(f"The data is not what {folder.path} was trained and validated on.")
-
-
-def cannot_resume(reason: str) -> SeqlensError:
-    """Make the error for a run that is resumed with other data or settings than it was started with."""
-    same = by_interface("command", "arguments")
-    return SeqlensError(f"{reason} Resume with the same {same}, or start anew with {option('overwrite', True)}.")
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from seqlens.pretrained.finetuning.network import PretrainedNetwork
 from seqlens.pretrained.hf.packed import unpack_linear_layers
 from seqlens.pretrained.hf.text import TextToText
 from seqlens.training.config import TrainingConfig
-from seqlens.workflows.config import Table, changed_keys, combine, look_up, resolve_as
+from seqlens.workflows.config import Table, combine, look_up, resolve_as
 from seqlens.workflows.fine_tuning_config import FineTuningConfig
 from seqlens.workflows.folder.clear import clear_folder
 from seqlens.workflows.folder.fine_tuned import TuningFolder, holds_base, open_model, publish, tuning_facts
@@ -43,10 +43,10 @@ from seqlens.workflows.methods import Baseline, Trained
 from seqlens.workflows.model import Model
 from seqlens.workflows.model_info import ModelInfo
 from seqlens.workflows.train.closing_time import Closing
-from seqlens.workflows.train.configure import CHANGEABLE_ON_RESUME
-from seqlens.workflows.train.data import TrainData, cannot_resume
+from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.fine_tuning_plan import choose_config, refuse_too_large, with_schedule
 from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.resume import CHANGEABLE_ON_RESUME, check_same_settings, missing_checkpoint
 from seqlens.workflows.train.run import Run, take_turns
 
 _SAMPLED_TARGETS = 5000
@@ -154,10 +154,7 @@ def _configure_resumed(options: TrainOptions, data: TrainData, given: Table) -> 
     folder = options.folder
     history = folder.read_history()  # which is written with each checkpoint
     if not folder.checkpoint_file.exists() and (history or not folder.checkpoint_folder.exists()):
-        raise SeqlensError(
-            f"{folder.checkpoint_file} is missing, so the run cannot go on. "
-            f"To train the model further, use {option('init', folder.path)} with another {option('out')}."
-        )
+        raise missing_checkpoint(folder)
     if not folder.weights_file.exists() and any(row.get("best") and row["step"] for row in history):
         raise SeqlensError(
             f"{folder.weights_file} is missing, and with it the run's best weights. Copy it again, or start anew with "
@@ -167,9 +164,7 @@ def _configure_resumed(options: TrainOptions, data: TrainData, given: Table) -> 
     config = resolve_as(FineTuningConfig, saved.model_dump(), given)
     if config.training.budget != saved.training.budget:  # whoever gives more minutes wants them used
         config = resolve_as(FineTuningConfig, saved.model_dump(), {"training": {"max_epochs": None}}, given)
-    for key in changed_keys(saved, config):
-        if key not in (*CHANGEABLE_ON_RESUME, "training.max_epochs"):
-            raise cannot_resume(f"{folder.path} was started with another {key}.")
+    check_same_settings(folder, saved, config, (*CHANGEABLE_ON_RESUME, "training.max_epochs"))
     data.check_unchanged(provenance, folder)
     return config, provenance
 

@@ -22,8 +22,9 @@ from seqlens.workflows.config import Config
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.lexicon import read_wordlist, save_answers, save_wordlist
 from seqlens.workflows.model import Model
-from seqlens.workflows.train.data import TrainData, cannot_resume
+from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.resume import cannot_resume
 
 _WEIGHTS = (0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15)
 _COST_OF_A_NAT = 0.15  # how many more outputs must be right for each nat between a weight and the expected one

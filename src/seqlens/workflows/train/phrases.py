@@ -23,7 +23,7 @@ from seqlens.phrases.text.tokenizer import PhraseTokenizer
 from seqlens.phrases.tuning.references import tuning_references
 from seqlens.phrases.tuning.rounds import tuning_rounds
 from seqlens.training.process import stopped_by_signals
-from seqlens.workflows.config import changed_keys, look_up, preset_layer, resolve_as
+from seqlens.workflows.config import look_up, preset_layer, resolve_as
 from seqlens.workflows.folder.clear import clear_folder
 from seqlens.workflows.folder.phrases import (
     phrase_model,
@@ -35,8 +35,9 @@ from seqlens.workflows.folder.phrases import (
 )
 from seqlens.workflows.inputs import nonempty_lines, text_lines
 from seqlens.workflows.methods import Trained
-from seqlens.workflows.train.data import TrainData, cannot_resume
+from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.resume import check_same_settings
 from seqlens.workflows.train.token_checks import warn_of_unsuitable_phrase_tokens
 
 _CHANGEABLE_ON_RESUME = ("tuning.", "search.", "training.minutes", "training.seed")
@@ -124,12 +125,9 @@ def _reopen_tables(options: TrainOptions, data: TrainData) -> System:
     saved, provenance = folder.read_config(PhraseConfig)
     data.check_unchanged(provenance, folder)
     config = resolve_as(PhraseConfig, saved.model_dump(), options.overrides)
-    changed = changed_keys(saved, config)
-    for key in changed:
-        if not key.startswith(_CHANGEABLE_ON_RESUME):
-            raise cannot_resume(f"{folder.path} was started with another {key}.")
+    check_same_settings(folder, saved, config, _CHANGEABLE_ON_RESUME)
     system = read_system(folder, config)
-    if changed:
+    if config != saved:
         weights, _ = read_weights(folder, system)
         save_weights(folder, weights, finished=False)
         folder.save_config(config, provenance)

@@ -12,7 +12,7 @@ from seqlens.core.constants import MAX_TOKENS
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.log import log, only_errors
-from seqlens.core.option_names import option, setting
+from seqlens.core.option_names import setting
 from seqlens.data.augment import with_variants
 from seqlens.data.corpus import Corpus, has_corpus, write_corpus
 from seqlens.data.splits import DataSplits
@@ -32,6 +32,7 @@ from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.initialize import fit_parts_to_data, new_network
 from seqlens.workflows.train.lexicon import check_same_wordlist, gather_wordlist, save_lexicon
 from seqlens.workflows.train.options import TrainOptions
+from seqlens.workflows.train.resume import missing_checkpoint
 from seqlens.workflows.train.transfer import copy_encoder
 from seqlens.workflows.train.vocabulary import source_growth, target_growth
 
@@ -97,10 +98,7 @@ def _prepare_new(options: TrainOptions, data: TrainData) -> Member:
 def _prepare_resumed(options: TrainOptions, data: TrainData) -> Member:
     folder = options.folder
     if not folder.checkpoint_file.exists() and not has_corpus(folder.checkpoint_folder):
-        raise SeqlensError(
-            f"{folder.checkpoint_file} is missing, so the run cannot go on. "
-            f"To train the model further, use {option('init', folder.path)} with another {option('out')}."
-        )
+        raise missing_checkpoint(folder)
     spec = configure_resumed(options, data, folder.read_spec())
     check_same_wordlist(options, data, spec.config)
     remove_restarts(folder, data.files)  # a run that was killed while it removed them has left some
