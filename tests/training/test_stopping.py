@@ -11,8 +11,8 @@ from helpers import SEQLENS, SMALL, set_flags
 
 import seqlens
 
-SETTINGS = SMALL | {"training.validate_every": 40, "training.checkpoint_seconds": 0.05}
-STEPS = 200
+SETTINGS = SMALL | {"training.validate_every": 20, "training.checkpoint_seconds": 0.05}
+STEPS = 120
 
 
 def start(pairs_file, out, *flags, **options):
