@@ -109,10 +109,13 @@ def test_edits_that_share_their_work_give_what_each_gives_alone(case):
     for hooks, batches in zip([NO_HOOKS, *edits], together, strict=True):
         for shared, alone in zip(batches, case.model.force(case.examples, hooks), strict=True):
             assert_close(shared.log_probs, alone.log_probs, **CLOSE)
-    outputs = case.model.decode_each(case.examples, edits)
-    assert outputs == [case.model.decode(case.examples, hooks) for hooks in edits]
+
+    # A target sets how long an untrained model writes, so these make the rows end soon, and at different steps.
+    examples = [Example(example.source, "a " * (row % 3) + "dog") for row, example in enumerate(case.examples)]
+    outputs = case.model.decode_each(examples, edits)
+    assert outputs == [case.model.decode(examples, hooks) for hooks in edits]
     of_all_heads = EDITS.index("drop context")
-    assert outputs[of_all_heads] == [case.model.decode([example], edits[of_all_heads])[0] for example in case.examples]
+    assert outputs[of_all_heads] == [case.model.decode([example], edits[of_all_heads])[0] for example in examples]
 
 
 def test_the_hooks_of_a_beam_search_see_the_tokens_of_each_hypothesis(case):
