@@ -50,6 +50,8 @@ def test_each_fault_gets_its_reason_and_the_right_suggestion():
     }
     assert [suspect.odd_unit for suspect in suspects if suspect.example.line == 41] == ["ħ"]
     assert [suspect.score for suspect in suspects] == sorted((suspect.score for suspect in suspects), reverse=True)
+    assert [suspect.reason for suspect in suspects].count("swapped columns") == 1
+    assert [suspect.reason for suspect in suspects].count("shifted rows") == 1
     assert findings(suspects) == ["6 of the 500 pairs are likely to be wrong."]
 
 

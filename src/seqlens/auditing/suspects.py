@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
+from jaxtyping import Float64
 from rapidfuzz.distance import Levenshtein
 
 from seqlens.auditing.conflicts import Conflict, find_conflicts
@@ -19,6 +20,7 @@ _MIN_LISTED = 100
 _MAX_LISTED = 5000
 _LISTED_SCORE = 0.2  # a row with this score is always listed
 _COMMON_SHARE = 0.005  # of the rows, for one target
+_MIN_SWAPPED_LOG_ODDS = -2.0
 _SHIFTS = (1, -1, 2, -2)
 
 
@@ -83,7 +85,7 @@ def find_suspects(rows: Sequence[Pair], judge: Judge) -> list[Suspect]:
 
 def _accuse(rows: Sequence[Pair], row: int, score: float, judge: Judge, conflict: Conflict | None) -> Suspect:
     example = rows[row].example
-    reason = _REASONS[Fault(int(judge.of_rows.log_odds[row].argmax()))]
+    reason = _likeliest_reason(judge.of_rows.log_odds[row])
     if reason is Reason.SWAPPED:
         return Suspect(example, score, reason, suggestion=example.source)
     if (
@@ -96,6 +98,12 @@ def _accuse(rows: Sequence[Pair], row: int, score: float, judge: Judge, conflict
     return Suspect(example, score, reason)
 
 
+def _likeliest_reason(log_odds: Float64[np.ndarray, " fault"]) -> Reason:
+    """Swapped columns are plain to see, so they are never named merely for want of a likelier fault."""
+    faults = [fault for fault in Fault if fault is not Fault.SWAPPED or log_odds[fault] >= _MIN_SWAPPED_LOG_ODDS]
+    return _REASONS[max(faults, key=log_odds.__getitem__)]
+
+
 def _shifted(rows: Sequence[Pair], suspects: dict[int, Suspect], judge: Judge) -> dict[int, Suspect]:
     """Find the unrelated targets that belong to a row nearby. Where a run of rows is shifted, theirs is nearby too."""
     unrelated = [row for row, suspect in suspects.items() if suspect.reason is Reason.UNRELATED]
@@ -106,12 +114,14 @@ def _shifted(rows: Sequence[Pair], suspects: dict[int, Suspect], judge: Judge) -
     tried = [(row, other) for row, other in nearby if rows[row].example.input != rows[other].example.input]
     affinities = judge.affinities([_with_target(rows[other], rows[row].example.target) for row, other in tried])
     ranked = sorted(zip(affinities, tried, strict=True))  # the best fit of a row comes last
-    owners = dict(both for affinity, both in ranked if affinity >= judge.min_affinity)
+    # The sound row that a target was copied from fits its own source best.
+    own = dict(zip(unrelated, judge.affinities([rows[row] for row in unrelated]), strict=True))
+    owners = {row: other for affinity, (row, other) in ranked if affinity >= max(judge.min_affinity, own[row])}
     found = {
         row: replace(suspects[row], reason=Reason.SHIFTED, other=rows[owner].example) for row, owner in owners.items()
     }
     for holder, row in owners.items():
-        if row in found:
+        if row in found and rows[holder].example.target != rows[row].example.target:
             found[row] = replace(found[row], suggestion=rows[holder].example.target or "")
     return found
 
