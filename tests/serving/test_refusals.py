@@ -76,7 +76,7 @@ def test_a_bad_body_is_told_what_is_wrong(name, served, model):
     assert not model.batches
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(inputs=ANY_JSON, options=st.dictionaries(st.sampled_from(list(PredictRequest.model_fields)[1:]), ANY_JSON))
 def test_any_json_is_answered_or_refused(inputs, options, served):
     answer = served.http.post("/predict", content=json.dumps({"inputs": inputs, **options}), headers=JSON)

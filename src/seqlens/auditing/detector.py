@@ -32,6 +32,7 @@ _MAX_SHARE = 0.1  # of the rows that it learns from, for one fault
 _PLAINEST = (0.25, 0.5, 0.8)  # shares of a fault's planted pairs
 # The loss assumes so many times the estimated odds. With too few, it would have to explain faulty rows as sound ones.
 _MARGINS = (1.5, 2.5, 2.5, 2.5, 2.5, 2.5)
+_MIN_ASSUMED_ODDS = 0.02  # or one low estimate would acquit faulty rows, and so make the next one lower still
 _MAX_DEVIATIONS = 6.0  # of a feature from its mean
 _IMPOSSIBLE = -1e4
 
@@ -153,7 +154,7 @@ def _train(
         for group in optimizer.param_groups:
             group["lr"] = _LEARNING_RATE * (1 - step / steps)
         batch = rng.integers(len(labels), size=_BATCH)
-        assumed = detector.log_odds + torch.tensor(_MARGINS).log()
+        assumed = (detector.log_odds + torch.tensor(_MARGINS).log()).clamp(min=math.log(_MIN_ASSUMED_ODDS))
         with torch.enable_grad():
             log_ratios, unit_parts = detector(features.select(batch), possible[batch])
             loss = _loss(log_ratios, unit_parts, assumed, log_sizes, labels[batch], odd_units[batch])

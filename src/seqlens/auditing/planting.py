@@ -27,6 +27,7 @@ class Fault(IntEnum):
 
 
 _SHARES = (0.63, 0.12, 0.08, 0.08, 0.05, 0.04)  # of the planted pairs
+_MOVED_FROM_NEARBY = 0.5
 # The units that an odd token removes and adds, with the share of each kind.
 _EDITS = {(1, 1): 0.9, (1, 0): 0.05, (0, 1): 0.05}
 
@@ -89,8 +90,11 @@ class Planter:
         return Planted(self._with_target(row, edited), Fault.ODD_TOKEN, place)
 
     def _moved(self, row: int) -> Planted:
-        # The judges must have seen neither side, so the target comes from the same block.
+        # From the same block, the judges have seen neither side. A neighbour's target is what shifted rows have, and
+        # in a sorted list it is much like the right one.
         owner = self._rows[self._rng.choice(self._blocks[self._rows[row].block])]
+        if self._rng.random() < _MOVED_FROM_NEARBY:
+            owner = self._neighbour(row)
         pair = self._with_target(row, owner.example.target)._replace(shares_target=owner.shares_target)
         return Planted(pair, _misplacement(pair))
 
@@ -99,8 +103,7 @@ class Planter:
         return Planted(pair._replace(shares_target=True), Fault.REPEATED)
 
     def _repeated_nearby(self, row: int) -> Planted:
-        owner = self._rows[(row + self._rng.choice([-1, 1])) % len(self._rows)]
-        pair = self._with_target(row, owner.example.target)
+        pair = self._with_target(row, self._neighbour(row).example.target)
         return Planted(pair._replace(shares_target=True, shares_with_neighbour=True), Fault.REPEATED_NEARBY)
 
     def _swapped(self, row: int) -> Planted:
@@ -110,6 +113,9 @@ class Planter:
 
     def _copied(self, row: int) -> Planted:
         return Planted(self._with_target(row, self._rows[row].example.source), Fault.COPY)
+
+    def _neighbour(self, row: int) -> Pair:
+        return self._rows[(row + self._rng.choice([-1, 1])) % len(self._rows)]
 
     def _with_target(self, row: int, target: str | None) -> Pair:
         example, block, *_ = self._rows[row]
