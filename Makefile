@@ -35,7 +35,7 @@ bench-quality: $(VENV)/installed-dev
 
 reference: $(VENV)/installed-dev
 	$(BIN)/python docs/options.py > docs/reference/options.md
-	$(BIN)/python tests/compatibility/surface.py
+	PYTHONPATH=tests $(BIN)/python -m compatibility.surface
 	$(BIN)/python tests/unicode_table.py
 
 $(VENV)/installed-%: pyproject.toml constraints.txt
