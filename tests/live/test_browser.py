@@ -265,6 +265,24 @@ def test_a_saved_page_knocks_heads_out_without_a_server(browser, trained, tmp_pa
         expect(page.locator("#heads-note")).to_contain_text("seqlens serve")
 
 
+def test_every_head_of_a_wide_layer_is_in_sight(browser, trained, tmp_path):
+    file = trained.show("abcd").save(tmp_path / "page.html")
+    widen = """(count) => {
+        const [first] = shown.attention.heads;
+        const heads = range(count).map((head) => ({ ...first, id: `cross.0.${head}`, head }));
+        realWeights = ((real) => (map) => real(map, first))(realWeights);
+        shown.attention.heads = heads;
+        return drawAttention();
+    }"""
+    for viewport in ({"width": 1200, "height": 800}, PHONE):
+        with opened(browser, file.as_uri(), offline=True, viewport=viewport) as page:
+            for count in (12, 25):
+                page.evaluate(widen, count)
+                assert page.locator("#head-grid .small-map").count() == count
+                assert page.locator("#head-grid").evaluate("grid => grid.scrollWidth - grid.clientWidth") == 0
+                assert overflow(page) == 0
+
+
 def test_a_notebook_shows_hostile_text_in_its_frame(browser, trained, tmp_path):
     file = tmp_path / "notebook.html"
     file.write_text("<meta charset='utf-8'>" + trained.show((HOSTILE[0], HOSTILE[1]))._repr_html_(), encoding="utf-8")

@@ -17,9 +17,12 @@ def test_show_holds_the_live_view_and_each_single_knock_out(trained, tmp_path, m
     assert data["knockouts"] == {head: view_of(trained, "abcd", removed=[head]) for head in trained.trace("abcd")}
 
 
-def test_a_slow_model_gets_few_knock_outs(stored, tmp_path, monkeypatch):
+def test_a_slow_model_gets_one_knock_out_of_a_head_that_matters(pretrained, tmp_path, monkeypatch):
     monkeypatch.setattr("seqlens.live.page._KNOCKOUT_SECONDS", -1)
-    assert list(saved(stored("transformer").show("the cat"), tmp_path)["knockouts"]) == ["cross.0.0"]
+    model = pretrained("gpt2")
+    *idle, working = sorted(model.trace("a dog runs"), reverse=True)
+    lesioned = model.intervene(f"remove {','.join(idle)}")
+    assert list(saved(lesioned.show("a dog runs"), tmp_path)["knockouts"]) == [working]
 
 
 def test_a_given_target_is_followed_and_scored(trained, tmp_path):

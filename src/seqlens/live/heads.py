@@ -8,6 +8,7 @@ import torch
 
 from seqlens.analysis.decomposition.terms import example_maps
 from seqlens.analysis.heads.head import HeadId, describe_heads, heads_of
+from seqlens.analysis.interventions.ablation import gate_gradients
 from seqlens.analysis.interventions.hooks import intervention_hooks
 from seqlens.analysis.interventions.spec import Intervention
 from seqlens.core.errors import SeqlensError
@@ -59,6 +60,10 @@ class Heads:
                 raise SeqlensError(f"There is no head {name[:_MAX_SHOWN_NAME]!r}. The heads are: {heads}.")
         removed = [[head for head in heads if str(head) in names] for heads in of_members]
         return self._model.edited([intervention_hooks(_REMOVE, heads, {}, {}) for heads in removed])
+
+    def importance(self, pair: Example) -> dict[str, float]:
+        """Estimate how much each head matters to the probability of one target, from a single backward pass."""
+        return {str(head): importance for head, importance in gate_gradients(self._model, [pair]).items()}
 
     @torch.no_grad()
     def attention(self, model: Predictor, pair: Example, prefix: str, length: int) -> Attention | None:

@@ -71,16 +71,12 @@ class LivePage:
         return render_document({"model": describe_model(self._model), "examples": [texts], "saved": saved}, sections)
 
     def _single_knockouts(self, example: Example, view: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        attention = view["attention"]
-        if attention is None or not attention["canKnockOut"]:
-            return {}
-        # The top layers of cross-attention come first, since they change an output most directly.
-        heads = sorted(attention["heads"], key=lambda head: (head["site"] != "cross", -head["layer"]))
+        heads = self._viewer.ranked_heads(example, view)
         count = min(_MAX_KNOCKOUTS, _KNOCKOUT_BYTES // len(repr(view)))
         deadline = time.monotonic() + _KNOCKOUT_SECONDS
         views = {}
         for head in heads[:count]:
-            views[head["id"]] = self.view(example, SearchOptions(), [head["id"]])
+            views[head] = self.view(example, SearchOptions(), [head])
             if time.monotonic() > deadline:
                 break
         return views

@@ -66,6 +66,18 @@ class Viewer:
             view |= self._of_search(model, example, replace(options, rivals=RIVALS), controls, bool(removed))
         return _finite(view)
 
+    def ranked_heads(self, example: Example, view: dict[str, Any]) -> list[str]:
+        """Return the heads of a view that can be knocked out. Those that matter most to its text come first."""
+        attention = view["attention"]
+        if self._heads is None or attention is None or not attention["canKnockOut"]:
+            return []
+        heads = [head["id"] for head in attention["heads"]]
+        if attention["note"]:  # the text is too long to keep its self-attention, as a backward pass would
+            return heads[::-1]
+        target = view["text"] if view["ownText"] is None else view["ownText"]
+        importance = self._heads.importance(replace(self._model.prefixed(example), target=target))
+        return sorted(heads, key=lambda head: -importance.get(head, 0))
+
     def _without(self, removed: Sequence[str], example: Example) -> Answering:
         if not removed:
             return self._model

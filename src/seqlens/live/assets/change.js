@@ -1,10 +1,19 @@
 // What the knock-outs did to the output.
+const LEAST_FACTOR = 1.05; // a smaller change is not told
+
+function trendOf(before, after) {
+  if (chance(before) !== chance(after)) return `goes from ${chance(before)} to ${chance(after)}`;
+  // A tiny probability is shown as a power of ten, which can hide a large change.
+  const factor = Math.exp(Math.abs(after - before));
+  if (factor < LEAST_FACTOR) return `stays at ${chance(before)}`;
+  return `${after > before ? "rises" : "falls"} by a factor of ${factor.toFixed(1)}, from about ${chance(before)}`;
+}
+
 function changeHeadline({ removed, change, isGiven, ownText }) {
   const output = ownText === null ? "the output" : "the model’s own output";
   const without = `Without ${removed.length <= 3 ? removed.join(", ") : `these ${removed.length} heads`}`;
   if (!change.isSame) return `${without}, ${output} changes.`;
-  const [before, after] = change.logProbs.map(chance);
-  const trend = before === after ? `stays at ${before}` : `goes from ${before} to ${after}`;
+  const trend = trendOf(...change.logProbs);
   if (isGiven) return `${without}, the probability of the text ${trend}.`;
   return `${without}, ${output} is the same. Its probability ${trend}.`;
 }

@@ -1,5 +1,7 @@
 // Every head of one kind as a small map, with a button that knocks it out.
 const MAX_HEADS_WITH_WORDS = 4; // in a row. Narrower buttons have only a sign
+const HEAD_WIDTH = 34; // in pixels: the narrowest map that a finger can hit, with its gap
+const LAYER_WIDTH = 24; // of the layers' numbers, with the grid's padding
 let latestHeads = 0;
 
 const canKnockOut = (id) => !data.saved || id in data.saved.knockouts;
@@ -27,22 +29,35 @@ async function headCell(view, head, chosen, columns) {
   return cell;
 }
 
+// A layer whose heads do not fit side by side takes several rows of equal length.
+function columnsFor(headsInLayer) {
+  one("#heads").style.setProperty("--grid-width", `${LAYER_WIDTH + headsInLayer * HEAD_WIDTH}px`);
+  const fitting = Math.max(1, Math.floor((one("#head-grid").clientWidth - LAYER_WIDTH) / HEAD_WIDTH));
+  return Math.ceil(headsInLayer / Math.ceil(headsInLayer / fitting));
+}
+
 async function showHeads(view, chosen) {
   const drawing = ++latestHeads;
   const heads = headsAt(view.attention, chosen.site);
-  const columns = 1 + largest(heads.map(({ head }) => head));
+  const headsInLayer = 1 + largest(heads.map(({ head }) => head));
+  const columns = columnsFor(headsInLayer);
   const cells = await Promise.all(heads.map((head) => headCell(view, head, chosen, columns)));
   if (drawing !== latestHeads) return;
 
   const layers = [...new Set(heads.map(({ layer }) => layer))].reverse();
-  const rows = layers.flatMap((layer) => [
-    html("span", { class: "layer", "aria-hidden": true }, layers.length > 1 ? layer : ""),
-    ...cells.filter((_, index) => heads[index].layer === layer),
-  ]);
+  const number = (head) => html("span", { class: "number", "aria-hidden": true }, head);
+  const isWrapped = columns < headsInLayer;
+  if (isWrapped) cells.forEach((cell, index) => cell.prepend(number(heads[index].head)));
+  const rows = layers.flatMap((layer) => {
+    const own = cells.filter((_, index) => heads[index].layer === layer);
+    const style = `grid-row: span ${Math.ceil(own.length / columns)}`;
+    return [html("span", { class: "layer", style, "aria-hidden": true }, layers.length > 1 ? layer : ""), ...own];
+  });
   const showsMean = !heads.some(({ id }) => id === chosen.head);
   const mean = html("button", { type: "button", class: "mean", "aria-pressed": showsMean }, "All heads together");
-  const numbers = ["", ...range(columns)].map((head) => html("span", { class: "number", "aria-hidden": true }, head));
-  const grid = html("div", { class: "head-rows", style: `--heads: ${columns}` }, columns > 1 ? numbers : [], rows);
+  const numbers = columns > 1 && !isWrapped ? ["", ...range(columns)].map(number) : [];
+  const grid = html("div", { class: "head-rows", style: `--heads: ${columns}` }, numbers, rows);
+  grid.classList.toggle("is-wrapped", isWrapped);
   replaceKeepingFocus(one("#head-grid"), heads.length > 1 ? [mean, grid] : [grid]);
 
   const sites = new Set(view.attention.heads.map(({ site }) => site));
@@ -80,7 +95,8 @@ function headsNote(view, heads) {
     const held = counted(Object.keys(data.saved.knockouts).length, "knock-out");
     const wanted = heads.find(({ id }) => !canKnockOut(id))?.id ?? view.attention.heads.slice(0, 2).map(({ id }) => id);
     const code = html("code", {}, `model.intervene("remove ${wanted}").show(…)`);
-    parts.push(` This page holds ${held}, of one head each. For others, run `, code, ".");
+    const which = view.attention.note ? "from the top layer down" : "for the heads that seem to matter most here";
+    parts.push(` This page holds ${held}, one at a time, ${which}. For others, run `, code, ".");
   }
   if (model.sourceUnits !== "files") parts.push(" To type new inputs, run ", html("code", {}, "seqlens serve"), ".");
   return parts;
