@@ -174,6 +174,7 @@ def test_a_model_of_text_is_resumed_and_fine_tuned_without_naming_its_preset(tmp
         ("language-model", ["generate", "--fill", "a _", "--top-k", 2], "--top-k has no effect"),
         ("language-model", ["embed", __file__, "--neighbours", 1], "no encoder"),
         ("autoencoder", ["embed", __file__], "--out FILE.npy"),
+        ("autoencoder", ["embed", __file__, "--out", "vectors.tsv"], "--out vectors.tsv must end in .npy"),
         ("autoencoder", ["embed", __file__, "--out", __file__], "is an input file"),
         ("autoencoder", ["embed", __file__, "--plot", "x.gif"], ".svg or .png"),
     ],

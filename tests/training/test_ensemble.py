@@ -148,7 +148,7 @@ def test_turns_share_what_is_left_of_the_minutes(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"ensemble": 0}, "ensemble cannot be 0"),
+        ({"ensemble": 0}, "`ensemble` cannot be 0"),
         ({"settings": {"training.restarts": 2}}, "Give only one"),
         ({"preset": "phrase-based"}, "is for neural models"),
     ],

@@ -47,9 +47,11 @@ def embed(
     for name, path in {"out": out, "plot": plot}.items():
         if path:
             output_file(path, name, data, [model, *loading.others])
-    from seqlens.workflows.embed import check_plot_path
+    from seqlens.workflows.embed import check_plot_path, check_vectors_path
     from seqlens.workflows.embed import embed as embed_inputs
 
+    if out:
+        check_vectors_path(out)
     if plot:
         check_plot_path(plot)
     embedding = embed_inputs(loading.load(model), data, reading=reading)

@@ -13,7 +13,7 @@ from pydantic import ValidationError, model_validator
 
 from seqlens.core.entry import plain_scalar
 from seqlens.core.errors import SeqlensError, suggest
-from seqlens.core.option_names import by_interface, setting
+from seqlens.core.option_names import by_interface, option, setting
 from seqlens.core.registry import Settings
 from seqlens.data.readers import read_text
 from seqlens.data.task_spec import TargetKind, TaskSpec
@@ -202,6 +202,16 @@ def resolve_as(schema: type[Schema], *layers: Table) -> Schema:
         raise SeqlensError(_describe_error(error, schema, table)) from None
 
 
+def check_arguments(schema: type[Settings], arguments: Mapping[str, Any]) -> None:
+    """Refuse an argument that the key of its name in `schema` cannot hold, and name it as the user typed it."""
+    try:
+        schema.model_validate(arguments)
+    except ValidationError as error:
+        for fault in error.errors():
+            if fault["loc"]:  # what is wrong among several keys shows only in the whole configuration
+                raise SeqlensError(_describe_value(option(str(fault["loc"][0])), fault)) from None
+
+
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each value of a nested table with its dotted key."""
     for key, value in table.items():
@@ -227,8 +237,12 @@ def _describe_error(error: ValidationError, schema: type[Settings], table: Table
     if fault["type"] == "value_error":
         reason = str(fault["ctx"]["error"])
         return f"{key}: {reason}" if key else reason
+    return _describe_value(key, fault)
+
+
+def _describe_value(name: str, fault: Mapping[str, Any]) -> str:
     expected = fault["msg"].replace("Input should", "It should")
-    return f"{key} cannot be {fault['input']!r}. {expected}."
+    return f"{name} cannot be {fault['input']!r}. {expected}."
 
 
 def _describe_unknown_key(path: list[str], schema: type[Settings], table: Table) -> str:

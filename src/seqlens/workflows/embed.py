@@ -22,6 +22,7 @@ from seqlens.workflows.load import as_model
 from seqlens.workflows.model import Model
 
 _PLOT_INCHES = (9, 6)
+_TABLE_SUFFIXES = (".tsv", ".csv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
 
 
 class Neighbour(NamedTuple):
@@ -54,6 +55,7 @@ class Embedding:
 
     def save(self, path: str | Path) -> None:
         """Write the vectors as a .npy file of float32."""
+        check_vectors_path(path)
         refuse_to_replace_model(path)
         content = io.BytesIO()
         np.save(content, self.vectors)
@@ -103,6 +105,14 @@ class Embedding:
                 write_text(path, to_svg(axes))
             else:
                 write_bytes(path, to_png(axes))
+
+
+def check_vectors_path(path: str | Path) -> None:
+    """Refuse a path that promises another format than NumPy's, before the vectors are computed."""
+    if Path(path).suffix.lower() in _TABLE_SUFFIXES:
+        raise SeqlensError(
+            f"The vectors are saved as a NumPy array, so {by_interface('--out', 'the path')} {path} must end in .npy."
+        )
 
 
 def check_plot_path(path: str | Path) -> Path:

@@ -291,7 +291,7 @@ def test_the_command_prints_the_score_before_and_after(tiny_folder, tmp_path, cl
         ("whisper", {}, "takes an encoder-decoder that reads and writes text"),
         ("t5", {"preset": "lstm"}, "has its own network"),
         ("t5", {"ensemble": 2}, "`ensemble` is not for a pretrained model"),
-        ("t5", {"lora": -1}, r"model\.lora cannot be -1"),
+        ("t5", {"lora": -1}, "`lora` cannot be -1"),
         ("t5", {"settings": {"model.width": 8}}, r"no option model\.width"),
         ("t5", {"settings": {"training.remember": True}}, r"no option training\.remember"),
         ("t5", {"target_language": "fr"}, "no language tokens"),

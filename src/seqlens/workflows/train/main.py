@@ -17,10 +17,11 @@ from seqlens.data.readers import Data, ReadOptions, clean_text
 from seqlens.data.tasks import GeneratedTask
 from seqlens.metrics.presplit import warn_if_presplit
 from seqlens.training.callbacks import require_tensorboard
+from seqlens.training.config import TrainingConfig
 from seqlens.training.distributed import init_distributed
 from seqlens.training.process import tuned_for_training
-from seqlens.workflows.config import Table, combine, file_layer, settings_layer
-from seqlens.workflows.fine_tuning_config import FINE_TUNED
+from seqlens.workflows.config import Table, check_arguments, combine, file_layer, settings_layer
+from seqlens.workflows.fine_tuning_config import FINE_TUNED, TunedModelConfig
 from seqlens.workflows.folder.layout import ModelFolder
 from seqlens.workflows.folder.lock import lock_folder
 from seqlens.workflows.folder.restarts import folder_with_model
@@ -190,6 +191,7 @@ def _overrides(config: str | Path | None, settings: Mapping[str, Any] | Iterable
     """Combine the configuration file, the settings and the arguments that stand for keys of the `training` table."""
     from_file = file_layer(config) if config else {}
     from_arguments = {key: value for key, value in training.items() if value is not None}
+    check_arguments(TrainingConfig, from_arguments)
     return combine(from_file, settings_layer(settings), {"training": from_arguments})
 
 
@@ -205,6 +207,7 @@ def _with_pretrained_arguments(
                 f"{option(key.partition('.')[2])} is for fine-tuning a Hugging Face model. Name one, as with "
                 f"{option('init', 'google-t5/t5-small')}, or leave it out."
             )
+    check_arguments(TunedModelConfig, {"lora": lora})
     return options.with_overrides(settings_layer(given))
 
 
