@@ -6,7 +6,7 @@ import pytest
 from openpyxl.utils.escape import unescape
 
 from seqlens import SeqlensError
-from seqlens.core.spreadsheet import write_spreadsheet
+from seqlens.core.spreadsheet import unguarded, write_spreadsheet
 
 FORMULAS = ["=1+1", "+a", "-ing", "@x", " =1", "\tx", "'=1"]
 TEXTS = ["007", "-5", "#N/A", 'a "b"\tc,d', "two\nlines", "old\rmac", "ʃœ̃", "'tis"]
@@ -26,7 +26,9 @@ def test_a_workbook_and_json_lines_keep_every_text(tmp_path):
     for name in ("a.xlsx", "a.jsonl"):
         write_spreadsheet(tmp_path / name, ["text", "number"], rows)
     _, *cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active
-    assert [[unescape(text.value), number.value] for text, number in cells] == rows
+    shown = [[unescape(text.value), number.value] for text, number in cells]
+    assert [row for row in shown if row not in rows] == [["''=1", 1]]
+    assert [[unguarded(text, tmp_path / "a.xlsx"), number] for text, number in shown] == rows
     assert {text.data_type for text, _ in cells} == {"s"}
     assert [list(json.loads(line).values()) for line in (tmp_path / "a.jsonl").read_bytes().splitlines()] == rows
 

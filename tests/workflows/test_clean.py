@@ -1,6 +1,7 @@
 """`seqlens clean`, and the way back from a review: the tables that a person edits, as spreadsheets save them."""
 
 import csv
+import json
 
 import pytest
 from helpers import write_pairs
@@ -79,6 +80,44 @@ def test_corrections_of_other_data_are_refused(data, suspects, tmp_path):
         seqlens.clean(data, shorter)
     with pytest.raises(SeqlensError, match="is an input file"):
         seqlens.clean(data, suspects, out=data)
+
+
+@pytest.mark.parametrize(
+    ("columns", "row", "message"),
+    [
+        (DECISIONS, [6, 7, "=1", "keep", "", ""], "has no such pair there"),  # it could not overrule the audit
+        (DECISIONS, [5, "owl", "x", "change", "owl", ""], "and a new_target"),
+        (SUSPECTS, [5, "owl", "x", "", "odd token", 123], "from 0 to 1"),
+        ([*SUSPECTS, "decision"], [5, "owl", "x", "", "odd token", 0.9, "keep"], "also needs: new_source"),
+        (["source", "target", "candidate_1", "target"], ["a", "b", "c", ""], 'several columns named "target"'),
+        (["source", "answer", "candidate_1"], ["a", "b", "c"], 'lost its column "target"'),
+        (["source", "target", "candidate_1"], ["", "b", "c"], "also needs the source"),
+    ],
+)
+def test_a_table_that_was_spoiled_by_editing_is_refused(columns, row, message, data, tmp_path):
+    write_spreadsheet(tmp_path / "edited.csv", columns, [row])
+    with pytest.raises(SeqlensError, match=message):
+        seqlens.clean(data, tmp_path / "edited.csv")
+
+
+def test_a_decision_that_fits_several_rows_of_a_line_is_refused(tmp_path):
+    records = [{"source": "sheep", "target": "sheep", "features": tag} for tag in ("SG", "PST")]
+    (tmp_path / "pairs.json").write_text(json.dumps(records))
+    write_spreadsheet(tmp_path / "decisions.tsv", DECISIONS, [[1, "sheep", "sheep", "remove", "", ""]])
+    with pytest.raises(SeqlensError, match="several such pairs"):
+        seqlens.clean(tmp_path / "pairs.json", tmp_path / "decisions.tsv")
+
+
+def test_a_review_may_lose_columns_and_be_saved_as_a_workbook(trained, data, tmp_path):
+    review = tmp_path / "review.xlsx"
+    write_spreadsheet(review, ["Candidate_2", "Target", "Source"], [["guess", "X", "'-abc"]], guard=False)
+    assert pairs_of(seqlens.clean(data, review)) == [*PAIRS, ("-abc", "X")]
+    assert trained.predict(["-abc"], lexicon=review) == ["X"]
+
+
+def test_a_review_replaces_no_table_with_targets(trained, data):
+    with pytest.raises(SeqlensError, match="someone filled in"):
+        trained.predict(["abcd"], min_confidence=1, review=data)
 
 
 def test_a_review_gives_only_what_a_person_filled_in(trained, data, tmp_path):

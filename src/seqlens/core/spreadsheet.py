@@ -44,6 +44,8 @@ def write_spreadsheet(path: Path, columns: Sequence[str], rows: Iterable[Sequenc
     suffix = path.suffix.lower()
     with replacing(path) as file:
         if suffix == ".xlsx":
+            if guard:
+                rows = ([_guarded_if_lookalike(cell) for cell in row] for row in rows)
             _write_xlsx(file, [columns, *rows], path)
         elif suffix == ".jsonl":
             for row in rows:
@@ -72,10 +74,21 @@ def rounded(number: float | None) -> float | None:
 
 
 def unguarded(text: str, path: Path) -> str:
-    """Return a text of this file as it was before `write_spreadsheet` guarded it."""
-    if path.suffix.lower() not in (".xlsx", ".jsonl") and _guarded(text[1:]) == text:
+    """Return a text of this file as it was before `write_spreadsheet` guarded it. A workbook may have been a CSV file."""
+    if path.suffix.lower() != ".jsonl" and _looks_guarded(text):
         return text[1:]
     return text
+
+
+def _looks_guarded(text: str) -> bool:
+    return bool(text) and _guarded(text[1:]) == text
+
+
+def _guarded_if_lookalike(cell: Cell) -> Cell:
+    """A workbook runs no text as a formula, so it guards only those that `unguarded` would shorten."""
+    if isinstance(cell, str) and _looks_guarded(cell):
+        return "'" + cell
+    return cell
 
 
 def _guarded(cell: Cell) -> Cell:

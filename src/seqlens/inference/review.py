@@ -11,7 +11,7 @@ from seqlens.core.log import only_errors
 from seqlens.core.option_names import option
 from seqlens.core.spreadsheet import Cell, rounded, spreadsheet_path, write_spreadsheet
 from seqlens.data.readers import Columns, input_parts
-from seqlens.data.readers.own_tables import is_review, read_records
+from seqlens.data.readers.own_tables import has_targets
 from seqlens.metrics.evidence import RIVALS
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Review:
             return cls(min_confidence, None, model.columns)
         path = spreadsheet_path(file, "review", inputs, [model.path])
         with only_errors():
-            if is_review(path) and any(record.cells["target"] for record in read_records(path)):
+            if has_targets(path):
                 raise SeqlensError(f"{file} has targets that someone filled in. Choose another name, to keep them.")
         return cls(min_confidence, path, model.columns)
 

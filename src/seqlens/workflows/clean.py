@@ -1,8 +1,9 @@
 """The function `seqlens.clean`, which applies an audit's findings and a person's corrections to a copy of the data."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ from typing import Literal, NamedTuple
 from seqlens.core.arguments import check_between
 from seqlens.core.entry import entry_point
 from seqlens.core.errors import SeqlensError
-from seqlens.core.examples import Example
+from seqlens.core.examples import Example, InputKey
 from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.core.spreadsheet import spreadsheet_path, write_spreadsheet
@@ -100,7 +101,10 @@ def _read_decisions(files: Sequence[Path], min_score: float) -> dict[_Key, _Deci
     of_person: dict[_Key, _Decision] = {}
     for file in files:
         names = set(column_names(file))
-        if not (names >= _OF_DECISIONS or names >= _OF_SUSPECTS):
+        is_of_person = "decision" in names
+        if is_of_person and not names >= _OF_DECISIONS:
+            raise SeqlensError(f"{file} has decisions, so it also needs: {', '.join(sorted(_OF_DECISIONS - names))}.")
+        if not (is_of_person or names >= _OF_SUSPECTS):
             raise SeqlensError(
                 f"{file} lacks the columns of a table of corrections. Give an audit's suspects.tsv, the decisions.tsv "
                 "from its page, or a review of unsure outputs."
@@ -108,10 +112,10 @@ def _read_decisions(files: Sequence[Path], min_score: float) -> dict[_Key, _Deci
         for line, cells in read_records(file):
             key = (cells["line"], cells["source"], cells["target"])
             where = f"{file}, line {line}"
-            if names >= _OF_DECISIONS:
+            if is_of_person:
                 of_person[key] = _as_decided(cells, where)
-            else:
-                of_audit[key] = _as_suspected(cells, where, min_score)
+            elif _score(cells["score"], where) >= min_score:
+                of_audit[key] = _as_suspected(cells, where)
     return of_audit | of_person
 
 
@@ -121,34 +125,42 @@ def _as_decided(cells: dict[str, str], where: str) -> _Decision:
         return _Decision(where, "keep")
     if action == "remove":
         return _Decision(where, "remove")
-    if action == "change" and cells["new_source"]:
+    if action == "change" and cells["new_source"] and cells["new_target"]:
         return _Decision(where, "change", cells["new_source"], cells["new_target"])
     raise SeqlensError(f"{where}: the decision must be keep, remove, or change with a new_source and a new_target.")
 
 
-def _as_suspected(cells: dict[str, str], where: str, min_score: float) -> _Decision:
-    try:
-        score = float(cells["score"].replace(",", "."))  # a spreadsheet may have saved a decimal comma
-    except ValueError:
-        raise SeqlensError(f"{where}: the score must be a number, not {cells['score']!r}.") from None
-    if score < min_score:
-        return _Decision(where, "keep")
+def _score(text: str, where: str) -> float:
+    """Read a score. A spreadsheet may have saved a decimal comma, or taken the point for one between thousands."""
+    with suppress(ValueError):
+        score = float(text.replace(",", "."))
+        if 0 <= score <= 1:
+            return score
+    raise SeqlensError(f"{where}: the score must be a number from 0 to 1, not {text!r}.")
+
+
+def _as_suspected(cells: dict[str, str], where: str) -> _Decision:
     if cells["reason"] == "swapped columns" and cells["target"]:
         return _Decision(where, "change", source=cells["target"], target=cells["source"])
     return _Decision(where, "remove")  # a suggestion is a small model's guess, which another model should not learn
 
 
 def _require_rows(decisions: dict[_Key, _Decision], examples: Sequence[Example], dataset: Dataset) -> None:
-    """Refuse decisions on rows that the data does not have, since their lines may now be those of other rows."""
-    rows = set(map(_key, examples))
+    """Refuse a decision that does not name one row. Even one to keep a row matters, since it may overrule the audit."""
+    inputs: dict[_Key, set[InputKey]] = defaultdict(set)
+    for example in examples:
+        if _key(example) in decisions:
+            inputs[_key(example)].add(example.input)
     for key, decision in decisions.items():
-        if key not in rows and decision.action != "keep":
-            line, source, target = key
+        line, source, target = key
+        about = f'{decision.where} is about "{source}" and "{target}" at {dataset.unit} {line}, and {dataset.name}'
+        if not inputs[key]:
             raise SeqlensError(
-                f'{decision.where} is about "{source}" and "{target}" at {dataset.unit} {line}, and {dataset.name} '
-                "has no such pair there. Give the data as it was audited, read with the same options. In the table, "
-                "leave the columns line, source and target as they were."
+                f"{about} has no such pair there. Give the data as it was audited, read with the same options. In the "
+                "table, leave the columns line, source and target as they were. A spreadsheet must open them as text."
             )
+        if len(inputs[key]) > 1:
+            raise SeqlensError(f"{about} has several such pairs there. Audit a file that has a line for each pair.")
 
 
 def _decided(examples: Sequence[Example], decisions: dict[_Key, _Decision]) -> Iterator[Example]:

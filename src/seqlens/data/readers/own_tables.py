@@ -1,5 +1,7 @@
 """Read back a table that seqlens wrote for a person, however their spreadsheet has saved it since."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ from seqlens.data.readers.text.cleaning import clean_text
 from seqlens.data.readers.text.streams import ByteSource
 
 _AS_WRITTEN = ReadOptions(header=True, quoting=True)
-_OF_A_REVIEW = {"source", "target", "confidence", "candidate_1"}
+_CANDIDATE = re.compile(r"candidate_\d")
 
 
 class Record(NamedTuple):
@@ -32,6 +34,9 @@ def read_records(path: Path) -> list[Record]:
     """Return the rows that hold any text. A cell that is missing is empty."""
     table = _open(path)
     names = _names(table)
+    for name in filter(None, names):
+        if names.count(name) > 1:
+            raise SeqlensError(f'{table.name} has several columns named "{name}". Keep one.')
     records = []
     for line, cells in table.rows():
         if isinstance(cells, str):
@@ -47,29 +52,46 @@ def read_records(path: Path) -> list[Record]:
 
 
 def is_review(data: object) -> bool:
-    """Return whether some data is the path of a file that `predict --review` wrote."""
+    """Return whether some data is the path of a file that `predict --review` wrote. Columns may have been deleted."""
     if not isinstance(data, str | Path):
         return False
     path = Path(data).expanduser()
-    try:
-        return path.is_file() and set(column_names(path)) >= _OF_A_REVIEW
-    except (SeqlensError, OSError):
-        return False
+    names = _names_if_table(path)
+    return ("source" in names or "target" in names) and any(map(_CANDIDATE.fullmatch, names))
+
+
+def has_targets(path: Path) -> bool:
+    """Return whether a file is a table with a column "target" in which anything is written."""
+    return "target" in _names_if_table(path) and any(record.cells["target"] for record in read_records(path))
 
 
 def reviewed_pairs(path: Path, parts: list[str]) -> list[Example]:
     """Return the rows of a review in which a person has filled in the target. Its inputs must have these parts."""
-    own_parts = [name for name in column_names(path) if name in ("source", "second_source", "features")]
+    names = column_names(path)
+    for name in ("source", "target"):
+        if name not in names:
+            raise SeqlensError(f'{path} is a review, but has lost its column "{name}". Give that column its name back.')
+    own_parts = [name for name in names if name in ("source", "second_source", "features")]
     if set(own_parts) != set(parts):
         raise SeqlensError(
             f"The inputs in {path} are {' + '.join(own_parts)}, and these are {' + '.join(parts)}. "
             "Give a review of the same task."
         )
-    return [
-        Example(cells["source"], cells["target"], cells.get("features"), line, cells.get("second_source"))
-        for line, cells in read_records(path)
-        if all(cells[name] for name in [*parts, "target"])
-    ]
+    pairs = []
+    for line, cells in read_records(path):
+        if not cells["target"]:
+            continue
+        if not all(cells[name] for name in parts):
+            raise SeqlensError(f"{path}, line {line} has a target, so it also needs the {' and the '.join(parts)}.")
+        pairs.append(Example(cells["source"], cells["target"], cells.get("features"), line, cells.get("second_source")))
+    return pairs
+
+
+def _names_if_table(path: Path) -> list[str]:
+    with suppress(SeqlensError, OSError):
+        if path.is_file():  # a pipe could not be read again
+            return column_names(path)
+    return []
 
 
 def _open(path: Path) -> Table:
@@ -77,7 +99,7 @@ def _open(path: Path) -> Table:
 
 
 def _names(table: Table) -> list[str]:
-    if table.names is not None:
-        return table.names
-    header = next((cells for _, cells in table.rows() if isinstance(cells, list) and any(cells)), [])
-    return [clean_text(cell) for cell in header]
+    header = table.names
+    if header is None:
+        header = next((cells for _, cells in table.rows() if isinstance(cells, list) and any(cells)), [])
+    return [clean_text(cell).lower() for cell in header]
