@@ -1,10 +1,12 @@
 """One thing has one name, and one mistake one message, in every command."""
 
 import inspect
+import math
 import re
 from pathlib import Path
 
 import pytest
+import torch
 
 import seqlens
 from seqlens.cli import app
@@ -74,6 +76,12 @@ def test_options_for_reading_of_a_wrong_type_are_refused(trained, pairs_file, tm
             call({"source": 1})
     with pytest.raises(seqlens.SeqlensError, match="must be True, False or None, not 'no'"):
         seqlens.ReadOptions(header="no")
+
+
+def test_loose_types_that_release_0_1_read_rightly_are_still_taken(trained, pairs_file):
+    assert seqlens.ReadOptions(header="yes", quoting="True") == seqlens.ReadOptions(header=True, quoting=True)
+    assert trained.generate(text="abc", temperature=torch.tensor(0.0)) == trained.predict(["abc"], beam=1)
+    assert seqlens.compare([trained, trained], [("abc", "CBA")], limit=math.inf)
 
 
 def test_a_file_is_not_taken_for_an_input(trained, pairs_file):

@@ -242,6 +242,12 @@ def test_our_own_transformer_language_model_has_heads(tmp_path):
     assert list(effects) == list(model.trace("abc")) and any(effects.values())
 
 
+def test_our_own_language_model_scores_a_continuation_after_its_prompt():
+    model = seqlens.load(FOLDERS / "1-language-model")
+    items = [("the", "dog sees"), ("the cat", "dog sees"), "the dog sees"]
+    assert model.score(items) == pytest.approx([trace.log_probs.sum() for trace in model.trace(items)], abs=1e-4)
+
+
 def test_the_report_shows_what_an_lstmn_recalls(tmp_path):
     cells = {f"model.{side}.cell": {"kind": "lstmn", "span": 2} for side in ("encoder", "decoder")}
     model = seqlens.train(PAIRS, out=tmp_path, preset="lstm", settings=SMALL | cells, steps=2)

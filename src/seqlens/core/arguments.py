@@ -1,6 +1,7 @@
 """Checks of the numbers that users pass, so that one mistake gets one message from every command and function."""
 
-from numbers import Integral, Real
+from numbers import Integral
+from typing import SupportsFloat
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import option
@@ -19,5 +20,5 @@ def check_count(name: str, value: object, least: int = 1, most: int | None = Non
 
 def check_between(name: str, value: object, least: float, most: float) -> None:
     """Refuse a value that is no number within the bounds, which are included."""
-    if not (isinstance(value, Real) and least <= float(value) <= most):
+    if not (isinstance(value, SupportsFloat) and least <= float(value) <= most):
         raise SeqlensError(f"{option(name)} must be between {least} and {most}, not {value!r}.")

@@ -74,7 +74,7 @@ def rounded(number: float | None) -> float | None:
 
 
 def unguarded(text: str, path: Path) -> str:
-    """Return a text of this file as it was before `write_spreadsheet` guarded it. A workbook may have been a CSV file."""
+    """Return a text of this file as it was before it was guarded. A workbook may have been saved from a CSV file."""
     if path.suffix.lower() != ".jsonl" and _looks_guarded(text):
         return text[1:]
     return text

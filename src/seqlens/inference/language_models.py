@@ -46,15 +46,23 @@ class LanguageModel(NeuralPredictor):
 
     def batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         """Yield batches without a source. A target that is not the source itself is scored as its continuation."""
-        texts = [whole_text(example, self.target_units) for example in examples]
-        whole = [replace(example, source=text, target=text) for example, text in zip(examples, texts, strict=True)]
+        whole = [self._as_whole(example) for example in examples]
         for batch in super().batches(whole):
             prompt_lengths = torch.tensor(
-                [self._prompt_length(examples[index], texts[index]) for index in batch.indices]
+                [self._prompt_length(examples[index], whole[index].source) for index in batch.indices]
             )
             after_prompt = torch.arange(batch.scored.shape[1]) >= prompt_lengths[:, None]
             no_source = Tokens.of([[]] * len(batch.indices))
             yield replace(batch, source=no_source, scored=batch.scored & after_prompt)
+
+    def token_log_probs(self, examples: Sequence[Example]) -> list[list[float] | None]:
+        """Score the tokens that `batches` marks as scored, which leaves out those of a prompt."""
+        whole = [self._as_whole(example) for example in examples]
+        results = super().token_log_probs(whole)
+        for row, log_probs in enumerate(results):
+            if log_probs is not None:
+                results[row] = log_probs[self._prompt_length(examples[row], whole[row].source) :]
+        return results
 
     def answer_batches(self, examples: Sequence[Example]) -> Iterator[TokenBatch]:
         for batch in self.batches(examples):
@@ -83,6 +91,10 @@ class LanguageModel(NeuralPredictor):
             torch.tensor(batch.limits, device=self.device),
         )
         return self._beam_search(Stepping(model, sources), limits.tolist(), options, banned=banned, links=links)
+
+    def _as_whole(self, example: Example) -> Example:
+        text = whole_text(example, self.target_units)
+        return replace(example, source=text, target=text)
 
     def _prompt_length(self, example: Example, text: str) -> int:
         if text == example.source:

@@ -48,7 +48,7 @@ class ReadOptions:
             object.__setattr__(self, name, _with_python_integers(getattr(self, name)))
         for name in ("header", "quoting", "keep_empty"):
             value = getattr(self, name)
-            if value in (True, False):
+            if value in (True, False) or str(value).lower() in ("true", "yes"):  # release 0.1 read those rightly
                 object.__setattr__(self, name, bool(value))
             elif value is not None:  # "no" would count as true
                 raise SeqlensError(f"{reading_option(name)} must be True, False or None, not {value!r}.")

@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,8 @@ def compare(
     """
     if isinstance(models, str | Path | Model) or not models:
         raise SeqlensError("Give a list of the models to compare.")
+    if isinstance(limit, float) and limit >= 1:  # release 0.1 took 1e6 or math.inf for no limit
+        limit = int(min(limit, sys.maxsize))
     check_count("limit", limit)
     options = SearchOptions(beam)
     reading = reading or ReadOptions()
