@@ -103,10 +103,12 @@ def test_capitals_and_accents_do_not_change_an_answer(trained):
     assert others == [plain] * 4
 
 
-def test_a_phrase_based_model_reads_twins_where_a_copy_would_be_no_phone(tmp_path):
+def test_a_phrase_based_model_reads_twins_where_a_copy_would_be_no_phone(tmp_path, caplog):
     pairs = [(word, " ".join(f"{letter}ː" for letter in word)) for word in WORDS]
     model = seqlens.train(pairs, out=tmp_path, preset="phrase-based", settings=QUICK, report=False)
-    assert model.predict(["BÁDGE"]) == ["bː aː dː gː eː"]
+    with caplog.at_level("INFO", "seqlens"):
+        assert model.predict(["BÁDGE"]) == ["bː aː dː gː eː"]
+    assert "read as their known twins" in caplog.text
 
 
 def test_a_phrase_based_model_warns_of_lost_indentation_and_unknown_validation(tmp_path, caplog):

@@ -76,7 +76,7 @@ class PhrasePredictor:
                 continue
             candidates: list[Candidate] = list(make_candidates(system, vocabulary, example.source, tokens, nbest))
             unknown = [token for token in tokens if not system.knows(token)]
-            predictions.append(Prediction(candidates, tokens, unknown))
+            predictions.append(Prediction(candidates, tokens, unknown, twins=system.twins(example.source)))
         return predictions
 
     def word_links(self, pairs: Sequence[Example]) -> list[set[Link]]:

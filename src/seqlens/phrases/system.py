@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Int32
 
 from seqlens.data.tokens.segmenters import Characters
-from seqlens.data.tokens.twins import TwinReader
+from seqlens.data.tokens.twins import Twin, TwinReader
 from seqlens.phrases.alignment.aligner import Aligner
 from seqlens.phrases.alignment.em import Parameters
 from seqlens.phrases.config import PhraseConfig
@@ -84,6 +84,11 @@ class System:
         """The words of the target vocabulary, by id."""
         return list(self.target_vocabulary)
 
+    @property
+    def _reads_twins(self) -> bool:
+        """Whether unknown letters are replaced. Other models copy them, but a copied letter would be no phone."""
+        return self.tokenizer.source_units == "characters" and self.tokenizer.target_units == "symbols"
+
     @cached_property
     def _twin_reader(self) -> TwinReader:
         return TwinReader(Characters(decompose=False), list(self.source_vocabulary))
@@ -94,8 +99,8 @@ class System:
 
     def split(self, text: str) -> list[str]:
         """Tokenise a source, keeping its case. An unknown compound is cut at its hyphens if all its parts are known."""
-        if self.tokenizer.source_units == "characters" and self.tokenizer.target_units == "symbols":
-            return self._twin_reader.read(text).tokens  # a letter that was copied would be no phone
+        if self._reads_twins:
+            return self._twin_reader.read(text).tokens
         tokens = []
         for token in tokenize(text, self.tokenizer.source_units):
             parts = token.split("-")
@@ -104,6 +109,12 @@ class System:
             else:
                 tokens.append(token)
         return tokens
+
+    def twins(self, text: str) -> list[Twin]:
+        """Return the unknown characters that `split` replaces, each with what it reads in its place."""
+        if not self._reads_twins:
+            return []
+        return list(self._twin_reader.read(text).twins)
 
     def knows(self, token: str) -> bool:
         """Return whether a source token occurred in the training data."""
