@@ -2,11 +2,12 @@
 
 import regex
 
+from seqlens.core.scripts import COMMON_UNSPACED_SCRIPTS
 from seqlens.core.trace import Tokens
 from seqlens.core.words import CONTINUED, NO_WORD, SPACE_MARK
 
 # Scripts without spaces are left as the tokenizer cut them: a whole sentence would be one word.
-_LETTER = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]", regex.V1)
+_LETTER = regex.compile(rf"[\w--[{COMMON_UNSPACED_SCRIPTS}]]", regex.V1)
 
 
 def merge_subwords(tokens: Tokens, row: int) -> tuple[list[int], list[str]]:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import regex
-
-from seqlens.core.scripts import lack_spaces
+from seqlens.core.scripts import lack_spaces, strip_punctuation
 from seqlens.core.words import words_of_pieces
 from seqlens.data.tokens.segmenters import Segmenter
 
@@ -15,7 +13,6 @@ _SENTENCE_WORDS = 2.5
 _STEM_LETTERS = 5
 _ENDING_LETTERS = 2
 _WORD = re.compile(r"\S+")
-_OUTER_PUNCTUATION = regex.compile(r"^\p{P}+|(?<!\p{P})\p{P}+$")
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class TextUnits:
         """Return a unit without the punctuation around it."""
         if not self.by_words:
             return unit
-        return _OUTER_PUNCTUATION.sub("", unit) or unit
+        return strip_punctuation(unit)
 
     def stem(self, unit: str) -> str:
         """Return what the forms of a word have in common."""

@@ -1,4 +1,4 @@
-"""Counting words in any script, also in those that put no spaces between them, such as Chinese and Thai."""
+"""Finding and counting words in any script, also in those that put no spaces between them, such as Chinese and Thai."""
 
 from collections.abc import Iterable
 
@@ -16,6 +16,10 @@ _UNSPACED_SCRIPTS = "".join(_CHARACTERS_IN_A_WORD)
 UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED_SCRIPTS}]")
 _SPACED_WORD = regex.compile(rf"[^\W{_UNSPACED_SCRIPTS}]+")
 
+# The commonest of them, for a character class. Stored phrase-based models were cut by it, so it must not grow.
+COMMON_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+
+_OUTER_PUNCTUATION = regex.compile(r"^\p{P}+|(?<!\p{P})\p{P}+$")
 _MIN_WORDS_BETWEEN_SPACES = 2.0  # Text that has been segmented has about 1.1, since its longer words count as two.
 
 
@@ -43,6 +47,11 @@ def unspaced_share(texts: Iterable[str]) -> float:
         return 0.0
     unspaced_words = _unspaced_words(text)
     return unspaced_words / max(unspaced_words + len(_SPACED_WORD.findall(text)), 1)
+
+
+def strip_punctuation(word: str) -> str:
+    """Return a word without the punctuation at its ends, unless it is nothing else."""
+    return _OUTER_PUNCTUATION.sub("", word) or word
 
 
 def _unspaced_words(text: str) -> float:

@@ -6,10 +6,11 @@ import regex
 
 from seqlens.core.examples import Example
 from seqlens.core.predictor import Units
+from seqlens.core.scripts import COMMON_UNSPACED_SCRIPTS
 
 # No space goes after white space, a hyphen or a script without spaces, before those or closing punctuation, or inside a
 # number. Whoever wants one there can type it.
-_UNSPACED = r"\s\-\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED = rf"\s\-{COMMON_UNSPACED_SCRIPTS}"
 _JOINS_WITHOUT_SPACE = regex.compile(rf"[{_UNSPACED}\p{{Ps}}].|.[{_UNSPACED}.,;:!?'’\p{{Pe}}]|\d\d", regex.DOTALL)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from seqlens.auditing.suspects import Reason, Suspect
 from seqlens.core.sections import Finding
+from seqlens.core.wording import counted
 from seqlens.data.readers import Columns, input_parts
-from seqlens.report.format import count, listed, quoted
+from seqlens.report.format import listed, quoted
 from seqlens.report.outcomes import Spans, marked_differences
 
 _LIKELY = 0.5  # a score
@@ -105,7 +106,7 @@ class AuditData:
 def audit_findings(data: AuditData) -> list[Finding]:
     """Return how many rows are likely wrong and how, and where whole runs of them are shifted."""
     likely = [suspect for suspect in data.suspects if suspect.score >= _LIKELY]
-    pairs = count(data.rows, "pair")
+    pairs = counted(data.rows, "pair")
     if not likely:
         detail = f"The {len(data.suspects):,} that fit least well are listed all the same."
         return [Finding(f"None of the {pairs} is likely to be wrong.", detail)]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from seqlens.analysis.heads.head import Head
 from seqlens.analysis.heads.measure import FEW_EXAMPLES
+from seqlens.core.wording import counted
 from seqlens.report.content import Content
-from seqlens.report.format import count, percent
+from seqlens.report.format import percent
 
 _MIN_EXAMPLES_FOR_SHARES = 100
 _MIN_EXAMPLES_FOR_RANKING = 30
@@ -33,7 +34,7 @@ def report_cautions(content: Content) -> list[str]:
 
     analysis = content.analysis
     if analysis is not None and analysis.left_out:
-        left_out = count(analysis.left_out, "example")
+        left_out = counted(analysis.left_out, "example")
         cautions.append(f"{left_out} could not be traced. The first is on {analysis.first_left_out}.")
 
     measured_heads = [head for head in content.heads if head.terms.unfitted is not None]
@@ -65,21 +66,21 @@ def _about_outputs(content: Content) -> list[str]:
 
     unanswered = [prediction for prediction in predictions if not prediction.candidates]
     if unanswered:
-        caution = f"{count(len(unanswered), 'input')} got no output."
+        caution = f"{counted(len(unanswered), 'input')} got no output."
         if unanswered[0].problem:
             caution += f" The first: {unanswered[0].problem}"
         cautions.append(caution)
 
     truncated = sum(prediction.candidates[0].truncated for prediction in predictions if prediction.candidates)
     if truncated:
-        cautions.append(f"{count(truncated, 'output')} ran to the length limit.")
+        cautions.append(f"{counted(truncated, 'output')} ran to the length limit.")
     return cautions
 
 
 def _about_ablations(content: Content) -> list[str]:
     if content.ablations is None or content.ablations.baseline.examples >= _MIN_EXAMPLES_FOR_RANKING:
         return []
-    examples = count(content.ablations.baseline.examples, "example")
+    examples = counted(content.ablations.baseline.examples, "example")
     return [
         f"The ranking of the heads and the interventions rest on only {examples}. "
         "With others, the order and the effects may differ widely."
@@ -103,7 +104,7 @@ def _about_components(heads: Sequence[Head], examples: int) -> list[str]:
     cautions = []
     if examples < _MIN_EXAMPLES_FOR_SHARES:
         cautions.append(
-            f"The shares and the labels rest on only {count(examples, 'example')}. With so few, the components are "
+            f"The shares and the labels rest on only {counted(examples, 'example')}. With so few, the components are "
             "noisy and the share of context is overstated."
         )
     unfitted = fmean(head.terms.unfitted or 0 for head in heads)

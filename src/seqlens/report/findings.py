@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from statistics import fmean
 
 from seqlens.core.sections import Finding
+from seqlens.core.wording import counted
 from seqlens.report.content import Content
-from seqlens.report.format import count, length_range, percent, quoted, score_text
+from seqlens.report.format import length_range, percent, quoted, score_text
 from seqlens.report.head_findings import head_findings
 from seqlens.report.skill import failure_of_outputs
 
@@ -43,10 +44,10 @@ def report_findings(content: Content) -> list[Finding]:
 def _quality(content: Content) -> Finding:
     """State the model's main score."""
     if content.evaluation is None:
-        inputs = count(len(content.outcomes), "input")
+        inputs = counted(len(content.outcomes), "input")
         return Finding("Its outputs are not scored.", f"The {inputs} came without references.")
     scores = content.evaluation.scores
-    inputs = count(len(content.evaluation.inputs), "input")
+    inputs = counted(len(content.evaluation.inputs), "input")
 
     if content.main_metric == "perplexity":
         return _perplexity(content, scores, inputs)
@@ -105,7 +106,7 @@ def _row_accuracy(content: Content) -> Finding | None:
         return None
     row_accuracy = score_text("row_accuracy", evaluation.scores["row_accuracy"])
     return Finding(
-        f"Row by row, it gets {row_accuracy} of {count(evaluation.scoring.num_rows, 'row')} right.",
+        f"Row by row, it gets {row_accuracy} of {counted(evaluation.scoring.num_rows, 'row')} right.",
         "Some inputs repeat. The first figure counts each once, and accepts any of its targets.",
     )
 
@@ -123,7 +124,7 @@ def _describe_near_misses(content: Content) -> str:
     near_misses = distances.count(1)
     verb = "is" if near_misses == 1 else "are"
     unit = content.target_units.removesuffix("s")
-    return f"Of the {count(len(distances), 'wrong output')}, {near_misses:,} {verb} one {unit} away from a reference."
+    return f"Of the {counted(len(distances), 'wrong output')}, {near_misses:,} {verb} one {unit} away from a reference."
 
 
 def _early_or_looping(content: Content) -> Finding | None:
@@ -134,7 +135,7 @@ def _early_or_looping(content: Content) -> Finding | None:
     faulty = max(early, looping, key=len)
     if len(faulty) < max(_MIN_ERROR_COUNT, _MIN_SHARE_OF_WRONG * len(wrong)):
         return None
-    how_many = f"Of the {count(len(wrong), 'wrong output')}, {len(faulty):,}"
+    how_many = f"Of the {counted(len(wrong), 'wrong output')}, {len(faulty):,}"
     if faulty is looping:
         return Finding(
             "Many outputs repeat themselves.", f"{how_many} run on and on with the same {content.target_units}."
@@ -197,4 +198,4 @@ def _commonest_error(content: Content) -> Finding | None:
         action = f"writing {written} for {expected}"
     edits = sum(len(outcome.edits) for outcome in content.outcomes if outcome.prediction.candidates)
     unit = "error" if content.target_units == "labels" else "edit"
-    return Finding(f"Its commonest error is {action}.", f"That is {error.count:,} of {count(edits, unit)}.")
+    return Finding(f"Its commonest error is {action}.", f"That is {error.count:,} of {counted(edits, unit)}.")

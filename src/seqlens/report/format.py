@@ -92,13 +92,6 @@ def signed(value: float, digits: int = 2) -> str:
     return ("−" if value < 0 else "+") + magnitude
 
 
-def count(number: int, noun: str) -> str:
-    """Write a number with its noun, as in "1 head" and "1,200 heads"."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s"
-
-
 def listed(items: Sequence[str]) -> str:
     """Join items as in "a, b and c"."""
     if len(items) < 2:

@@ -7,9 +7,10 @@ from statistics import fmean
 from seqlens.analysis.heads.head import Head, strongest_sink
 from seqlens.analysis.heads.roles import ROLES
 from seqlens.core.sections import Finding
+from seqlens.core.wording import counted
 from seqlens.report.ablation_findings import ablation_findings, describe_test, describe_verdicts
 from seqlens.report.content import HeadAnalysis
-from seqlens.report.format import COUNTED, RELIANCE, SITE_NAMES, count, head_name, listed, percent
+from seqlens.report.format import COUNTED, RELIANCE, SITE_NAMES, head_name, listed, percent
 
 _DIFFUSE_FOCUS = 0.3  # attention whose largest weight is below this counts as spread widely
 _SELDOM_MOVES = 0.2  # a fraction of the steps
@@ -132,7 +133,7 @@ def _named_heads(heads: Sequence[Head]) -> Finding | None:
     for role in ROLES:
         scores = {head.id: head.role_scores[role] for head in heads if head.role == role and head.role_scores}
         if scores:
-            counts.append(count(len(scores), f"{role} head"))
+            counts.append(counted(len(scores), f"{role} head"))
             clearest.append(head_name(max(scores, key=lambda head: scores[head])))
     if not counts:
         return None
@@ -148,7 +149,7 @@ def _sink_heads(heads: Sequence[Head]) -> Finding | None:
     places = Counter(sink.place for sink in sinks)
     place_names = listed([place for place, _ in places.most_common()])
     verb = "rests" if len(sinks) == 1 else "rest"
-    headline = f"{count(len(sinks), 'head')} {verb} on {place_names}."
+    headline = f"{counted(len(sinks), 'head')} {verb} on {place_names}."
 
     detail = f"That takes {percent(fmean(sink.weight for sink in sinks))} of the weight"
     value_norms = []

@@ -1,7 +1,7 @@
 """The sentences under a table of scores, which say how they were computed."""
 
+from seqlens.core.wording import counted
 from seqlens.metrics.evaluation import Evaluation
-from seqlens.report.format import count
 
 
 def describe_scores(evaluation: Evaluation) -> list[str]:
@@ -10,8 +10,8 @@ def describe_scores(evaluation: Evaluation) -> list[str]:
     notes = []
     if "row_accuracy" in evaluation.scores:
         notes.append(
-            f"Accuracy counts each of {count(len(scoring.inputs), 'distinct input')} once and accepts any of its "
-            f"targets. Row accuracy scores each of {count(scoring.num_rows, 'row')} against its own."
+            f"Accuracy counts each of {counted(len(scoring.inputs), 'distinct input')} once and accepts any of its "
+            f"targets. Row accuracy scores each of {counted(scoring.num_rows, 'row')} against its own."
         )
     if "edit_error" in evaluation.scores:
         notes.append(f"Edits are counted in {scoring.units}.")

@@ -8,8 +8,9 @@ from typing import cast
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import reading_option
+from seqlens.core.wording import counted
 from seqlens.data.readers.options import Columns
-from seqlens.data.readers.text.tally import Tally, counted
+from seqlens.data.readers.text.tally import Tally
 
 SKIPS_KEPT = 10_000
 EMPTY_ROW = "empty row"

@@ -7,11 +7,12 @@ from unicodedata import normalize
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import reading_option
+from seqlens.core.wording import counted
 from seqlens.data.readers.dataset import Dataset, Skipped, why_skipped
 from seqlens.data.readers.options import Columns
 from seqlens.data.readers.tables.known_names import is_known_name
 from seqlens.data.readers.text.lines import TOO_LONG, TextFile
-from seqlens.data.readers.text.tally import counted, excerpt
+from seqlens.data.readers.text.tally import excerpt
 
 
 class _EndOfFile:

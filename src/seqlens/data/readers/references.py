@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import option
+from seqlens.core.wording import counted
 from seqlens.data.readers.dataset import EMPTY_ROW, EMPTY_TARGET, Dataset, References, Skipped
 from seqlens.data.readers.options import ReadOptions
 from seqlens.data.readers.python.shapes import column_texts, frame_of, is_column, items_of
 from seqlens.data.readers.text.cleaning import clean_text
 from seqlens.data.readers.text.lines import TOO_LONG, TextFile
 from seqlens.data.readers.text.streams import ByteSource
-from seqlens.data.readers.text.tally import counted
 
 MoreReferences: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 _MAX_FILES = 16  # More strings than this are references, even if their number is wrong.

@@ -10,6 +10,7 @@ from unicodedata import normalize
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
 from seqlens.core.option_names import option, reading_option
+from seqlens.core.wording import counted
 from seqlens.data.readers.columns.choice import ROLES, choose_columns
 from seqlens.data.readers.columns.header import Header, doubtful_first_row, find_header
 from seqlens.data.readers.columns.lookup import Layout, as_number
@@ -29,7 +30,7 @@ from seqlens.data.readers.options import Columns, ReadOptions
 from seqlens.data.readers.tables.cells import LIST_FOR_TEXT, TextList, join_context
 from seqlens.data.readers.tables.table import SAMPLE_ROWS, Row, Sample, Table, sample_rows
 from seqlens.data.readers.text.cleaning import choose_trim, clean_characters, clean_text, trim
-from seqlens.data.readers.text.tally import Tally, counted, excerpt
+from seqlens.data.readers.text.tally import Tally, excerpt
 
 _LONG_SAMPLE_SCALE = 20
 _TOPICS = {"context": "Joined to the source"}

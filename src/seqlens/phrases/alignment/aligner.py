@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import regex
 from jaxtyping import Int64
 
 from seqlens.core.links import Links
+from seqlens.core.scripts import strip_punctuation
 from seqlens.phrases.alignment.em import MAX_LENGTH, MIN_PROB, Parameters, Stage, em_step
 from seqlens.phrases.alignment.grid import Grid
 from seqlens.phrases.alignment.links import symmetrized_links
@@ -18,7 +18,6 @@ from seqlens.phrases.sentences import Sentences, Vocabulary
 _CHUNK_LENGTH = 100  # words; the HMM's work grows with the cube of the length
 _PRUNE_BELOW = 1e-4  # a trained aligner forgets the word pairs that are no likelier than this in either direction
 _SAME_SPELLING_PROB = 0.1  # of a word translating as itself, where the aligner has no entry for that
-_OUTER_PUNCTUATION = regex.compile(r"^\p{P}+|(?<!\p{P})\p{P}+$")
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def _stemmed(side: CorpusSide, stems: Vocabulary, config: AlignmentConfig) -> Se
     """Replace words by the ids of their stems. Case and outer punctuation say nothing about a word's translation."""
     stem_of_word = []
     for word in side.words:
-        bare = _OUTER_PUNCTUATION.sub("", word) or word
+        bare = strip_punctuation(word)
         stem = bare.lower()
         if config.stem:
             stem = stem[: config.stem]

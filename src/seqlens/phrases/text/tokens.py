@@ -7,10 +7,11 @@ from itertools import chain
 import regex
 
 from seqlens.core.predictor import Units
+from seqlens.core.scripts import COMMON_UNSPACED_SCRIPTS
 from seqlens.data.splits import TextStatistics
 
 # The scripts that put no spaces between words. Each of their characters is a token.
-UNSPACED_SCRIPT = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+UNSPACED_SCRIPT = rf"[{COMMON_UNSPACED_SCRIPTS}]"
 _LETTER = rf"[\w--{UNSPACED_SCRIPT}]"
 _ENGLISH_CLITIC = r"(?i:s|t|m|d|ll|re|ve)\b"
 _TOKEN = regex.compile(

@@ -3,8 +3,8 @@
 import math
 
 from seqlens.core.training_record import TrainingRecord
+from seqlens.core.wording import counted
 from seqlens.report.advice.base import Advice, audit_command, train_command
-from seqlens.report.format import count
 
 # Bounds on `loss_ratio`:
 _LEARNED_BY_HEART = 0.5
@@ -25,7 +25,7 @@ def time_or_data(record: TrainingRecord) -> Advice:
         return Advice(
             "more data",
             "More data would help most.",
-            f"It does clearly better on its {count(record.pairs, 'training pair')} than on new ones: {losses}. "
+            f"It does clearly better on its {counted(record.pairs, 'training pair')} than on new ones: {losses}. "
             "Add pairs and train again. Related pairs, such as those of a sister language, help too.",
             train_command(record, "--also more-pairs.tsv", same_minutes),
         )

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 from seqlens.core.training_record import TrainingRecord
+from seqlens.core.wording import counted
 from seqlens.report.advice.base import MIN_CASES, Advice, Measured, train_command
-from seqlens.report.format import count, percent
+from seqlens.report.format import percent
 
 _RELATIVE = "--set model.attention.weighting=relative"
 _MIN_LONG_SHARE = 0.05  # of the inputs
@@ -91,7 +92,7 @@ def for_copying(record: TrainingRecord, wrong: Sequence[Measured]) -> Advice | N
     return Advice(
         "another mechanism",
         "Copying would help.",
-        f"Of the {count(len(wrong), 'wrong output')}, {cases:,} need a token that the model cannot write, though it "
+        f"Of the {counted(len(wrong), 'wrong output')}, {cases:,} need a token that the model cannot write, though it "
         "stands in the input.",
         train_command(record, record.budget, preset="pointer-generator"),
     )

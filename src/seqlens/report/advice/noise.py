@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from seqlens.core.training_record import TrainingRecord
+from seqlens.core.wording import counted
 from seqlens.report.advice.base import MIN_CASES, Advice, audit_command
 from seqlens.report.advice.budget import describe_losses, loss_ratio
-from seqlens.report.format import count
 from seqlens.report.outcomes import Outcome
 
 # Of `Outcome.unlikeness`:
@@ -27,7 +27,7 @@ def for_noise(record: TrainingRecord, outcomes: Sequence[Outcome]) -> Advice | N
     surest = [outcome for outcome in ranked[: len(ranked) // 2] if len(outcome.output_tokens) >= _MIN_TOKENS]
     far_off = _count_far_off(surest)
     if far_off >= max(MIN_CASES, _MIN_FAR_OFF_SHARE * len(surest)):
-        outputs = count(len(surest), "output")
+        outputs = counted(len(surest), "output")
         evidence = f"Of the {outputs} that it is surest of, {far_off:,} are far from their references."
         return Advice("cleaner data", headline, evidence, audit_command(record))
     fit = record.fit

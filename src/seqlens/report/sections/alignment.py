@@ -3,8 +3,9 @@
 from seqlens.analysis.heads.head import Head, timing_heads
 from seqlens.analysis.heads.word_pairs import Step
 from seqlens.core.sections import Finding, Section, Table
+from seqlens.core.wording import counted
 from seqlens.report.content import HeadAnalysis
-from seqlens.report.format import count, head_name, percent, quoted
+from seqlens.report.format import head_name, percent, quoted
 
 _STEP_NAMES = {"writing": "As it writes a word", "reading": "As it reads the word back"}
 _QUOTED_PAIRS = 2
@@ -77,7 +78,7 @@ def _timing_section(heads: list[Head]) -> Section:
     steadiest = ranked[0]
     in_order = percent(steadiest.patterns.in_order or 0)
     finding = Finding(
-        f"{count(len(heads), 'head')} can give the times of words.",
+        f"{counted(len(heads), 'head')} can give the times of words.",
         f"The steadiest, {head_name(steadiest)}, keeps {in_order} of its weight in the order of the tokens.",
     )
     lead = (

@@ -7,10 +7,11 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from seqlens.core.sections import Block, Figure, Finding, Partial, Section, Table
+from seqlens.core.wording import counted
 from seqlens.metrics.significance import RESAMPLES
 from seqlens.report.comparison_data import ComparedModel, ComparisonData
 from seqlens.report.figures.style import COLOURS
-from seqlens.report.format import count, length_range, metric_name, percent, score_text, source_text, visible
+from seqlens.report.format import length_range, metric_name, percent, score_text, source_text, visible
 from seqlens.report.score_notes import describe_scores
 
 _SIGNIFICANCE_LEVEL = 0.05
@@ -72,7 +73,7 @@ def main_table(data: ComparisonData) -> Table:
         "That covers the choice of test inputs, not the luck of training."
     )
     note = " ".join([note, *score_notes(data)])
-    heading = f"On {count(len(data.baseline.evaluation.inputs), 'input')}"
+    heading = f"On {counted(len(data.baseline.evaluation.inputs), 'input')}"
     return _table_without_empty_columns(heading, rows, note)
 
 
@@ -217,11 +218,11 @@ def _differences_sections(data: ComparisonData) -> list[Section]:
             texts = [evaluation.references[row][0], *(other.evaluation.predictions[row].text for other in data.models)]
             rows.append([" · ".join(filter(None, parts)), *(text or "∅" for text in texts)])
         if rows:
-            heading = f"{model.name} does best on {count(len(ahead), 'input')}"
+            heading = f"{model.name} does best on {counted(len(ahead), 'input')}"
             blocks.append(Table(heading, columns, rows, text_columns=len(columns), wide=True))
     outputs = zip(*(model.evaluation.predictions for model in data.models), strict=True)
     differing = sum(len({prediction.text for prediction in predictions}) > 1 for predictions in outputs)
-    lead = f"The outputs differ on {differing:,} of {count(len(evaluation.inputs), 'input')}."
+    lead = f"The outputs differ on {differing:,} of {counted(len(evaluation.inputs), 'input')}."
     if blocks:
         lead += " Each table has the inputs on which one model is furthest ahead of the others."
     return [Section("Differences", "Where the models differ", lead, blocks)]

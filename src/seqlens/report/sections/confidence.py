@@ -6,10 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from seqlens.core.sections import Block, Figure, Finding, Section, Table
+from seqlens.core.wording import counted
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.reliability import Reliability
 from seqlens.report.figures.style import COLOURS
-from seqlens.report.format import count, metric_name, percent, score_text
+from seqlens.report.format import metric_name, percent, score_text
 
 _MIN_INPUTS = 30  # for the section, and for an accuracy that a finding states
 _WANTED_ACCURACY = 0.95
@@ -67,8 +68,8 @@ def _coverage_table(reliability: Reliability) -> Table:
         for row in reliability.coverage
     ]
     note = (
-        f"Of {count(len(reliability.confidences), 'input')}. With predict --min-confidence P --review FILE, the others "
-        "go to a file with their candidates."
+        f"Of {counted(len(reliability.confidences), 'input')}. With predict --min-confidence P --review FILE, "
+        "the others go to a file with their candidates."
     )
     columns = ["Least confidence", "Answered", "Inputs", metric_name(measure)]
     return Table("How much can be answered", columns, rows, note=note)

@@ -12,9 +12,10 @@ from seqlens.analysis.decomposition.terms import GROUPS
 from seqlens.analysis.heads.head import Head, HeadId
 from seqlens.core.hooks import Site
 from seqlens.core.sections import Figure, Finding, Section, Table
+from seqlens.core.wording import counted
 from seqlens.report.diff_data import DiffData
 from seqlens.report.figures.style import COLOURS
-from seqlens.report.format import SITE_NAMES, count, head_name, listed, percent
+from seqlens.report.format import SITE_NAMES, head_name, listed, percent
 
 _NO_MOVE = 1e-4  # less is rounding
 _MAX_NAMED = 3
@@ -34,13 +35,13 @@ def attention_findings(data: DiffData) -> list[Finding]:
     """Say where the attention moved, and then which heads have another label or role."""
     most = data.most_moved_first[0]
     if data.moved[most].fraction < _NO_MOVE:
-        detail = f"Every head gives the same weights on {count(data.examples, 'example')}."
+        detail = f"Every head gives the same weights on {counted(data.examples, 'example')}."
         return [Finding("No head's attention changed.", detail)]
     by_site = [f"{percent(_moved_at(data, site).mean())} in {SITE_NAMES[site]}" for site in _sites(data)]
     moved = Finding(
         f"{head_name(most).capitalize()} changed most.",
         f"{percent(data.moved[most].fraction)} of its weight moved to other tokens, "
-        f"on {count(data.examples, 'example')}. The average is {listed(by_site)}.",
+        f"on {counted(data.examples, 'example')}. The average is {listed(by_site)}.",
     )
     return [moved, _labels(data), *_roles(data)]
 
@@ -89,7 +90,7 @@ def _labels(data: DiffData) -> Finding:
         return Finding("No head went from one firm label to another.", "The table has the labels that are less sure.")
     changes = Counter((data.before.heads[head].label, data.after.heads[head].label) for head in changed)
     parts = [f"{number} from {old} to {new}" for (old, new), number in changes.most_common()]
-    return Finding(f"{count(len(changed), 'head')} changed label.", f"That is {listed(parts)}.")
+    return Finding(f"{counted(len(changed), 'head')} changed label.", f"That is {listed(parts)}.")
 
 
 def _roles(data: DiffData) -> list[Finding]:
@@ -99,7 +100,7 @@ def _roles(data: DiffData) -> list[Finding]:
         if heads:
             named = [f"{head_name(head)} ({has.heads[head].role})" for head in heads[:_MAX_NAMED]]
             opening = "Among them:" if len(heads) > _MAX_NAMED else "That is"
-            findings.append(Finding(f"{count(len(heads), 'head')} {verb} a role.", f"{opening} {'; '.join(named)}."))
+            findings.append(Finding(f"{counted(len(heads), 'head')} {verb} a role.", f"{opening} {'; '.join(named)}."))
     return findings
 
 

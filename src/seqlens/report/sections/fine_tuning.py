@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from seqlens.core.sections import Block, Figure, Finding, Section, Table
+from seqlens.core.wording import counted
 from seqlens.metrics.confidence import Measure
 from seqlens.metrics.evaluation import Evaluation
 from seqlens.metrics.significance import RESAMPLES, resample
 from seqlens.report.diff_data import DiffData
-from seqlens.report.format import count, metric_name, score_text
+from seqlens.report.format import metric_name, score_text
 from seqlens.report.sections.diff import attention_findings, heads_table, moved_maps
 
 _SHOWN_OUTPUTS = 6
@@ -31,13 +32,13 @@ def scores_section(before: Evaluation, after: Evaluation, metric: str, prefix: s
     for heading, rows in (("Outputs that improved most", better), ("Outputs that got worse", worse)):
         if rows:
             blocks.append(_outputs_table(heading, rows[:_SHOWN_OUTPUTS], before, after, prefix))
-    changes = f"By {metric_name(measure)}, {count(len(better), 'output')} improved and {len(worse):,} got worse."
+    changes = f"By {metric_name(measure)}, {counted(len(better), 'output')} improved and {len(worse):,} got worse."
     first, last = (score_text(metric, evaluation.scores[metric]) for evaluation in (before, after))
     finding = Finding(
         f"Fine-tuning took {metric_name(metric)} from {first} to {last}.", changes + _doubt(before, after, metric)
     )
     lead = (
-        f"Both models answered the same {count(len(gains), 'validation input')}. These also chose the weights, so a "
+        f"Both models answered the same {counted(len(gains), 'validation input')}. These also chose the weights, so a "
         "test set of its own gives a fairer figure."
     )
     summary = {"before": before.scores, "after": after.scores, "improved": len(better), "worse": len(worse)}

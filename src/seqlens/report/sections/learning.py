@@ -12,8 +12,9 @@ from seqlens.analysis.decomposition.terms import GROUPS
 from seqlens.analysis.heads.head import Head
 from seqlens.core.hooks import LayerId
 from seqlens.core.sections import Figure, Section
+from seqlens.core.wording import counted
 from seqlens.report.figures.style import COLOURS, legend_above
-from seqlens.report.format import SITE_NAMES, count
+from seqlens.report.format import SITE_NAMES
 
 _HEADS_IN_A_ROW = 4
 _LIMITS = (-25, 125)  # percent. A group that works against the others goes below 0
@@ -37,8 +38,8 @@ def learning_sections(heads_by_step: Mapping[int, Sequence[Head]]) -> list[Secti
         figures.append(Figure(name, heading, draw, wide=len(histories) > 1, tall=len(histories) > _HEADS_IN_A_ROW))
     examples = heads_by_step[steps[0]][0].examples
     lead = (
-        f"The parts of position, tokens and context in each head’s lead, at {count(len(steps), 'snapshot')}, on "
-        f"{count(examples, 'example')}. Bands are 95% intervals. Early steps are drawn further apart."
+        f"The parts of position, tokens and context in each head’s lead, at {counted(len(steps), 'snapshot')}, on "
+        f"{counted(examples, 'example')}. Bands are 95% intervals. Early steps are drawn further apart."
     )
     summary = [{"step": step, "heads": list(map(_as_json, heads))} for step, heads in heads_by_step.items()]
     return [Section("Learning", "How the heads took shape", lead, figures, summary={"snapshots": summary})]

@@ -7,8 +7,9 @@ from typing import Any
 
 from seqlens.analysis.dynamics.results import Drift, Dynamics, Shift, Tree, TwoReadouts
 from seqlens.core.sections import Block, Figure, Section, Table
+from seqlens.core.wording import counted
 from seqlens.report.figures.states import draw_clouds, draw_drift, draw_paths, draw_tree
-from seqlens.report.format import count, percent, signed, visible
+from seqlens.report.format import percent, signed, visible
 
 FIRST_STEPS = 3  # the weight on the last source position is averaged over this many output steps
 PATH_KEY = "A path runs from a square to a star, and is lighter at earlier steps."
@@ -44,7 +45,7 @@ def dynamics_sections(dynamics: Dynamics | None) -> list[Section]:
     if dynamics is None:
         return []
     lead = (
-        f"Each state of {count(dynamics.examples, 'example')} is split into a temporal component, the mean at its "
+        f"Each state of {counted(dynamics.examples, 'example')} is split into a temporal component, the mean at its "
         "position; an input component, the mean of the rest for the token just read; and a delta."
     )
     blocks = list(_blocks(dynamics))

@@ -8,9 +8,9 @@ from typing import Any
 from seqlens.core.entry import entry_point
 from seqlens.core.files import write_json, write_text
 from seqlens.core.spreadsheet import delimited
+from seqlens.core.wording import counted
 from seqlens.report.comparison_data import ComparisonData
 from seqlens.report.figures.curves import draw_section_figures
-from seqlens.report.format import count
 from seqlens.report.page import notebook_frame, render_sections_page
 from seqlens.report.sections.comparison import comparison_findings, comparison_sections, main_table, score_notes
 
@@ -60,7 +60,7 @@ class Comparison:
         return "\n".join([*main_table(self._data).lines(), *score_notes(self._data)])
 
     def __repr__(self) -> str:
-        return f"<Comparison of {count(len(self._data.models), 'model')}>"
+        return f"<Comparison of {counted(len(self._data.models), 'model')}>"
 
     @entry_point
     def _repr_html_(self) -> str:
@@ -72,7 +72,7 @@ class Comparison:
 
     @cached_property
     def _page(self) -> str:
-        title = f"{count(len(self._data.models), 'model')} compared"
+        title = f"{counted(len(self._data.models), 'model')} compared"
         return render_sections_page(title, comparison_findings(self._data), self._sections, self._figures)
 
 

@@ -5,8 +5,9 @@ from difflib import get_close_matches
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.option_names import command, reading_option
+from seqlens.core.wording import counted
 from seqlens.data.readers.columns.header import fold_name
-from seqlens.data.readers.text.tally import counted, excerpt
+from seqlens.data.readers.text.tally import excerpt
 
 _MAX_NUMBER_LENGTH = 9  # a longer string of digits is a name
 _MAX_NAMES_LISTED = 50

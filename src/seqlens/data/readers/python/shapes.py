@@ -7,6 +7,7 @@ from typing import Any
 
 from seqlens.core.errors import SeqlensError
 from seqlens.core.examples import Example
+from seqlens.core.wording import counted
 from seqlens.data.readers.columns.lookup import as_number
 from seqlens.data.readers.columns.names import SPLITS
 from seqlens.data.readers.options import Columns, ReadOptions
@@ -17,7 +18,7 @@ from seqlens.data.readers.python.values import as_json, as_record, is_instance, 
 from seqlens.data.readers.tables.chat import unpack_chat
 from seqlens.data.readers.tables.known_names import is_known_name
 from seqlens.data.readers.tables.preview import share
-from seqlens.data.readers.text.tally import counted, excerpt
+from seqlens.data.readers.text.tally import excerpt
 
 _MAX_PARTS = 3  # of a plain example: a source, a target and features
 _MAX_ROW_WIDTH = 20  # A few sequences that are longer than this are columns, and not rows.

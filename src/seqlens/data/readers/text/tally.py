@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from seqlens.core.wording import plural
+
 LINES_NAMED = 5
 
 
@@ -27,7 +29,7 @@ class Tally:
         """Yield each description, its count, and where it happened: "lines 3, 8, 9, 12, 20 and 7 more"."""
         for what, count in self.counts.items():
             lines = self._first_lines[what]
-            where = f"{_plural(self._unit, count)} {', '.join(map(str, lines))}"
+            where = f"{plural(self._unit, count)} {', '.join(map(str, lines))}"
             if count > len(lines):
                 where += f" and {count - len(lines):,} more"
             yield what, count, where
@@ -37,23 +39,12 @@ class Tally:
         return [f"{name}, {where}: {what}" for what, _, where in self]
 
 
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun: "1 row" or "1,200 rows"."""
-    return f"{count:,} {_plural(noun, count)}"
-
-
 def excerpt(text: str, length: int = 40) -> str:
     """Return the user's text in quotes, short and printable enough for a message."""
     shown = "".join(map(_printable, text[:length]))
     if len(text) > length:
         shown += "..."
     return f'"{shown}"'
-
-
-def _plural(noun: str, count: int) -> str:
-    if count == 1:
-        return noun
-    return f"{noun}s"
 
 
 def _printable(character: str) -> str:

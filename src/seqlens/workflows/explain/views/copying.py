@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from seqlens.core.sections import Section
+from seqlens.core.wording import counted
 from seqlens.inference.copying import copied_shares
 from seqlens.inference.predictor import NeuralPredictor
-from seqlens.report.format import count, percent, source_text, visible
+from seqlens.report.format import percent, source_text, visible
 from seqlens.report.outcomes import Outcome
 from seqlens.report.sections.heatmaps import Case, ShadedText, heatmap_block
 from seqlens.workflows.explain.sample import with_output_as_target
@@ -37,7 +38,7 @@ def copied_tokens(model: NeuralPredictor, data: ViewData) -> Section | None:
     summary = {}
     if is_copied:
         summary["copied"] = sum(is_copied) / len(is_copied)
-        lead += f" Of {count(len(is_copied), 'output token')}, {percent(summary['copied'])} were mostly copied."
+        lead += f" Of {counted(len(is_copied), 'output token')}, {percent(summary['copied'])} were mostly copied."
     return Section(
         "Copying", "What it copies and what it generates", lead, [heatmap_block("texts", texts)], (), summary
     )

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from seqlens.core.examples import Example
 from seqlens.core.sections import Finding, Section
+from seqlens.core.wording import counted
 from seqlens.data.tokens.babi import Story, Supports, split_sentences
 from seqlens.inference.predictor import NeuralPredictor
 from seqlens.models.encoders.conditional import ConditionalEncoderConfig
 from seqlens.models.encoders.memory import MemoryEncoderConfig
-from seqlens.report.format import count, percent
+from seqlens.report.format import percent
 from seqlens.report.outcomes import Outcome
 from seqlens.report.sections.heatmaps import ShadedGrid, heatmap_block
 from seqlens.workflows.explain.views.base import ViewData, case_of
@@ -51,7 +52,7 @@ def _story_grid(outcome: Outcome, weights: Float[Tensor, "hop age"], max_sentenc
         if len(ages) == 1:
             labels.append(sentences[-ages[0]])
         else:
-            labels.append(f"… {count(len(ages), 'sentence')} …")
+            labels.append(f"… {counted(len(ages), 'sentence')} …")
         row_weights.append(weights[:, ages].sum(dim=1).tolist())
         if ages[0] in supporting_ages:
             supporting_rows.append(row)
@@ -90,7 +91,7 @@ def _supports_found(model: NeuralPredictor, examples: Sequence[Example]) -> tupl
     fraction = sum(is_found) / len(is_found)
     finding = Finding(
         f"Its hops find {percent(fraction)} of the supporting facts.",
-        f"That many of {count(len(is_found), 'fact')} have the most weight in some hop.",
+        f"That many of {counted(len(is_found), 'fact')} have the most weight in some hop.",
     )
     return [finding], {"supports_found": fraction}
 
