@@ -92,6 +92,8 @@ def test_corrections_of_other_data_are_refused(data, suspects, tmp_path):
         (["source", "target", "candidate_1", "target"], ["a", "b", "c", ""], 'several columns named "target"'),
         (["source", "answer", "candidate_1"], ["a", "b", "c"], 'lost its column "target"'),
         (["source", "target", "candidate_1"], ["", "b", "c"], "also needs the source"),
+        (["source", "target", "candidate_1"], ["a", "#NAME?", "c"], "a spreadsheet's error"),
+        (DECISIONS, [5, "owl", "x", "change", "owl", "#NAME?"], "a spreadsheet's error"),
     ],
 )
 def test_a_table_that_was_spoiled_by_editing_is_refused(columns, row, message, data, tmp_path):

@@ -16,7 +16,7 @@ from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.core.spreadsheet import spreadsheet_path, write_spreadsheet
 from seqlens.data.readers import Data, Dataset, ReadOptions, clean_text, input_parts, open_data
-from seqlens.data.readers.own_tables import column_names, is_review, read_records, reviewed_pairs
+from seqlens.data.readers.own_tables import check_typed, column_names, is_review, read_records, reviewed_pairs
 from seqlens.workflows.inputs import as_list, warn_of
 
 _OF_SUSPECTS = {"line", "source", "target", "reason", "score"}
@@ -126,6 +126,8 @@ def _as_decided(cells: dict[str, str], where: str) -> _Decision:
     if action == "remove":
         return _Decision(where, "remove")
     if action == "change" and cells["new_source"] and cells["new_target"]:
+        for name in ("new_source", "new_target"):
+            check_typed(cells[name], where)
         return _Decision(where, "change", cells["new_source"], cells["new_target"])
     raise SeqlensError(f"{where}: the decision must be keep, remove, or change with a new_source and a new_target.")
 

@@ -16,6 +16,7 @@ from seqlens.data.readers.text.cleaning import clean_text
 from seqlens.data.readers.text.streams import ByteSource
 
 _AS_WRITTEN = ReadOptions(header=True, quoting=True)
+_FAILED_FORMULA = re.compile(r"#(NAME\?|VALUE!|REF!|DIV/0!|ERROR!)|Err:5\d\d")
 _CANDIDATE = re.compile(r"candidate_\d")
 
 
@@ -83,8 +84,15 @@ def reviewed_pairs(path: Path, parts: list[str]) -> list[Example]:
             continue
         if not all(cells[name] for name in parts):
             raise SeqlensError(f"{path}, line {line} has a target, so it also needs the {' and the '.join(parts)}.")
+        check_typed(cells["target"], f"{path}, line {line}")
         pairs.append(Example(cells["source"], cells["target"], cells.get("features"), line, cells.get("second_source")))
     return pairs
+
+
+def check_typed(text: str, where: str) -> None:
+    """Refuse what a spreadsheet leaves of a typed text, such as -ing, that it took for a formula."""
+    if _FAILED_FORMULA.fullmatch(text):
+        raise SeqlensError(f"{where}: {text} is a spreadsheet's error. Type the text again, after an apostrophe.")
 
 
 def _names_if_table(path: Path) -> list[str]:
