@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 import seqlens.report.format
 from seqlens.core.sections import Figure, Finding, Partial, Section, Table
+from seqlens.core.wording import counted
 from seqlens.report.audit_data import AuditData, audit_findings
 from seqlens.report.cautions import missing_fractions, report_cautions
 from seqlens.report.content import Content
@@ -144,6 +145,7 @@ def _new_environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals["counted"] = counted
     environment.tests["table"] = lambda block: isinstance(block, Table)
     environment.tests["figure"] = lambda block: isinstance(block, Figure)
     return environment
