@@ -10,6 +10,7 @@ from compatibility.store import FOLDERS
 from helpers import SMALL, reversal_pairs, write_pairs
 
 import seqlens
+from seqlens.core.examples import Example
 
 PAIRS = reversal_pairs(400)
 WORDS = [source for source, _ in PAIRS[:40]]
@@ -242,10 +243,16 @@ def test_our_own_transformer_language_model_has_heads(tmp_path):
     assert list(effects) == list(model.trace("abc")) and any(effects.values())
 
 
-def test_our_own_language_model_scores_a_continuation_after_its_prompt():
+def test_our_own_language_model_scores_the_first_text_of_a_pair_and_says_so(caplog):
     model = seqlens.load(FOLDERS / "1-language-model")
-    items = [("the", "dog sees"), ("the cat", "dog sees"), "the dog sees"]
-    assert model.score(items) == pytest.approx([trace.log_probs.sum() for trace in model.trace(items)], abs=1e-4)
+    assert model.score([("the cat", "label"), ("the dog sees", "other")]) == model.score(["the cat", "the dog sees"])
+    assert "ignored the second part" in caplog.text
+
+
+def test_our_own_language_model_scores_the_tokens_of_a_continuation_as_its_trace_does():
+    model = seqlens.load(FOLDERS / "1-language-model")
+    (log_probs,) = model.predictor.token_log_probs([Example("the cat", "dog sees")])
+    assert log_probs == pytest.approx(model.trace(("the cat", "dog sees")).log_probs, abs=1e-4)
 
 
 def test_the_report_shows_what_an_lstmn_recalls(tmp_path):

@@ -177,13 +177,15 @@ class Model(ModelSteps):
 
         Args:
             data: A path, a list of two paths, a table such as a DataFrame, or a list of (source, target) pairs.
-                For a language model it is texts, or a list of (prompt, continuation) pairs as for `trace`.
+                For a language model it is texts. A pretrained one also takes a list of (prompt, continuation) pairs.
             reading: How to read the files, where that is not recognised.
 
         Returns:
             One number for each row, the end token included, or None for a row that could not be scored.
         """
-        if isinstance(self.predictor, TextModel) and self.predictor.objective == "causal" and reading is None:
+        is_causal = isinstance(self.predictor, TextModel) and self.predictor.objective == "causal"
+        # Our own language models read pairs as training does, which takes the first text. Released programs rely on it.
+        if is_causal and self.info.is_external and reading is None:
             if isinstance(data, Iterator):
                 data = list(data)
             if has_continuations(data):
