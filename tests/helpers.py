@@ -78,3 +78,7 @@ class FakeClock:
 
     def monotonic(self):
         return self.now
+
+
+def examples_of(model):
+    return model.read(model.path / "examples.jsonl", None)

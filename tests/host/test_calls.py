@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from compatibility.store import FOLDERS, examples_of
-from helpers import ROOT, SMALL, reversal_pairs, set_flags
+from compatibility.store import FOLDERS
+from helpers import ROOT, SMALL, examples_of, reversal_pairs, set_flags
 
 import seqlens
 from seqlens import SeqlensError

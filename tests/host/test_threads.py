@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from compatibility.store import FOLDERS, examples_of
-from helpers import SMALL
+from compatibility.store import FOLDERS
+from helpers import SMALL, examples_of
 
 import seqlens
 from seqlens.core.parallel import parallel_map

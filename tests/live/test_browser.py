@@ -4,7 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from compatibility.store import examples_of
+from helpers import examples_of
 from live.views import view_of
 from report.copier import HOSTILE
 

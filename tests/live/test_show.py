@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from compatibility.store import examples_of
+from helpers import examples_of
 from live.views import page_data, view_of, weights_of
 
 import seqlens

@@ -5,7 +5,8 @@ from copy import copy
 
 import numpy as np
 import pytest
-from compatibility.store import FOLDERS, examples_of
+from compatibility.store import FOLDERS
+from helpers import examples_of
 from live.views import page_data, text_of, view_of, weights_of
 
 import seqlens
@@ -15,7 +16,7 @@ from seqlens.inference.lexicon import Lexicon
 from seqlens.live import LivePage
 from seqlens.live.outputs import change_of
 
-PRESETS = sorted(folder.name.removeprefix("1-") for folder in FOLDERS.iterdir())
+PRESETS = sorted(folder.name.removeprefix("1-") for folder in FOLDERS.glob("1-*"))
 BYTE = 0.005  # the most that packing moves a weight
 
 

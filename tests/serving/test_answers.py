@@ -5,8 +5,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from compatibility.store import FOLDERS, examples_of
-from helpers import reversal_pairs
+from compatibility.store import FOLDERS
+from helpers import examples_of, reversal_pairs
 from serving.servers import Shouter, on_thread
 
 import seqlens
