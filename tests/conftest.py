@@ -3,11 +3,10 @@ import io
 import os
 import sys
 
-import jaxtyping
+import shapes
 from hypothesis import settings
-from shapes import check_shapes
 
-check_shapes()
+shapes.check_shapes()
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from threads; child processes inherit this
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import ONNX Runtime before seqlens does
 gc.set_threshold(50_000, 20, 20)  # as the command line does
@@ -19,26 +18,11 @@ from helpers import SMALL, reversal_pairs, write_pairs  # noqa: E402
 from phrases.toy import QUICK, sentence_pairs  # noqa: E402
 
 import seqlens  # noqa: E402
-from seqlens.training.updater import Updater  # noqa: E402
-
-CHECKED_STEPS = 3
 
 
-@pytest.fixture(scope="session", autouse=True)
-def unchecked_later_steps():
-    """Checking shapes takes longer than training a tiny model, and later steps only repeat the calls of the first."""
-    update = Updater.update
-
-    def quick(self, batches, step, *rest):
-        jaxtyping.config.update("jaxtyping_disable", step > CHECKED_STEPS)
-        try:
-            return update(self, batches, step, *rest)
-        finally:
-            jaxtyping.config.update("jaxtyping_disable", False)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Updater, "update", quick)
-        yield
+@pytest.fixture(autouse=True)
+def shapes_checked_anew():
+    shapes.calls.clear()
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,18 +1,39 @@
-"""Checks the shapes in annotations on every call. `check_shapes` must come before seqlens is imported."""
+"""Checks the shapes in annotations as the tests run. `check_shapes` must come before seqlens is imported."""
+
+from collections import Counter
+from functools import wraps
 
 import jaxtyping
 
 _PACKAGES = "nn", "models", "inference", "search", "analysis", "training.optimizers"
+# A check takes longer than a tiny model's own work, and the later steps of training or of a search repeat the first.
+CHECKED_CALLS = 30
+calls = Counter()  # of each function in the present test
+
+
+def _first_calls_checked(plain, checked):
+    @wraps(plain)
+    def call(*arguments, **options):
+        calls[plain.__code__] += 1
+        if calls[plain.__code__] <= CHECKED_CALLS:
+            return checked(*arguments, **options)
+        return plain(*arguments, **options)
+
+    return call
 
 
 def check_shapes():
-    checked = jaxtyping.jaxtyped
+    jaxtyped = jaxtyping.jaxtyped
 
     def where_shaped(typechecker):
-        # mypy checks the plain types. Wrapping every function would compile each closure anew whenever it is made.
         def decorate(target):
-            has_shapes = "jaxtyping." in repr(getattr(target, "__annotations__", None))
-            return checked(target, typechecker=typechecker) if has_shapes else target
+            # mypy checks the plain types. Wrapping every function would compile each closure anew whenever it is made.
+            if "jaxtyping." not in repr(getattr(target, "__annotations__", None)):
+                return target
+            checked = jaxtyped(target, typechecker=typechecker)
+            if isinstance(target, type):
+                return checked
+            return _first_calls_checked(target, checked)
 
         return decorate
 

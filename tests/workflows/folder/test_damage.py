@@ -5,7 +5,7 @@ from importlib.metadata import version
 import pytest
 import safetensors.torch
 import torch
-from compatibility.store import FOLDERS, RESUMED, WORDS
+from compatibility.store import FOLDERS, WORDS
 from helpers import SMALL, reversal_pairs
 
 import seqlens
@@ -104,7 +104,7 @@ def test_another_vocabulary_of_the_same_size_is_refused_but_not_other_line_ends(
 
 
 def test_a_damaged_checkpoint_blocks_only_resuming(folder, pairs_file, tmp_path):
-    old = shutil.copytree(FOLDERS / f"1-{RESUMED}", tmp_path / "old")
+    old = shutil.copytree(FOLDERS / "1-lstm", tmp_path / "old")
     for run, data in [(folder, pairs_file), (old, WORDS)]:
         file = run / "checkpoint" / "state.safetensors"
         file.write_bytes(DAMAGES["zeroed half"](file.read_bytes()))
