@@ -19,6 +19,8 @@ _WORD_TOKENS = {
     "training.metric": "bleu",
     "search.length_penalty": 1.0,
 }
+# Copy-through would put unseen names into any network's outputs, and hide what the network itself can write.
+_NETWORK_ALONE = {"search.copy_through": False}
 _UNGATED_CELLS = ("sigmoid", "tanh", "relu")
 _WORD_ERROR_FLOOR = 15
 
@@ -92,6 +94,7 @@ def _rare_words() -> list[Row]:
     """Test the claim that only subwords can write unseen words."""
 
     def row(name: str, settings: Settings) -> Row:
+        settings = settings | _NETWORK_ALONE
         measure = TrainAndScore("multi30k", "auto", {"steps": 4000}, measures.recall_by_frequency, settings)
         return Row(f"rare-words/{name}", measure)
 
@@ -130,7 +133,7 @@ def _copying() -> list[Row]:
     """Ask models with and without a copy mechanism for restaurant names that they have never seen."""
 
     def measure(preset: str, changes: Settings) -> TrainAndScore:
-        settings = _WORD_TOKENS | {"model.width": 128} | changes
+        settings = _WORD_TOKENS | _NETWORK_ALONE | {"model.width": 128} | changes
         return TrainAndScore("e2e", preset, {"minutes": 2}, measures.unseen_names_and_bleu, settings)
 
     no_copying = {"model.output": "softmax", "model.attention.coverage": False}

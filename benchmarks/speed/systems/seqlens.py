@@ -47,8 +47,9 @@ class Seqlens(System):
 
     def train_transformer(self, corpus: Corpus, folder: Path) -> None:
         """Train the Transformer preset for long enough to give real translations."""
-        size = ["--set", f"model.width={TRANSFORMER.embedding}"]
-        self._train(corpus, folder, ["--preset", "transformer", *size, "--steps", "300", "--no-report"])
+        # As in the workloads, only the search is compared.
+        settings = ["--set", f"model.width={TRANSFORMER.embedding}", "--set", "search.copy_through=false"]
+        self._train(corpus, folder, ["--preset", "transformer", *settings, "--steps", "300", "--no-report"])
 
     def timed_decoding(
         self, model: Path, source: Path, folder: Path, beam: int, export_options: dict[str, object] | None = None
