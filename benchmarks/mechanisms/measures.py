@@ -21,8 +21,9 @@ _VOWELS = "aeiou"
 
 
 def word_error(model: Model, examples: list[Example], splits: Splits) -> Figures:
-    """Score the percentage of outputs with any mistake, and report how many steps the budget bought."""
-    return {"Word error": 100 - model.evaluate(examples)["accuracy"], "Steps": model.info.history[-1]["step"]}
+    """Score the percentage of outputs with any mistake, and report the speed of training."""
+    speed = model.info.history[-1]["tokens_per_second"]
+    return {"Word error": 100 - model.evaluate(examples)["accuracy"], "Tokens/s": speed}
 
 
 def accuracy_and_validation(model: Model, examples: list[Example], splits: Splits) -> Figures:

@@ -13,6 +13,7 @@ _NARROW = {"training.learning_rate": 0.01, "training.weight_decay": 0.1, "model.
 _NARROW_RNN = _NARROW | {"model.encoder.hidden": 64, "model.decoder.hidden": 64}
 _BASE_LSTM = _NARROW_RNN | {"model.attention.score": "scaled", "model.attention.projections": True}
 _BASE_TRANSFORMER = _NARROW | {"model.encoder.layers": 2, "model.decoder.layers": 2}
+_MARGINAL = {"model.output": "marginal", "model.decoder": "plain", "model.tie_embeddings": "none"}
 _WORD_TOKENS = {
     "tokens.source": "words",
     "tokens.target": "words",
@@ -30,14 +31,14 @@ def _cells(cell: str | Settings) -> Settings:
 
 
 def _part(name: str, settings: Settings, preset: str = "lstm", floor: float | None = _WORD_ERROR_FLOOR) -> Row:
-    measure = TrainAndScore("french", preset, {"minutes": 2}, measures.word_error, settings)
+    measure = TrainAndScore("french", preset, {"steps": 1000}, measures.word_error, settings)
     if floor is None:
         return Row(f"parts/{name}", measure)
     return Row(f"parts/{name}", measure, [at_most("Word error", floor)])
 
 
 def _parts() -> list[Row]:
-    """Try every cell, attention score and weighting on French pronunciation."""
+    """Try every cell, attention score and weighting on French pronunciation, and then one addition at a time."""
     rows = []
     for cell in CELLS:
         floor = None if cell in _UNGATED_CELLS else _WORD_ERROR_FLOOR
@@ -56,23 +57,11 @@ def _parts() -> list[Row]:
         _part("structured", _BASE_LSTM | {weighting: "structured"}),
         _part("tree", _BASE_TRANSFORMER | {"model.encoder.attention.weighting": "tree"}, preset="transformer"),
         _part("transformer", _BASE_TRANSFORMER, preset="transformer"),
-    ]
-
-
-def _additions() -> list[Row]:
-    """Add one thing at a time to the base LSTM."""
-
-    def row(name: str, changes: Settings) -> Row:
-        measure = TrainAndScore("french", "lstm", {"steps": 1000}, measures.word_error, _BASE_LSTM | changes)
-        return Row(f"additions/{name}", measure, [at_most("Word error", _WORD_ERROR_FLOOR)])
-
-    return [
-        row("base", {}),
-        row("lstmn-recency", _cells({"kind": "lstmn", "recency": 2})),
-        row("heads", {"model.attention.heads": 4}),
-        row("hops", {"model.attention.hops": 2}),
-        row("coverage", {"model.attention.coverage": True}),
-        row("marginal", {"model.output": "marginal", "model.decoder": "plain", "model.tie_embeddings": "none"}),
+        _part("lstmn-recency", _BASE_LSTM | _cells({"kind": "lstmn", "recency": 2})),
+        _part("heads", _BASE_LSTM | {"model.attention.heads": 4}),
+        _part("hops", _BASE_LSTM | {"model.attention.hops": 2}),
+        _part("coverage", _BASE_LSTM | {"model.attention.coverage": True}),
+        _part("marginal", _BASE_LSTM | _MARGINAL),
     ]
 
 
@@ -192,7 +181,6 @@ def _perplexity() -> list[Row]:
 ROWS = [
     *_vocabulary(),  # first, since its child processes inherit this one's peak of memory, which training raises
     *_parts(),
-    *_additions(),
     *_encoding(),
     *_rare_words(),
     *_sets(),
