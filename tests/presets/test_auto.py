@@ -130,6 +130,15 @@ def test_minutes_buy_networks_for_each_core_and_running_text_is_remembered():
     assert training(pairs + pairs[:30]).remember and not training(pairs).remember
 
 
+def test_minutes_stop_buying_steps_where_few_pairs_would_be_learned_by_heart():
+    def limit(count, **budget):
+        pairs = [(word, word + "s") for word in WORDS[:100]]
+        return resolve(choose_edits(request(pairs, size=count, **budget))).training.max_epochs
+
+    assert 100 < limit(100, minutes=1) == limit(100, minutes=60) < limit(1000, minutes=60) < 400
+    assert limit(100, steps=5000) is None
+
+
 def test_only_minutes_get_transducers_for_some_thousands_of_pronunciations():
     pairs = [(word, " ".join(word.upper())) for word in WORDS[:200]]
     assert suits_edits(request(pairs, size=8000, minutes=3))

@@ -22,6 +22,7 @@ RECORD = TrainingRecord(
     pairs=1000,
     seconds=120,
     epochs=10,
+    ended_early=False,
     smoothing=0.1,
     fit=Fit(0.5, 0.55, 8, 8),
     max_extra=5,
@@ -59,6 +60,10 @@ def needs(record, outputs=USUAL):
 )
 def test_the_losses_decide_between_time_and_data(train_loss, valid_loss, epochs, wanted):
     assert needs(replace(RECORD, fit=Fit(train_loss, valid_loss, 8, 8), epochs=epochs)) == wanted
+
+
+def test_a_run_that_left_minutes_unused_is_not_told_to_take_more():
+    assert needs(replace(RECORD, ended_early=True, epochs=120)) == ["cleaner data"]
 
 
 def test_generated_pairs_never_run_out_and_a_perfect_model_needs_nothing():

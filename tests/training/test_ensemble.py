@@ -140,6 +140,20 @@ def test_validation_data_of_the_user_is_never_learned(tmp_path):
     assert same_members(asked.path, train(tmp_path / "plain", valid=valid, ensemble=2, steps=3).path)
 
 
+def test_a_limit_on_passes_ends_every_member_early_until_the_run_gets_a_new_budget(tmp_path):
+    def epochs():
+        logs = [(folder / "metrics.jsonl").read_text() for folder in member_folders(tmp_path)]
+        return [json.loads(log.splitlines()[-1])["epoch"] for log in logs]
+
+    with thread_count(1):
+        model = train(tmp_path, {"training.max_epochs": 2}, steps=None, minutes=30, ensemble=2)
+        assert epochs() == [2, 2]
+        assert model.info.record.ended_early
+        seqlens.train(PAIRS, out=tmp_path, resume=True, epochs=3, report=False, device="cpu")
+    assert epochs() == [3, 3]
+    assert json.loads((tmp_path / "config.json").read_bytes())["training"]["max_epochs"] is None
+
+
 def test_turns_share_what_is_left_of_the_minutes(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 106.0)
     assert [turn.seconds for turn in take_turns(3, minutes=1, started=100)] == [24, 18, 18]

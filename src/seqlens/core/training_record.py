@@ -33,6 +33,7 @@ class TrainingRecord:
         pairs: The number of its training pairs, or 0 if they were generated.
         seconds: How long it trained.
         epochs: How often it went through the pairs.
+        ended_early: Whether it left minutes unused, because it had taken all the passes that can help.
         smoothing: Its label smoothing, which sets a floor under both losses.
         fit: What its losses and lengths were.
         max_extra: Its `search.max_extra`.
@@ -48,6 +49,7 @@ class TrainingRecord:
     pairs: int
     seconds: float
     epochs: float
+    ended_early: bool
     smoothing: float
     fit: Fit
     max_extra: int

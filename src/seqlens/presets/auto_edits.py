@@ -83,6 +83,10 @@ def choose_edits(request: Request) -> Table:
         layer["model"]["noise"] = {"source_unknown": 0.02}
         layer["model"]["encoder"]["layers"] = 2
         layer["training"] |= {"optimizer": "soap", "learning_rate": 0.01}
+    if request.asked.minutes:
+        # Beyond these steps a network only learns its pairs by heart, and more minutes would give a worse model.
+        useful_steps = _STEPS_FOR_100_PAIRS * hundreds
+        layer["training"]["max_epochs"] = math.ceil(useful_steps * batch_tokens / (pairs * request.target_length))
     layer["training"] |= _spend_budget(request, steps, batch_tokens)
     return layer
 

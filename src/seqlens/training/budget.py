@@ -125,7 +125,6 @@ class TimeBudget(Budget):
         config: The `training` table of the configuration.
         minutes: The wall time.
         closing_cost: Says how early training must end.
-        max_epochs: A number of passes over the data that uses the budget up too, if it comes first.
     """
 
     _MAX_START_FRACTION = 0.6  # of the wall time
@@ -134,13 +133,10 @@ class TimeBudget(Budget):
     # Unless the run is very short. A model that has barely begun writes up to the limit, which is slow.
     _MIN_SECONDS_BETWEEN_VALIDATIONS = 15
 
-    def __init__(
-        self, config: TrainingConfig, minutes: float, closing_cost: ClosingCost, max_epochs: float | None
-    ) -> None:
+    def __init__(self, config: TrainingConfig, minutes: float, closing_cost: ClosingCost) -> None:
         super().__init__(config)
         self.seconds = 60 * minutes
         self._closing_cost = closing_cost
-        self._max_epochs = max_epochs
         self._validation_seconds = 0.0
         self._start: _LoopStart | None = None
 
@@ -156,8 +152,8 @@ class TimeBudget(Budget):
             return 1
         # What is left of the schedule is spread over what is left of the time, so setting up uses none of it.
         used = start.fraction + (1 - start.fraction) * (state.seconds - start.seconds) / (deadline - start.seconds)
-        if self._max_epochs:
-            return max(used, (state.epoch + epoch_fraction) / self._max_epochs)
+        if self.config.max_epochs:
+            return max(used, (state.epoch + epoch_fraction) / self.config.max_epochs)
         return used
 
     def validation_due(self, state: TrainState, steps_per_epoch: int) -> bool:
@@ -210,10 +206,10 @@ class EarlyStopping(Budget):
         return 0.5**state.halvings
 
 
-def choose_budget(config: TrainingConfig, closing_cost: ClosingCost, max_epochs: float | None) -> Budget:
-    """Make the budget that the configuration asks for. Only a `TimeBudget` uses the other arguments."""
+def choose_budget(config: TrainingConfig, closing_cost: ClosingCost) -> Budget:
+    """Make the budget that the configuration asks for. Only a `TimeBudget` uses `closing_cost`."""
     if config.minutes:
-        return TimeBudget(config, config.minutes, closing_cost, max_epochs)
+        return TimeBudget(config, config.minutes, closing_cost)
     if config.steps:
         return StepBudget(config, config.steps)
     if config.epochs:

@@ -21,6 +21,8 @@ class CommonTrainingConfig(Settings):
     """A budget in steps of the optimiser."""
     epochs: PositiveInt | None = None
     """A budget in passes over the training data."""
+    max_epochs: PositiveFloat | None = None
+    """A budget in minutes also ends after this many passes, if they come first. `auto` sets it for few pairs."""
     seed: int = Field(1, ge=0, lt=2**32)
     """The seed of the first weights, the order of the batches and the dropout."""
 

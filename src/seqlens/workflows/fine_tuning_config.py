@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field
 
 from seqlens.core.constants import MAX_BEAM
 from seqlens.core.registry import Settings
@@ -36,12 +36,9 @@ class TunedModelConfig(Settings):
 class TunedTrainingConfig(CommonTrainingConfig):
     """How it is trained."""
 
-    max_epochs: PositiveFloat | None = None
-    """A budget in minutes also ends after this many passes, if they come first. By default `auto` chooses."""
-
     def for_loop(self) -> TrainingConfig:
         """Return all the keys that the training loop reads. The rates of `PretrainedNetwork` are made for Adam."""
-        return TrainingConfig(optimizer="adam", **self.model_dump(exclude={"max_epochs"}))
+        return TrainingConfig(optimizer="adam", **self.model_dump())
 
 
 class TunedSearchConfig(Settings):

@@ -29,7 +29,7 @@ def time_or_data(record: TrainingRecord) -> Advice:
             "Add pairs and train again. Related pairs, such as those of a sister language, help too.",
             train_command(record, "--also more-pairs.tsv", same_minutes),
         )
-    if record.pairs and record.epochs >= _TOO_MANY_EPOCHS:
+    if record.pairs and (record.ended_early or record.epochs >= _TOO_MANY_EPOCHS):
         return Advice(
             "cleaner data",
             "It cannot fit even its training pairs.",

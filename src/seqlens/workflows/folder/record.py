@@ -33,6 +33,7 @@ def training_record(spec: ModelSpec, folder: Path, history: Sequence[Mapping[str
         pairs=spec.provenance.pairs,
         seconds=training.minutes * 60 if training.minutes else last["seconds"] * training.ensemble,
         epochs=last["epoch"] * (1 + training.copy_variants),
+        ended_early=bool(training.minutes and training.max_epochs and last["epoch"] >= training.max_epochs),
         smoothing=training.label_smoothing,
         # An older folder has only the losses of its history, where dropout has raised that of training.
         fit=spec.provenance.fit or Fit(last["train_loss"], last["valid_loss"]),

@@ -51,7 +51,7 @@ def lexicon_facts(lexicon: Lexicon) -> dict[str, str]:
     return facts
 
 
-def run_facts(training: TrainingConfig, distributed: Distributed, max_epochs: float | None = None) -> dict[str, str]:
+def run_facts(training: TrainingConfig, distributed: Distributed) -> dict[str, str]:
     """Describe the budget and the device of a run."""
     dtype = compute_type(training, distributed.device)
     device = f"{distributed.device}, {str(dtype).removeprefix('torch.')}"
@@ -59,12 +59,12 @@ def run_facts(training: TrainingConfig, distributed: Distributed, max_epochs: fl
         device += ", compiled kernels"
     if distributed.size > 1:
         device += f", {distributed.size} processes"
-    return {"Budget": _describe_budget(training, max_epochs), "Device": device}
+    return {"Budget": _describe_budget(training), "Device": device}
 
 
-def _describe_budget(training: TrainingConfig, max_epochs: float | None) -> str:
-    if training.minutes and max_epochs:
-        return f"{training.minutes:,.10g} min or {max_epochs:,.10g} passes over the data, whichever ends first"
+def _describe_budget(training: TrainingConfig) -> str:
+    if training.minutes and training.max_epochs:
+        return f"{training.minutes:,.10g} min or {training.max_epochs:,.10g} passes over the data, whichever ends first"
     for unit in BUDGET_KEYS:
         amount = getattr(training, unit)
         if amount == 1:

@@ -16,14 +16,14 @@ from seqlens.workflows.train.advice import suggest_phrases
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.defaults import choose_defaults, measure
 from seqlens.workflows.train.options import TrainOptions
-from seqlens.workflows.train.resume import CHANGEABLE_ON_RESUME, cannot_resume, check_same_settings
+from seqlens.workflows.train.resume import CHANGEABLE_ON_RESUME, cannot_resume, check_same_settings, resumed_config
 from seqlens.workflows.train.token_checks import warn_of_unsuitable_tokens
 from seqlens.workflows.train.tokens import with_shared_tokens
 from seqlens.workflows.train.transfer import config_around_encoder
 from seqlens.workflows.train.vocabulary import with_new_tokens
 
 # What a fine-tuned model does not take over from the training of its base.
-_NOT_INHERITED = dict.fromkeys((*BUDGET_KEYS, "source_vectors", "target_vectors")) | {"restarts": 1}
+_NOT_INHERITED = dict.fromkeys((*BUDGET_KEYS, "max_epochs", "source_vectors", "target_vectors")) | {"restarts": 1}
 _FINE_TUNING_RATE_SHARE = 1 / 3
 _MEDIA_SUFFIXES = {
     "image-captioner": (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"),
@@ -96,10 +96,10 @@ def configure_resumed(options: TrainOptions, data: TrainData, saved: ModelSpec) 
     data.check_unchanged(saved.provenance, options.folder)
     if options.preset not in ("auto", saved.provenance.preset):
         raise cannot_resume(f"{path} was started with {option('preset', saved.provenance.preset)}.")
-    layers = [saved.config.model_dump(), options.overrides]
+    layers = [options.overrides]
     if saved.config.training.restarts > 1:
         layers.append({"training": {"seed": saved.config.training.seed}})  # the restart that was kept has its own
-    config = resolve(*layers)
+    config = resumed_config(saved.config, *layers)
     check_same_settings(options.folder, saved.config, config, CHANGEABLE_ON_RESUME)
     return replace(saved, config=config)
 

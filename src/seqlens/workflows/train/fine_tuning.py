@@ -46,7 +46,7 @@ from seqlens.workflows.train.closing_time import Closing
 from seqlens.workflows.train.data import TrainData
 from seqlens.workflows.train.fine_tuning_plan import choose_config, refuse_too_large, with_schedule
 from seqlens.workflows.train.options import TrainOptions
-from seqlens.workflows.train.resume import CHANGEABLE_ON_RESUME, check_same_settings, missing_checkpoint
+from seqlens.workflows.train.resume import CHANGEABLE_ON_RESUME, check_same_settings, missing_checkpoint, resumed_config
 from seqlens.workflows.train.run import Run, take_turns
 
 _SAMPLED_TARGETS = 5000
@@ -161,10 +161,8 @@ def _configure_resumed(options: TrainOptions, data: TrainData, given: Table) -> 
             f"{option('overwrite', True)}."
         )
     saved, provenance = folder.read_config(FineTuningConfig)
-    config = resolve_as(FineTuningConfig, saved.model_dump(), given)
-    if config.training.budget != saved.training.budget:  # whoever gives more minutes wants them used
-        config = resolve_as(FineTuningConfig, saved.model_dump(), {"training": {"max_epochs": None}}, given)
-    check_same_settings(folder, saved, config, (*CHANGEABLE_ON_RESUME, "training.max_epochs"))
+    config = resumed_config(saved, given)
+    check_same_settings(folder, saved, config, CHANGEABLE_ON_RESUME)
     data.check_unchanged(provenance, folder)
     return config, provenance
 
@@ -189,8 +187,7 @@ def _prepare(options: TrainOptions, data: TrainData, config: FineTuningConfig, p
     if config.model.dropout is not None:
         set_dropout(network.model, config.model.dropout)
     spec = _Spec(config, provenance, description.tokenizer)
-    max_epochs = config.training.max_epochs
-    for label, fact in (tuning_facts(config, provenance) | run_facts(spec.training, distributed, max_epochs)).items():
+    for label, fact in (tuning_facts(config, provenance) | run_facts(spec.training, distributed)).items():
         log.info("%s: %s", label, fact)
 
     folder = TuningFolder(options.folder.path, description, checksum)
@@ -215,7 +212,6 @@ def _prepare(options: TrainOptions, data: TrainData, config: FineTuningConfig, p
         learns_valid=False,
         closing=Closing(options.report, searches=(1 + beam) / 2, has_base=True),
         tensorboard=options.tensorboard,
-        max_epochs=max_epochs,
         must_beat_base=True,
     )
 

@@ -92,7 +92,6 @@ class Run:
         closing: What follows training within a budget in minutes.
         tensorboard: Whether to write TensorBoard's logs.
         snapshots: At how many moments to keep the weights.
-        max_epochs: The passes over the data after which a budget in minutes ends early.
         must_beat_base: Whether the folder has the first weights already, and keeps them until others do better.
     """
 
@@ -105,7 +104,6 @@ class Run:
     closing: Closing
     tensorboard: bool
     snapshots: int = 0
-    max_epochs: float | None = None
     must_beat_base: bool = False
 
     def train(self, distributed: Distributed, turn: Turn) -> None:
@@ -160,7 +158,7 @@ class Run:
             whole = self.closing.seconds(seconds * turn.turns, validation_seconds, validator.share)
             return validation_seconds + (whole - validation_seconds) / turn.turns
 
-        return choose_budget(training, closing_cost, self.max_epochs)
+        return choose_budget(training, closing_cost)
 
     def _restore_checkpoint(self, updater: Updater, distributed: Distributed) -> TrainState:
         """Load the checkpoint into the updater of every process, and return where the run stands."""
