@@ -264,6 +264,19 @@ def test_inputs_that_lose_nothing_take_one_search_and_the_others_share_theirs():
     assert len(model.predictor.calls) <= 4
 
 
+def test_a_document_that_lost_many_spans_takes_one_search_and_is_mended_sentence_by_sentence(caplog):
+    def document(numbers):
+        return " ".join([f"The dog sees {number} cat." for number in numbers] + ["The man likes the bird."] * 20)
+
+    numbers = ["4817", "5928", "6039"]
+    model = scripted()
+    model.predict([document(numbers)])
+    assert len(model.predictor.calls) == 1
+    assert "come through as typed are missing from the output: 3 in all" in caplog.text
+    assert re.findall(r"\d+", model.predict([document(numbers[:2])])[0]) == numbers[:2]
+    assert re.findall(r"\d+", model.predict([document(numbers)], split_sentences=True)[0]) == numbers
+
+
 def test_a_span_that_cannot_be_brought_through_is_reported(caplog):
     assert scripted(lambda source: "Rien du tout.").predict(["The dog.", "The dog sees {name}."])[1] == "Rien du tout."
     assert "come through as typed are missing from the output: 1 in all, most often '{name}' (input 2)" in caplog.text

@@ -21,6 +21,9 @@ from seqlens.inference.controls.words import Place, count_words
 
 _MIN_WORD_RATIO = 0.5  # of an output to its source; a summary or an answer is shorter
 _MAX_SPANS = 40
+# Each missing span takes several searches of the whole source, so mending a document in full could take many seconds.
+_MAX_SENTENCE_WORDS = 100
+_MAX_MISSING_IN_DOCUMENT = 2
 _MAX_SMALL_DIGITS = 2
 _SURE = 0.7  # the least probability of any token of an output
 
@@ -101,7 +104,8 @@ class CopyThrough:
 
     def _stand_ins(self, example: Example, found: Prediction) -> StandIns:
         names = self.known_words.shared_names if self.known_words else []
-        return StandIns(example, found, self.prefix, names, self.known_words is not None, self.search)
+        can_force = self.known_words is not None and not _is_document(example)
+        return StandIns(example, found, self.prefix, names, can_force, self.search)
 
     def _carry_if_willing(
         self, example: Example, found: Prediction, spans: Sequence[Span], missing: Sequence[Span]
@@ -130,6 +134,8 @@ class CopyThrough:
         found = stand_ins.prediction
         places = dict(zip(spans, locate(spans, found.text), strict=True))
         missing = [span for span, place in places.items() if place is None]
+        if len(missing) > _MAX_MISSING_IN_DOCUMENT and _is_document(stand_ins.example):
+            return found, [span.text for span in missing]
         verdicts = yield from together([_is_lost(span, stand_ins) for span in missing])
         lost = [span for span, is_lost in zip(missing, verdicts, strict=True) if is_lost]
         if not lost:
@@ -156,6 +162,10 @@ class CopyThrough:
             origins.append(rewrite.original_offset(place.start) if 0 <= place.start < place.end else None)
         outputs = [(each, Placement(example.source, markup, each, origins).edits()) for each in found.candidates]
         return rewrite.restored(found, outputs)
+
+
+def _is_document(example: Example) -> bool:
+    return count_words(example.source) > _MAX_SENTENCE_WORDS
 
 
 def _is_translation(example: Example, found: Prediction) -> bool:
