@@ -58,11 +58,12 @@ def test_the_paper_s_accuracy_counts_padding_and_the_end():
     assert padded_accuracy(["1 2 3", "1 3", "2 2 2"], ["1 2 3", "1 2", "2"]) == pytest.approx(100 * 10 / 12)
 
 
-def test_a_run_is_kept_extended_and_shown(small, cli, tmp_path):
+def test_a_run_is_kept_extended_and_shown(small, cli, tmp_path, monkeypatch):
     flags = "reproduce", "tree", "--out", tmp_path, "--jobs", 1, "--device", "cpu", "--steps"
     status, output, _ = cli(*flags, 2)
     assert status == 0 and "Missed: Word accuracy (VED with GRU, one-to-one)" in output
     assert [job.Job(tmp_path, Run("one-to-one", "ved"), steps).is_done() for steps in (1, 2, 3)] == [True, True, False]
+    monkeypatch.setattr(job, "settings_of", lambda run: {"training.clip": 3})  # as in another release
     assert "Resuming from step 2" in cli(*flags, 3)[2]
 
     (row,) = [each for each in json.loads((tmp_path / "reproduction.json").read_text())["claims"] if each["values"]][:1]

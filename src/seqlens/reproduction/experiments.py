@@ -92,7 +92,7 @@ def settings_of(run: Run) -> dict[str, Any]:
         "model.decoder.cell": run.trained_cell,
         "training.validate_every": 250,
     }
-    if run.architecture == "aed" and run.cell == "ugrnn":  # as with VED, its loss leaps, and it may not recover
+    if run.architecture == "aed" and run.cell != "gru":  # as with VED, its loss leaps, and it may not recover
         settings["training.keep"] = "best"
     if run.learned:
         settings["model.attention"] = {"score": "scaled", "projections": True, "output_map": False}

@@ -97,12 +97,15 @@ class Job:
         if self._is_trained():
             return
         minutes = None if self.steps else TRANSLATION_MINUTES
+        settings = settings_of(self.run)
+        if self.folder.checkpoint_file.exists():  # an earlier release may have started it with other settings
+            settings = {}
         train(
             data,
             valid=valid,
             out=self.folder.path,
             preset=self.run.architecture,
-            settings=settings_of(self.run),
+            settings=settings,
             steps=self.steps,
             minutes=minutes,
             seed=self.run.seed,

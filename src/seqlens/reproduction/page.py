@@ -155,7 +155,8 @@ def _models_table(trained: TrainedModels) -> Table:
     columns = ["Folder in models/", "Steps", "Kept", "Minutes", "Words right", "With padding", "Phrases right", "BLEU"]
     note = (
         "A shortened run is the beginning of the paper's: the same learning rate at each step, stopped early. "
-        "VED, and AED with UGRNNs, keep the weights of their last record in validation, and the others their last. "
+        "VED, and AED with UGRNNs or LSTMs, keep the weights of their last record in validation. "
+        "The others keep their last. "
         "The paper's word accuracy counts the end token and the padding as words."
     )
     return Table("Training and accuracy", columns, rows, note=note, wide=True)
