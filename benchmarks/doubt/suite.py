@@ -13,7 +13,7 @@ from benchmarks.doubt.forecast import forecast
 from benchmarks.doubt.length import FollowAdvice, generated, scan
 from benchmarks.quality.small import cmudict, inflection, pronunciation, transliteration
 
-_OTHER_WORDS = [(pronunciation, "fre", 3), (transliteration, "hi", 2), (inflection("low"), "turkish", 1)]
+_OTHER_WORDS = [(pronunciation, "fre", 3), (transliteration, "hi", 5), (inflection("low"), "turkish", 1)]
 _CMUDICT = [
     at_most("Calibration error", 0.04, aim=0.02),
     at_least("AUROC", 0.83, aim=0.87),
