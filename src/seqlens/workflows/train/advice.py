@@ -8,8 +8,8 @@ from seqlens.core.log import log
 from seqlens.core.option_names import option
 from seqlens.data.splits import DataStatistics, TextStatistics
 
-# On Multi30k a phrase-based model is 10 BLEU ahead at 1,000 pairs and 6 at 5,000, and is behind at 29,000.
-_MAX_PAIRS = 10_000
+# On Multi30k a phrase-based model is 8 BLEU ahead at 1,000 pairs and 1.5 at 5,000, and is behind at 29,000.
+_MAX_PAIRS = 5000
 _SENTENCE_WORDS = 4
 _OPEN_NOVELTY = 0.01  # with fewer new words than this, the language is an artificial one, which a network learns well
 _TRANSLATION_CORRELATION = 0.6  # of the lengths. Answers and summaries have far less, and no words to align.
@@ -23,7 +23,7 @@ def suggest_phrases(profile: DataStatistics, sample: Sequence[Example]) -> None:
     if _length_correlation(sample) >= _TRANSLATION_CORRELATION:
         log.info(
             f"Tip: on only {profile.examples:,} pairs of sentences, {option('preset', 'phrase-based')} is likely to "
-            f"do clearly better than a network, and so is a pretrained model that knows both languages, with "
+            f"do better than a network, and so is a pretrained model that knows both languages, with "
             f"{option('init')}."
         )
 
