@@ -275,7 +275,8 @@ def test_a_row_trains_and_scores_while_the_driver_records_its_steps(tmp_path, mo
 
     steps = run_seqlens.record_steps()
     figures = training.TrainAndScore("reversal", "lstm", {"steps": 2}, measures.word_error, SMALL)(job)
-    assert figures["Steps"] == len(steps) == 2
+    assert set(figures) == {"Word error", "Tokens/s"}
+    assert len(steps) == 2
     assert all(step["tokens"] > 0 and step["loss"] > 0 for step in steps)
     assert run_seqlens.count_parameters(job.folder) == seqlens.load(job.folder).info.parameters
 
